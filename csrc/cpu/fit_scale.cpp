@@ -1,0 +1,187 @@
+#include <cmath>
+
+#include "../math/scale.h"
+#include "buffer.hpp"
+#include "checks.hpp"
+#include "dispatch.hpp"
+#include "sort.hpp"
+#include "threads.hpp"
+
+namespace pedra {
+namespace {
+
+constexpr int64_t kPixelsPerTask = 1 << 15;
+constexpr int64_t kMostPixels = int64_t{1} << 40;
+constexpr int64_t kMostHypotheses = 1 << 16;
+// Bisection alone narrows any bracket to double precision in fewer steps.
+constexpr int kMostSteps = 128;
+
+struct ScaleOptions {
+  uint64_t seed;
+  int64_t hypotheses;
+  double tolerance, delta;
+};
+
+struct ScaleFit {
+  double scale, inlier_ratio;
+};
+
+// Fits one frame after another, with the same scratch.
+template <class T>
+class ScaleFitter {
+ public:
+  ScaleFitter(int64_t pixels, const ScaleOptions& options)
+      : pixels_(pixels), options_(options), valid_((pixels + 63) / 64) {}
+
+  ScaleFit fit(const T* relative, const T* metric, const uint8_t* mask) {
+    const int64_t valid = loops_for<T>().mark_valid(relative, metric, mask, pixels_, valid_.data());
+    if (valid == 0) return {kNaN<double>, 0};
+    draw_sample(relative, metric, valid);
+    const double centre = recentred(best_hypothesis());
+    const Residuals residuals = residuals_at(centre);
+    const double delta = options_.delta > 0 ? options_.delta
+                                            : std::max(kDeltaPerMedianResidual * residuals.median,
+                                                       kDeltaFloor * residuals.deepest);
+
+    // float32 is twice as fast, and will do where its rounding is far below delta.
+    const double reach = delta / residuals.deepest;
+    const bool ordinary = std::max({centre, 1 / centre, delta, 1 / delta}) < 1e6;
+    HuberQuery query{centre, options_.tolerance, centre, delta, !(ordinary && reach > 1e-4)};
+    HuberSearch search =
+        huber_search(centre, options_.tolerance, centre * reach, sizeof(T) == 4 ? 1e-5 : 1e-13);
+    HuberSums sums{};
+    for (int step = 0; step < kMostSteps; ++step) {
+      query.scale = search.scale;
+      sums = loops_for<T>().huber_sums(relative, metric, mask ? valid_.data() : nullptr, pixels_,
+                                       query);
+      if (!query.widen && !std::isfinite(sums.slope + sums.curvature)) {
+        query.widen = true;
+      } else if (huber_step(search, sums.slope, sums.curvature)) {
+        break;
+      }
+    }
+    return {search.scale, sums.inliers / double(valid)};
+  }
+
+ private:
+  void draw_sample(const T* relative, const T* metric, int64_t valid) {
+    slots_ = std::min<int64_t>(valid, kScaleSample);
+    int64_t word = 0, before_word = 0;
+    for (int64_t slot = 0; slot < slots_; ++slot) {
+      int64_t pixel = sampled_rank(options_.seed, slot, slots_, valid);
+      if (valid < pixels_) {
+        for (int held; before_word + (held = __builtin_popcountll(valid_[word])) <= pixel; ++word) {
+          before_word += held;
+        }
+        pixel = 64 * word + nth_set_bit(valid_[word], int(pixel - before_word));
+      }
+      pixel_[slot] = pixel;
+    }
+    // In a loop of their own, the cache misses overlap.
+    for (int64_t slot = 0; slot < slots_; ++slot) {
+      relative_[slot] = relative[pixel_[slot]];
+      metric_[slot] = metric[pixel_[slot]];
+    }
+  }
+
+  static int nth_set_bit(uint64_t word, int n) {
+    if (word == ~uint64_t{0}) return n;
+    while (n-- > 0) word &= word - 1;
+    return __builtin_ctzll(word);
+  }
+
+  // The run of sorted ratios that agree with `scale`.
+  std::pair<const double*, const double*> agreeing(double scale) const {
+    const double *first = work_.data(), *end = first + slots_;
+    first = std::upper_bound(first, end, scale / (1 + options_.tolerance));
+    return {first, std::lower_bound(first, end, scale / (1 - options_.tolerance))};
+  }
+
+  double best_hypothesis() {
+    for (int64_t slot = 0; slot < slots_; ++slot) work_[slot] = metric_[slot] / relative_[slot];
+    sorter_.sort(work_.data(), slots_, work_.data());
+    double best = 0;
+    int64_t most = -1;
+    for (int64_t hypothesis = 0; hypothesis < options_.hypotheses; ++hypothesis) {
+      const int64_t slot = hypothesis_slot(options_.seed, hypothesis, slots_);
+      const double scale = metric_[slot] / relative_[slot];
+      const auto [first, end] = agreeing(scale);
+      if (end - first > most) most = end - first, best = scale;
+    }
+    return best;
+  }
+
+  // The largest consensus often sits off-centre, to take in outliers at one side.
+  double recentred(double scale) const {
+    for (int round = 0; round < kScaleRecentrings; ++round) {
+      const auto [first, end] = agreeing(scale);
+      if (first < end) scale = first[(end - first - 1) / 2];
+    }
+    return scale;
+  }
+
+  struct Residuals {
+    double median, deepest;
+  };
+
+  // Over the sample's consensus. Overwrites the sorted ratios.
+  Residuals residuals_at(double scale) {
+    int64_t count = 0;
+    double deepest = 0;
+    for (int64_t slot = 0; slot < slots_; ++slot) {
+      const bool inside = agrees(scale, relative_[slot], metric_[slot], options_.tolerance);
+      work_[count] = std::abs(scale * relative_[slot] - metric_[slot]);
+      deepest = std::max(deepest, metric_[slot] * inside);
+      count += inside;
+    }
+    return {count ? sorter_.median(work_.data(), count) : 0, deepest};
+  }
+
+  const int64_t pixels_;
+  const ScaleOptions options_;
+  Buffer<uint64_t> valid_;
+  int64_t slots_ = 0;
+  Buffer<double> relative_{kScaleSample}, metric_{kScaleSample}, work_{kScaleSample};
+  Buffer<int64_t> pixel_{kScaleSample};
+  Sorter<double> sorter_;
+};
+
+void require_options(const ScaleOptions& options) {
+  if (options.hypotheses < 1 || options.hypotheses > kMostHypotheses) {
+    refuse("hypotheses: expected 1 to %lld, got %lld", Printable(kMostHypotheses),
+           Printable(options.hypotheses));
+  }
+  if (!(options.tolerance > 0 && options.tolerance < 1)) {
+    refuse("tolerance: expected a share between 0 and 1, got %g", options.tolerance);
+  }
+  if (!(options.delta >= 0)) refuse("delta: expected a positive length, got %g", options.delta);
+}
+
+}  // namespace
+}  // namespace pedra
+
+pedra_status pedra_fit_scale(pedra_dtype dtype, const void* relative, const void* metric,
+                             const uint8_t* mask, int64_t frames, int64_t pixels, uint64_t seed,
+                             int64_t hypotheses, double tolerance, double delta, void* scale,
+                             void* inlier_ratio) {
+  using namespace pedra;
+  return guarded(dtype, [&](auto zero) {
+    using T = decltype(zero);
+    const ScaleOptions options{seed, hypotheses, tolerance, delta};
+    require_options(options);
+    require_arrays(frames, {scale, inlier_ratio});
+    require_arrays(std::min(frames, pixels), {relative, metric});
+    if (pixels > kMostPixels) refuse("relative: expected at most 2^40 pixels in a frame");
+
+    parallel_for(frames, kPixelsPerTask / (pixels + 64), [&](int64_t begin, int64_t end) {
+      ScaleFitter<T> fitter(pixels, options);
+      for (int64_t frame = begin; frame < end; ++frame) {
+        const int64_t first = frame * pixels;
+        const ScaleFit fit = fitter.fit((const T*)relative + first, (const T*)metric + first,
+                                        mask ? mask + first : nullptr);
+        ((T*)scale)[frame] = T(fit.scale);
+        ((T*)inlier_ratio)[frame] = T(fit.inlier_ratio);
+      }
+    });
+  });
+}

@@ -1,0 +1,180 @@
+// The trajectory metrics. Each clip goes through smoothing, grouping by frame and neighbour search
+// while it is in cache, and only sums leave.
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "checks.hpp"
+#include "dispatch.hpp"
+#include "neighbors.hpp"
+#include "smooth.hpp"
+#include "threads.hpp"
+
+namespace pedra {
+namespace {
+
+constexpr int64_t kRowsPerTask = 1 << 15;
+constexpr int64_t kMostFlowNeighbors = 64;
+constexpr double kPi = 3.14159265358979323846;
+
+struct Total {
+  double sum = 0, count = 0;
+
+  // Adds `value` if `counts`, with no branch.
+  void add(double value, bool counts = true) {
+    sum += counts ? value : 0;
+    count += counts;
+  }
+};
+
+class ClipMeter {
+ public:
+  explicit ClipMeter(const pedra_measure_options& options)
+      : options_(options), smoother_(options.tau, true) {}
+
+  void measure(const pedra_clip& clip, double* sums_and_counts) {
+    std::fill_n(totals_, PEDRA_MEASURES, Total{});
+    split_tracks(clip);
+    smooth(clip);
+    for (const SplineTrack& piece : pieces_) measure_track(piece);
+    group_by_frame(clip);
+    measure_frames(clip.frames);
+    for (const Total& total : totals_) {
+      *sums_and_counts++ = total.sum;
+      *sums_and_counts++ = total.count;
+    }
+  }
+
+ private:
+  void split_tracks(const pedra_clip& clip) {
+    double* t = t_.reserve(clip.rows);
+    for (int64_t row = 0; row < clip.rows; ++row) t[row] = clip.frame_time[clip.frame[row]];
+    pieces_.clear();
+    for (int64_t track = 0; track < clip.tracks; ++track) {
+      const int64_t end = clip.offsets[track + 1];
+      for (int64_t first = clip.offsets[track], last; first < end; first = last + 1) {
+        for (last = first; last + 1 < end; ++last) {
+          if (t[last + 1] - t[last] > options_.max_gap + kTimeSlack) break;
+        }
+        const bool too_short = t[last] - t[first] < options_.min_duration - kTimeSlack;
+        totals_[PEDRA_DROPPED_TRACKS].add(too_short);
+        if (!too_short) pieces_.push_back({first, last - first + 1, 0});
+      }
+    }
+  }
+
+  void smooth(const pedra_clip& clip) {
+    by_length_ = pieces_;
+    smoother_.smooth({t_.data(), clip.xy, position_.reserve(2 * clip.rows),
+                      velocity_.reserve(2 * clip.rows), acceleration_.reserve(2 * clip.rows)},
+                     by_length_);
+    speed_.reserve(clip.rows);
+  }
+
+  static double sum_of_norms(const double* xy, int64_t count, double* norms) {
+    loops().norms(xy, count, norms);
+    return std::accumulate(norms, norms + count, 0.0);
+  }
+
+  void measure_track(const SplineTrack& piece) {
+    const int64_t first = piece.first, count = piece.count;
+    const double* position = &position_[2 * first];
+    double* norms = norms_.reserve(count);
+    double* steps = steps_.reserve(2 * count);
+    for (int64_t i = 0; i < 2 * (count - 1); ++i) steps[i] = position[i + 2] - position[i];
+
+    const double speed = sum_of_norms(&velocity_[2 * first], count, &speed_[first]) / double(count);
+    const double* end = position + 2 * (count - 1);
+    const bool stationary = std::sqrt(squared_norm(end[0] - position[0], end[1] - position[1])) <
+                            options_.stationary_radius;
+    totals_[PEDRA_VELOCITY].add(speed);
+    totals_[PEDRA_WALKING_SPEED].add(speed, !stationary);
+    totals_[PEDRA_ACCELERATION].add(sum_of_norms(&acceleration_[2 * first], count, norms) /
+                                    double(count));
+    totals_[PEDRA_DISTANCE].add(sum_of_norms(steps, count - 1, norms));
+    totals_[PEDRA_STATIONARY].add(stationary ? 100 : 0);
+  }
+
+  // A counting sort of the kept rows. It reuses the buffers of velocity and time, which are spent.
+  void group_by_frame(const pedra_clip& clip) {
+    frame_offsets_.assign(clip.frames + 2, 0);
+    for (const SplineTrack& piece : pieces_) {
+      for (int64_t i = 0; i < piece.count; ++i) ++frame_offsets_[clip.frame[piece.first + i] + 2];
+    }
+    std::partial_sum(frame_offsets_.begin(), frame_offsets_.end(), frame_offsets_.begin());
+    for (const SplineTrack& piece : pieces_) {
+      for (int64_t row = piece.first; row < piece.first + piece.count; ++row) {
+        const int64_t to = frame_offsets_[clip.frame[row] + 1]++;
+        std::copy_n(&position_[2 * row], 2, xy_by_frame() + 2 * to);
+        speed_by_frame()[to] = speed_[row];
+      }
+    }
+  }
+
+  double* xy_by_frame() const { return velocity_.data(); }
+  double* speed_by_frame() const { return t_.data(); }
+
+  void measure_frames(int64_t frames) {
+    const int64_t k = options_.flow_neighbors, rows = frame_offsets_[frames];
+    double* distance = distance_.reserve(rows * k);
+    nearest_neighbors(xy_by_frame(), frame_offsets_.data(), frames, k, false, distance, nullptr);
+
+    Total collision, nearest, flow;
+    for (int64_t row = 0; row < rows; ++row) {
+      const double closest = distance[row * k];
+      const double reach = std::max(distance[row * k + k - 1], options_.flow_min_radius);
+      collision.add(closest < options_.collision_radius ? 100 : 0);
+      nearest.add(closest, closest < options_.neighbor_radius);
+      flow.add(speed_by_frame()[row] * double(k) / (kPi * reach * reach), std::isfinite(reach));
+    }
+    totals_[PEDRA_COLLISION] = collision;
+    totals_[PEDRA_NEAREST_NEIGHBOR] = nearest;
+    totals_[PEDRA_FLOW] = flow;
+    totals_[PEDRA_POPULATION] = {double(rows), double(frames)};
+  }
+
+  const pedra_measure_options& options_;
+  Total totals_[PEDRA_MEASURES];
+  Smoother<double> smoother_;
+  std::vector<SplineTrack> pieces_, by_length_;
+  std::vector<int64_t> frame_offsets_;
+  Buffer<double> t_, position_, velocity_, acceleration_, speed_, norms_, steps_, distance_;
+};
+
+void require_clip(const pedra_clip& clip) {
+  require_arrays(clip.frames, {clip.frame_time});
+  require_arrays(clip.rows, {clip.frame, clip.xy});
+  require_offsets("offsets", clip.offsets, clip.tracks, clip.rows);
+  require_indices("frame", clip.frame, clip.rows, clip.frames);
+  require_bounded("time", clip.frame_time, 0, clip.frames, 1, kLargestCoordinate<double>);
+  require_bounded("xy", clip.xy, 0, clip.rows, 2, kLargestCoordinate<double>);
+}
+
+}  // namespace
+}  // namespace pedra
+
+pedra_status pedra_measure_clips(const pedra_clip* clips, int64_t count,
+                                 const pedra_measure_options* options, double* totals) {
+  using namespace pedra;
+  return guarded([&] {
+    require_arrays(count, {clips, totals});
+    require_arrays(1, {options});
+    require_tau(options->tau);
+    if (options->flow_neighbors < 1 || options->flow_neighbors > kMostFlowNeighbors) {
+      refuse("flow_neighbors: expected 1 to %lld", Printable(kMostFlowNeighbors));
+    }
+    std::vector<int64_t> offsets{0};
+    for (int64_t clip = 0; clip < count; ++clip) {
+      offsets.push_back(offsets.back() + std::max<int64_t>(clips[clip].rows, 0));
+    }
+    auto measure = [&](int64_t begin, int64_t end) {
+      ClipMeter meter(*options);
+      for (int64_t clip = begin; clip < end; ++clip) {
+        require_clip(clips[clip]);
+        meter.measure(clips[clip], totals + clip * PEDRA_MEASURES * 2);
+      }
+    };
+    // A lone clip leaves the pool free for its neighbour search.
+    count == 1 ? measure(0, 1) : parallel_groups(offsets.data(), count, kRowsPerTask, measure);
+  });
+}

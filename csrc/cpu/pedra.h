@@ -1,0 +1,144 @@
+/* The C interface of the core. Arrays are dense and row-major, and belong to the caller. Ragged
+ * data is flat, with `offsets` that rise from 0 to the number of rows.
+ *
+ * Every function checks whatever memory safety depends on. With `check` set it also refuses bad
+ * values; without it, they give unspecified numbers. After a failure, pedra_last_error() says why.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum { PEDRA_OK, PEDRA_BAD_INPUT, PEDRA_NO_MEMORY, PEDRA_INTERNAL_ERROR } pedra_status;
+
+/* The type behind every void pointer of a call. */
+typedef enum { PEDRA_FLOAT32, PEDRA_FLOAT64 } pedra_dtype;
+
+/* The calling thread's last failure. */
+const char* pedra_last_error(void);
+
+int pedra_get_num_threads(void);
+pedra_status pedra_set_num_threads(int64_t threads);
+
+/* The SIMD variant in use, and those that this processor can run (null past the last). */
+const char* pedra_simd_variant(void);
+const char* pedra_supported_simd_variant(int index);
+pedra_status pedra_select_simd_variant(const char* name);
+
+/* depth[frames, height, width] -> points[frames, height, width, 3]. `extrinsics` may be null.
+ * `bypass_cache` pays where `points` is large and its pages have been touched before. */
+pedra_status pedra_backproject(pedra_dtype dtype, const void* depth, int64_t frames, int64_t height,
+                               int64_t width, const void* intrinsics, const void* extrinsics,
+                               int bypass_cache, int check, void* points);
+
+/* uv[rows, 2], depth[rows], frame[rows] -> points[rows, 3]. */
+pedra_status pedra_backproject_points(pedra_dtype dtype, const void* uv, const void* depth,
+                                      const int64_t* frame, int64_t rows, const void* intrinsics,
+                                      const void* extrinsics, int64_t frames, int check,
+                                      void* points);
+
+/* relative, metric and mask [frames, pixels] -> scale and inlier_ratio [frames]. `mask` may be
+ * null. A `delta` of 0 is taken from the residuals. */
+pedra_status pedra_fit_scale(pedra_dtype dtype, const void* relative, const void* metric,
+                             const uint8_t* mask, int64_t frames, int64_t pixels, uint64_t seed,
+                             int64_t hypotheses, double tolerance, double delta, void* scale,
+                             void* inlier_ratio);
+
+/* xy[rows, 2] -> distance and index [rows, k]. */
+pedra_status pedra_nearest_neighbors(pedra_dtype dtype, const void* xy, int64_t rows,
+                                     const int64_t* offsets, int64_t frames, int64_t k, int check,
+                                     void* distance, int64_t* index);
+
+/* Sets `count`, and fills pairs[count, 2] if `capacity` holds that many. */
+pedra_status pedra_close_pairs(pedra_dtype dtype, const void* xy, int64_t rows,
+                               const int64_t* offsets, int64_t frames, double radius, int check,
+                               int64_t capacity, int64_t* pairs, int64_t* count);
+
+typedef struct {
+  const void* values;
+  const void* weights; /* one for each value, or null */
+  int64_t size;
+  const int64_t* offsets;
+  int64_t rows;
+} pedra_samples;
+
+/* -> distance[a->rows]. `b` has as many rows as `a`, or one. */
+pedra_status pedra_emd(pedra_dtype dtype, const pedra_samples* a, const pedra_samples* b,
+                       int normalize, int check, void* distance);
+
+/* t[rows], xy[rows, 2] -> position, velocity and acceleration [rows, 2]. */
+pedra_status pedra_smooth_tracks(pedra_dtype dtype, const void* t, const void* xy, int64_t rows,
+                                 const int64_t* offsets, int64_t tracks, double tau, int check,
+                                 void* position, void* velocity, void* acceleration);
+
+/* One clip's trajectories, sorted by track and then by frame. */
+typedef struct {
+  const double* frame_time;
+  int64_t frames;
+  const int64_t* frame; /* for each row, an index into frame_time */
+  const double* xy;
+  int64_t rows;
+  const int64_t* offsets;
+  int64_t tracks;
+} pedra_clip;
+
+typedef struct {
+  double tau, max_gap, min_duration;
+  double stationary_radius, collision_radius, neighbor_radius, flow_min_radius;
+  int64_t flow_neighbors;
+} pedra_measure_options;
+
+enum {
+  PEDRA_VELOCITY,
+  PEDRA_ACCELERATION,
+  PEDRA_DISTANCE,
+  PEDRA_STATIONARY,
+  PEDRA_COLLISION,
+  PEDRA_POPULATION,
+  PEDRA_FLOW,
+  PEDRA_NEAREST_NEIGHBOR,
+  PEDRA_DROPPED_TRACKS, /* 1 for each track that is too short, 0 for the others */
+  PEDRA_WALKING_SPEED,  /* the velocity of each track that is not stationary */
+  PEDRA_MEASURES
+};
+
+/* -> totals[count, PEDRA_MEASURES, 2]: the sum and the size of each sample. */
+pedra_status pedra_measure_clips(const pedra_clip* clips, int64_t count,
+                                 const pedra_measure_options* options, double* totals);
+
+/* Boxes grouped by frame. */
+typedef struct {
+  const double* box; /* left, top, width, height */
+  const double* score;
+  const int64_t* label;
+  int64_t rows;
+  const int64_t* offsets;
+  int64_t frames;
+} pedra_detections;
+
+/* -> keep[rows]. A box goes where a better one of its class overlaps it by more than `max_iou`, or
+ * where one of the two lies inside the other by more than `max_containment`. */
+pedra_status pedra_suppress_duplicates(const pedra_detections* detections, double max_iou,
+                                       double max_containment, uint8_t* keep);
+
+/* Lengths are in body heights, times in seconds. */
+typedef struct {
+  double start_score, max_coast;
+  double position_noise, size_noise, speed_spread, speed_drift, size_drift, gate;
+} pedra_association_options;
+
+/* -> tracklet[rows], counted from 0, or -1 for a box that joins none. */
+pedra_status pedra_associate(const pedra_detections* detections, const double* frame_time,
+                             const pedra_association_options* options, int64_t* tracklet);
+
+/* The matching with the largest total gain. The edges of each left node are a run of `right` and
+ * `gain`. -> partner[lefts], or -1. */
+pedra_status pedra_match(const int64_t* offsets, int64_t lefts, const int64_t* right,
+                         const double* gain, int64_t edges, int64_t rights, int64_t* partner);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,85 @@
+// The hot loops. variant.cpp is compiled once for each instruction set, and fills one table.
+#pragma once
+
+#include <cstdint>
+
+#include "../../math/camera.h"
+#include "../../math/spline.h"
+
+namespace pedra {
+
+// Brute-force search takes frames up to this size, and this many neighbours.
+constexpr int kSmallFrame = 512;
+constexpr int kFewNeighbors = 8;
+
+// The sorting network takes up to this many values, in a buffer of this size.
+constexpr int kSortBlock = 4096;
+
+// The most doubles in a vector of any variant.
+constexpr int kMaxLanes = 4;
+
+struct HuberQuery {
+  double centre, tolerance;  // these fix the consensus set
+  double scale, delta;
+  bool widen;  // compute in float64, whatever the input is
+};
+
+struct HuberSums {
+  double slope, curvature, inliers;
+};
+
+struct SplineTrack {
+  int64_t first, count;
+  double penalty;
+};
+
+template <class T>
+struct SplineArrays {
+  const T *t, *xy;
+  T *position, *velocity, *acceleration;
+};
+
+// Doubles of scratch that the spline needs for each knot and lane, and knots of padding.
+constexpr int kSplineScratch = 9;
+constexpr int kSplinePadding = 2;
+
+template <class T>
+struct TypedLoops {
+  bool (*all_within)(const T* values, int64_t count, T limit);
+
+  // Pixels [begin, end) of one frame, counted row by row.
+  void (*backproject)(const Rays<T>& rays, const T* depth, int64_t width, int64_t begin,
+                      int64_t end, bool bypass_cache, T* points);
+
+  // Sets one bit for each usable pixel, 64 to a word, and returns how many there are.
+  int64_t (*mark_valid)(const T* relative, const T* metric, const uint8_t* mask, int64_t pixels,
+                        uint64_t* valid);
+  // `wanted` is those bits, or null if there was no mask.
+  HuberSums (*huber_sums)(const T* relative, const T* metric, const uint64_t* wanted,
+                          int64_t pixels, const HuberQuery& query);
+
+  // One small frame whose rows start at `first_row`. `index` may be null.
+  void (*nearest)(const T* xy, int count, int k, int64_t first_row, T* distance, int64_t* index);
+  // Writes i << 16 | j for each pair whose squared distance is under `limit`; returns how many.
+  int (*close_pairs)(const T* xy, int count, T limit, uint32_t* pairs);
+
+  void (*sort_block)(const T* values, int count, T* scratch, T* sorted);
+
+  // Up to Loops::lanes tracks side by side.
+  void (*smooth)(const SplineArrays<T>& arrays, const SplineTrack* tracks, int count,
+                 double* scratch);
+};
+
+struct Loops {
+  const char* name;
+  int lanes;
+  TypedLoops<float> f32;
+  TypedLoops<double> f64;
+  // The length of each row of xy[count, 2].
+  void (*norms)(const double* xy, int64_t count, double* lengths);
+};
+
+extern const Loops baseline_loops;
+extern const Loops avx2_loops;
+
+}  // namespace pedra

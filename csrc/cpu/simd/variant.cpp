@@ -1,0 +1,24 @@
+// Compiled once for each instruction set, with PEDRA_VARIANT_TABLE and PEDRA_VARIANT_NAME set.
+#include "backproject.hpp"
+#include "elementwise.hpp"
+#include "loops.hpp"
+#include "neighbors.hpp"
+#include "scale.hpp"
+#include "sort.hpp"
+#include "spline.hpp"
+
+namespace pedra {
+namespace {
+
+static_assert(kLanes<double> <= kMaxLanes);
+
+template <class T>
+constexpr TypedLoops<T> kTypedLoops = {all_within<T>, backproject<T>, mark_valid<T>, huber_sums<T>,
+                                       nearest<T>,    close_pairs<T>, sort_block<T>, smooth<T>};
+
+}  // namespace
+
+const Loops PEDRA_VARIANT_TABLE = {PEDRA_VARIANT_NAME, kLanes<double>, kTypedLoops<float>,
+                                   kTypedLoops<double>, norms};
+
+}  // namespace pedra

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "common.h"
+
+namespace pedra {
+
+// world[axis] = (per_u[axis] * u + (per_v[axis] * v + base[axis])) * depth + origin[axis]
+template <class T>
+struct Rays {
+  T per_u[3], per_v[3], base[3], origin[3];
+};
+
+template <class V>
+PEDRA_MATH V along_ray(V per_u, V u, V row_term, V depth, V origin) {
+  return (per_u * u + row_term) * depth + origin;
+}
+
+template <class T>
+PEDRA_MATH T ray_row_term(const Rays<T>& rays, int axis, T v) {
+  return rays.per_v[axis] * v + rays.base[axis];
+}
+
+template <class T>
+PEDRA_MATH void backproject_pixel(const Rays<T>& rays, T u, T v, T depth, T* world) {
+  for (int axis = 0; axis < 3; ++axis) {
+    world[axis] =
+        along_ray(rays.per_u[axis], u, ray_row_term(rays, axis, v), depth, rays.origin[axis]);
+  }
+}
+
+// Inverts the left 3x3 block of a matrix whose rows are `stride` long. A singular block gives
+// values that are not finite.
+template <class T>
+PEDRA_MATH void invert3(const T* matrix, int stride, double inverse[3][3]) {
+  for (int row = 0; row < 3; ++row) {
+    const T* next = matrix + (row + 1) % 3 * stride;
+    const T* last = matrix + (row + 2) % 3 * stride;
+    for (int column = 0; column < 3; ++column) {
+      const int a = (column + 1) % 3, b = (column + 2) % 3;
+      inverse[column][row] = double(next[a]) * last[b] - double(next[b]) * last[a];
+    }
+  }
+  const double determinant =
+      matrix[0] * inverse[0][0] + matrix[1] * inverse[1][0] + matrix[2] * inverse[2][0];
+  for (int i = 0; i < 9; ++i) inverse[i / 3][i % 3] /= determinant;
+}
+
+// `extrinsics` is camera-from-world, 3x4, or null for the identity.
+template <class T>
+PEDRA_MATH Rays<T> camera_rays(const T* intrinsics, const T* extrinsics) {
+  double from_pixel[3][3];
+  double to_world[3][3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+  invert3(intrinsics, 3, from_pixel);
+  if (extrinsics) invert3(extrinsics, 4, to_world);
+
+  Rays<T> rays;
+  for (int axis = 0; axis < 3; ++axis) {
+    double row[3] = {0, 0, 0}, origin = 0;
+    for (int k = 0; k < 3; ++k) {
+      for (int column = 0; column < 3; ++column) {
+        row[column] += to_world[axis][k] * from_pixel[k][column];
+      }
+      if (extrinsics) origin -= to_world[axis][k] * extrinsics[4 * k + 3];
+    }
+    rays.per_u[axis] = T(row[0]);
+    rays.per_v[axis] = T(row[1]);
+    rays.base[axis] = T(row[2]);
+    rays.origin[axis] = T(origin);
+  }
+  return rays;
+}
+
+}  // namespace pedra

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "common.h"
+#include "random.h"
+
+namespace pedra {
+
+// Hypotheses are drawn from, and scored on, at most this many valid pixels of a frame.
+constexpr long long kScaleSample = 2048;
+// How often the winning hypothesis moves to the median ratio of its consensus.
+constexpr int kScaleRecentrings = 3;
+// Huber's 1.345 standard deviations, with the deviation taken from the median absolute residual.
+constexpr double kDeltaPerMedianResidual = 1.345 * 1.4826;
+// Noise-free input has no residual, so delta is at least this share of the largest depth.
+constexpr double kDeltaFloor = 1e-9;
+
+// The rank, among `valid` pixels, of sampled pixel `slot`: one draw from each of `slots` equal
+// runs.
+PEDRA_MATH long long sampled_rank(unsigned long long seed, long long slot, long long slots,
+                                  long long valid) {
+  const long long begin = slot * valid / slots, end = (slot + 1) * valid / slots;
+  return begin + random_below(seed, 2 * slot, end - begin);
+}
+
+PEDRA_MATH long long hypothesis_slot(unsigned long long seed, long long hypothesis,
+                                     long long slots) {
+  return random_below(seed, 2 * hypothesis + 1, slots);
+}
+
+PEDRA_MATH bool agrees(double scale, double relative, double metric, double tolerance) {
+  const double error = scale * relative - metric;
+  return (error < 0 ? -error : error) < tolerance * metric;
+}
+
+// The slope of the Huber loss is piecewise linear and rising in the scale. This finds its root by
+// Newton steps, which land exactly once they are on the right piece, inside a shrinking bracket.
+struct HuberSearch {
+  double low, high, scale;
+  double last_step;  // a Newton step this short is the last
+  double narrowest;  // and so is a bracket this narrow
+};
+
+// `precision` is relative. `quadratic_reach` is the change of scale that takes a deep pixel out of
+// the loss's quadratic zone: a step that is not far shorter says nothing about the root's distance.
+PEDRA_MATH HuberSearch huber_search(double centre, double tolerance, double quadratic_reach,
+                                    double precision) {
+  const double precise = precision * centre, safe = 1e-3 * quadratic_reach;
+  // Every ratio of the consensus set lies in this bracket, and so does the minimiser.
+  return {centre / (1 + tolerance), centre / (1 - tolerance), centre,
+          precise < safe ? precise : safe, 1e-2 * precise};
+}
+
+// Takes the loss's derivatives at `search.scale`, and moves it. Returns true when it has arrived.
+PEDRA_MATH bool huber_step(HuberSearch& search, double slope, double curvature) {
+  if (slope == 0) return true;
+  (slope > 0 ? search.high : search.low) = search.scale;
+  const double step = slope / curvature, target = search.scale - step;
+  if (target == search.scale || (step <= search.last_step && step >= -search.last_step)) {
+    search.scale = target;
+    return true;
+  }
+  const bool inside = target > search.low && target < search.high;
+  search.scale = inside ? target : 0.5 * (search.low + search.high);
+  return search.high - search.low <= search.narrowest;
+}
+
+}  // namespace pedra

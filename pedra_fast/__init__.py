@@ -1,0 +1,57 @@
+"""Measures whether the people in a video move like real people.
+
+The names below and `pedra_fast.kernels` are public. Every other module is private.
+"""
+
+from importlib import import_module
+from pkgutil import extend_path
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError, MissingExtraError, ModelError, PedraError, UsageError
+
+if TYPE_CHECKING:
+    from .data import Camera, Detections, Frames, Tracks, Trajectories
+    from .pipeline import ClipScore, Scores, score
+    from .settings import Settings
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Camera",
+    "ClipScore",
+    "Detections",
+    "Frames",
+    "InputError",
+    "MissingExtraError",
+    "ModelError",
+    "PedraError",
+    "Scores",
+    "Settings",
+    "Tracks",
+    "Trajectories",
+    "UsageError",
+    "score",
+]
+
+# Python started in a clone imports the sources there; the compiled core is in the installed copy.
+__path__ = extend_path(__path__, __name__)
+
+# Imported on first use, so that the kernels and `pedra --help` load nothing heavy.
+_LAZY = {
+    "data": ("Camera", "Detections", "Frames", "Tracks", "Trajectories"),
+    "pipeline": ("ClipScore", "Scores", "score"),
+    "settings": ("Settings",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "kernels":
+        return import_module(".kernels", __name__)
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f".{module}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "kernels"]

@@ -1,0 +1,103 @@
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+
+compiler: str
+sanitizers: str
+measures: tuple[str, ...]
+
+def get_num_threads() -> int: ...
+def set_num_threads(threads: int, /) -> None: ...
+def simd_variant() -> str: ...
+def supported_simd_variants() -> list[str]: ...
+def select_simd_variant(name: str, /) -> None: ...
+def backproject(
+    depth: _Array,
+    intrinsics: _Array,
+    extrinsics: _Array | None,
+    bypass_cache: bool,
+    check: bool,
+    points: _Array,
+    /,
+) -> None: ...
+def backproject_points(
+    uv: _Array,
+    depth: _Array,
+    frame: _Array,
+    intrinsics: _Array,
+    extrinsics: _Array | None,
+    check: bool,
+    points: _Array,
+    /,
+) -> None: ...
+def fit_scale(
+    relative: _Array,
+    metric: _Array,
+    mask: _Array | None,
+    seed: int,
+    hypotheses: int,
+    tolerance: float,
+    delta: float,
+    scale: _Array,
+    inlier_ratio: _Array,
+    /,
+) -> None: ...
+def nearest_neighbors(
+    xy: _Array, offsets: _Array, check: bool, distance: _Array, index: _Array, /
+) -> None: ...
+def close_pairs(
+    xy: _Array, offsets: _Array, radius: float, check: bool, pairs: _Array, /
+) -> int: ...
+def emd(
+    a: _Array,
+    a_weights: _Array | None,
+    a_offsets: _Array,
+    b: _Array,
+    b_weights: _Array | None,
+    b_offsets: _Array,
+    normalize: bool,
+    check: bool,
+    distance: _Array,
+    /,
+) -> None: ...
+def smooth_tracks(
+    t: _Array,
+    xy: _Array,
+    offsets: _Array,
+    tau: float,
+    check: bool,
+    position: _Array,
+    velocity: _Array,
+    acceleration: _Array,
+    /,
+) -> None: ...
+def measure_clips(
+    clips: Sequence[tuple[_Array, _Array, _Array, _Array]], settings: object, totals: _Array, /
+) -> None: ...
+def suppress_duplicates(
+    box: _Array,
+    score: _Array,
+    label: _Array,
+    offsets: _Array,
+    max_iou: float,
+    max_containment: float,
+    keep: _Array,
+    /,
+) -> None: ...
+def associate(
+    box: _Array,
+    score: _Array,
+    label: _Array,
+    offsets: _Array,
+    frame_time: _Array,
+    start_score: float,
+    settings: object,
+    tracklet: _Array,
+    /,
+) -> None: ...
+def match(
+    offsets: _Array, right: _Array, gain: _Array, rights: int, partner: _Array, /
+) -> None: ...

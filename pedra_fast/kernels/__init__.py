@@ -1,0 +1,29 @@
+"""Batched array kernels on the compiled core. Importing this loads NumPy and nothing heavier.
+
+They take NumPy arrays, torch tensors or anything with DLPack, and answer in the caller's type.
+float32 and half precision are computed as float32; integers and mixed types as float64. With
+`check=False` bad values give unspecified numbers instead of an error, and never a crash.
+"""
+
+from .camera import backproject, backproject_points
+from .neighbors import close_pairs, nearest_neighbors
+from .results import Neighbors, ScaleFit, SmoothTracks
+from .runtime import get_num_threads, set_num_threads
+from .scale import fit_scale
+from .smoothing import smooth_tracks
+from .transport import emd
+
+__all__ = [
+    "Neighbors",
+    "ScaleFit",
+    "SmoothTracks",
+    "backproject",
+    "backproject_points",
+    "close_pairs",
+    "emd",
+    "fit_scale",
+    "get_num_threads",
+    "nearest_neighbors",
+    "set_num_threads",
+    "smooth_tracks",
+]

@@ -1,0 +1,34 @@
+"""The core's threads and SIMD variant."""
+
+import os
+
+from .. import _core
+from ..errors import InputError, UsageError
+from .arrays import whole_number
+
+
+def get_num_threads() -> int:
+    """How many threads a kernel may use."""
+    return _core.get_num_threads()
+
+
+def set_num_threads(threads: int | None) -> None:
+    """Sets how many threads a kernel may use. None means one for each processor that the process
+    may run on, which is the default. Results do not depend on it."""
+    _core.set_num_threads(0 if threads is None else whole_number("threads", threads, 1, 1024))
+
+
+def _apply_environment() -> None:
+    for variable, apply in (
+        ("PEDRA_SIMD", lambda text: _core.select_simd_variant(text.lower())),
+        ("PEDRA_NUM_THREADS", lambda text: set_num_threads(int(text))),
+    ):
+        if text := os.environ.get(variable, "").strip():
+            try:
+                apply(text)  # type: ignore[no-untyped-call]
+            except ValueError as error:
+                cause = error if isinstance(error, InputError) else "expected a whole number"
+                raise UsageError(f"{variable}={text}: {cause}") from None
+
+
+_apply_environment()

@@ -1,0 +1,39 @@
+"""Smooth paths and their derivatives."""
+
+import numpy as np
+
+from .. import _core
+from .arrays import Array, Operands, offsets_array, real_number
+from .results import SmoothTracks
+
+
+def smooth_tracks(
+    t: Array, xy: Array, offsets: Array, *, tau: float = 0.25, check: bool = True
+) -> SmoothTracks:
+    """Each track's natural cubic smoothing spline g, and g' and g'', at the track's own times.
+
+    g minimises sum |xy_i - g(t_i)|^2 + (tau^4 / dt) * integral |g''|^2, where dt is the mean of the
+    steps that are at most 1.75 times the median step. Two points give a line; one stands still.
+
+    t [N], increasing within each track; xy [N, 2]; offsets [T + 1] -> three arrays [N, 2].
+    """
+    operands = Operands(t=t, xy=xy)
+    times = operands.take("t", ("N",))
+    points = operands.take("xy", (len(times), 2))
+    tracks = offsets_array("offsets", offsets, "T")
+    position, velocity, acceleration = (np.empty_like(points) for _ in range(3))
+    _core.smooth_tracks(
+        times,
+        points,
+        tracks,
+        real_number("tau", tau),
+        bool(check),
+        position,
+        velocity,
+        acceleration,
+    )
+    return SmoothTracks(
+        position=operands.answer(position),
+        velocity=operands.answer(velocity),
+        acceleration=operands.answer(acceleration),
+    )

@@ -1,0 +1,213 @@
+"""What holds for every kernel: array types, layouts, threads, variants and hostile values."""
+
+import contextlib
+import dataclasses
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from pedra_fast import InputError, _core, kernels
+
+
+def calls(groups=3, size=40, seed=0):
+    """For each kernel: its floating arrays, and a function of those. The values are whole."""
+    rng = np.random.default_rng(seed)
+    rows, offsets = groups * size, np.arange(groups + 1) * size
+    frame = np.repeat(np.arange(groups), size)
+
+    def values(*shape):
+        return rng.integers(1, 200, shape).astype(float)
+
+    k = np.tile([[90.0, 0, 7], [0, 80, 3], [0, 0, 1]], (groups, 1, 1))
+    t = np.tile(np.arange(size, dtype=float), groups)
+    return {
+        "backproject": ([values(groups, size, 21), k], kernels.backproject),
+        "backproject_points": (
+            [values(rows, 2), values(rows), k],
+            lambda uv, z, k, **kw: kernels.backproject_points(uv, z, frame, k, **kw),
+        ),
+        "fit_scale": ([values(groups, size, 21), values(groups, size, 21)], kernels.fit_scale),
+        "nearest_neighbors": (
+            [values(rows, 2)],
+            lambda xy, **kw: kernels.nearest_neighbors(xy, offsets, k=3, **kw),
+        ),
+        "close_pairs": (
+            [values(rows, 2)],
+            lambda xy, **kw: kernels.close_pairs(xy, offsets, 30, **kw),
+        ),
+        "emd": ([values(groups, size), values(groups, 17)], kernels.emd),
+        "weighted_emd": (
+            [values(groups, size), values(17), values(groups, size)],
+            lambda a, b, w, **kw: kernels.emd(a, b, a_weights=w, normalize=True, **kw),
+        ),
+        "smooth_tracks": (
+            [t, values(rows, 2)],
+            lambda t, xy, **kw: kernels.smooth_tracks(t, xy, offsets, **kw),
+        ),
+    }
+
+
+@pytest.fixture(params=list(calls()))
+def name(request):
+    return request.param
+
+
+def fields(result):
+    return list(vars(result).values()) if dataclasses.is_dataclass(result) else [result]
+
+
+def assert_same(first, second):
+    for a, b in zip(fields(first), fields(second), strict=True):
+        assert_array_equal(np.asarray(a), np.asarray(b), strict=True)
+
+
+def read_only(array):
+    array = array.copy()
+    array.flags.writeable = False
+    return array
+
+
+def unaligned(array):
+    return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+class DlpackOnly:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        read_only,
+        unaligned,
+        np.asfortranarray,
+        DlpackOnly,
+        lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
+        lambda a: a[::-1].copy()[::-1],
+        lambda a: a.astype(">f8"),
+        lambda a: a.astype(np.uint8),
+        lambda a: a.tolist(),
+    ],
+)
+def test_any_layout_gives_the_float64_result(name, form):
+    arrays, kernel = calls()[name]
+    assert_same(kernel(*map(form, arrays)), kernel(*arrays))
+
+
+def test_half_is_float32_and_mixed_is_float64(name):
+    arrays, kernel = calls()[name]
+    single = [a.astype(np.float32) for a in arrays]
+    assert_same(kernel(*(a.astype(np.float16) for a in arrays)), kernel(*single))
+    assert_same(kernel(*single[:-1], arrays[-1]), kernel(*arrays))
+
+
+def test_an_empty_batch_gives_an_empty_result(name):
+    arrays, kernel = calls(groups=0)[name]
+    assert {len(field) for field in fields(kernel(*arrays))} == {0}
+
+
+def test_torch_in_torch_out(name, dtype):
+    torch = pytest.importorskip("torch")
+    arrays, kernel = calls()[name]
+    arrays = [a.astype(dtype) for a in arrays]
+    tensors = [torch.from_numpy(a) for a in arrays]
+    result = kernel(*tensors)
+    assert all(isinstance(field, torch.Tensor) for field in fields(result))
+    assert_same(result, kernel(*arrays))
+    if dtype == np.float32:
+        assert_same(kernel(*(tensor.bfloat16() for tensor in tensors)), result)
+    with pytest.raises(InputError, match="no autograd"):
+        kernel(tensors[0].clone().requires_grad_(), *tensors[1:])
+    with pytest.raises(InputError, match="host memory"):
+        kernel(tensors[0].to("meta"), *tensors[1:])
+
+
+def test_a_torch_out_is_filled_in_place():
+    torch = pytest.importorskip("torch")
+    depth, k = (torch.from_numpy(a).float() for a in calls()["backproject"][0])
+    out = torch.empty(*depth.shape, 3)
+    assert kernels.backproject(depth, k, out=out) is out
+    assert torch.equal(out, kernels.backproject(depth, k))
+    with pytest.raises(InputError, match="float32 array"):
+        kernels.backproject(depth, k, out=out.half())
+
+
+@pytest.mark.parametrize(
+    "bad", [None, "text", [[1], [1, 2]], np.array([1j]), np.ma.masked_array([1.0], [True])]
+)
+def test_what_is_no_array_of_numbers_is_refused(name, bad):
+    arrays, kernel = calls()[name]
+    with pytest.raises(InputError):
+        kernel(bad, *arrays[1:])
+
+
+def test_threads_and_variants_change_no_bit(name, dtype):
+    arrays, kernel = calls(groups=400, size=123)[name]
+    arrays = [(a / 7).astype(dtype) for a in arrays]
+    kernels.set_num_threads(5)
+    threaded = kernel(*arrays)
+    kernels.set_num_threads(1)
+    _core.select_simd_variant("baseline")
+    assert_same(threaded, kernel(*arrays))
+
+
+def test_a_result_does_not_depend_on_the_rest_of_the_batch(rng):
+    counts = rng.integers(2, 90, 30)
+    offsets = np.r_[0, counts.cumsum()]
+    t, xy = rng.random(offsets[-1]).cumsum(), rng.normal(size=(offsets[-1], 2))
+    rows = slice(offsets[11], offsets[12])
+    alone = kernels.smooth_tracks(t[rows], xy[rows], [0, counts[11]])
+    assert_array_equal(kernels.smooth_tracks(t, xy, offsets).velocity[rows], alone.velocity)
+    relative, metric = rng.uniform(1, 2, (2, 6, 5000))
+    alone = kernels.fit_scale(relative[4:5], metric[4:5])
+    assert kernels.fit_scale(relative, metric).scale[4] == alone.scale[0]
+
+
+def threaded_search(_=None):
+    arrays, kernel = calls(groups=400, size=50)["nearest_neighbors"]
+    return kernel(*arrays)
+
+
+def test_python_threads_may_call_at_once():
+    kernels.set_num_threads(3)
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(threaded_search, range(12)):
+            assert_same(result, threaded_search())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_hang():
+    kernels.set_num_threads(3)
+    expected = threaded_search()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_same(pool.apply_async(threaded_search).get(timeout=60), expected)
+
+
+HOSTILE = [np.nan, np.inf, -np.inf, 0.0, -1.0, 1e-320, 1e-44, 3e38, -1e308]
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from([1, 9, 70, 600]),
+    st.lists(st.sampled_from(HOSTILE), min_size=1, max_size=3),
+    st.sampled_from([0.01, 0.5, 1]),
+)
+def test_hostile_values_never_crash(name, dtype, seed, size, values, share):
+    """Under the sanitizers this also finds any stray access."""
+    arrays, kernel = calls(size=size, seed=seed)[name]
+    shapes = [field.shape[1:] for field in fields(kernel(*arrays))]
+    rng = np.random.default_rng(seed)
+    victim = arrays[seed % len(arrays)]
+    spoilt = rng.random(victim.shape) < share
+    victim[spoilt] = rng.choice(values, spoilt.sum())
+    with np.errstate(over="ignore"):
+        arrays = [a.astype(dtype) for a in arrays]
+    assert [field.shape[1:] for field in fields(kernel(*arrays, check=False))] == shapes
+    with contextlib.suppress(InputError):
+        kernel(*arrays)
