@@ -1,0 +1,84 @@
+import numba_peers
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import HuberRegressor, LinearRegression, RANSACRegressor
+
+from pedra_fast import kernels
+
+SCALE = 3.7
+
+
+def with_numpy(relative, metric):
+    """Our own method: hypotheses scored on 2,048 pixels, then Newton's steps on the consensus."""
+    rng = np.random.default_rng(0)
+    scales = []
+    for r, m in zip(relative, metric, strict=True):
+        sample = rng.integers(0, len(r), 2048)
+        ratios = np.sort(m[sample] / r[sample])
+        ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
+        tried = rng.choice(ratios, 64)
+        low, high = ratios.searchsorted(tried / 1.1), ratios.searchsorted(tried / 0.9)
+        best = (high - low).argmax()
+        scale = ratios[(low[best] + high[best]) // 2]
+        # NaN, infinite and non-positive pixels fail this test too.
+        consensus = np.flatnonzero(np.abs(scale * r - m) < 0.1 * m)
+        r, m = r[consensus], m[consensus]
+        delta = 2 * np.median(np.abs(scale * r[::64] - m[::64]))
+        squares = r * r
+        for _ in range(20):
+            residual = scale * r - m
+            pull = residual.clip(-delta, delta)
+            step = (r @ pull) / (squares @ (pull == residual))
+            scale -= step
+            if abs(step) < 1e-6 * scale:
+                break
+        scales.append(scale)
+    return scales
+
+
+def with_scikit_learn(relative, metric):
+    scales = []
+    for r, m in zip(relative, metric, strict=True):
+        ransac = RANSACRegressor(
+            LinearRegression(fit_intercept=False),
+            min_samples=1,
+            residual_threshold=0.1,
+            loss=lambda true, predicted: np.abs(true - predicted) / true,
+            max_trials=64,
+            random_state=0,
+        )
+        inliers = ransac.fit(r[:, None], m).inlier_mask_
+        huber = HuberRegressor(fit_intercept=False, alpha=0).fit(r[inliers, None], m[inliers])
+        scales.append(huber.coef_[0])
+    return scales
+
+
+CONTENDERS = {
+    "ours": lambda r, m: kernels.fit_scale(r, m).scale,
+    "NumPy": with_numpy,
+    "scikit-learn": with_scikit_learn,
+    "Numba": numba_peers.fit_scale,
+}
+
+
+@pytest.fixture(scope="module")
+def depths():
+    rng = np.random.default_rng(0)
+    relative = rng.uniform(0.3, 10, (16, 294 * 518))
+    metric = SCALE * relative * rng.normal(1, 0.02, relative.shape)
+    spoilt = rng.random(relative.shape) < 0.3
+    metric[spoilt] *= np.exp(rng.uniform(-1.5, 1.5, spoilt.sum()))
+    return relative.astype(np.float32), metric.astype(np.float32)
+
+
+@pytest.mark.parametrize("name", CONTENDERS)
+def bench_fit_scale(race, depths, name):
+    assert_allclose(race("fit_scale", name, lambda: CONTENDERS[name](*depths)), SCALE, rtol=5e-3)
+
+
+@pytest.mark.parametrize(("name", "copies"), [("a tenth of the batch", 1), ("ours", 10)])
+def bench_growth(race, depths, name, copies):
+    batch = [np.tile(a, (copies, 1)) for a in depths]
+    fit = race("fit_scale, 160 frames", name, lambda: kernels.fit_scale(*batch))
+    assert_allclose(fit.scale, SCALE, rtol=5e-3)

@@ -1,0 +1,44 @@
+"""The speed targets. Each compares one of our timings with the fastest of some rivals."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    work: str
+    rivals: tuple[str, ...]  # how their names begin
+    ratio: float  # how many times faster we are, or with `at_most`, how many times slower
+    ours: str = "ours"
+    at_most: bool = False
+
+
+NUMBA = ("Numba",)
+KERNELS = [
+    "backproject",
+    "fit_scale, 160 frames",
+    "nearest_neighbors k=1",
+    "emd",
+    "trajectory metrics",
+]
+
+TARGETS = [
+    Target("backproject", ("NumPy", "torch"), 10),
+    Target("backproject", NUMBA, 1),
+    Target("backproject", ("copy",), 1.2, ours="ours, out=", at_most=True),
+    Target("fit_scale", ("NumPy",), 10),
+    Target("fit_scale", ("scikit-learn",), 1000),
+    Target("fit_scale", NUMBA, 1),
+    Target("nearest_neighbors k=1", ("SciPy",), 40),
+    Target("nearest_neighbors k=1", NUMBA, 1),
+    Target("nearest_neighbors k=4", ("SciPy",), 20),
+    Target("nearest_neighbors k=4", NUMBA, 1),
+    Target("a million clustered points", ("SciPy",), 1),
+    Target("emd", ("POT", "SciPy"), 15),
+    Target("emd", NUMBA, 1),
+    Target("trajectory metrics", ("SciPy",), 100),
+    Target("trajectory metrics", NUMBA, 1),
+    Target("video to metrics", ("transformers",), 3.5),
+    *(Target(work, ("a tenth",), 12, at_most=True) for work in KERNELS),
+    Target("start-up", ("import numpy",), 2, ours="ours, import kernels", at_most=True),
+    Target("start-up", ("import numpy",), 3, ours="ours, --help", at_most=True),
+]
