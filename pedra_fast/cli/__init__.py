@@ -1,0 +1,50 @@
+"""The `pedra` command. Each command parses, calls the library and prints.
+
+Commands import the library when they run, so that `--help` is quick.
+"""
+
+import sys
+
+import typer
+
+from .. import __version__
+from ..errors import InputError, PedraError
+from ..report.text import printable
+from . import commands
+
+app = typer.Typer(
+    name="pedra",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (commands.score, commands.track, commands.doctor):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"pedra_fast {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    """Measures whether the people in a video move like real people."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 0, with 1 if a clip failed, or with 2 for a wrong call."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="pedra")
+    except PedraError as error:
+        typer.echo(f"error: {printable(str(error))}", err=True)
+        sys.exit(1 if isinstance(error, InputError) else 2)

@@ -1,0 +1,91 @@
+"""Checks and small operations on the columns of the data types."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..errors import InputError
+from ..kernels.arrays import Array, Host, Shape, require_shape, to_host
+
+# Durations are compared with this slack, in seconds, as in csrc/math/common.h.
+TIME_SLACK = 1e-6
+# float64 holds every whole number up to here.
+LARGEST_WHOLE = 2**53
+LOWEST_FPS, HIGHEST_FPS = 1e-3, 1e5
+
+
+class Frozen:
+    """Attributes are set once, by `_set`, and arrays among them cannot be written."""
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+            object.__setattr__(self, name, value)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is immutable; build a new one")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+
+def reals(name: str, values: Array, shape: Shape, *, limit: float = 1e12) -> Host:
+    """A float64 copy of finite values."""
+    array = np.array(to_host(name, values), np.float64, order="C")
+    if array.shape == (0,) and len(shape) > 1:
+        array = array.reshape(0, *map(int, shape[1:]))
+    require_shape(name, array, shape)
+    bad = ~(np.abs(array) <= limit)
+    if bad.any():
+        raise InputError(
+            f"{name}: expected finite values within ±{limit:g}, "
+            f"got {array[bad][0]:g} in row {np.argwhere(bad)[0, 0]}"
+        )
+    return array
+
+
+def wholes(name: str, values: Array, shape: Shape) -> Host:
+    """An int64 copy of whole numbers, which may come as floats."""
+    array = to_host(name, values)
+    require_shape(name, array, shape)
+    if array.dtype.kind == "f":
+        array = reals(name, array, shape, limit=LARGEST_WHOLE)
+        fractions = np.flatnonzero(array != np.floor(array))
+        if len(fractions):
+            row = fractions[0]
+            raise InputError(f"{name}: expected whole numbers, got {array[row]:g} in row {row}")
+    return array.astype(np.int64)
+
+
+def checked_fps(fps: Any) -> float:
+    try:
+        if LOWEST_FPS <= float(fps) <= HIGHEST_FPS:
+            return float(fps)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"fps: expected {LOWEST_FPS:g} to {HIGHEST_FPS:g} frames a second, got {fps}")
+
+
+def checked_size(name: str, size: Any) -> tuple[int, int]:
+    width, height = wholes(name, size, (2,)).tolist()
+    if not 0 < min(width, height) <= max(width, height) <= 10**6:
+        raise InputError(f"{name}: expected a width and a height in pixels, got {width}x{height}")
+    return width, height
+
+
+def run_offsets(keys: Host) -> Host:
+    """The offsets of the runs of equal keys."""
+    starts = np.flatnonzero(keys[1:] != keys[:-1]) + 1
+    return np.concatenate([[0], starts, [len(keys)]]) if len(keys) else np.zeros(1, np.int64)
+
+
+def group_of_rows(offsets: Host) -> Host:
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def expand_ranges(first: Host, end: Host) -> tuple[Host, Host]:
+    """Every pair (i, j) with first[i] <= j < end[i], as two arrays."""
+    counts = np.maximum(end - first, 0)
+    owner = np.repeat(np.arange(len(first)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts - first)[owner]

@@ -1,0 +1,30 @@
+import numpy as np
+
+from ..errors import InputError
+from ..kernels.arrays import Array, Host
+from .columns import Frozen, reals, wholes
+
+
+class Frames(Frozen):
+    """The analysed frames of a clip, empty ones too: `number` [F] and `time` [F], in seconds."""
+
+    number: Host
+    time: Host
+
+    def __init__(self, *, number: Array, time: Array) -> None:
+        numbers = wholes("number", number, ("F",))
+        times = reals("time", time, (len(numbers),), limit=1e18)
+        if (numbers[1:] <= numbers[:-1]).any() or (np.diff(times) <= 0).any():
+            raise InputError("frames: expected numbers and times that increase")
+        self._set(number=numbers, time=times)
+
+    def __len__(self) -> int:
+        return len(self.number)
+
+    def __repr__(self) -> str:
+        return f"<Frames: {len(self)} over {self.duration:g} s>"
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the first frame to the last."""
+        return float(self.time[-1] - self.time[0]) if len(self) else 0.0

@@ -1,0 +1,208 @@
+"""Detections, tracks and trajectories. A row is one object in one frame."""
+
+from collections.abc import Sequence
+from enum import IntFlag
+from typing import Any, Self
+
+import numpy as np
+
+from ..errors import InputError
+from ..kernels.arrays import Array, Host, require_shape, to_host
+from .columns import Frozen, checked_fps, checked_size, reals, run_offsets, wholes
+from .frames import Frames
+
+PERSON = "person"
+
+
+class RowFlag(IntFlag):
+    FEET_HIDDEN = 1  # the bottom of the box is not the foot, so the row gets no position
+
+
+class _Rows(Frozen):
+    """The columns that all three types have."""
+
+    frame: Host  # [N], frame numbers
+    label: Host  # [N], indices into `classes`
+    flags: Host  # [N], RowFlag bits
+    frames: Frames
+    classes: tuple[str, ...]
+    offsets: Host
+    _frame_index: Host  # [N], indices into `frames`
+    _columns: tuple[str, ...]
+
+    def __init__(
+        self,
+        columns: dict[str, Host],
+        fps: float | None,
+        frames: Frames | None,
+        label: Array | None,
+        flags: Array | None,
+        classes: Sequence[str],
+    ) -> None:
+        frame = columns["frame"]
+        if (fps is None) == (frames is None):
+            raise InputError("expected either fps= or frames=, to give each frame its time")
+        if frames is None:
+            numbers = np.unique(frame)
+            frames = Frames(number=numbers, time=numbers / checked_fps(fps))
+        index = np.searchsorted(frames.number, frame)
+        if (index == len(frames)).any() or (frames.number[index] != frame).any():
+            stray = frame[~np.isin(frame, frames.number)][0]
+            raise InputError(f"frame: {stray} is not among the clip's frames")
+
+        columns["_frame_index"] = index
+        for name, values, bound in (("label", label, len(classes)), ("flags", flags, 256)):
+            column = np.zeros(len(frame), np.uint8)
+            if values is not None:
+                column = wholes(name, values, (len(frame),))
+                if ((column < 0) | (column >= bound)).any():
+                    raise InputError(f"{name}: expected values from 0 to {bound - 1}")
+            columns[name] = column.astype(np.min_scalar_type(bound - 1))
+        self._set(frames=frames, classes=tuple(classes), _columns=tuple(columns))
+
+        order = np.lexsort((frame, columns["id"]) if "id" in columns else (frame,))
+        self._fill({name: column[order] for name, column in columns.items()})
+
+    def _fill(self, columns: dict[str, Host]) -> None:
+        self._set(**columns)
+        if "id" not in columns:
+            self._set(offsets=np.searchsorted(self._frame_index, np.arange(len(self.frames) + 1)))
+            return
+        ids, frame = columns["id"], self.frame
+        twice = np.flatnonzero((ids[1:] == ids[:-1]) & (frame[1:] == frame[:-1]))
+        if len(twice):
+            raise InputError(
+                f"id {ids[twice[0]]} has two rows in frame {frame[twice[0]]}; "
+                "give each person one row a frame",
+                code="duplicate_rows",
+            )
+        self._set(offsets=run_offsets(ids))
+
+    def _where(self, keep: Host) -> Self:
+        """The rows that `keep` marks, with the same frames."""
+        if keep.all():
+            return self
+        subset = object.__new__(type(self))
+        subset._set(**vars(self))
+        subset._fill({name: getattr(self, name)[keep] for name in self._columns})
+        return subset
+
+    def _people(self) -> Self:
+        if self.classes == (PERSON,):
+            return self
+        return self._where(np.array([name == PERSON for name in self.classes])[self.label])
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self)} rows in {len(self.frames)} frames>"
+
+    @property
+    def time(self) -> Host:
+        """Each row's time, in seconds."""
+        return np.asarray(self.frames.time[self._frame_index])
+
+
+def _ids(values: Array, rows: int) -> Host:
+    array = np.asarray(values)
+    if array.dtype.kind not in "OUT":
+        return wholes("id", array, (rows,))
+    require_shape("id", array, (rows,))
+    return array.astype(str)
+
+
+class _Boxes(_Rows):
+    box: Host  # [N, 4]: left, top, width, height, in pixels from the image's corner
+    score: Host  # [N], 0 to 1; NaN where it is not known
+    size: tuple[int, int] | None  # the image's width and height
+
+    def _box_columns(
+        self, frame: Array, box: Array, score: Array | None, size: Any
+    ) -> dict[str, Host]:
+        numbers = wholes("frame", frame, ("N",))
+        boxes = reals("box", box, (len(numbers), 4), limit=1e9)
+        flat = np.flatnonzero((boxes[:, 2:] <= 0).any(axis=1))
+        if len(flat):
+            raise InputError(f"box: expected a positive width and height in row {flat[0]}")
+        scores = np.full(len(numbers), np.nan)
+        if score is not None:
+            scores = to_host("score", score).astype(np.float64)
+            require_shape("score", scores, (len(numbers),))
+            if ((scores < 0) | (scores > 1)).any():
+                raise InputError("score: expected values from 0 to 1, or NaN")
+        self._set(size=None if size is None else checked_size("size", size))
+        return {"frame": numbers, "box": boxes, "score": scores}
+
+    @property
+    def foot(self) -> Host:
+        """The bottom centre of each box."""
+        return np.asarray(self.box[:, :2] + self.box[:, 2:] * (0.5, 1))
+
+
+class Detections(_Boxes):
+    """Boxes with no identity, sorted by frame. `offsets` [F + 1] marks the frames."""
+
+    def __init__(
+        self,
+        *,
+        frame: Array,
+        box: Array,
+        score: Array | None = None,
+        fps: float | None = None,
+        frames: Frames | None = None,
+        size: tuple[int, int] | None = None,
+        label: Array | None = None,
+        flags: Array | None = None,
+        classes: Sequence[str] = (PERSON,),
+    ) -> None:
+        columns = self._box_columns(frame, box, score, size)
+        super().__init__(columns, fps, frames, label, flags, classes)
+
+
+class Tracks(_Boxes):
+    """Boxes with identities, sorted by id and frame. `offsets` [T + 1] marks the tracks."""
+
+    id: Host
+
+    def __init__(
+        self,
+        *,
+        frame: Array,
+        id: Array,
+        box: Array,
+        score: Array | None = None,
+        fps: float | None = None,
+        frames: Frames | None = None,
+        size: tuple[int, int] | None = None,
+        label: Array | None = None,
+        flags: Array | None = None,
+        classes: Sequence[str] = (PERSON,),
+    ) -> None:
+        columns = self._box_columns(frame, box, score, size)
+        columns["id"] = _ids(id, len(columns["frame"]))
+        super().__init__(columns, fps, frames, label, flags, classes)
+
+
+class Trajectories(_Rows):
+    """Ground positions in metres, sorted by id and frame. `offsets` [T + 1] marks the tracks."""
+
+    id: Host
+    xy: Host  # [N, 2]
+
+    def __init__(
+        self,
+        *,
+        frame: Array,
+        id: Array,
+        xy: Array,
+        fps: float | None = None,
+        frames: Frames | None = None,
+        label: Array | None = None,
+        flags: Array | None = None,
+        classes: Sequence[str] = (PERSON,),
+    ) -> None:
+        numbers = wholes("frame", frame, ("N",))
+        rows = len(numbers)
+        columns = {"frame": numbers, "id": _ids(id, rows), "xy": reals("xy", xy, (rows, 2))}
+        super().__init__(columns, fps, frames, label, flags, classes)

@@ -1,0 +1,81 @@
+"""Tells which format a table is in, and reads it."""
+
+from pathlib import Path
+
+from ..data import Detections, Notice, Tracks, Trajectories
+from ..errors import InputError
+from . import mot
+from .header import Header
+from .options import FORMATS, ReadOptions
+from .table import Table, read_table
+from .trajectories import LAYOUTS, read_trajectories
+
+
+def _unknown_format(cause: str, mend: str = "name the columns frame,id,x,y") -> InputError:
+    return InputError(
+        f"{cause}; {mend}, or pass --format with one of {', '.join(FORMATS)}", code="unknown_format"
+    )
+
+
+def _named_columns(header: Header, given: str | None) -> tuple[bool, dict[str, int]]:
+    columns = dict(header.columns)
+    sized = {"width", "height"} <= set(columns)
+    if sized and "left" not in columns:
+        if given is None:
+            raise _unknown_format(
+                "x and y could be a box's corner or a position on the ground",
+                "name a box's columns left,top,width,height",
+            )
+        if given == "mot":
+            columns |= {"left": columns["x"], "top": columns["y"]}
+    boxes = given == "mot" or (given is None and "left" in columns) or "x" not in columns
+    missing = [role for role in (mot.BOX if boxes else ("id", "x", "y")) if role not in columns]
+    if missing:
+        raise InputError(
+            f"the header has no column {missing[0]}; add it, or rename the one that holds it",
+            code="missing_column",
+        )
+    return boxes, columns
+
+
+def _format_by_shape(table: Table) -> str:
+    if table.unknown_header is not None:
+        raise _unknown_format(f"the header {table.unknown_header[:80]!r} is not one that is known")
+    if table.width in (4, 5):
+        return "sgan" if table.width == 4 else "petrack"
+    if 6 <= table.width <= 10:
+        last = table.cells[table.width - 1]
+        if table.width == 8 and not table.numbers(3, "z").any():
+            return "obsmat"
+        if last.dtype.kind in "iuf" or last.astype(str).str.contains(r"\d").any():
+            sizes = table.numbers(4, "width"), table.numbers(5, "height")
+            if ((sizes[0] > 0) & (sizes[1] > 0)).mean() > 0.9:
+                return "mot"
+    raise _unknown_format(f"its {table.width} unnamed columns fit no known format")
+
+
+def _positional_columns(table: Table, given: str | None) -> tuple[bool, dict[str, int]]:
+    name = given or _format_by_shape(table)
+    columns = mot.LAYOUT if name == "mot" else LAYOUTS[name]
+    needed = max(column for role, column in columns.items() if role != "score") + 1
+    if table.width < needed:
+        raise InputError(
+            f"has {table.width} columns, but {name} needs {needed}; check --format",
+            code="missing_column",
+        )
+    return name == "mot", columns
+
+
+def read_rows(
+    path: Path, options: ReadOptions
+) -> tuple[Detections | Tracks | Trajectories, list[Notice]]:
+    if (nobody := mot.read_empty_mot(path)) is not None:
+        return nobody, []
+    table = read_table(path)
+    if table.header:
+        boxes, columns = _named_columns(table.header, options.format)
+    else:
+        boxes, columns = _positional_columns(table, options.format)
+    if boxes:
+        return mot.read_mot(path, table, columns, options)
+    return read_trajectories(table, columns, options)

@@ -1,0 +1,64 @@
+"""What column names mean."""
+
+import re
+from dataclasses import dataclass
+
+from ..errors import InputError
+
+_SPELLINGS = {
+    "frame": "frame frames frameid frameno framenr framenum framenumber frameidx frameindex fr",
+    "id": "id persid personid person pedid ped pedestrianid pedestrian trackid track agentid agent "
+    "objectid trackerid",
+    "x": "x posx xpos positionx xposition worldx xworld",
+    "y": "y posy ypos positiony yposition worldy yworld",
+    "left": "left bbleft bboxleft",
+    "top": "top bbtop bboxtop",
+    "width": "width w bbwidth bboxwidth",
+    "height": "height h bbheight bboxheight",
+    "score": "score conf confidence",
+}
+_ROLES = {name: role for role, names in _SPELLINGS.items() for name in names.split()}
+
+_UNIT_SPELLINGS = {
+    "m": "m metre metres meter meters",
+    "cm": "cm centimetre centimetres centimeter centimeters",
+    "mm": "mm millimetre millimetres millimeter millimeters",
+    "px": "px pixel pixels",
+}
+UNITS = {name: unit for unit, names in _UNIT_SPELLINGS.items() for name in names.split()}
+
+
+@dataclass(frozen=True)
+class Header:
+    columns: dict[str, int]  # by role
+    units: frozenset[str]  # those that x and y are said to be in
+
+
+def _role_and_unit(name: str) -> tuple[str | None, str | None]:
+    words = re.findall(r"[^\W_]+", name.lower())
+    if role := _ROLES.get("".join(words)):
+        return role, None
+    # A unit that we do not know, as in "x [ft]", is kept, to be refused by name.
+    if len(words) > 1 and (words[-1] in UNITS or re.search(r"[(\[/]", name)):
+        stem = words[:-2] if words[-2] == "in" else words[:-1]
+        return _ROLES.get("".join(stem)), UNITS.get(words[-1], words[-1])
+    return None, None
+
+
+def parse_header(names: list[str]) -> Header | None:
+    """None unless the names include a frame and a position or a box."""
+    meanings = [_role_and_unit(name) for name in names]
+    roles = [role for role, _ in meanings]
+    if "frame" not in roles or not ({"x", "y"} <= set(roles) or {"left", "top"} <= set(roles)):
+        return None
+    for role in ("frame", "id", "x", "y", "left", "top"):
+        if roles.count(role) > 1:
+            rivals = [repr(name) for name, own in zip(names, roles, strict=True) if own == role]
+            raise InputError(
+                f"the columns {' and '.join(rivals[:2])} could both be {role}; rename one",
+                code="ambiguous_columns",
+            )
+    return Header(
+        {role: roles.index(role) for role in roles if role},
+        frozenset(unit for role, unit in meanings if unit and role in ("x", "y")),
+    )

@@ -1,0 +1,31 @@
+"""A 3×3 matrix in a text file."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..kernels.arrays import Host
+from .text import is_comment, is_number, read_text, split_numbers, with_decimal_point
+
+LARGEST_MATRIX_FILE = 1 << 16
+
+
+def read_matrix(path: Path) -> Host:
+    """Three rows of three numbers, or one of nine. Titles, comments and brackets are passed over."""
+    rows: list[list[float]] = []
+    text = re.sub(r"(array)?\(|[\[\])]", " ", read_text(path, LARGEST_MATRIX_FILE))
+    for number, line in enumerate(text.splitlines(), 1):
+        cells = [cell for cell in split_numbers(line.strip().rstrip(",;"))[1] if cell]
+        if is_comment(line) or not cells:
+            continue
+        if all(map(is_number, cells)):
+            rows.append([float(with_decimal_point(cell)) for cell in cells])
+        elif 0 < len(rows) < 3 and len(rows[0]) != 9:
+            raise InputError(f"line {number} is not three plain numbers")
+    if [len(row) for row in rows] not in ([3, 3, 3], [9]):
+        raise InputError(
+            f"expected three rows of three numbers, got {sum(map(len, rows))} in {len(rows)} rows"
+        )
+    return np.reshape(rows, (3, 3))

@@ -1,0 +1,125 @@
+"""MOTChallenge text: frame, id, left, top, width, height, score, ..."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data import Detections, Frames, Notice, Tracks
+from ..errors import InputError
+from ..kernels.arrays import Host
+from .atomic import write_atomically
+from .options import ReadOptions, no_frame_rate
+from .sequence import SequenceInfo, frames_document, frames_path, read_sequence_info
+from .table import Table
+
+BOX = ("left", "top", "width", "height")
+LAYOUT = {role: column for column, role in enumerate(("frame", "id", *BOX, "score"))}
+
+
+def _frames(numbers: Host, info: SequenceInfo, given_fps: float | None) -> Frames:
+    if info.frames is not None:
+        if given_fps is None:
+            return info.frames
+        numbers = info.frames.number
+    fps = given_fps or info.fps
+    if fps is None:
+        raise no_frame_rate()
+    numbers = np.unique(numbers)
+    return Frames(number=numbers, time=numbers / fps)
+
+
+def _boxes(table: Table, columns: dict[str, int]) -> Host:
+    box = np.column_stack([table.numbers(columns[role], role) for role in BOX])
+    for values, role in zip(box.T, BOX, strict=True):
+        table.refuse(~(np.abs(values) <= 1e9), columns[role], role, "expected a number of pixels")
+    if len(box) and box[:, 2:].max() <= 1:
+        raise InputError(
+            "no box is over 1 pixel in size; if they are shares of the image, scale them to pixels",
+            code="bad_unit",
+        )
+    return box
+
+
+def _scores(
+    table: Table, columns: dict[str, int], detected: bool, notices: list[Notice]
+) -> tuple[Host, Host]:
+    """Each row's score or NaN, and whether the row counts."""
+    score, counts = np.full(len(table.cells), np.nan), np.ones(len(table.cells), bool)
+    if columns.get("score", table.width) >= table.width:
+        return score, counts
+    values = table.numbers(columns["score"], "score")
+    known = (values != -1) & ~np.isnan(values)
+    distinct = np.unique(values[known])
+    if not detected and distinct.tolist() == [0, 1]:
+        return score, values != 0  # ground truth, where 0 marks a row to ignore
+    if len(distinct) < 2:
+        return score, counts
+    outside = known & ((values < 0) | (values > 1))
+    if detected:
+        table.refuse(outside, columns["score"], "score", "rescale the scores to run from 0 to 1")
+    if outside.any():
+        notices.append(Notice("unknown_scores", "the scores are not from 0 to 1, and are ignored"))
+        return score, counts
+    return np.where(known, values, np.nan), counts
+
+
+def read_mot(
+    path: Path, table: Table, columns: dict[str, int], options: ReadOptions
+) -> tuple[Detections | Tracks, list[Notice]]:
+    """Detections where every id is -1, and tracks otherwise."""
+    notices: list[Notice] = []
+    info = read_sequence_info(path)
+    frame = table.wholes(columns["frame"], "frame")
+    ids = table.ids(columns["id"]) if "id" in columns else np.full(len(frame), -1)
+    box = _boxes(table, columns)
+    anonymous = ids.astype(str) == "-1" if ids.dtype.kind == "U" else ids == -1
+    detected = bool(anonymous.all())
+    score, keep = _scores(table, columns, detected, notices)
+
+    for code, fault, bad in (
+        ("empty_boxes", "no width or no height", (box[:, 2:] <= 0).any(axis=1)),
+        ("untracked_rows", "the id -1", anonymous & (not detected)),
+    ):
+        if (bad := bad & keep).any():
+            line = table.cells.index[bad.argmax()]
+            message = f"{bad.sum()} boxes have {fault} and were left out, from line {line} on"
+            notices.append(Notice(code, message))
+            keep &= ~bad
+
+    size = options.size or info.size
+    if options.box_size:
+        if size is None:
+            raise InputError(
+                "--box-size needs the image's own size; pass --size WxH", code="missing_size"
+            )
+        box = box * np.tile(np.divide(size, options.box_size), 2)
+    if size and keep.any():
+        outside = np.mean((box[keep, :2] >= size).any(axis=1))
+        if outside > 0.05:
+            raise InputError(
+                f"{outside:.0%} of the boxes lie outside the {size[0]}x{size[1]} image; check "
+                "--size, or pass --box-size (FairMOT's demo writes in 1920x1080)",
+                code="boxes_outside_image",
+            )
+
+    rows: dict[str, Any] = {"frame": frame[keep], "box": box[keep], "score": score[keep]}
+    rows |= {"frames": _frames(frame, info, options.fps), "size": size}
+    return Detections(**rows) if detected else Tracks(id=ids[keep], **rows), notices
+
+
+def read_empty_mot(path: Path) -> Tracks | None:
+    """What `pedra track` wrote for a clip without people, if this is that."""
+    if path.stat().st_size or not frames_path(path).is_file():
+        return None
+    info = read_sequence_info(path)
+    return Tracks(frame=[], id=[], box=[], frames=info.frames, size=info.size)
+
+
+def write_mot(path: Path, tracks: Tracks) -> None:
+    """Plain MOT rows, which other tools read, and the frames file beside them."""
+    columns = [tracks.frame, tracks.id, *tracks.box.T, np.nan_to_num(tracks.score, nan=1)]
+    rows = pd.DataFrame(dict(enumerate([*columns, -1, -1, -1]))).sort_values([0, 1])
+    write_atomically(frames_path(path), frames_document(tracks.frames, tracks.size))
+    write_atomically(path, rows.to_csv(header=False, index=False, lineterminator="\n"))

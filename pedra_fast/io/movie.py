@@ -1,0 +1,109 @@
+"""mp4, mov, webm, mkv and avi, through PyAV."""
+
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from ..errors import InputError
+from ..kernels.arrays import Host
+from .footage import Footage, check_frame_size, damaged
+
+# A playlist under a video's name must not make FFmpeg open other files or addresses.
+_OPTIONS = {"format_whitelist": "mov,matroska,avi,gif,mpegts", "protocol_whitelist": "file"}
+# Seconds by which a sound file's header may overstate its length.
+_LENGTH_SLACK = 0.25
+
+
+@contextmanager
+def _video_stream(path: Path) -> Iterator[tuple[Any, Any]]:
+    try:
+        with av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="ignore") as container:
+            stream = container.streams.best("video")
+            if stream is None or stream.codec_context is None:
+                raise InputError(
+                    "has no video stream that can be decoded; export it as H.264",
+                    code="unreadable_video",
+                )
+            yield container, stream
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise
+        raise damaged(str(error.strerror).lower()) from None
+
+
+def _promised_seconds(container: Any, stream: Any) -> tuple[float, bool]:
+    """The length in the header, and whether it is that of the video stream alone."""
+    ticks = stream.frames if container.format.name == "avi" else stream.duration
+    if ticks:
+        return float(ticks * stream.time_base), True
+    return (container.duration or 0) / av.time_base, False
+
+
+def _scan(container: Any, stream: Any) -> Host:
+    """The sorted timestamps of the frames. Nothing is decoded, so a bad file fails early."""
+    promised, video_alone = _promised_seconds(container, stream)
+    stamps, reached, cut = array("q"), 0.0, False
+    for packet in container.demux(stream) if video_alone else container.demux():
+        # AVI stores no presentation times; its frames are shown at the decoding times.
+        stamp = packet.dts if container.format.name == "avi" else packet.pts
+        if stamp is None or packet.is_discard:
+            continue
+        reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+        if packet.stream_index == stream.index and packet.size:
+            stamps.append(stamp)
+            cut = packet.is_corrupt
+    if cut or reached + _LENGTH_SLACK + 2 * reached / max(len(stamps), 1) < promised:
+        raise InputError(
+            f"is cut short, after {reached:.1f} of {promised:.1f} s; copy or export it again",
+            code="truncated_video",
+        )
+    return np.unique(stamps)
+
+
+def _display_matrix(frame: Any) -> Host:
+    """How to turn or mirror a frame: a row vector (x, y) times this is where it is shown."""
+    stored = frame.side_data.get("DISPLAYMATRIX")
+    if stored is None:
+        return np.eye(2)
+    return np.frombuffer(bytes(stored), np.int32).reshape(3, 3)[:2, :2].astype(float)
+
+
+def _upright(image: Host, pixel_aspect: float, matrix: Host) -> Host:
+    if pixel_aspect != 1:
+        size = (max(round(image.shape[1] * pixel_aspect), 1), image.shape[0])
+        check_frame_size(*size)
+        image = cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+    if abs(matrix[0, 1]) > abs(matrix[0, 0]):
+        image, matrix = image.transpose(1, 0, 2), matrix[::-1]
+    across, down = (-1 if sign < 0 else 1 for sign in matrix.diagonal())
+    return np.ascontiguousarray(image[::down, ::across])
+
+
+def _decode(path: Path, stamps: Host, wanted: Host) -> Iterator[tuple[int, Host]]:
+    with _video_stream(path) as (container, stream):
+        # One thread decodes far faster than the detector runs, and reports every error.
+        stream.codec_context.thread_count = 1
+        pixel_aspect, matrix, previous = float(stream.sample_aspect_ratio or 1), None, -1
+        for count, frame in enumerate(container.decode(stream)):
+            in_order = container.format.name == "avi" or frame.pts is None
+            index = count if in_order else int(np.searchsorted(stamps, frame.pts))
+            if matrix is None:
+                matrix = _display_matrix(frame)
+            if previous < index < len(wanted) and wanted[index]:
+                previous = index
+                yield index, _upright(frame.to_ndarray(format="rgb24"), pixel_aspect, matrix)
+
+
+def open_movie(path: Path) -> Footage:
+    with _video_stream(path) as (container, stream):
+        check_frame_size(stream.codec_context.width, stream.codec_context.height)
+        stamps, tick = _scan(container, stream), stream.time_base
+    times = (stamps - stamps[:1]).astype(float) * tick.numerator / tick.denominator
+    return Footage(len(stamps), times, partial(_decode, path, stamps))

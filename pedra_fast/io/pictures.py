@@ -1,0 +1,68 @@
+"""GIF, animated WebP and folders of frames, through Pillow."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+
+from ..errors import first_line
+from ..kernels.arrays import Host
+from .discovery import frame_files
+from .footage import Footage, check_frame_size, damaged
+
+_FORMATS = ("GIF", "WEBP", "PNG", "JPEG", "BMP", "TIFF")
+_DAMAGE = (OSError, EOFError, SyntaxError, IndexError, struct.error, Image.DecompressionBombError)
+
+
+@contextmanager
+def _opened(path: Path, subject: str = "") -> Iterator[Image.Image]:
+    with path.open("rb") as file:
+        try:
+            with Image.open(file, formats=_FORMATS) as image:
+                check_frame_size(*image.size)
+                yield image
+        except UnidentifiedImageError:
+            raise damaged(f"{subject}not an image") from None
+        except _DAMAGE as error:
+            raise damaged(subject + first_line(error)) from None
+
+
+def _rgb(image: Image.Image) -> Host:
+    if image.mode.startswith("I;16"):  # convert() would clip it to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return np.asarray(image.convert("RGB"))
+
+
+def _decode_animation(path: Path, wanted: Host) -> Iterator[tuple[int, Host]]:
+    with _opened(path) as animation:
+        for index in np.flatnonzero(wanted).tolist():
+            animation.seek(index)
+            yield index, _rgb(animation)
+
+
+def open_animation(path: Path) -> Footage:
+    delays = []
+    with _opened(path) as animation:
+        for frame in ImageSequence.Iterator(animation):
+            frame.load()  # WebP knows a frame's delay only then
+            delays.append(frame.info.get("duration") or 0)
+    # Browsers make up a delay where a file says 0.
+    times = np.cumsum([0, *delays[:-1]]) / 1000 if all(delays[:-1]) else None
+    return Footage(len(delays), times, partial(_decode_animation, path))
+
+
+def _decode_files(files: list[Path], wanted: Host) -> Iterator[tuple[int, Host]]:
+    for index in np.flatnonzero(wanted).tolist():
+        with _opened(files[index], f"{files[index].name}: ") as image:
+            upright = _rgb(ImageOps.exif_transpose(image))
+        yield index, upright
+
+
+def open_folder(folder: Path, fps: float | None = None) -> Footage:
+    files = frame_files(folder)
+    times = None if fps is None else np.arange(len(files)) / fps
+    return Footage(len(files), times, partial(_decode_files, files))

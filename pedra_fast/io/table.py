@@ -1,0 +1,219 @@
+"""The one place where a text file becomes columns of numbers."""
+
+import io
+import re
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data.columns import LARGEST_WHOLE
+from ..errors import InputError, first_line
+from ..kernels.arrays import Host
+from .header import UNITS, Header, parse_header
+from .text import (
+    COMMENT_MARKS,
+    SEPARATORS,
+    is_comment,
+    is_number,
+    read_text,
+    split_cells,
+    split_numbers,
+    with_decimal_point,
+)
+
+LARGEST_TABLE = 1 << 30
+MOST_TITLE_LINES = 10_000
+LONGEST_LINE = 1 << 16
+
+_MISSING = ["", "?", "-", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+_COMMENT_LINE = re.compile(rf"^[ \t]*(?:#(?!N/A)|{'|'.join(COMMENT_MARKS[1:])}).*", re.MULTILINE)
+_THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+"
+
+
+@dataclass(frozen=True)
+class Table:
+    cells: Any  # a DataFrame whose index is the line number, and whose columns count from 0
+    separator: str
+    preamble: list[str]  # titles, comments and the header
+    header: Header | None
+    unknown_header: str | None  # a line that stands where a header would, but names too little
+
+    @property
+    def width(self) -> int:
+        return len(self.cells.columns)
+
+    def where(self, keep: Host) -> "Table":
+        return self if keep.all() else replace(self, cells=self.cells[keep])
+
+    def refuse(self, bad: Host, column: int, name: str, mend: str) -> None:
+        """Raises for the first of the `bad` rows, if there is one."""
+        if bad.any():
+            cell = self.cells[column].iloc[bad.argmax()]
+            value = "missing" if pd.isna(cell) else repr(str(cell)[:40])
+            line = self.cells.index[bad.argmax()]
+            raise InputError(f"line {line}: {name} is {value}; {mend}", code="bad_value")
+
+    def numbers(self, column: int, name: str) -> Host:
+        """float64, with NaN for a missing value."""
+        cells = self.cells[column]
+        if cells.dtype.kind not in "iuf":
+            cells = self._parse_text(column, name)
+        values: Host = cells.to_numpy(np.float64, na_value=np.nan)
+        self.refuse(np.abs(values) > LARGEST_WHOLE, column, name, "expected a smaller number")
+        return values
+
+    def wholes(self, column: int, name: str) -> Host:
+        values = self.numbers(column, name)
+        self.refuse(values != np.floor(values), column, name, "expected a whole number")
+        return values.astype(np.int64)
+
+    def ids(self, column: int) -> Host:
+        """Whole numbers, or text where the ids are names."""
+        cells = self.cells[column]
+        if cells.dtype.kind == "i":
+            return np.asarray(cells)
+        self.refuse(cells.isna().to_numpy(), column, "id", "every row needs one")
+        if cells.dtype.kind == "f" or all(is_number(str(id).strip()) for id in cells.unique()):
+            return self.wholes(column, "id")
+        names = self._text(column)
+        self.refuse((names.str.len() > 64).to_numpy(), column, "id", "the limit is 64 characters")
+        return np.asarray(names, str)
+
+    def _text(self, column: int) -> Any:
+        return self.cells[column].astype("string").fillna("").str.strip()
+
+    def _parse_text(self, column: int, name: str) -> Any:
+        text = self._text(column)
+        given = ~text.isin(_MISSING)
+        bad = given & ~text.map(is_number).astype(bool)
+        self.refuse(bad.to_numpy(), column, name, "expected a plain number")
+        commas = text.str.contains(",", regex=False)
+        could_group = commas.any() and text[commas].str.fullmatch(_THOUSANDS).all()
+        if text.str.contains(".", regex=False).any() or (could_group and not commas[given].all()):
+            mend = "its comma could mark decimals or thousands, so save plain numbers"
+            self.refuse(commas.to_numpy(bool), column, name, mend)
+        return text.where(given, "nan").map(lambda cell: float(with_decimal_point(cell)))
+
+
+def _split_preamble(lines: io.StringIO) -> tuple[list[str], str, int]:
+    """The lines before the first row of numbers, that row's separator, and its number of cells."""
+    preamble: list[str] = []
+    while len(preamble) <= MOST_TITLE_LINES and (line := lines.readline(LONGEST_LINE)):
+        if len(line) == LONGEST_LINE:
+            raise InputError(
+                f"line {len(preamble) + 1} is over {LONGEST_LINE:,} characters; "
+                "expected one row for each person and frame",
+                code="too_large",
+            )
+        line = line.rstrip("\n")
+        separator, cells = split_numbers(line)
+        numbers = sum(map(is_number, cells))
+        # Between spaces, words are more likely a title than cells.
+        words = sum(not is_number(cell) and cell not in _MISSING for cell in cells)
+        is_row = numbers >= 3 or (numbers == 2 and len(cells) >= 4 and not words)
+        titled = separator == " " and words > 1 and not _names_columns(preamble)
+        if is_row and not titled and not is_comment(line):
+            return preamble, separator, len(cells)
+        preamble.append(line)
+    raise InputError(
+        "has no rows of numbers; expected columns such as frame,id,x,y", code="no_rows"
+    )
+
+
+def _names_columns(preamble: list[str]) -> bool:
+    return bool(preamble) and parse_header(_header_cells(preamble[-1], " ")) is not None
+
+
+def _header_cells(line: str, separator: str) -> list[str]:
+    if is_comment(line) and not line.startswith(f"#{separator.strip() or '#'}"):
+        line = re.sub(r"^[\s#%/]+(\w+:)?\s*", "", line)
+    # In "x (m) y (m)", each unit belongs to the name before it.
+    return split_cells(re.sub(r" +(?=[(\[])", "", line) if separator == " " else line, separator)
+
+
+def _find_header(preamble: list[str], separator: str, width: int) -> tuple[Header | None, int]:
+    """The header, and how many lines come before the rows."""
+    for number, line in reversed(list(enumerate(preamble, 1))):
+        # A header in a comment is often typed with other separators than the rows have.
+        for own in (separator, *SEPARATORS) if is_comment(line) else (separator,):
+            names = _header_cells(line, own)
+            if is_comment(line) and len(names) != width:
+                continue
+            if header := parse_header(names):
+                below = split_cells(preamble[number], separator) if number < len(preamble) else []
+                units = {UNITS.get(cell.strip("()[]").lower()) for cell in below} - {None}
+                if units and not any(map(is_number, below)):
+                    return replace(header, units=header.units | set(map(str, units))), number + 1
+                return header, len(preamble) if is_comment(line) else number
+    return None, len(preamble)
+
+
+def _parse_rows(text: str, separator: str, skipped: int, width: int) -> Any:
+    if any(mark in text for mark in COMMENT_MARKS):
+        text = _COMMENT_LINE.sub("", text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # One spare column takes a trailing separator, or shows a row that is too long.
+            cells = pd.read_csv(
+                io.StringIO("\n" + text),
+                sep=r"\s+" if separator == " " else separator,
+                header=None,
+                names=range(width + 1),
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=_MISSING,
+                float_precision="round_trip",
+                low_memory=False,
+            )
+    except (pd.errors.ParserError, OverflowError) as error:
+        if found := re.search(r"in line (\d+), saw", str(error)):
+            raise _too_long(int(found[1]) - 1 + skipped, width) from None
+        raise InputError(f"is not a table ({first_line(error)})", code="bad_value") from None
+    cells.index += skipped
+    spare = cells.pop(width).dropna()
+    spare = spare[~spare.astype(str).str.startswith("#")]
+    if len(spare):
+        raise _too_long(spare.index[0], width)
+    return cells.dropna(how="all")
+
+
+def _too_long(line: int, width: int) -> InputError:
+    return InputError(
+        f"line {line} has more than the {width} cells of the first row; "
+        "check its separators and decimal marks",
+        code="bad_value",
+    )
+
+
+def read_table(path: Path) -> Table:
+    text = read_text(path, LARGEST_TABLE)
+    if not text or text.isspace():
+        raise InputError("is empty; save or copy it again", code="empty_file")
+    preamble, separator, width = _split_preamble(io.StringIO(text))
+    header, skipped = _find_header(preamble, separator, width)
+
+    unknown_header = None
+    titles = [line for line in preamble[:skipped] if line.strip(" \t,;|") and not is_comment(line)]
+    names = _header_cells(titles[-1], separator) if titles else []
+    if header and parse_header(names):
+        if width > len(names) + 1 or (separator == " " and width != len(names)):
+            raise InputError(
+                f"the header has {len(names)} names, but the rows have {width} cells; "
+                "check the separators and decimal marks",
+                code="bad_value",
+            )
+        width = len(names)
+    elif not header and len(names) == width and sum(map(bool, names)) > 2:
+        unknown_header = titles[-1]
+
+    start = sum(len(line) + 1 for line in preamble[:skipped])
+    cells = _parse_rows(text[start:], separator, skipped, width)
+    if not header:
+        cells = cells.dropna(axis=1, how="all")
+        cells.columns = range(len(cells.columns))
+    return Table(cells, separator, preamble, header, unknown_header)

@@ -1,0 +1,51 @@
+"""Lines of numbers as people save them: any separator, decimal commas, quotes and comments."""
+
+import csv
+import re
+from pathlib import Path
+
+from ..errors import InputError
+
+SEPARATORS = (",", ";", "|", "\t", " ")
+COMMENT_MARKS = ("#", "%", "//")
+
+_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def read_text(path: Path, largest: int) -> str:
+    if (size := path.stat().st_size) > largest:
+        raise InputError(
+            f"is {size / 2**20:,.0f} MiB, and the limit is {largest / 2**20:,.0f} MiB",
+            code="too_large",
+        )
+    text = path.read_text("utf-8-sig", errors="backslashreplace")
+    if "\0" in text:
+        raise InputError(
+            "is not UTF-8 text; if it is a table, save it as CSV in UTF-8", code="not_text"
+        )
+    return text
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def with_decimal_point(cell: str) -> str:
+    return cell.replace(",", ".").replace("−", "-")
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip(' \t"').startswith(COMMENT_MARKS)
+
+
+def split_cells(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = " ".join(line.split())
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def split_numbers(line: str) -> tuple[str, list[str]]:
+    """The separator that finds the most numbers in a line, and the cells that it gives."""
+    splits = ((separator, split_cells(line, separator)) for separator in SEPARATORS)
+    return max(splits, key=lambda split: sum(map(is_number, split[1])))

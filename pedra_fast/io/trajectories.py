@@ -1,0 +1,76 @@
+"""Files of ground positions: obsmat, four columns, PeTrack, and CSV with named columns."""
+
+import re
+
+import numpy as np
+
+from ..data import Notice, Trajectories
+from ..data.columns import checked_fps
+from ..errors import InputError
+from .header import UNITS
+from .options import METRES_PER_UNIT, ReadOptions, no_frame_rate
+from .table import Table
+from .text import with_decimal_point
+
+LAYOUTS = {
+    "obsmat": {"frame": 0, "id": 1, "x": 2, "y": 4},
+    "sgan": {"frame": 0, "id": 1, "x": 2, "y": 3},
+    "csv": {"frame": 0, "id": 1, "x": 2, "y": 3},
+    "petrack": {"id": 0, "frame": 1, "x": 2, "y": 3},
+}
+
+_FRAME_RATE = re.compile(r"\b(?:frame[ _]?rate|fps)\s*[:=]\s*(\d+(?:[.,]\d+)?)(?![\d/.])", re.I)
+_UNIT = re.compile(r"(?:\bcoordinates\b.{0,20}?\bin\s+|\bunits?\s*[:=]\s*|\bx/)([a-z]+)\b", re.I)
+
+
+def _frame_rate(table: Table, given: float | None, notices: list[Notice]) -> float:
+    found = _FRAME_RATE.search("\n".join(table.preamble))
+    stated = float(with_decimal_point(found[1])) if found else None
+    if given is None:
+        if stated is None:
+            raise no_frame_rate()
+        return checked_fps(stated)
+    if stated is not None and stated != given:
+        message = f"the file says {stated:g} frames a second, but --fps {given:g} was used"
+        notices.append(Notice("fps_overridden", message))
+    return given
+
+
+def _metres_per_unit(table: Table, given: str | None) -> float:
+    words = _UNIT.findall("\n".join(table.preamble).lower())
+    units = {UNITS[word] for word in words if word in UNITS}
+    units |= table.header.units if table.header else set()
+    if unknown := units - set(METRES_PER_UNIT):
+        raise InputError(
+            f"x and y are in {min(unknown)}; convert them to m, cm or mm", code="bad_unit"
+        )
+    if len(units) > 1:
+        raise InputError(
+            f"names both {' and '.join(sorted(units))} as its unit; keep one", code="bad_unit"
+        )
+    if given and units - {given}:
+        raise InputError(
+            f"says that it is in {min(units)}, but --unit says {given}; leave out --unit",
+            code="bad_unit",
+        )
+    return METRES_PER_UNIT[given or next(iter(units), "m")]
+
+
+def read_trajectories(
+    table: Table, columns: dict[str, int], options: ReadOptions
+) -> tuple[Trajectories, list[Notice]]:
+    notices: list[Notice] = []
+    frame, ids = table.wholes(columns["frame"], "frame"), table.ids(columns["id"])
+    xy = np.column_stack([table.numbers(columns[axis], axis) for axis in "xy"])
+    known = ~np.isnan(xy).any(axis=1)
+    if not known.all():
+        line = table.cells.index[known.argmin()]
+        message = f"{(~known).sum()} rows have no position and were left out, from line {line} on"
+        notices.append(Notice("missing_positions", message))
+    trajectories = Trajectories(
+        frame=frame[known],
+        id=ids[known],
+        xy=xy[known] * _metres_per_unit(table, options.unit),
+        fps=_frame_rate(table, options.fps, notices),
+    )
+    return trajectories, notices

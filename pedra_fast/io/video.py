@@ -1,0 +1,83 @@
+"""Streams the frames of any video at the analysis rate, each with its true time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..data import Notice
+from ..errors import InputError, needs_extra
+from ..kernels.arrays import Host
+from .discovery import MOVIE_SUFFIXES
+from .footage import Footage, damaged
+from .options import no_frame_rate
+from .sequence import read_sequence_info
+
+
+@dataclass(frozen=True)
+class Picture:
+    number: int  # counted from 1 among all the video's frames, as MOT files count
+    time: float
+    image: Host  # [H, W, 3], RGB, uint8
+
+
+def frames_at_rate(times: Host, rate: float) -> Host:
+    """Flags the frame nearest to each tick of a clock at `rate`. A slower video keeps them all."""
+    if len(times) < 2:
+        return np.ones(len(times), bool)
+    edges = np.r_[-0.5 / rate, (times[1:] + times[:-1]) / 2, 1.5 * times[-1] - 0.5 * times[-2]]
+    # The slack sends a tick that lies between two frames to the same one at any precision.
+    ticks_before = np.floor(edges * rate + 1e-6)
+    return np.asarray(np.diff(ticks_before) > 0)
+
+
+def _open_footage(path: Path, fps: float | None) -> Footage:
+    if path.is_file() and not path.stat().st_size:
+        raise InputError("is empty; copy or export it again", code="empty_file")
+    with needs_extra("video"):
+        from . import movie, pictures
+    if path.is_dir():
+        return pictures.open_folder(path, fps or read_sequence_info(path).fps)
+    if path.suffix.lower() in MOVIE_SUFFIXES:
+        return movie.open_movie(path)
+    return pictures.open_animation(path)
+
+
+class Video:
+    """`fps` overrides the file's timestamps. Only one picture is in memory at a time."""
+
+    def __init__(self, path: Path, *, fps: float | None, rate: float) -> None:
+        self._footage = _open_footage(path, fps)
+        if not self._footage.count:
+            raise damaged("it has no frames")
+        times = self._footage.times if fps is None else np.arange(self._footage.count) / fps
+        if times is None:
+            raise no_frame_rate("a folder of frames" if path.is_dir() else "the file")
+        self._times, self._wanted = times, frames_at_rate(times, rate)
+        self.duration = float(times[-1])
+        self.notices: list[Notice] = []
+        if fps is None and path.suffix.lower() == ".gif" and len(times) > 1:
+            message = (
+                f"a GIF rounds its timing to 10 ms, and this one plays at "
+                f"{(len(times) - 1) / self.duration:.3g} frames a second; pass --fps if it was "
+                "made at another rate"
+            )
+            self.notices.append(Notice("rounded_timing", message))
+
+    def __len__(self) -> int:
+        return int(self._wanted.sum())
+
+    def __iter__(self) -> Iterator[Picture]:
+        shape, count = None, 0
+        for index, image in self._footage.decode(self._wanted):
+            shape, count = shape or image.shape, count + 1
+            if image.shape != shape:
+                raise InputError(
+                    f"frame {index + 1} is {image.shape[1]}x{image.shape[0]}, but the first is "
+                    f"{shape[1]}x{shape[0]}; give all frames one size",
+                    code="mixed_frame_sizes",
+                )
+            yield Picture(index + 1, float(self._times[index]), image)
+        if count < 0.9 * len(self):
+            raise damaged(f"only {count} of {len(self)} frames came out")

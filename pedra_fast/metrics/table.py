@@ -1,0 +1,64 @@
+"""The one table of metrics."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from ..kernels.arrays import Host
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: str
+    # Which way is better. "real" is nearer to real crowds.
+    direction: Literal["real", "lower", "higher"]
+    # What one value of the sample is taken from.
+    per: Literal["track", "row", "frame"]
+
+
+METRICS = (
+    Metric("velocity", "m/s", "real", "track"),
+    Metric("acceleration", "m/s²", "real", "track"),
+    Metric("distance", "m", "real", "track"),
+    Metric("stationary", "%", "real", "track"),
+    Metric("collision", "%", "real", "row"),
+    Metric("population", "people", "real", "frame"),
+    Metric("flow", "1/(m·s)", "real", "row"),
+    Metric("nearest_neighbor", "m", "real", "row"),
+    Metric("disappearance", "%", "lower", "track"),
+    Metric("mot_confidence", "", "higher", "row"),
+    Metric("geometry_confidence", "", "higher", "row"),
+    Metric("appearance", "%", "lower", "track"),
+    Metric("merge", "%", "lower", "track"),
+)
+
+
+class Total(NamedTuple):
+    sum: float = 0.0
+    size: int = 0
+
+    @classmethod
+    def of(cls, sample: Host) -> "Total":
+        return cls(float(sample.sum()), len(sample))
+
+    @property
+    def mean(self) -> float | None:
+        return self.sum / self.size if self.size else None
+
+
+Totals: TypeAlias = dict[str, Total]
+
+
+def means(totals: Totals) -> dict[str, float | None]:
+    return {metric.name: totals.get(metric.name, Total()).mean for metric in METRICS}
+
+
+def pooled(clips: Sequence[Totals]) -> Totals:
+    """The sums are exact, so they do not depend on the order of the clips."""
+    parts = {m.name: [clip[m.name] for clip in clips if m.name in clip] for m in METRICS}
+    return {
+        name: Total(math.fsum(total.sum for total in totals), sum(total.size for total in totals))
+        for name, totals in parts.items()
+    }

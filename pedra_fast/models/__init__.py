@@ -1,0 +1,1 @@
+"""Networks, and the runtimes that run them."""

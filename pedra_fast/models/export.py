@@ -1,0 +1,133 @@
+"""Exports a transformers detection checkpoint, with its normalisation and scoring, to ONNX.
+
+Run as a program. After a failure, the last line of standard output says why.
+"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError, PedraError, first_line, needs_extra
+from .card import CARD_FILE, GRAPH_FILE, DetectorCard
+from .runtime import OnnxRuntime
+
+# The deformable-attention models assert on values, which an exporter cannot follow.
+os.environ.setdefault("TRANSFORMERS_DISABLE_TORCH_CHECK", "1")
+
+_TRACED_SIZE, _OTHER_SIZE, _FALLBACK_SIZE = (416, 320), (352, 480), (800, 608)
+_TOLERANCE = 1e-3
+
+
+def _load(checkpoint: Path) -> tuple[Any, Any]:
+    with needs_extra("video"):
+        import onnxscript  # noqa: F401
+        import torch
+        import transformers
+
+    safely = {"local_files_only": True, "trust_remote_code": False}
+    model, report = transformers.AutoModelForObjectDetection.from_pretrained(
+        checkpoint,
+        use_safetensors=True,
+        dtype=torch.float32,
+        attn_implementation="eager",
+        output_loading_info=True,
+        **safely,
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ModelError(f"has no weights for {missing[0]}; choose a trained detection checkpoint")
+    return model.eval(), transformers.AutoImageProcessor.from_pretrained(checkpoint, **safely)
+
+
+def _whole_network(model: Any, processor: Any) -> Any:
+    import torch
+
+    scale = processor.rescale_factor if processor.do_rescale else 1
+    mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
+    mean, std = (
+        torch.tensor(value, dtype=torch.float32).reshape(-1, 1, 1) for value in (mean, std)
+    )
+
+    class Network(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, images: Any) -> tuple[Any, Any]:
+            pixels = (images.permute(0, 3, 1, 2).float() * scale - mean) / std
+            answer = self.model(pixel_values=pixels)
+            # A class beyond the labels is "no object", which only softmax models have.
+            if answer.logits.shape[-1] > model.config.num_labels:
+                return answer.logits.softmax(-1)[..., :-1], answer.pred_boxes
+            return answer.logits.sigmoid(), answer.pred_boxes
+
+    return Network().eval()
+
+
+def _images(count: int, size: tuple[int, int]) -> Any:
+    import torch
+
+    coarse = torch.rand(count, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+    images = torch.nn.functional.interpolate(coarse, size[::-1], mode="bilinear") * 255
+    return images.permute(0, 2, 3, 1).to(torch.uint8).contiguous()
+
+
+def _write_graph(network: Any, graph: Path, fixed_size: tuple[int, int] | None) -> None:
+    """Exports, then compares with the source on another batch size and, if free, image size."""
+    import torch
+
+    free_axes = dict.fromkeys((0,) if fixed_size else (0, 1, 2), torch.export.Dim.DYNAMIC)
+    torch.onnx.export(
+        network,
+        (_images(2, fixed_size or _TRACED_SIZE),),
+        graph,
+        input_names=["images"],
+        output_names=["scores", "boxes"],
+        dynamic_shapes={"images": free_axes},
+        opset_version=18,
+        dynamo=True,
+        external_data=False,
+        verbose=False,
+    )
+    images = _images(1, fixed_size or _OTHER_SIZE)
+    answers = OnnxRuntime(graph).run({"images": images.numpy()}).values()
+    with torch.no_grad():
+        for answer, source in zip(answers, network(images), strict=True):
+            # Two-stage models rank their queries, and near ties may swap.
+            gap = np.abs(np.sort(answer, axis=1) - np.sort(source.numpy(), axis=1))
+            if not (error := np.quantile(gap, 0.95)) <= _TOLERANCE:
+                raise ModelError(f"its export is off by {error:.2g}; choose another detector")
+
+
+def export(name: str, revision: str, checkpoint: Path, folder: Path) -> None:
+    model, processor = _load(checkpoint)
+    network, size = _whole_network(model, processor), dict(processor.size)
+    stretch = bool(size.get("height"))
+    width, height = (size.get(side) or size.get(f"max_{side}") for side in ("width", "height"))
+    fixed_size = (width, height) if width and height else None
+    try:
+        _write_graph(network, folder / GRAPH_FILE, fixed_size)
+    except Exception:
+        if fixed_size:
+            raise
+        # Some networks bake the traced size into their graph.
+        fixed_size = _FALLBACK_SIZE
+        _write_graph(network, folder / GRAPH_FILE, fixed_size)
+    names = model.config.id2label
+    labels = tuple(str(names.get(index, "")) for index in range(model.config.num_labels))
+    card = DetectorCard(
+        model=name, revision=revision, labels=labels, fixed_size=fixed_size, stretch=stretch
+    )
+    (folder / CARD_FILE).write_text(card.model_dump_json(), "utf-8")
+
+
+if __name__ == "__main__":
+    try:
+        export(sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4]))
+    except Exception as failure:
+        known = isinstance(failure, PedraError)
+        mend = "choose a transformers checkpoint for object detection"
+        print(failure if known else f"cannot be exported ({first_line(failure)}); {mend}")
+        raise

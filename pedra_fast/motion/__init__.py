@@ -1,0 +1,5 @@
+"""How the background moves between frames."""
+
+from .background import BackgroundMotion
+
+__all__ = ["BackgroundMotion"]

@@ -1,0 +1,34 @@
+"""What the user knows about the camera."""
+
+from os import PathLike
+from pathlib import Path
+
+from ..data import Camera
+from ..errors import InputError, UsageError
+from ..io.homography import read_matrix
+from ..io.options import checked_choice
+from ..kernels.arrays import Array
+from ..settings import GeometrySettings
+from .stages import clip_errors
+
+
+def known_camera(
+    homography: str | PathLike[str] | Camera | Array | None, axes: str, settings: GeometrySettings
+) -> Camera | None:
+    """None where the camera is to be fitted to the people."""
+    swapped = checked_choice("homography_axes", axes, ("xy", "rc")) == "rc"
+    if homography is None and (settings.method == "homography" or swapped):
+        raise UsageError("this geometry needs a homography; pass --homography FILE")
+    if homography is None or settings.method == "people":
+        return None
+
+    where = ""
+    try:
+        if isinstance(homography, str | PathLike):
+            where = f"{homography}: "
+            with clip_errors():
+                homography = read_matrix(Path(homography))
+        camera = homography if isinstance(homography, Camera) else Camera(homography=homography)
+    except InputError as error:
+        raise UsageError(f"{where}{error}", code="bad_homography") from None
+    return Camera(homography=camera.homography[..., [1, 0, 2]]) if swapped else camera

@@ -1,0 +1,116 @@
+"""One clip on its way to a score."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..data import Camera, Detections, Notice, Tracks, Trajectories
+from ..errors import PedraError, UnmeasurableError
+from ..geometry import place_by_homography, place_by_people
+from ..metrics import Totals, lasting_tracks, measure_tracks
+from ..settings import MetricSettings, Settings
+from ..tracking import track
+from .results import ClipScore
+from .stages import Rows, require_duration
+
+# With fewer tracks than this, it is no surprise if all of them stand still.
+_SOMEONE_WALKS_AMONG = 10
+
+
+@dataclass(kw_only=True)
+class Clip:
+    """Gathers what each stage gives. The metrics in metres come last, for many clips at once."""
+
+    id: str
+    source: str | None
+    notices: list[Notice] = field(default_factory=list)
+    geometry: dict[str, Any] = field(
+        default_factory=lambda: {"method": None, "scale_interval": None}
+    )
+    totals: Totals = field(default_factory=dict)
+    trajectories: Trajectories | None = None
+    error: PedraError | None = None
+
+    def prepare(self, rows: Rows, camera: Camera | None, settings: Settings) -> None:
+        if len(rows):
+            require_duration(rows.frames.duration, len(rows.frames), settings)
+        if isinstance(rows, Trajectories):
+            self.geometry["method"] = "given"
+            self.trajectories = rows._people()
+        elif isinstance(rows, Detections):
+            self._place(track(rows._people(), settings.tracker), camera, settings)
+        else:
+            self._place(rows._people(), camera, settings)
+
+    def _place(self, tracks: Tracks, camera: Camera | None, settings: Settings) -> None:
+        totals = measure_tracks(tracks, settings.metrics)
+        if not totals["population"].sum:
+            self.totals["dropped_tracks"] = totals["dropped_tracks"]
+            raise _nobody(settings.metrics)
+        self.totals = totals
+        tracks = lasting_tracks(tracks, settings.metrics)
+        if camera is None:
+            self.geometry["method"] = "people"
+            placement = place_by_people(tracks, settings.geometry)
+        else:
+            self.geometry["method"] = "homography"
+            placement = place_by_homography(tracks, camera, settings.geometry)
+        if tracks.size is None:
+            message = "disappearance, appearance and merge need the image's size; pass --size WxH"
+            self.notices.append(Notice("missing_size", message))
+        self.trajectories = placement.trajectories
+        self.geometry |= placement.details
+        self.notices += placement.notices
+
+    def add_motion(self, totals: Totals, settings: MetricSettings) -> None:
+        self.trajectories = None
+        if totals["velocity"].size:
+            self.totals = totals | self.totals
+            self._check_speed(settings)
+        elif self.totals:
+            self.error = UnmeasurableError(
+                f"nobody can be placed on the ground for {settings.min_duration:g} s; "
+                "use a higher camera with whole bodies in view",
+                code="no_usable_geometry",
+            )
+        else:
+            self.totals = {"dropped_tracks": totals["dropped_tracks"]}
+            self.error = _nobody(settings)
+
+    def _check_speed(self, settings: MetricSettings) -> None:
+        speed = self.totals["walking_speed"].mean
+        if speed is None and self.totals["velocity"].size >= _SOMEONE_WALKS_AMONG:
+            speed = self.totals["velocity"].mean
+        if speed is None or settings.slowest_walk <= speed <= settings.fastest_walk:
+            return
+        unit = {
+            "given": "the unit (--unit)",
+            "homography": "the homography's unit and axis order (--homography-axes)",
+            "people": "the unit of length that the fitted camera gives (--fov, --homography)",
+        }[self.geometry["method"]]
+        message = (
+            f"people walk at {speed:.3g} m/s, where {settings.slowest_walk:g} to "
+            f"{settings.fastest_walk:g} is plausible; check the frame rate (--fps) and {unit}"
+        )
+        self.notices.append(Notice("implausible_speed", message))
+
+    def result(self) -> ClipScore:
+        unmeasurable = isinstance(self.error, UnmeasurableError)
+        failed = self.error is not None and not unmeasurable
+        return ClipScore(
+            id=self.id,
+            source=self.source,
+            status="failed" if failed else "unmeasurable" if unmeasurable else "ok",
+            geometry=self.geometry,
+            warnings=tuple(self.notices),
+            reason=f"{self.source or self.id}: {self.error}" if self.error else None,
+            reason_code=self.error.code if self.error else None,
+            _totals={} if failed else self.totals,
+        )
+
+
+def _nobody(settings: MetricSettings) -> UnmeasurableError:
+    return UnmeasurableError(
+        f"nobody is tracked for {settings.min_duration:g} s or more; "
+        "check that it shows people, and its frame rate",
+        code="no_people",
+    )

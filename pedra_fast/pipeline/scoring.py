@@ -1,0 +1,132 @@
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ..data import Camera, Detections, Tracks, Trajectories
+from ..errors import InputError, UnmeasurableError, UsageError
+from ..io.discovery import find_clips
+from ..io.options import ReadOptions
+from ..kernels.arrays import Array
+from ..metrics import measure_trajectories
+from ..settings import Settings
+from .camera import known_camera
+from .clip import Clip
+from .progress import Progress
+from .results import Scores
+from .stages import Reader, Rows, clip_errors
+
+Input: TypeAlias = str | PathLike[str] | Detections | Tracks | Trajectories
+
+# Clips wait for the metrics until they have this many rows together, which bounds the memory.
+_ROWS_PER_BATCH = 1 << 20
+
+
+def score(
+    inputs: Input | Iterable[Input],
+    *,
+    settings: Settings | str | PathLike[str] | None = None,
+    fps: float | None = None,
+    size: tuple[int, int] | None = None,
+    format: str | None = None,
+    unit: str | None = None,
+    box_size: tuple[int, int] | None = None,
+    homography: str | PathLike[str] | Camera | Array | None = None,
+    homography_axes: str = "xy",
+    geometry: str | None = None,
+    fov: float | None = None,
+    detector: str | PathLike[str] | None = None,
+) -> Scores:
+    """Scores videos, folders of frames, MOT files, trajectory files, folders of any of these, and
+    data in memory. The options are those of `pedra score`.
+
+    A clip that cannot be read or measured gets a status and a reason, and the others go on. A wrong
+    call raises UsageError, and a detector that cannot be had raises ModelError.
+    """
+    chosen = resolve_settings(settings, detector=detector, geometry=geometry, fov=fov)
+    options = ReadOptions(fps=fps, size=size, box_size=box_size, format=format, unit=unit)
+    camera = known_camera(homography, homography_axes, chosen.geometry)
+    return score_clips(inputs, chosen, options, camera, Progress())
+
+
+def resolve_settings(
+    settings: Settings | str | PathLike[str] | None,
+    *,
+    detector: str | PathLike[str] | None = None,
+    geometry: str | None = None,
+    fov: float | None = None,
+) -> Settings:
+    """The options win over the settings."""
+    if isinstance(settings, str | PathLike):
+        settings = Settings.from_toml(settings)
+    if not isinstance(settings, Settings | None):
+        raise UsageError(f"settings: expected Settings or a path, got {type(settings).__name__}")
+    chosen = (settings or Settings())._with("detector", model=detector and str(detector))
+    return chosen._with("geometry", method=geometry and str(geometry).lower(), fov=fov)
+
+
+def _listed(inputs: Any) -> list[Input]:
+    single = isinstance(inputs, str | PathLike | Rows) or not isinstance(inputs, Iterable)
+    items = [inputs] if single else list(inputs)
+    for item in items:
+        if not isinstance(item, str | PathLike | Rows):
+            raise UsageError(
+                "inputs: expected paths, Detections, Tracks or Trajectories, "
+                f"got {type(item).__name__}"
+            )
+    if not items or "" in items:
+        raise UsageError("inputs: expected at least one clip, and no empty path")
+    return items
+
+
+def _measure(waiting: list[Clip], settings: Settings) -> None:
+    trajectories = [clip.trajectories for clip in waiting if clip.trajectories is not None]
+    measured = measure_trajectories(trajectories, settings.metrics)
+    for clip, totals in zip(waiting, measured, strict=True):
+        clip.add_motion(totals, settings.metrics)
+    waiting.clear()
+
+
+def score_clips(
+    inputs: Input | Iterable[Input],
+    settings: Settings,
+    options: ReadOptions,
+    camera: Camera | None,
+    progress: Progress,
+) -> Scores:
+    """Files come first, in the order given, and then the data in memory."""
+    items = _listed(inputs)
+    found = find_clips([Path(item) for item in items if not isinstance(item, Rows)])
+    work: list[tuple[Clip, Path | Rows]] = [
+        (Clip(id=name, source=str(path)), path) for name, path in found.clips.items()
+    ]
+    work += [
+        (Clip(id=f"#{place}", source=None), item)
+        for place, item in enumerate(items)
+        if isinstance(item, Rows)
+    ]
+
+    reader = Reader(settings, options, progress)
+    waiting: list[Clip] = []
+    waiting_rows = 0
+    for done, (clip, source) in enumerate(work):
+        progress.clips(done, len(work))
+        try:
+            with clip_errors():
+                rows, clip.notices = (
+                    reader.read(source) if isinstance(source, Path) else (source, [])
+                )
+                clip.prepare(rows, camera, settings)
+        except (InputError, UnmeasurableError) as error:
+            # A copy, since the traceback would keep the clip's data alive.
+            clip.error = type(error)(str(error), code=error.code)
+            continue
+        waiting.append(clip)
+        waiting_rows += len(rows)
+        if waiting_rows >= _ROWS_PER_BATCH:
+            _measure(waiting, settings)
+            waiting_rows = 0
+    _measure(waiting, settings)
+    progress.clips(len(work), len(work))
+    clips = tuple(clip.result() for clip, _ in work)
+    return Scores(clips=clips, skipped=tuple(map(str, found.skipped)))

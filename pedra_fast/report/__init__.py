@@ -1,0 +1,1 @@
+"""Results and the state of the installation, as text for people."""

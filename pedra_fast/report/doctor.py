@@ -1,0 +1,88 @@
+"""What is installed, and what it runs on."""
+
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from importlib import metadata
+from typing import Any
+
+from .. import _core
+from ..errors import install_command
+from ..kernels import get_num_threads
+from ..models.cache import cache_folder, cached_detectors
+
+_PACKAGE = "pedra-fast"
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _dependencies() -> dict[str | None, dict[str, str | None]]:
+    """The installed version of each, by extra."""
+    groups: dict[str | None, dict[str, str | None]] = {}
+    for requirement in metadata.requires(_PACKAGE) or []:
+        name = re.split(r"[^\w.-]", requirement)[0]
+        extra = re.search(r"extra == .([\w-]+)", requirement)
+        groups.setdefault(extra[1] if extra else None, {})[name] = _version(name)
+    return groups
+
+
+def _gpus() -> list[str]:
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        return subprocess.check_output(query, text=True, timeout=10).splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return []
+
+
+def diagnose() -> dict[str, Any]:
+    extras = _dependencies()
+    return {
+        "schema": 1,
+        "version": _version(_PACKAGE),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "compiler": _core.compiler,
+        "simd": _core.simd_variant(),
+        "simd_supported": _core.supported_simd_variants(),
+        "threads": get_num_threads(),
+        "devices": ["cpu"],
+        "gpus": _gpus(),
+        "packages": extras.pop(None, {}),
+        "extras": extras,
+        "cache": str(cache_folder()),
+        "models": [{"name": card.model, "revision": card.revision} for card in cached_detectors()],
+    }
+
+
+def _listed(packages: dict[str, str | None]) -> str:
+    return ", ".join(f"{name} {version or 'missing'}" for name, version in packages.items())
+
+
+def doctor_lines(facts: dict[str, Any]) -> Iterator[str]:
+    unused = f" ({', '.join(facts['gpus'])} found, but not used)" if facts["gpus"] else ""
+    rows = {
+        "pedra_fast": f"{facts['version']}, built with {facts['compiler']}",
+        "python": f"{facts['python']} on {facts['platform']}",
+        "packages": _listed(facts["packages"]),
+        "simd": f"{facts['simd']} (this processor runs {', '.join(facts['simd_supported'])})",
+        "threads": facts["threads"],
+        "devices": ", ".join(facts["devices"]) + unused,
+    }
+    for extra, packages in facts["extras"].items():
+        missing = ", ".join(name for name, version in packages.items() if not version)
+        mend = f"lacks {missing}; in a clone, run: {install_command(extra)}"
+        rows[f"[{extra}] extra"] = mend if missing else _listed(packages)
+    rows["cache"] = facts["cache"]
+    models = (f"{model['name']} at {model['revision'][:10]}" for model in facts["models"])
+    rows["models"] = ", ".join(models) or "none yet"
+    for name, value in rows.items():
+        yield f"{name:<14} {value}"

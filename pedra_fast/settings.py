@@ -1,0 +1,138 @@
+"""Every threshold, frozen and validated. docs/settings.md explains each."""
+
+import tomllib
+from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from .errors import UsageError
+
+__all__ = ["Settings"]
+
+_Positive = Annotated[float, Field(gt=0, le=1e6)]
+_Length = Annotated[float, Field(ge=0, le=1e6)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Angle = Annotated[float, Field(ge=1, le=170)]
+
+_LARGEST_FILE = 1 << 20
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class VideoSettings(_Section):
+    analysis_rate: _Positive = 10
+    max_camera_speed: _Positive = 0.005
+
+
+class DetectorSettings(_Section):
+    model: Annotated[str, Field(min_length=1)] = "facebook/detr-resnet-50"
+    min_score: _Share = 0.3
+    short_side: Annotated[int, Field(ge=64, le=2048)] = 576
+    max_tiles: Annotated[int, Field(ge=1, le=8)] = 2
+    tile_overlap: Annotated[float, Field(ge=0.05, le=0.5)] = 0.2
+    crowded_share: _Share = 0.6
+    small_height: _Length = 32
+
+
+class TrackerSettings(_Section):
+    max_iou: _Share = 0.5
+    max_containment: _Share = 0.85
+    min_score: _Share = 0.3
+    start_score: _Share = 0.5
+    start_share: _Share = 0.85
+    max_coast: _Length = 0.4
+    position_noise: _Positive = 0.06
+    size_noise: _Positive = 0.1
+    speed_spread: _Positive = 0.8
+    speed_drift: _Positive = 0.4
+    size_drift: _Positive = 0.15
+    gate: _Positive = 4.5
+    max_link_gap: _Length = 2
+    min_rows: Annotated[int, Field(ge=1)] = 3
+    min_sure_share: _Share = 0.4
+
+
+class GeometrySettings(_Section):
+    method: Literal["people", "homography"] | None = None
+    person_height: _Positive = 1.7
+    height_spread: _Positive = 0.06
+    box_noise: _Positive = 0.05
+    fov: _Angle | None = None
+    usual_fov: _Angle = 55
+    edge_margin: Annotated[float, Field(ge=0, le=0.25)] = 0.01
+    max_ground_step: _Positive = 0.5
+    min_placed_share: _Share = 0.3
+
+
+class MetricSettings(_Section):
+    tau: _Length = 0.25
+    max_gap: _Positive = 2
+    min_duration: _Positive = 0.5
+    stationary_radius: _Length = 0.2
+    collision_radius: _Length = 0.1
+    neighbor_radius: _Positive = 10
+    flow_neighbors: Annotated[int, Field(ge=1, le=64)] = 4
+    flow_min_radius: _Positive = 0.1
+    event_margin: _Length = 0.5
+    central_share: _Share = 0.8
+    merge_overlap: _Share = 0
+    slowest_walk: _Length = 0.3
+    fastest_walk: _Positive = 2.2
+
+
+class Settings(_Section):
+    """Built by section: `Settings(metrics={"tau": 0.3})`. A misspelt key is a UsageError."""
+
+    version: Literal[1] = 1
+    video: VideoSettings = VideoSettings()
+    detector: DetectorSettings = DetectorSettings()
+    tracker: TrackerSettings = TrackerSettings()
+    geometry: GeometrySettings = GeometrySettings()
+    metrics: MetricSettings = MetricSettings()
+
+    def __init__(self, /, **sections: Any) -> None:
+        try:
+            super().__init__(**sections)
+        except ValidationError as error:
+            raise UsageError(_explain(error), code="bad_settings") from None
+
+    @classmethod
+    def from_toml(cls, path: str | PathLike[str]) -> Self:
+        try:
+            if Path(path).stat().st_size > _LARGEST_FILE:
+                raise UsageError("is over 1 MiB, which no settings file is")
+            return cls(**tomllib.loads(Path(path).read_text("utf-8-sig")))
+        except OSError as error:
+            cause = f"cannot be read ({error.strerror})"
+        except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+            cause = f"is not TOML in UTF-8 ({error})"
+        except UsageError as error:
+            cause = str(error)
+        raise UsageError(f"{path}: {cause}", code="bad_settings")
+
+    def _with(self, section: str, **values: Any) -> Self:
+        """A copy in which those of `values` that are not None are set."""
+        tree = self.model_dump()
+        tree[section] |= {key: value for key, value in values.items() if value is not None}
+        return type(self)(**tree)
+
+
+def _explain(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "model_type":
+        return f"setting {key}: expected a table of settings, got {fault['input']!r}"
+    if fault["type"] != "extra_forbidden":
+        return f"setting {key}: {fault['msg'].lower()}, got {fault['input']!r}"
+    tree = Settings().model_dump()
+    keys = [f"{name}.{key}" for name, part in tree.items() if name != "version" for key in part]
+    moved = [known for known in keys if known.endswith(f".{fault['loc'][-1]}")]
+    likely = moved or get_close_matches(key.lower(), [*tree, *keys], n=1)
+    return f"there is no setting {key!r}; " + (
+        f"did you mean {likely[0]}?" if likely else "docs/settings.md lists them all"
+    )

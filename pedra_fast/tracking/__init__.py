@@ -1,0 +1,5 @@
+"""From detections to tracks."""
+
+from .tracker import track
+
+__all__ = ["track"]
