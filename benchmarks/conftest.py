@@ -3,7 +3,6 @@
 A benchmark calls `race(work, contender, function)` and checks the answer that comes back.
 """
 
-import os
 import platform
 import time
 from collections import defaultdict
@@ -29,9 +28,13 @@ def same_cores_for_all():
 
 @pytest.fixture
 def race(benchmark):
-    def run(work, contender, function, *, share=1.0, rounds=None):
-        """`share` is the part of the work that `function` does, where it is timed on a subset."""
-        function()
+    def run(work, contender, function, *, share=1.0, rounds=None, warm=False):
+        """`share` is the part of the work that `function` does, where it is timed on a subset.
+        A long job that is `warm` already is run just once."""
+        if warm:
+            rounds = 1
+        else:
+            function()
         if rounds is None:
             start = time.perf_counter()
             function()
@@ -42,13 +45,6 @@ def race(benchmark):
         return answer
 
     return run
-
-
-@pytest.fixture(scope="session")
-def data():
-    if not os.environ.get("PEDRA_DATA"):
-        pytest.skip("PEDRA_DATA does not name the folder of public data")
-    return Path(os.environ["PEDRA_DATA"])
 
 
 def processor():

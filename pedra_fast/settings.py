@@ -54,7 +54,7 @@ class TrackerSettings(_Section):
     gate: _Positive = 4.5
     max_link_gap: _Length = 2
     min_rows: Annotated[int, Field(ge=1)] = 3
-    min_sure_share: _Share = 0.4
+    min_sure_share: _Share = 0.5
 
 
 class GeometrySettings(_Section):
@@ -62,9 +62,13 @@ class GeometrySettings(_Section):
     person_height: _Positive = 1.7
     height_spread: _Positive = 0.06
     box_noise: _Positive = 0.05
+    use_headings: bool = True
+    speed_spread: _Positive = 0.2
     fov: _Angle | None = None
     usual_fov: _Angle = 55
-    edge_margin: Annotated[float, Field(ge=0, le=0.25)] = 0.01
+    edge_margin: Annotated[float, Field(ge=0, le=0.25)] = 0.04
+    max_height_change: _Positive = 0.15
+    min_height_share: _Share = 0.55
     max_ground_step: _Positive = 0.5
     min_placed_share: _Share = 0.3
 

@@ -20,3 +20,26 @@ def data():
     if not os.environ.get("PEDRA_DATA"):
         pytest.skip("PEDRA_DATA does not name the folder of public data")
     return Path(os.environ["PEDRA_DATA"]).resolve()
+
+
+@pytest.fixture
+def pedra(capsys):
+    """Runs the command in this process, and returns its exit status, output and errors."""
+    from pedra_fast.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit:
+            main([str(argument) for argument in arguments])
+        return exit.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def blobs_for_people(monkeypatch):
+    """Videos are scored with the stand-in for a network."""
+    from scenes import blob_detector
+
+    from pedra_fast.models.detector import Detector
+
+    monkeypatch.setattr(Detector, "load", lambda settings, announce: blob_detector(settings))

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Camera, Notice, RowFlag, Tracks, Trajectories
+from ..data import Camera, Notice, Tracks, Trajectories
 from ..data.columns import group_of_rows, run_offsets
 from ..errors import InputError, UnmeasurableError
 from ..kernels.arrays import Host
 from ..settings import GeometrySettings
+from .feet import hidden_feet, touches_edges
+from .people import Sightings, fit_pose
 
-# Boxes of one person closer in time than this share their errors, so they count as one.
-_INDEPENDENT_SECONDS = 0.5
-_MOST_FITTED_BOXES, _FEWEST_FITTED_BOXES = 5000, 3
+# Boxes of one person within this many seconds share their errors, so they count as one.
+_PERIOD = 0.5
+_MOST_SIGHTINGS, _FEWEST_SIGHTINGS, _STRETCH = 5000, 3, 20
 _FEW_TRACKS = 5
 
 
@@ -23,15 +25,6 @@ class Placement:
     camera: Camera
     details: dict[str, Any]  # for the clip's `geometry`
     notices: list[Notice]
-
-
-def _touches_edges(tracks: Tracks, settings: GeometrySettings) -> Host:
-    """[N, 4]: whether each box reaches the left, top, right and bottom of the image."""
-    if tracks.size is None:
-        return np.zeros((len(tracks), 4), bool)
-    margin = settings.edge_margin * min(tracks.size)
-    near, far = tracks.box[:, :2], tracks.box[:, :2] + tracks.box[:, 2:]
-    return np.hstack([near <= margin, far >= np.subtract(tracks.size, margin)])
 
 
 def _project(tracks: Tracks, camera: Camera) -> tuple[Host, Host, Host]:
@@ -53,17 +46,16 @@ def _project(tracks: Tracks, camera: Camera) -> tuple[Host, Host, Host]:
 
 
 def _place(
-    tracks: Tracks, camera: Camera, settings: GeometrySettings, *, fitted: bool
+    tracks: Tracks, hidden: Host, camera: Camera, settings: GeometrySettings, *, fitted: bool
 ) -> tuple[Trajectories, list[Notice]]:
     xy, weight, step = _project(tracks, camera)
     # A given homography may have either sign, but most feet are on the ground.
     side = 1 if fitted or np.median(weight) > 0 else -1
-    hidden = _touches_edges(tracks, settings)[:, 3] | (tracks.flags & RowFlag.FEET_HIDDEN > 0)
     too_far = ~hidden & ~((side * weight > 0) & (step <= settings.max_ground_step))
     placed = ~hidden & ~too_far
 
     causes = (
-        f"{hidden.mean():.0%} of the boxes have their feet out of frame, and {too_far.mean():.0%} "
+        f"{hidden.mean():.0%} of the boxes do not show the feet, and {too_far.mean():.0%} "
         f"are so near the horizon that a pixel is over {settings.max_ground_step:g} m"
     )
     if not placed.any() or placed.mean() < settings.min_placed_share:
@@ -83,39 +75,42 @@ def _place(
 
 
 def place_by_homography(tracks: Tracks, camera: Camera, settings: GeometrySettings) -> Placement:
-    trajectories, notices = _place(tracks, camera, settings, fitted=False)
+    hidden = hidden_feet(tracks, settings)
+    trajectories, notices = _place(tracks, hidden, camera, settings, fitted=False)
     return Placement(trajectories, camera, {}, notices)
 
 
-def _boxes_to_fit(tracks: Tracks, settings: GeometrySettings) -> Host:
-    """The rows of whole people, thinned in time."""
-    cut = _touches_edges(tracks, settings).any(axis=1) | (tracks.flags & RowFlag.FEET_HIDDEN > 0)
-    rows = np.flatnonzero(~cut)
-    period = ((tracks.time[rows] - tracks.frames.time[0]) // _INDEPENDENT_SECONDS).astype(np.int64)
-    starts = np.union1d(run_offsets(period), run_offsets(tracks.id[rows]))
-    rows = rows[(starts[:-1] + starts[1:]) // 2]
-    return rows[:: len(rows) // _MOST_FITTED_BOXES + 1]
+def _sightings(tracks: Tracks, rows: Host, size: tuple[int, int]) -> Sightings:
+    """Each track's mean box in each short period. Jitter would otherwise read as motion in depth,
+    and the fit would shorten the focal length to make it smaller."""
+    track, time = group_of_rows(tracks.offsets)[rows], tracks.time[rows] - tracks.frames.time[0]
+    runs = np.union1d(run_offsets(time // _PERIOD), run_offsets(track))
+    columns = np.column_stack([tracks.foot[rows] - np.divide(size, 2), tracks.box[rows, 3], time])
+    means, track = np.add.reduceat(columns, runs[:-1]) / np.diff(runs)[:, None], track[runs[:-1]]
+    # A long recording is thinned by whole stretches, which keeps its strides.
+    keep = np.arange(len(track)) // _STRETCH % (len(track) // _MOST_SIGHTINGS + 1) == 0
+    stretch = np.cumsum(np.diff(np.flatnonzero(keep), prepend=0) > 1)
+    return Sightings(means[keep, :2], means[keep, 2], means[keep, 3], track[keep] + stretch)
 
 
 def place_by_people(tracks: Tracks, settings: GeometrySettings) -> Placement:
-    from .people import fit_pose  # SciPy's optimiser is slow to import
-
     if tracks.size is None:
         raise InputError(
             "fitting a camera to boxes needs the image's size; pass --size WxH, or --homography",
             code="missing_size",
         )
-    rows = _boxes_to_fit(tracks, settings)
-    if len(rows) < _FEWEST_FITTED_BOXES:
+    hidden = hidden_feet(tracks, settings)
+    whole = np.flatnonzero(~hidden & ~touches_edges(tracks, settings).any(axis=1))
+    seen = _sightings(tracks, whole, tracks.size) if len(whole) else None
+    if seen is None or len(seen.track) < _FEWEST_SIGHTINGS:
         raise UnmeasurableError(
             "nobody is in view from head to foot for long enough to fit a camera; "
             "use a wider view, or pass --homography",
             code="no_whole_people",
         )
-    people, track = np.unique(group_of_rows(tracks.offsets)[rows], return_inverse=True)
-    pose = fit_pose(tracks.box[rows], track, tracks.size, settings)
+    pose, people = fit_pose(seen, tracks.size, settings), np.unique(seen.track)
     camera = pose.camera(tracks.size)
-    trajectories, notices = _place(tracks, camera, settings, fitted=True)
+    trajectories, notices = _place(tracks, hidden, camera, settings, fitted=True)
     if len(people) < _FEW_TRACKS:
         message = f"the camera was fitted to only {len(people)} people, so the metres are uncertain"
         notices.append(Notice("few_people", message))

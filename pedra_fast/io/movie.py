@@ -17,8 +17,8 @@ from .footage import Footage, check_frame_size, damaged
 
 # A playlist under a video's name must not make FFmpeg open other files or addresses.
 _OPTIONS = {"format_whitelist": "mov,matroska,avi,gif,mpegts", "protocol_whitelist": "file"}
-# Seconds by which a sound file's header may overstate its length.
-_LENGTH_SLACK = 0.25
+# An intact file's header may overstate its length by these seconds and frames together.
+_SLACK_SECONDS, _SLACK_FRAMES = 0.05, 3
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def _scan(container: Any, stream: Any) -> Host:
         if packet.stream_index == stream.index and packet.size:
             stamps.append(stamp)
             cut = packet.is_corrupt
-    if cut or reached + _LENGTH_SLACK + 2 * reached / max(len(stamps), 1) < promised:
+    if cut or reached * (1 + _SLACK_FRAMES / max(len(stamps), 1)) + _SLACK_SECONDS < promised:
         raise InputError(
             f"is cut short, after {reached:.1f} of {promised:.1f} s; copy or export it again",
             code="truncated_video",

@@ -53,7 +53,7 @@ class Table:
         """Raises for the first of the `bad` rows, if there is one."""
         if bad.any():
             cell = self.cells[column].iloc[bad.argmax()]
-            value = "missing" if pd.isna(cell) else repr(str(cell)[:40])
+            value = "missing" if pd.isna(cell) else repr(str(cell).removesuffix(".0")[:40])
             line = self.cells.index[bad.argmax()]
             raise InputError(f"line {line}: {name} is {value}; {mend}", code="bad_value")
 

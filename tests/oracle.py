@@ -1,0 +1,41 @@
+"""The trajectory metrics in SciPy, sharing no code with the package. Tracks need 5 rows or more."""
+
+import numpy as np
+from scipy.interpolate import make_smoothing_spline
+from scipy.spatial import cKDTree
+
+
+def pieces(frame, ids, fps):
+    for person in np.unique(ids):
+        rows = np.flatnonzero(ids == person)
+        rows = rows[np.argsort(frame[rows])]
+        for piece in np.split(rows, np.flatnonzero(np.diff(frame[rows]) / fps > 2 + 1e-6) + 1):
+            if (frame[piece[-1]] - frame[piece[0]]) / fps >= 0.5 - 1e-6:
+                yield piece
+
+
+def trajectory_metrics(frame, ids, xy, fps):
+    names = "velocity acceleration distance stationary collision population flow nearest_neighbor"
+    samples = {name: [] for name in names.split()}
+    position, speed = np.full(xy.shape, np.nan), np.zeros(len(xy))
+    for rows in pieces(frame, ids, fps):
+        t = frame[rows] / fps
+        steps = np.diff(t)
+        penalty = 0.25**4 / steps[steps <= 1.75 * np.median(steps) + 1e-6].mean()
+        spline = make_smoothing_spline(t, xy[rows], lam=penalty)
+        path = position[rows] = spline(t)
+        speed[rows] = np.hypot(*spline(t, 1).T)
+        samples["velocity"].append(speed[rows].mean())
+        samples["acceleration"].append(np.hypot(*spline(t, 2).T).mean())
+        samples["distance"].append(np.hypot(*np.diff(path, axis=0).T).sum())
+        samples["stationary"].append(100 * (np.hypot(*(path[-1] - path[0])) < 0.2))
+
+    for number in np.unique(frame):
+        rows = np.flatnonzero((frame == number) & ~np.isnan(position[:, 0]))
+        samples["population"].append(len(rows))
+        distance = cKDTree(position[rows]).query(position[rows], k=[2, 5])[0]
+        samples["collision"].extend(100 * (distance[:, 0] < 0.1))
+        samples["nearest_neighbor"].extend(distance[distance[:, 0] < 10, 0])
+        if len(rows) >= 5:
+            samples["flow"].extend(speed[rows] * 4 / (np.pi * distance[:, 1].clip(0.1) ** 2))
+    return {name: np.mean(sample) if sample else None for name, sample in samples.items()}

@@ -1,0 +1,140 @@
+"""From a checkpoint to ONNX, on tiny models with random weights, and on the default detector."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers as tf
+from numpy.testing import assert_allclose
+
+from pedra_fast import ModelError, Settings
+from pedra_fast.io.video import Video
+from pedra_fast.models import cache
+from pedra_fast.models.card import GRAPH_FILE
+from pedra_fast.models.detector import Detector
+
+EXAMPLE = Path(__file__).parents[1] / "examples/pets.mp4"
+LABELS = {"id2label": {0: "cone", 1: "pedestrian"}, "label2id": {"cone": 0, "pedestrian": 1}}
+
+
+def tiny_rt_detr():
+    backbone = tf.RTDetrResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 8, 16, 16], depths=[1] * 4, out_indices=[2, 3, 4]
+    )
+    config = tf.RTDetrV2Config(
+        backbone_config=backbone,
+        encoder_in_channels=[8, 16, 16],
+        decoder_in_channels=[32] * 3,
+        encoder_hidden_dim=32,
+        d_model=32,
+        encoder_ffn_dim=32,
+        decoder_ffn_dim=32,
+        decoder_layers=2,
+        num_queries=20,
+        initializer_range=0.2,
+        **LABELS,
+    )
+    processor = tf.RTDetrImageProcessor(size={"height": 128, "width": 160})
+    return tf.RTDetrV2ForObjectDetection(config), processor
+
+
+def tiny_yolos():
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = tf.YolosConfig(
+        num_hidden_layers=1, num_detection_tokens=20, initializer_range=0.2, **sizes, **LABELS
+    )
+    model = tf.YolosForObjectDetection(config)
+    torch.nn.init.normal_(model.vit.embeddings.detection_tokens)
+    model.class_labels_classifier.layers[-1].bias.data[1] = 1
+    return model, tf.YolosImageProcessor()
+
+
+def save(build, folder):
+    torch.manual_seed(0)
+    model, processor = build()
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return model.eval(), processor
+
+
+def load(model, announce=print, **options):
+    return Detector.load(Settings(detector={"model": str(model), **options}).detector, announce)
+
+
+def by_transformers(model, processor, image, label, threshold):
+    with torch.no_grad():
+        answer = model(**processor(images=image, do_resize=False, return_tensors="pt"))
+    found = processor.post_process_object_detection(answer, threshold, [image.shape[:2]])[0]
+    people = found["labels"] == label
+    corners = found["boxes"][people].numpy().clip(0, 2 * image.shape[1::-1])
+    return np.c_[corners[:, :2], corners[:, 2:] - corners[:, :2], found["scores"][people]]
+
+
+def assert_among(expected, people):
+    found = np.c_[people.box, 100 * people.score]
+    distance = np.abs(expected[:, None] * (1, 1, 1, 1, 100) - found).max(axis=2).min(axis=1)
+    assert len(expected) >= 3
+    assert_allclose(distance, 0, atol=0.05)
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PEDRA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return next(iter(Video(EXAMPLE, fps=None, rate=10))).image
+
+
+@pytest.mark.parametrize(("build", "size"), [(tiny_rt_detr, (160, 128)), (tiny_yolos, (128, 96))])
+def test_other_families_export_once_and_agree_with_transformers(
+    tmp_path, own_cache, frame, build, size
+):
+    model, processor = save(build, tmp_path / "model")
+    image, notes = np.ascontiguousarray(frame[200 : 200 + size[1], 500 : 500 + size[0]]), []
+    options = {"min_score": 0, "max_tiles": 1, "short_side": size[1]}
+    detector = load(tmp_path / "model", notes.append, **options)
+    assert_among(by_transformers(model, processor, image, 1, 0), detector.detect(image))
+
+    shutil.move(tmp_path / "model", tmp_path / "moved")
+    assert load(tmp_path / "moved", notes.append).card == detector.card
+    assert len(notes) == 1 and cache.cached_detectors() == [detector.card]
+
+    next((tmp_path / "cache").rglob(GRAPH_FILE)).write_text("damaged")
+    with pytest.raises(ModelError, match="remove its folder"):
+        load(tmp_path / "moved")
+
+
+def test_pickled_weights_are_never_read(tmp_path, own_cache):
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / "pytorch_model.bin").write_bytes(b"")
+    with pytest.raises(ModelError, match="pickled weights are not read"):
+        load(tmp_path)
+
+
+def test_a_failed_export_gives_one_line_and_leaves_nothing(tmp_path, own_cache):
+    save(tiny_yolos, tmp_path / "model")
+    (tmp_path / "model/config.json").write_text(json.dumps({"model_type": "bert"}))
+    with pytest.raises(ModelError, match=r"model: cannot be exported \(.*\); choose a"):
+        load(tmp_path / "model")
+    assert not [path for path in (tmp_path / "cache/detectors/v1").iterdir() if path.is_dir()]
+
+
+def test_a_path_that_is_no_model(tmp_path, own_cache):
+    with pytest.raises(ModelError, match="is no folder"):
+        load(tmp_path / "missing")
+
+
+@pytest.mark.weights
+def test_the_default_detector_agrees_with_transformers(frame):
+    name = Settings().detector.model
+    people = load(name).detect(frame)
+    checkpoint = cache._download(name, print)
+    model = tf.AutoModelForObjectDetection.from_pretrained(checkpoint).eval()
+    processor = tf.AutoImageProcessor.from_pretrained(checkpoint)
+    assert_among(by_transformers(model, processor, frame, 1, 0.5), people)
