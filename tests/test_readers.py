@@ -53,7 +53,8 @@ SAME_ROWS = {
     "savetxt header": "# id,frame,x,y\n7 1 0.5 -2.25\n7 2 1.5 -2\n8 1 3 4.125\n",
     "obsmat": "1e0 7 .5 0 -2.25 1 0 1\n2e0 7 1.5 0 -2 1 0 1\n1e0 8 3 0 4.125 1 0 1\n",
     "petrack": "7 1 0.5 -2.25 1.8\n7 2 1.5 -2 1.8\n8 1 3 4.125 1.7\n",
-    "petrack, cm": "# id frame x/cm y/cm z/cm\n7\t1\t50\t-225\t1\n7\t2\t150\t-200\t1\n8\t1\t300\t412.5\t1",
+    "petrack, cm": "# id frame x/cm y/cm z/cm\n"
+    "7\t1\t50\t-225\t1\n7\t2\t150\t-200\t1\n8\t1\t300\t412.5\t1",
 }
 
 

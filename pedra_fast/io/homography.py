@@ -13,7 +13,7 @@ LARGEST_MATRIX_FILE = 1 << 16
 
 
 def read_matrix(path: Path) -> Host:
-    """Three rows of three numbers, or one of nine. Titles, comments and brackets are passed over."""
+    """Three rows of three numbers, or one of nine. Titles, comments and brackets are ignored."""
     rows: list[list[float]] = []
     text = re.sub(r"(array)?\(|[\[\])]", " ", read_text(path, LARGEST_MATRIX_FILE))
     for number, line in enumerate(text.splitlines(), 1):

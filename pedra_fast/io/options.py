@@ -1,6 +1,8 @@
 """What the user says about the inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from ..data.columns import checked_fps, checked_size
 from ..errors import InputError, UsageError
@@ -24,7 +26,7 @@ class ReadOptions:
     unit: str | None = None
 
     def __post_init__(self) -> None:
-        checks = {
+        checks: dict[str, Callable[[Any], object]] = {
             "fps": checked_fps,
             "size": lambda size: checked_size("size", size),
             "box_size": lambda size: checked_size("box_size", size),
@@ -34,7 +36,7 @@ class ReadOptions:
         for name, check in checks.items():
             if (value := getattr(self, name)) is not None:
                 try:
-                    object.__setattr__(self, name, check(value))  # type: ignore[operator]
+                    object.__setattr__(self, name, check(value))
                 except InputError as error:
                     raise UsageError(str(error)) from None
 

@@ -92,7 +92,7 @@ class Operands:
             for value in given.values()
             if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         )
-        self._model = next(foreign, None)
+        self._model: Array = next(foreign, None)
 
     def take(self, name: str, shape: Shape | None = None) -> Host:
         if name not in self._hosts:

@@ -1,6 +1,7 @@
 """The core's threads and SIMD variant."""
 
 import os
+from collections.abc import Callable
 
 from .. import _core
 from ..errors import InputError, UsageError
@@ -18,17 +19,14 @@ def set_num_threads(threads: int | None) -> None:
     _core.set_num_threads(0 if threads is None else whole_number("threads", threads, 1, 1024))
 
 
-def _apply_environment() -> None:
-    for variable, apply in (
-        ("PEDRA_SIMD", lambda text: _core.select_simd_variant(text.lower())),
-        ("PEDRA_NUM_THREADS", lambda text: set_num_threads(int(text))),
-    ):
-        if text := os.environ.get(variable, "").strip():
-            try:
-                apply(text)  # type: ignore[no-untyped-call]
-            except ValueError as error:
-                cause = error if isinstance(error, InputError) else "expected a whole number"
-                raise UsageError(f"{variable}={text}: {cause}") from None
+def _apply(variable: str, choose: Callable[[str], None]) -> None:
+    if text := os.environ.get(variable, "").strip():
+        try:
+            choose(text.lower())
+        except ValueError as error:
+            cause = error if isinstance(error, InputError) else "expected a whole number"
+            raise UsageError(f"{variable}={text}: {cause}") from None
 
 
-_apply_environment()
+_apply("PEDRA_SIMD", _core.select_simd_variant)
+_apply("PEDRA_NUM_THREADS", lambda text: set_num_threads(int(text)))

@@ -17,7 +17,7 @@ def _row_offsets(name: str, values: Host, offsets: Array | None) -> Host:
     if offsets is not None:
         return offsets_array(f"{name}_offsets", offsets, "B")
     rows = len(values) if values.ndim == 2 else 1
-    return np.arange(rows + 1, dtype=np.int64) * values.shape[-1]
+    return np.arange(rows + 1, dtype=np.int64) * int(values.shape[-1])
 
 
 def emd(

@@ -38,7 +38,7 @@ def _merges(tracks: Tracks, vanished: Host, settings: MetricSettings) -> Host:
 def _events(tracks: Tracks, size: tuple[int, int], settings: MetricSettings) -> Totals:
     time, clip = tracks.time, tracks.frames.time
     first, last = tracks.offsets[:-1], tracks.offsets[1:] - 1
-    central = (np.abs(tracks.foot / size - 0.5) <= settings.central_share / 2).all(axis=1)
+    central = np.abs(tracks.foot / size - 0.5).max(axis=1) <= settings.central_share / 2
     margin = settings.event_margin + TIME_SLACK
     vanished = (clip[-1] - time[last] > margin) & central[last]
     appeared = (time[first] - clip[0] > margin) & central[first]

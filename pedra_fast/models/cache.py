@@ -52,7 +52,7 @@ def _download(name: str, announce: Callable[[str], None]) -> Path:
             return Path(snapshot_download(name, allow_patterns=_CHECKPOINT_FILES))
     except Exception as error:  # the hub's, the HTTP client's and the disk's
         raise ModelError(
-            f"{name}: is no folder, and cannot be fetched from the model hub ({first_line(error)}); "
+            f"{name}: is no folder, and cannot be fetched from the hub ({first_line(error)}); "
             "check the name, or give --detector a folder",
             code="model_unavailable",
         ) from error

@@ -32,7 +32,7 @@ class OnnxRuntime:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # its errors have no base class of their own
             raise ModelError(
-                f"{graph}: cannot be loaded ({first_line(error)}); remove its folder to export again"
+                f"{graph}: cannot be loaded ({first_line(error)}); remove its folder to mend it"
             ) from error
         self._outputs = [output.name for output in self._session.get_outputs()]
 

@@ -56,7 +56,7 @@ class Scores:
 
     @property
     def summary(self) -> dict[str, float | None]:
-        """Each metric over the pooled samples of all clips, which is not the mean of their means."""
+        """Each metric over the pooled samples of all clips, not the mean of their means."""
         return means(pooled([clip._totals for clip in self.clips]))
 
     def to_dict(self) -> dict[str, Any]:
