@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --quiet
 NATIVE := $(shell find csrc bindings -type f)
 CORE := .venv/core-$(WERROR).stamp
 
-.PHONY: demo test lint format sanitize install-check bench accuracy clean
+.PHONY: demo test lint format sanitize install-check portability bench accuracy clean
 
 demo: $(CORE)
 	$(BIN)/pedra score examples/pets.mp4
@@ -21,18 +21,21 @@ lint: $(CORE) .venv/lint.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE) tests/native/*.cpp
 	sh tests/native/check_variant_symbols.sh build/dev
 
 format: .venv/lint.stamp
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(NATIVE)
+	$(BIN)/clang-format -i $(NATIVE) tests/native/*.cpp
 
 sanitize: $(CORE) .venv/test.stamp
 	sh tests/native/sanitize.sh
 
 install-check: .venv/test.stamp
 	sh tests/native/install_check.sh
+
+portability: .venv/build.stamp
+	sh tests/native/portability.sh
 
 # OPENBLAS_CORETYPE, where a machine sets it, would slow the NumPy peers.
 bench: $(CORE) .venv/test.stamp .venv/bench.stamp

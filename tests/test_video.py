@@ -60,6 +60,13 @@ def test_a_folder_of_frames_is_in_natural_order_and_needs_a_rate(tmp_path):
         pictures(tmp_path / "frames", 8)
 
 
+def test_a_missing_frame_file_is_pointed_out(tmp_path):
+    write_folder(tmp_path / "frames", shades(9))
+    assert not Video(tmp_path / "frames", fps=8, rate=10).notices
+    (tmp_path / "frames/frame4.png").unlink()
+    assert "jumps at frame5.png" in Video(tmp_path / "frames", fps=8, rate=10).notices[0].message
+
+
 def test_uneven_timestamps_are_kept(tmp_path):
     times = np.array([0, 0.11, 0.25, 0.7, 0.83, 1.0])
     write_movie(tmp_path / "a.mp4", shades(6), times=times + 3)

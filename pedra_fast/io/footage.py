@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ..data import Notice
 from ..errors import InputError
 from ..kernels.arrays import Host
 
@@ -21,6 +22,7 @@ class Footage:
     count: int
     times: Host | None
     decode: Callable[[Host], Iterator[tuple[int, Host]]]
+    notices: tuple[Notice, ...] = ()
 
 
 def check_frame_size(width: int, height: int) -> None:

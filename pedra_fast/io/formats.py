@@ -20,7 +20,7 @@ def _unknown_format(cause: str, mend: str = "name the columns frame,id,x,y") -> 
 def _named_columns(header: Header, given: str | None) -> tuple[bool, dict[str, int]]:
     columns = dict(header.columns)
     sized = {"width", "height"} <= set(columns)
-    if sized and "left" not in columns:
+    if sized and "left" not in columns and {"x", "y"} <= set(columns):
         if given is None:
             raise _unknown_format(
                 "x and y could be a box's corner or a position on the ground",
@@ -28,8 +28,9 @@ def _named_columns(header: Header, given: str | None) -> tuple[bool, dict[str, i
             )
         if given == "mot":
             columns |= {"left": columns["x"], "top": columns["y"]}
-    boxes = given == "mot" or (given is None and "left" in columns) or "x" not in columns
-    missing = [role for role in (mot.BOX if boxes else ("id", "x", "y")) if role not in columns]
+    boxes = given == "mot" or (given is None and "left" in columns) or not {"x", "y"} & set(columns)
+    needed = ("frame", *mot.BOX) if boxes else ("frame", "id", "x", "y")
+    missing = [role for role in needed if role not in columns]
     if missing:
         raise InputError(
             f"the header has no column {missing[0]}; add it, or rename the one that holds it",

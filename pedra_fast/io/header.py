@@ -31,6 +31,7 @@ UNITS = {name: unit for unit, names in _UNIT_SPELLINGS.items() for name in names
 @dataclass(frozen=True)
 class Header:
     columns: dict[str, int]  # by role
+    width: int
     units: frozenset[str]  # those that x and y are said to be in
 
 
@@ -46,10 +47,10 @@ def _role_and_unit(name: str) -> tuple[str | None, str | None]:
 
 
 def parse_header(names: list[str]) -> Header | None:
-    """None unless the names include a frame and a position or a box."""
+    """None unless at least three of the names are known."""
     meanings = [_role_and_unit(name) for name in names]
     roles = [role for role, _ in meanings]
-    if "frame" not in roles or not ({"x", "y"} <= set(roles) or {"left", "top"} <= set(roles)):
+    if len(set(roles) - {None}) < 3:
         return None
     for role in ("frame", "id", "x", "y", "left", "top"):
         if roles.count(role) > 1:
@@ -60,5 +61,6 @@ def parse_header(names: list[str]) -> Header | None:
             )
     return Header(
         {role: roles.index(role) for role in roles if role},
+        len(names),
         frozenset(unit for role, unit in meanings if unit and role in ("x", "y")),
     )

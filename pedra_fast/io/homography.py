@@ -24,6 +24,8 @@ def read_matrix(path: Path) -> Host:
             rows.append([float(with_decimal_point(cell)) for cell in cells])
         elif 0 < len(rows) < 3 and len(rows[0]) != 9:
             raise InputError(f"line {number} is not three plain numbers")
+        if len(rows) > 3:
+            raise InputError("expected three rows of three numbers, got more rows")
     if [len(row) for row in rows] not in ([3, 3, 3], [9]):
         raise InputError(
             f"expected three rows of three numbers, got {sum(map(len, rows))} in {len(rows)} rows"

@@ -1,5 +1,6 @@
 """GIF, animated WebP and folders of frames, through Pillow."""
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
+from ..data import Notice
 from ..errors import first_line
 from ..kernels.arrays import Host
 from .discovery import frame_files
@@ -62,7 +64,15 @@ def _decode_files(files: list[Path], wanted: Host) -> Iterator[tuple[int, Host]]
         yield index, upright
 
 
-def open_folder(folder: Path, fps: float | None = None) -> Footage:
+def open_folder(folder: Path, fps: float | None) -> Footage:
     files = frame_files(folder)
     times = None if fps is None else np.arange(len(files)) / fps
-    return Footage(len(files), times, partial(_decode_files, files))
+    steps = np.diff([float(re.findall("[0-9]+", file.stem)[-1]) for file in files])
+    notices: tuple[Notice, ...] = ()
+    if len(uneven := np.flatnonzero(steps != steps[:1])):
+        message = (
+            f"the numbering jumps at {files[uneven[0] + 1].name}, but the files are taken as "
+            "evenly spaced; check for missing or stray frames"
+        )
+        notices = (Notice("uneven_frame_numbers", message),)
+    return Footage(len(files), times, partial(_decode_files, files), notices)

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..errors import InputError, first_line
 from ..kernels.arrays import Host
 from .header import UNITS, Header, parse_header
 from .text import (
+    COMMENT_LINE,
     COMMENT_MARKS,
     SEPARATORS,
     is_comment,
@@ -30,7 +32,6 @@ MOST_TITLE_LINES = 10_000
 LONGEST_LINE = 1 << 16
 
 _MISSING = ["", "?", "-", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
-_COMMENT_LINE = re.compile(rf"^[ \t]*(?:#(?!N/A)|{'|'.join(COMMENT_MARKS[1:])}).*", re.MULTILINE)
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+"
 
 
@@ -77,9 +78,12 @@ class Table:
         if cells.dtype.kind == "i":
             return np.asarray(cells)
         self.refuse(cells.isna().to_numpy(), column, "id", "every row needs one")
-        if cells.dtype.kind == "f" or all(is_number(str(id).strip()) for id in cells.unique()):
+        if cells.dtype.kind == "f":
             return self.wholes(column, "id")
         names = self._text(column)
+        # Among numbers, a word is a damaged cell and no name.
+        if np.mean([is_number(name) for name in names.unique()]) >= 0.5:
+            return self.wholes(column, "id")
         self.refuse((names.str.len() > 64).to_numpy(), column, "id", "the limit is 64 characters")
         return np.asarray(names, str)
 
@@ -99,33 +103,37 @@ class Table:
         return text.where(given, "nan").map(lambda cell: float(with_decimal_point(cell)))
 
 
-def _split_preamble(lines: io.StringIO) -> tuple[list[str], str, int]:
+def _split_preamble(text: str) -> tuple[list[str], str, int]:
     """The lines before the first row of numbers, that row's separator, and its number of cells."""
     preamble: list[str] = []
-    while len(preamble) <= MOST_TITLE_LINES and (line := lines.readline(LONGEST_LINE)):
-        if len(line) == LONGEST_LINE:
+    header_separator = None
+    for found in islice(re.finditer(r"^.*", text, re.MULTILINE), MOST_TITLE_LINES):
+        if len(line := found[0]) > LONGEST_LINE:
             raise InputError(
                 f"line {len(preamble) + 1} is over {LONGEST_LINE:,} characters; "
                 "expected one row for each person and frame",
                 code="too_large",
             )
-        line = line.rstrip("\n")
-        separator, cells = split_numbers(line)
-        numbers = sum(map(is_number, cells))
-        # Between spaces, words are more likely a title than cells.
-        words = sum(not is_number(cell) and cell not in _MISSING for cell in cells)
-        is_row = numbers >= 3 or (numbers == 2 and len(cells) >= 4 and not words)
-        titled = separator == " " and words > 1 and not _names_columns(preamble)
-        if is_row and not titled and not is_comment(line):
-            return preamble, separator, len(cells)
+        if not is_comment(line):
+            separator, cells = split_numbers(line)
+            if header_separator and re.search("[0-9]", line):
+                return preamble, header_separator, len(split_cells(line, header_separator))
+            if _looks_like_a_row(separator, cells):
+                return preamble, separator, len(cells)
+            fitting = (own for own in SEPARATORS if parse_header(_header_cells(line, own)))
+            header_separator = next(fitting, header_separator)
         preamble.append(line)
     raise InputError(
         "has no rows of numbers; expected columns such as frame,id,x,y", code="no_rows"
     )
 
 
-def _names_columns(preamble: list[str]) -> bool:
-    return bool(preamble) and parse_header(_header_cells(preamble[-1], " ")) is not None
+def _looks_like_a_row(separator: str, cells: list[str]) -> bool:
+    numbers = sum(map(is_number, cells))
+    words = sum(not is_number(cell) and cell not in _MISSING for cell in cells)
+    if separator == " " and words > 1:  # more likely a title
+        return False
+    return numbers >= 3 or (numbers == 2 and len(cells) >= 4 and not words)
 
 
 def _header_cells(line: str, separator: str) -> list[str]:
@@ -152,14 +160,20 @@ def _find_header(preamble: list[str], separator: str, width: int) -> tuple[Heade
     return None, len(preamble)
 
 
+def _unknown_header(preamble: list[str], separator: str, width: int) -> str | None:
+    titles = [line for line in preamble if line.strip(" \t,;|") and not is_comment(line)]
+    names = _header_cells(titles[-1], separator) if titles else []
+    return titles[-1] if len(names) == width and sum(map(bool, names)) > 2 else None
+
+
 def _parse_rows(text: str, separator: str, skipped: int, width: int) -> Any:
     if any(mark in text for mark in COMMENT_MARKS):
-        text = _COMMENT_LINE.sub("", text)
+        text = COMMENT_LINE.sub("", text)
     try:
         with warnings.catch_warnings(action="ignore"):
             # One spare column takes a trailing separator, or shows a row that is too long.
             cells = pd.read_csv(
-                io.StringIO("\n" + text),
+                io.BytesIO(b"\n" + text.encode()),
                 sep=r"\s+" if separator == " " else separator,
                 header=None,
                 names=range(width + 1),
@@ -194,26 +208,24 @@ def read_table(path: Path) -> Table:
     text = read_text(path, LARGEST_TABLE)
     if not text or text.isspace():
         raise InputError("is empty; save or copy it again", code="empty_file")
-    preamble, separator, width = _split_preamble(io.StringIO(text))
+    preamble, separator, width = _split_preamble(text)
     header, skipped = _find_header(preamble, separator, width)
 
-    unknown_header = None
-    titles = [line for line in preamble[:skipped] if line.strip(" \t,;|") and not is_comment(line)]
-    names = _header_cells(titles[-1], separator) if titles else []
-    if header and parse_header(names):
-        if width > len(names) + 1 or (separator == " " and width != len(names)):
+    if header:
+        if width > header.width + 1 or (separator == " " and width != header.width):
             raise InputError(
-                f"the header has {len(names)} names, but the rows have {width} cells; "
+                f"the header has {header.width} names, but the rows have {width} cells; "
                 "check the separators and decimal marks",
                 code="bad_value",
             )
-        width = len(names)
-    elif not header and len(names) == width and sum(map(bool, names)) > 2:
-        unknown_header = titles[-1]
+        width = header.width
+    unknown_header = None if header else _unknown_header(preamble, separator, width)
 
     start = sum(len(line) + 1 for line in preamble[:skipped])
     cells = _parse_rows(text[start:], separator, skipped, width)
     if not header:
-        cells = cells.dropna(axis=1, how="all")
+        # Tabs are also doubled for alignment; elsewhere an empty column keeps its place.
+        used = np.flatnonzero(cells.notna().any())
+        cells = cells[used if separator == "\t" else range(used[0], used[-1] + 1)]
         cells.columns = range(len(cells.columns))
     return Table(cells, separator, preamble, header, unknown_header)

@@ -7,9 +7,13 @@ from pathlib import Path
 from ..errors import InputError
 
 SEPARATORS = (",", ";", "|", "\t", " ")
-COMMENT_MARKS = ("#", "%", "//")
+COMMENT_MARKS = ("#", "%", "//", "```")
+# A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
+COMMENT_LINE = re.compile(
+    rf"^[ \t]*(?!#N/A|#[A-Z/0]+[!?])(?:{'|'.join(COMMENT_MARKS)}).*", re.MULTILINE
+)
 
-_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
 def read_text(path: Path, largest: int) -> str:
@@ -21,7 +25,7 @@ def read_text(path: Path, largest: int) -> str:
     text = path.read_text("utf-8-sig", errors="backslashreplace")
     if "\0" in text:
         raise InputError(
-            "is not UTF-8 text; if it is a table, save it as CSV in UTF-8", code="not_text"
+            "is not UTF-8 text; save a table as CSV in UTF-8, or a video as .mp4", code="not_text"
         )
     return text
 
@@ -35,7 +39,7 @@ def with_decimal_point(cell: str) -> str:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip(' \t"').startswith(COMMENT_MARKS)
+    return COMMENT_LINE.match(line.lstrip('"')) is not None
 
 
 def split_cells(line: str, separator: str) -> list[str]:

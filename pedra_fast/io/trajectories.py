@@ -63,6 +63,8 @@ def read_trajectories(
     frame, ids = table.wholes(columns["frame"], "frame"), table.ids(columns["id"])
     xy = np.column_stack([table.numbers(columns[axis], axis) for axis in "xy"])
     known = ~np.isnan(xy).any(axis=1)
+    if not known.any():
+        raise InputError("no row has both an x and a y; check those columns", code="no_rows")
     if not known.all():
         line = table.cells.index[known.argmin()]
         message = f"{(~known).sum()} rows have no position and were left out, from line {line} on"

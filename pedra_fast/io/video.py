@@ -56,7 +56,7 @@ class Video:
             raise no_frame_rate("a folder of frames" if path.is_dir() else "the file")
         self._times, self._wanted = times, frames_at_rate(times, rate)
         self.duration = float(times[-1])
-        self.notices: list[Notice] = []
+        self.notices = list(self._footage.notices)
         if fps is None and path.suffix.lower() == ".gif" and len(times) > 1:
             message = (
                 f"a GIF rounds its timing to 10 ms, and this one plays at "
