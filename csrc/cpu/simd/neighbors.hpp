@@ -6,15 +6,17 @@
 namespace pedra {
 namespace {
 
-// A frame's points in separate columns, followed by one vector of points that are infinitely far.
+constexpr int kMostQueryVectors = 2;
+
+// A frame's points in separate columns, padded with points that are infinitely far.
 template <class T>
 struct Columns {
-  T x[kSmallFrame + kLanes<T>], y[kSmallFrame + kLanes<T>];
+  static constexpr int kPadding = kMostQueryVectors * kLanes<T>;
+  T x[kSmallFrame + kPadding], y[kSmallFrame + kPadding];
 
   Columns(const T* xy, int count) {
     for (int i = 0; i < count; ++i) x[i] = xy[2 * i], y[i] = xy[2 * i + 1];
-    store(x + count, splat(kFar<T>));
-    store(y + count, splat(kFar<T>));
+    for (int i = 0; i < kPadding; ++i) x[count + i] = y[count + i] = kFar<T>;
   }
 };
 
@@ -42,37 +44,60 @@ struct Nearest {
   }
 };
 
-// Each lane is one query point, and the candidates are broadcast to all lanes in turn.
+// Each lane of Vectors vectors is one query point, from `first` on. The candidates are broadcast to
+// all of them in turn.
+template <class T, int K, bool Indexed, int Vectors>
+PEDRA_INLINE void search_block(const Columns<T>& points, const T* row_number, int count, int first,
+                               T (*lengths)[Vectors * kLanes<T>], T (*rows)[Vectors * kLanes<T>]) {
+  constexpr int lanes = kLanes<T>;
+  Nearest<T, K, Indexed> nearest[Vectors];
+  Vec<T> x[Vectors], y[Vectors];
+  for (int v = 0; v < Vectors; ++v) {
+    x[v] = load(points.x + first + v * lanes), y[v] = load(points.y + first + v * lanes);
+  }
+  auto offer = [&](int j, bool may_be_query) {
+    const Vec<T> row = Indexed ? splat(row_number[j]) : Vec<T>{};
+    PEDRA_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      Vec<T> squared = squared_norm(x[v] - points.x[j], y[v] - points.y[j]);
+      if (may_be_query) {
+        squared = lane_numbers<T>() == T(j - first - v * lanes) ? splat(kFar<T>) : squared;
+      }
+      nearest[v].offer(squared, row);
+    }
+  };
+
+  for (int j = 0; j < first; ++j) offer(j, false);
+  PEDRA_UNROLL
+  for (int j = 0; j < Vectors * lanes; ++j) {
+    if (first + j < count) offer(first + j, true);
+  }
+  for (int j = first + Vectors * lanes; j < count; ++j) offer(j, false);
+
+  PEDRA_UNROLL
+  for (int i = 0; i < K; ++i) {
+    for (int v = 0; v < Vectors; ++v) {
+      store(lengths[i] + v * lanes, root(nearest[v].squared[i]));
+      store(rows[i] + v * lanes, nearest[v].row[i]);
+    }
+  }
+}
+
 template <class T, int K, bool Indexed>
 void nearest_fixed(const T* xy, int count, int k, int64_t first_row, T* distance, int64_t* index) {
-  constexpr int lanes = kLanes<T>;
+  // Two vectors share the loop's overhead, where the registers hold both.
+  constexpr int vectors = K == 1 ? kMostQueryVectors : 1, block = vectors * kLanes<T>;
   const Columns<T> points(xy, count);
   T row_number[kSmallFrame];
   if (Indexed) {
     for (int j = 0; j < count; ++j) row_number[j] = T(j);
   }
 
-  for (int first = 0; first < count; first += lanes) {
-    const Vec<T> x = load(points.x + first), y = load(points.y + first);
-    const int end = lesser(first + lanes, count);
-    Nearest<T, K, Indexed> nearest;
-    auto squared_to = [&](int j) { return squared_norm(x - points.x[j], y - points.y[j]); };
-    auto row_of = [&](int j) { return Indexed ? splat(row_number[j]) : Vec<T>{}; };
-
-    for (int j = 0; j < first; ++j) nearest.offer(squared_to(j), row_of(j));
-    for (int j = first; j < end; ++j) {
-      nearest.offer(lane_numbers<T>() == T(j - first) ? splat(kFar<T>) : squared_to(j), row_of(j));
-    }
-    for (int j = end; j < count; ++j) nearest.offer(squared_to(j), row_of(j));
-
-    T lengths[K][lanes], rows[K][lanes];
-    PEDRA_UNROLL
-    for (int i = 0; i < K; ++i) {
-      store(lengths[i], root(nearest.squared[i]));
-      store(rows[i], nearest.row[i]);
-    }
-    for (int query = first; query < end; ++query) {
-      for (int i = 0; i < lesser(k, K); ++i) {
+  for (int first = 0; first < count; first += block) {
+    T lengths[K][block], rows[K][block];
+    search_block<T, K, Indexed, vectors>(points, row_number, count, first, lengths, rows);
+    for (int query = first; query < lesser(first + block, count); ++query) {
+      for (int i = 0; i < (K == 1 ? 1 : lesser(k, K)); ++i) {
         distance[query * k + i] = lengths[i][query - first];
         if (!Indexed) continue;
         const int64_t row = int64_t(rows[i][query - first]);
