@@ -1,5 +1,11 @@
-"""The example video, from the file to metrics. Both sides have their model loaded beforehand."""
+"""The example video, from the file to metrics, with the model loaded beforehand.
 
+Each contender has a new process, as a user's script has: torch's speed depends much on the state
+in which earlier work has left the allocator.
+"""
+
+import multiprocessing
+from functools import cache
 from pathlib import Path
 
 import av
@@ -11,15 +17,33 @@ import torch
 import transformers
 from trackers import ByteTrackTracker
 
-from pedra_fast import Settings, score
+from pedra_fast import Settings, kernels, score
 from pedra_fast.models.detector import Detector
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 VIDEO, HOMOGRAPHY, FPS = EXAMPLES / "pets.mp4", np.loadtxt(EXAMPLES / "pets_homography.txt"), 7
 TRUE_VELOCITY = 0.862
+# glibc then keeps its memory, where it would map and fault in each large tensor anew.
+TUNED_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+BLANK = np.zeros((576, 768, 3), np.uint8)
 
 
-def with_stock_tools(model, processor):
+@cache
+def stock_model():
+    torch.set_num_threads(kernels.get_num_threads())
+    name = Settings().detector.model
+    model = transformers.AutoModelForObjectDetection.from_pretrained(name).eval()
+    return model, transformers.AutoImageProcessor.from_pretrained(name)
+
+
+def warm_stock_tools():
+    model, processor = stock_model()
+    with torch.inference_mode():
+        model(**processor(images=BLANK, return_tensors="pt"))
+
+
+def with_stock_tools():
+    model, processor = stock_model()
     tracker, rows = ByteTrackTracker(frame_rate=FPS), []
     with av.open(VIDEO) as container, torch.inference_mode():
         for number, frame in enumerate(container.decode(video=0)):
@@ -38,24 +62,29 @@ def with_stock_tools(model, processor):
     return oracle.trajectory_metrics(rows[:, 0], rows[:, 1], ground[:, :2] / ground[:, 2:], FPS)
 
 
-def bench_ours(race, monkeypatch):
+def warm_ours():
     detector = Detector.load(Settings().detector, print)
-    monkeypatch.setattr(Detector, "load", lambda *_: detector)
-    detector.detect(np.zeros((576, 768, 3), np.uint8))
-    scores = race(
-        "video to metrics", "ours", lambda: score(VIDEO, homography=HOMOGRAPHY), warm=True
-    )
-    assert scores.summary["velocity"] == pytest.approx(TRUE_VELOCITY, rel=0.1)
+    detector.runtime.run({"images": np.stack([BLANK] * detector.runtime.batch_size)})
+    Detector.load = lambda *_: detector
 
 
-def bench_stock(race):
-    name = Settings().detector.model
-    model = transformers.AutoModelForObjectDetection.from_pretrained(name).eval()
-    processor = transformers.AutoImageProcessor.from_pretrained(name)
-    with torch.inference_mode():
-        model(**processor(images=np.zeros((576, 768, 3), np.uint8), return_tensors="pt"))
-    contender = "transformers + trackers + SciPy"
-    found = race(
-        "video to metrics", contender, lambda: with_stock_tools(model, processor), warm=True
-    )
-    assert found["velocity"] == pytest.approx(TRUE_VELOCITY, rel=0.3)
+def with_ours():
+    return score(VIDEO, homography=HOMOGRAPHY).summary
+
+
+CONTENDERS = {
+    "ours": (warm_ours, with_ours, {}, 0.1),
+    "transformers + trackers + SciPy": (warm_stock_tools, with_stock_tools, {}, 0.3),
+    "the same with malloc tuned": (warm_stock_tools, with_stock_tools, TUNED_MALLOC, 0.3),
+}
+
+
+@pytest.mark.parametrize("name", CONTENDERS)
+def bench_video(race, monkeypatch, name):
+    warm_up, work, environment, tolerance = CONTENDERS[name]
+    for variable, value in environment.items():
+        monkeypatch.setenv(variable, value)
+    with multiprocessing.get_context("spawn").Pool(1) as process:
+        process.apply(warm_up)
+        metrics = race("video to metrics", name, lambda: process.apply(work), warm=True)
+    assert metrics["velocity"] == pytest.approx(TRUE_VELOCITY, rel=tolerance)

@@ -38,6 +38,7 @@ TARGETS = [
     Target("trajectory metrics", ("SciPy",), 100),
     Target("trajectory metrics", NUMBA, 1),
     Target("video to metrics", ("transformers",), 3.5),
+    Target("video to metrics", ("the same with malloc",), 1),
     *(Target(work, ("a tenth",), 12, at_most=True) for work in KERNELS),
     Target("start-up", ("import numpy",), 2, ours="ours, import kernels", at_most=True),
     Target("start-up", ("import numpy",), 3, ours="ours, --help", at_most=True),

@@ -84,7 +84,7 @@ def write_movie(path, images, fps=10, codec="libx264", times=None, prepare=None,
 class RedBlobs:
     """Stands in for a network: each red blob that is tall enough is a person, up to `queries`."""
 
-    name = "blobs"
+    name, batch_size = "blobs", 3
 
     def __init__(self, queries=100, shortest=1):
         self.queries, self.shortest, self.images_seen = queries, shortest, 0
@@ -118,6 +118,14 @@ def blob_detector(settings, *, fixed_size=None, stretch=False, **options):
         model="", revision="", labels=labels, fixed_size=fixed_size, stretch=stretch
     )
     return Detector(card, RedBlobs(**options), settings)
+
+
+def detect(detector, *images):
+    """The people in each image, taken as frames a tenth of a second apart."""
+    from pedra_fast.io.video import Picture
+
+    pictures = (Picture(index + 1, index / 10, image) for index, image in enumerate(images))
+    return [people for _, people in detector.detect(pictures)]
 
 
 def painted(boxes, size, background=None):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scenes import blob_detector, painted
+from scenes import blob_detector, detect, painted
 
 from pedra_fast import Detections, Settings
 from pedra_fast.tracking.native import suppress_duplicates
@@ -31,16 +31,18 @@ def assert_finds(people, boxes, pixels=3):
 @pytest.mark.parametrize(
     "shape", [{}, {"fixed_size": (640, 640), "stretch": True}, {"fixed_size": (800, 608)}]
 )
-def test_boxes_come_back_in_the_frames_pixels(size, shape):
-    boxes = grid(4, 2, size, (30, 80))
+def test_boxes_come_back_in_their_own_frames_pixels(size, shape):
+    scenes = [grid(columns, 2, size, (30, 80)) for columns in range(2, 6)]
     detector = blob_detector(SETTINGS.detector, **shape)
-    assert_finds(detector.detect(painted(boxes, size), probe=True), boxes)
-    assert detector.runtime.images_seen == 1
+    found = detect(detector, *(painted(boxes, size) for boxes in scenes))
+    for people, boxes in zip(found, scenes, strict=True):
+        assert_finds(people, boxes)
+    assert detector.runtime.images_seen == 4
 
 
 def test_a_crowd_that_fills_the_queries_is_tiled():
     boxes = grid(25, 7, (1280, 720), (24, 64))
-    people = blob_detector(SETTINGS.detector).detect(painted(boxes, (1280, 720)))
+    [people] = detect(blob_detector(SETTINGS.detector), painted(boxes, (1280, 720)))
     assert people.tiled
     assert_finds(people, boxes)
 
@@ -51,22 +53,19 @@ def test_small_people_are_tiled_and_a_large_one_stays_whole():
     boxes = np.r_[boxes, [[860, 100, 150, 800]]]
     image = painted(boxes, (1920, 1080))
     untiled = Settings(detector={"max_tiles": 1}).detector
-    assert len(blob_detector(untiled, shortest=25).detect(image).box) == 13
-    assert_finds(blob_detector(SETTINGS.detector, shortest=25).detect(image), boxes, 4)
+    assert len(detect(blob_detector(untiled, shortest=25), image)[0].box) == 13
+    assert_finds(detect(blob_detector(SETTINGS.detector, shortest=25), image)[0], boxes, 4)
 
 
-def test_a_probe_finds_people_too_small_for_the_whole_frame():
+def test_a_frame_that_seems_empty_is_probed_now_and_then():
     boxes = grid(3, 2, (1920, 1080), (16, 40))
     image, detector = painted(boxes, (1920, 1080)), blob_detector(SETTINGS.detector, shortest=30)
-    assert not len(detector.detect(image).box)
-    assert detector.detect(image, probe=True).tiled
-    assert_finds(detector.detect(image, was_tiled=True), boxes)
-    assert not detector.detect(0 * image, was_tiled=True).tiled
+    found = detect(detector, image, image, 0 * image, image)
+    assert [people.tiled for people in found] == [True, True, False, False]
+    assert_finds(found[1], boxes)
 
 
 def test_tiling_does_not_flicker_at_its_threshold():
-    image, detector = (
-        painted(grid(11, 5, (1280, 720), (24, 64)), (1280, 720)),
-        blob_detector(SETTINGS.detector),
-    )
-    assert [detector.detect(image, was_tiled=was).tiled for was in (False, True)] == [False, True]
+    images = [painted(grid(n, 5, (1280, 720), (24, 64)), (1280, 720)) for n in (11, 13, 11, 8)]
+    found = detect(blob_detector(SETTINGS.detector), *images)
+    assert [people.tiled for people in found] == [False, True, True, False]

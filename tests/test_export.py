@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers as tf
 from numpy.testing import assert_allclose
+from scenes import detect
 
 from pedra_fast import ModelError, Settings
 from pedra_fast.io.video import Video
@@ -99,7 +100,9 @@ def test_other_families_export_once_and_agree_with_transformers(
     image, notes = np.ascontiguousarray(frame[200 : 200 + size[1], 500 : 500 + size[0]]), []
     options = {"min_score": 0, "max_tiles": 1, "short_side": size[1]}
     detector = load(tmp_path / "model", notes.append, **options)
-    assert_among(by_transformers(model, processor, image, 1, 0), detector.detect(image))
+    assert_among(
+        by_transformers(model, processor, image, 1, 0), detect(detector, 0 * image, image)[1]
+    )
 
     shutil.move(tmp_path / "model", tmp_path / "moved")
     assert load(tmp_path / "moved", notes.append).card == detector.card
@@ -133,7 +136,7 @@ def test_a_path_that_is_no_model(tmp_path, own_cache):
 @pytest.mark.weights
 def test_the_default_detector_agrees_with_transformers(frame):
     name = Settings().detector.model
-    people = load(name).detect(frame)
+    [people] = detect(load(name), frame)
     checkpoint = cache._download(name, print)
     model = tf.AutoModelForObjectDetection.from_pretrained(checkpoint).eval()
     processor = tf.AutoImageProcessor.from_pretrained(checkpoint)

@@ -45,7 +45,7 @@ def _open_footage(path: Path, fps: float | None) -> Footage:
 
 
 class Video:
-    """`fps` overrides the file's timestamps. Only one picture is in memory at a time."""
+    """`fps` overrides the file's timestamps. Pictures are decoded as they are asked for."""
 
     def __init__(self, path: Path, *, fps: float | None, rate: float) -> None:
         self._footage = _open_footage(path, fps)

@@ -11,6 +11,7 @@ from ..kernels.arrays import Host
 
 class Runtime(Protocol):
     name: str
+    batch_size: int  # how many inputs keep it busy
 
     def run(self, inputs: Mapping[str, Host]) -> dict[str, Host]:
         """Named arrays in and out. The first axis of each is the batch."""
@@ -18,6 +19,7 @@ class Runtime(Protocol):
 
 class OnnxRuntime:
     name = "onnxruntime"
+    batch_size = 1  # on a CPU, more are no faster
 
     def __init__(self, graph: Path) -> None:
         with needs_extra("video"):

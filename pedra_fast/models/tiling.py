@@ -33,9 +33,9 @@ def _inside(boxes: Host, bounds: Host) -> Host:
     )
 
 
-def whole_in_own_tile(boxes: Host, tile: Host, tiles: Host) -> Host:
-    """Whether each box, found in tiles[tile], keeps clear of that tile's inner edges."""
-    return _inside(boxes, _inner_bounds(tiles, _CUT_MARGIN)[tile])
+def whole_in_own_tile(boxes: Host, tiles: Host) -> Host:
+    """Whether each of boxes [tiles, N, 4] keeps clear of the inner edges of its tile."""
+    return _inside(boxes, _inner_bounds(tiles, _CUT_MARGIN)[:, None])
 
 
 def too_large_for_tiles(boxes: Host, tiles: Host) -> Host:

@@ -17,6 +17,7 @@ from .results import Scores
 from .stages import Reader, Rows, clip_errors
 
 Input: TypeAlias = str | PathLike[str] | Detections | Tracks | Trajectories
+_INPUT_TYPES = (Trajectories, Tracks, Detections, str, PathLike)
 
 # Clips wait for the metrics until they have this many rows together, which bounds the memory.
 _ROWS_PER_BATCH = 1 << 20
@@ -66,10 +67,10 @@ def resolve_settings(
 
 
 def _listed(inputs: Any) -> list[Input]:
-    single = isinstance(inputs, str | PathLike | Rows) or not isinstance(inputs, Iterable)
+    single = isinstance(inputs, _INPUT_TYPES) or not isinstance(inputs, Iterable)
     items = [inputs] if single else list(inputs)
     for item in items:
-        if not isinstance(item, str | PathLike | Rows):
+        if not isinstance(item, _INPUT_TYPES):
             raise UsageError(
                 "inputs: expected paths, Detections, Tracks or Trajectories, "
                 f"got {type(item).__name__}"

@@ -11,9 +11,6 @@ from ..motion import BackgroundMotion
 from ..settings import VideoSettings
 from .progress import Progress
 
-# Seconds between closer looks at a picture that seems empty.
-_PROBE_INTERVAL = 2.0
-
 
 @dataclass(frozen=True)
 class Watched:
@@ -24,15 +21,11 @@ class Watched:
 def watch(video: Video, detector: Detector, settings: VideoSettings, progress: Progress) -> Watched:
     background = BackgroundMotion()
     numbers, times, found = [], [], []
-    tiled, next_probe, size = False, 0.0, None
+    size = None
     progress.frames(0, len(video))
-    for picture in video:
-        probe = picture.time >= next_probe
-        if probe:
-            next_probe = picture.time + _PROBE_INTERVAL
-        people = detector.detect(picture.image, was_tiled=tiled, probe=probe)
+    for picture, people in detector.detect(video):
         background.add(picture.image, picture.time, people.box)
-        tiled, size = people.tiled, (picture.image.shape[1], picture.image.shape[0])
+        size = picture.image.shape[1], picture.image.shape[0]
         numbers.append(picture.number)
         times.append(picture.time)
         found.append(people)

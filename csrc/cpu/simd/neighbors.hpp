@@ -42,6 +42,16 @@ struct Nearest {
       squared[i] = min(value, squared[i]);
     }
   }
+
+  // Where no rows are kept, a merging network takes four candidates in fewer steps.
+  PEDRA_INLINE void offer_four(Vec<T> a, Vec<T> b, Vec<T> c, Vec<T> d) {
+    order(a, b), order(c, d), order(a, c), order(b, d), order(b, c);
+    Vec<T>* best = squared;
+    best[0] = min(d, best[0]), best[1] = min(c, best[1]);
+    best[2] = min(b, best[2]), best[3] = min(a, best[3]);
+    order(best[0], best[2]), order(best[1], best[3]);
+    order(best[0], best[1]), order(best[2], best[3]);
+  }
 };
 
 // Each lane of Vectors vectors is one query point, from `first` on. The candidates are broadcast to
@@ -67,12 +77,20 @@ PEDRA_INLINE void search_block(const Columns<T>& points, const T* row_number, in
     }
   };
 
-  for (int j = 0; j < first; ++j) offer(j, false);
+  auto offer_range = [&](int j, int end) {
+    if constexpr (K == 4 && !Indexed) {
+      auto to = [&](int row) { return squared_norm(x[0] - points.x[row], y[0] - points.y[row]); };
+      for (; j + 4 <= end; j += 4) nearest[0].offer_four(to(j), to(j + 1), to(j + 2), to(j + 3));
+    }
+    for (; j < end; ++j) offer(j, false);
+  };
+
+  offer_range(0, first);
   PEDRA_UNROLL
   for (int j = 0; j < Vectors * lanes; ++j) {
     if (first + j < count) offer(first + j, true);
   }
-  for (int j = first + Vectors * lanes; j < count; ++j) offer(j, false);
+  offer_range(first + Vectors * lanes, count);
 
   PEDRA_UNROLL
   for (int i = 0; i < K; ++i) {

@@ -8,13 +8,6 @@
 namespace pedra {
 namespace {
 
-template <class V>
-PEDRA_INLINE void order(V& low, V& high) {
-  const V smaller = min(low, high);
-  high = max(high, low);
-  low = smaller;
-}
-
 template <class T>
 void sort_eights(T* data, int used) {
   static constexpr int kNetwork[19][2] = {{0, 2}, {1, 3}, {4, 6}, {5, 7}, {0, 4}, {1, 5}, {2, 6},

@@ -157,6 +157,13 @@ PEDRA_INLINE void finish_streams() {}
 #endif
 
 template <class V>
+PEDRA_INLINE void order(V& low, V& high) {
+  const V smaller = min(low, high);
+  high = max(high, low);
+  low = smaller;
+}
+
+template <class V>
 PEDRA_INLINE V magnitude(V value) {
   using M = decltype(value < value);
   return (V)((M)value & ~(M)(-V{}));
