@@ -75,7 +75,7 @@ def bench_a_tenth(race, scene):
         "a tenth of the batch",
         lambda: kept.append(kernels.backproject(*part)),
         share=80 / FRAMES,
-        rounds=40,
+        rounds=20,
     )
     check(kept[-1], part)
 

@@ -13,5 +13,5 @@ COMMANDS = {
 
 @pytest.mark.parametrize("name", COMMANDS)
 def bench_start(race, name):
-    output = race("start-up", name, lambda: subprocess.check_output(COMMANDS[name]), rounds=25)
+    output = race("start-up", name, lambda: subprocess.check_output(COMMANDS[name]), rounds=9)
     assert b"module" in output or b"score" in output

@@ -79,6 +79,7 @@ CONTENDERS = {
 }
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("name", CONTENDERS)
 def bench_video(race, monkeypatch, name):
     warm_up, work, environment, tolerance = CONTENDERS[name]
@@ -86,5 +87,5 @@ def bench_video(race, monkeypatch, name):
         monkeypatch.setenv(variable, value)
     with multiprocessing.get_context("spawn").Pool(1) as process:
         process.apply(warm_up)
-        metrics = race("video to metrics", name, lambda: process.apply(work), warm=True)
+        metrics = race("video to metrics", name, lambda: process.apply(work), rounds=1)
     assert metrics["velocity"] == pytest.approx(TRUE_VELOCITY, rel=tolerance)

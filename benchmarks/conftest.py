@@ -13,8 +13,8 @@ from targets import TARGETS
 
 from pedra_fast import _core, kernels
 
-SECONDS_PER_CONTENDER = 1.5
-_seconds = defaultdict(dict)
+LAPS, SECONDS_PER_LAP = 4, 0.5
+_seconds, _rounds = defaultdict(dict), {}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,25 +26,38 @@ def same_cores_for_all():
     numba.set_num_threads(kernels.get_num_threads())
 
 
+@pytest.fixture(scope="session", params=range(LAPS))
+def lap(request):
+    """A shared machine slows down for seconds at a time. So the whole field runs several times,
+    and each contender counts with its best lap."""
+    return request.param
+
+
 @pytest.fixture
-def race(benchmark):
-    def run(work, contender, function, *, share=1.0, rounds=None, warm=False):
-        """`share` is the part of the work that `function` does, where it is timed on a subset.
-        A long job that is `warm` already is run just once."""
-        if warm:
-            rounds = 1
-        else:
+def race(benchmark, lap):
+    def run(work, contender, function, *, share=1.0, rounds=None):
+        """`share` is the part of the work that `function` does, where it is timed on a subset."""
+        if rounds is None and (work, contender) not in _rounds:
             function()
-        if rounds is None:
             start = time.perf_counter()
             function()
-            rounds = min(max(int(SECONDS_PER_CONTENDER / (time.perf_counter() - start)), 3), 200)
+            fitting = int(SECONDS_PER_LAP / (time.perf_counter() - start))
+            _rounds[work, contender] = min(max(fitting, 1), 200)
         benchmark.group = work
-        answer = benchmark.pedantic(function, rounds=rounds)
-        _seconds[work][contender] = benchmark.stats.stats.median / share
+        answer = benchmark.pedantic(function, rounds=rounds or _rounds[work, contender])
+        seconds = benchmark.stats.stats.median / share
+        _seconds[work][contender] = min(seconds, _seconds[work].get(contender, seconds))
         return answer
 
     return run
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [
+        item
+        for item in items
+        if not (item.get_closest_marker("once") and item.callspec.params["lap"])
+    ]
 
 
 def processor():
@@ -63,7 +76,9 @@ def verdict(target, ratio):
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     terminalreporter.section("ratios")
-    write(f"{processor()}, {kernels.get_num_threads()} threads, {_core.simd_variant()}; medians\n")
+    write(
+        f"{processor()}, {kernels.get_num_threads()} threads, {_core.simd_variant()}; best lap of medians\n"
+    )
     write("| Work | Ours, ms | Against | ms | Ratio | Target | |\n|---|--:|---|--:|--:|--:|---|")
     for target in TARGETS:
         seconds = _seconds[target.work]

@@ -11,6 +11,7 @@ namespace pedra {
 namespace {
 
 constexpr int64_t kPixelsPerTask = 1 << 15;
+constexpr int64_t kRunsPerThread = 2;
 constexpr int64_t kMostPixels = int64_t{1} << 40;
 constexpr int64_t kMostHypotheses = 1 << 16;
 // Bisection alone narrows any bracket to double precision in fewer steps.
@@ -33,7 +34,8 @@ class ScaleFitter {
   ScaleFitter(int64_t pixels, const ScaleOptions& options)
       : pixels_(pixels), options_(options), valid_((pixels + 63) / 64) {}
 
-  ScaleFit fit(const T* relative, const T* metric, const uint8_t* mask) {
+  // If another frame follows, the passes that are bound by arithmetic fetch it from memory.
+  ScaleFit fit(const T* relative, const T* metric, const uint8_t* mask, bool another_follows) {
     const int64_t valid = loops_for<T>().mark_valid(relative, metric, mask, pixels_, valid_.data());
     if (valid == 0) return {kNaN<double>, 0};
     draw_sample(relative, metric, valid);
@@ -46,12 +48,14 @@ class ScaleFitter {
     // float32 is twice as fast, and will do where its rounding is far below delta.
     const double reach = delta / residuals.deepest;
     const bool ordinary = std::max({centre, 1 / centre, delta, 1 / delta}) < 1e6;
-    HuberQuery query{centre, options_.tolerance, centre, delta, !(ordinary && reach > 1e-4)};
+    HuberQuery query{centre, options_.tolerance,          centre,
+                     delta,  !(ordinary && reach > 1e-4), nullptr};
     HuberSearch search =
         huber_search(centre, options_.tolerance, centre * reach, sizeof(T) == 4 ? 1e-5 : 1e-13);
     HuberSums sums{};
     for (int step = 0; step < kMostSteps; ++step) {
       query.scale = search.scale;
+      query.upcoming = another_follows && step < 2 ? (step ? metric : relative) + pixels_ : nullptr;
       sums = loops_for<T>().huber_sums(relative, metric, mask ? valid_.data() : nullptr, pixels_,
                                        query);
       if (!query.widen && !std::isfinite(sums.slope + sums.curvature)) {
@@ -173,15 +177,17 @@ pedra_status pedra_fit_scale(pedra_dtype dtype, const void* relative, const void
     require_arrays(std::min(frames, pixels), {relative, metric});
     if (pixels > kMostPixels) refuse("relative: expected at most 2^40 pixels in a frame");
 
-    parallel_for(frames, kPixelsPerTask / (pixels + 64), [&](int64_t begin, int64_t end) {
-      ScaleFitter<T> fitter(pixels, options);
-      for (int64_t frame = begin; frame < end; ++frame) {
-        const int64_t first = frame * pixels;
-        const ScaleFit fit = fitter.fit((const T*)relative + first, (const T*)metric + first,
-                                        mask ? mask + first : nullptr);
-        ((T*)scale)[frame] = T(fit.scale);
-        ((T*)inlier_ratio)[frame] = T(fit.inlier_ratio);
-      }
-    });
+    const int64_t share = frames / (kRunsPerThread * pedra_get_num_threads());
+    parallel_for(
+        frames, std::max(kPixelsPerTask / (pixels + 64), share), [&](int64_t begin, int64_t end) {
+          ScaleFitter<T> fitter(pixels, options);
+          for (int64_t frame = begin; frame < end; ++frame) {
+            const int64_t first = frame * pixels;
+            const ScaleFit fit = fitter.fit((const T*)relative + first, (const T*)metric + first,
+                                            mask ? mask + first : nullptr, frame + 1 < end);
+            ((T*)scale)[frame] = T(fit.scale);
+            ((T*)inlier_ratio)[frame] = T(fit.inlier_ratio);
+          }
+        });
   });
 }

@@ -21,7 +21,8 @@ constexpr int kMaxLanes = 4;
 struct HuberQuery {
   double centre, tolerance;  // these fix the consensus set
   double scale, delta;
-  bool widen;  // compute in float64, whatever the input is
+  bool widen;            // compute in float64, whatever the input is
+  const void* upcoming;  // a frame to fetch into the cache meanwhile, or null
 };
 
 struct HuberSums {

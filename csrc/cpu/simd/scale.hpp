@@ -114,6 +114,10 @@ HuberSums huber_sums_in(const T* relative, const T* metric, const uint64_t* want
   for (int64_t first = 0; first < whole; first += kBlock) {
     HuberBlock<T, S> block(query);
     for (int64_t i = first; i < lesser(first + kBlock, whole); i += 64) {
+      if (const T* upcoming = static_cast<const T*>(query.upcoming)) {
+        for (int line = 0; line < 64; line += 64 / sizeof(T))
+          __builtin_prefetch(upcoming + i + line, 0, 1);
+      }
       if (!wanted || wanted[i / 64] == ~uint64_t{0}) {
         block.template add<false>(relative + i, metric + i, 0);
       } else if (wanted[i / 64]) {
