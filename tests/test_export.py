@@ -11,11 +11,12 @@ import transformers as tf
 from numpy.testing import assert_allclose
 from scenes import detect
 
-from pedra_fast import ModelError, Settings
+from pedra_fast import Detections, ModelError, Settings
 from pedra_fast.io.video import Video
 from pedra_fast.models import cache
 from pedra_fast.models.card import GRAPH_FILE
 from pedra_fast.models.detector import Detector
+from pedra_fast.tracking.native import suppress_duplicates
 
 EXAMPLE = Path(__file__).parents[1] / "examples/pets.mp4"
 LABELS = {"id2label": {0: "cone", 1: "pedestrian"}, "label2id": {"cone": 0, "pedestrian": 1}}
@@ -141,3 +142,15 @@ def test_the_default_detector_agrees_with_transformers(frame):
     model = tf.AutoModelForObjectDetection.from_pretrained(checkpoint).eval()
     processor = tf.AutoImageProcessor.from_pretrained(checkpoint)
     assert_among(by_transformers(model, processor, frame, 1, 0.5), people)
+
+
+@pytest.mark.weights
+def test_tiles_find_the_small_people_of_a_mosaic(frame):
+    def sure_people(image, **options):
+        [people] = detect(load(Settings().detector.model, **options), image)
+        rows = Detections(frame=0 * people.score, box=people.box, score=people.score, fps=1)
+        return (suppress_duplicates(rows, Settings().tracker).score > 0.8).sum()
+
+    mosaic, people = np.tile(frame, (3, 3, 1)), 9 * sure_people(frame)
+    assert sure_people(mosaic, max_tiles=1) < people / 2
+    assert sure_people(mosaic) == pytest.approx(people, rel=0.25)
