@@ -4,7 +4,7 @@ WERROR ?= OFF
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := @$(BIN)/python -m pip install --quiet
 NATIVE := $(shell find csrc bindings -type f)
 CORE := .venv/core-$(WERROR).stamp
 
@@ -49,17 +49,18 @@ clean:
 	rm -rf .venv build dist
 
 .venv/pip.stamp:
-	$(PYTHON) -m venv .venv
+	@echo "Setting up .venv"
+	@$(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
-	touch $@
+	@touch $@
 
 .PRECIOUS: .venv/%.stamp
 .venv/%.stamp: pyproject.toml .venv/pip.stamp
 	$(PIP) --group $*
-	touch $@
+	@touch $@
 
 $(CORE): $(NATIVE) CMakeLists.txt .venv/build.stamp
 	@echo "Building the core. The first time, this also installs PyTorch, which takes some minutes."
 	$(PIP) --no-build-isolation -Cbuild-dir=build/dev -Ccmake.define.PEDRA_WERROR=$(WERROR) \
 		--editable ".[video]"
-	touch $@
+	@touch $@

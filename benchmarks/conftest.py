@@ -77,7 +77,7 @@ def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     terminalreporter.section("ratios")
     write(
-        f"{processor()}, {kernels.get_num_threads()} threads, {_core.simd_variant()}; best lap of medians\n"
+        f"{processor()}, {kernels.get_num_threads()} threads, {_core.simd_variant()}; best laps\n"
     )
     write("| Work | Ours, ms | Against | ms | Ratio | Target | |\n|---|--:|---|--:|--:|--:|---|")
     for target in TARGETS:

@@ -56,7 +56,9 @@ def test_what_a_folder_holds(tmp_path, blobs_for_people):
 
     write_walk(tmp_path / "walk.CSV")
     write_walk(tmp_path / ".hidden/walk.csv")
-    (tmp_path / "prompt.txt").write_text("A crowd of 20 crosses a square.\n")
+    (tmp_path / "prompt.txt").write_text("A crowd of 20 people, 5 seconds, 16 fps, seed 42\n")
+    (tmp_path / "old.wmv").touch()
+    (tmp_path / "latest.log").symlink_to("gone")
     np.savetxt(tmp_path / "H.txt", np.eye(3))
     (tmp_path / "empty.txt").touch()
     (tmp_path / "frames").mkdir()
@@ -73,7 +75,7 @@ def test_what_a_folder_holds(tmp_path, blobs_for_people):
         "v1.webp": "no_people",
         "walk.CSV": None,
     }
-    assert [Path(path).name for path in scores.skipped] == ["H.txt", "prompt.txt"]
+    assert [Path(path).name for path in scores.skipped] == ["H.txt", "prompt.txt", "old.wmv"]
 
 
 @pytest.mark.parametrize(

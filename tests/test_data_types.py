@@ -15,7 +15,7 @@ def test_rows_are_sorted_copied_and_frozen():
     xy[:] = 0
     assert rows.xy.tolist() == [[4, 5], [0, 1], [2, 3]]
     assert (rows.offsets.tolist(), rows.time.tolist()) == ([0, 2, 3], [0.5, 1, 0.5])
-    assert copy.deepcopy(rows).id.tolist() == [7, 7, 9]
+    assert not copy.deepcopy(rows).xy.flags.writeable
     with pytest.raises(ValueError, match="read-only"):
         rows.xy[0] = 1
     with pytest.raises(AttributeError, match="immutable"):
@@ -42,6 +42,9 @@ def test_detections_keep_their_empty_frames():
         (lambda: Detections(**BOXES, fps=1, score=[0.5, 50]), "from 0 to 1"),
         (lambda: Detections(**BOXES, fps=1, size=(0, 5)), "width and a height"),
         (lambda: Tracks(frame=[1], id=[1], box=[[0, 0, 0, 1]], fps=1), "positive width"),
+        (lambda: Trajectories(**ROWS | {"id": ["a", None, None]}), "in every row"),
+        (lambda: Trajectories(**ROWS, classes="person"), "a list of names"),
+        (lambda: Detections(**BOXES, frames=[1, 3]), "expected Frames"),
         (lambda: Frames(number=[1, 2], time=[1, 1]), "increase"),
         (lambda: Camera(homography=np.ones((3, 3))), "singular"),
     ],

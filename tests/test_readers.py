@@ -40,6 +40,7 @@ SAME_ROWS = {
     "quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "title": "Run 3 of 12 on 2024 05 01\nsep=,\n,,,\n\n" + CLEAN,
     "fenced": f"```csv\n{CLEAN}```\n",
+    "dated title": "Recorded 2024 05 17\nRun 3, 2024, 12, 5\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "comments": CLEAN.replace("\n2", "\n# half way, 1,2,3,4,5,6\n2"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -88,6 +89,8 @@ def test_files_as_people_save_them(read, form):
         ("frame,id,x,y\n1,7,0.5,\n", {}, "no row has both"),
         (CLEAN + "2,#DIV/0!,1,1\n", {}, "line 5: id is '#DIV/0!'"),
         (CLEAN + "#REF!,8,1,1\n", {}, "line 5: frame is '#REF!'"),
+        ("# id frame east north\n" + BARE.replace(",", " "), {}, "not one that is known"),
+        ("# units: yards\n" + CLEAN, {}, "are in yards"),
         ("frame,z,x,y\n" + BARE, {}, "no column id"),
         ("frame,id,x,y,track\n1,1,1,1,1\n", {}, "'id' and 'track' could both be id"),
         ("frame,id,x,y,w,h\n1,1,1,1,5,5\n", {}, "a box's corner or a position"),
@@ -134,6 +137,9 @@ def test_hidden_points_are_left_out_with_a_warning(read):
 def test_a_header_gives_the_frame_rate_and_fps_overrides_it(read):
     text = "# framerate: 25 fps\n" + SAME_ROWS["petrack"]
     assert read(text, fps=None)[0].time[0] == 1 / 25
+    assert read(text.replace("25 fps", "30000/1001"), fps=None)[0].time[0] == pytest.approx(
+        1 / 29.97, rel=1e-5
+    )
     rows, notices = read(text, fps=16)
     assert (rows.time[0], notices[0].code) == (1 / 16, "fps_overridden")
 

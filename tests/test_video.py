@@ -75,6 +75,26 @@ def test_uneven_timestamps_are_kept(tmp_path):
         assert_allclose([picture.time for picture in pictures(tmp_path / name)], times)
 
 
+def test_a_held_picture_keeps_its_length_under_fps(tmp_path):
+    write_animation(tmp_path / "a.gif", shades(5), [60, 70, 250, 60, 60])
+    assert_allclose(
+        [p.time for p in pictures(tmp_path / "a.gif", 8)], np.array([0, 1, 2, 6, 7]) / 8
+    )
+
+
+def test_a_hole_in_the_timestamps_is_pointed_out(tmp_path):
+    path = write_movie(tmp_path / "a.mkv", shades(20), times=np.r_[0:10, 20:30] / 10)
+    assert [notice.code for notice in Video(path, fps=None, rate=10).notices] == ["missing_frames"]
+
+
+def test_a_late_start_does_not_hide_a_cut(tmp_path):
+    noise = list(np.random.default_rng(0).integers(0, 255, (40, 48, 64, 3), np.uint8))
+    path = write_movie(tmp_path / "a.mkv", noise, times=100 + np.arange(40) / 10)
+    assert len(pictures(path)) == 40
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert score(path, detector=tmp_path).clips[0].reason_code == "truncated_video"
+
+
 def test_a_gif_without_delays_is_not_given_a_rate(tmp_path):
     write_animation(tmp_path / "a.gif", shades(9), 0)
     assert score(tmp_path / "a.gif").clips[0].reason_code == "missing_fps"

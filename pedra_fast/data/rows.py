@@ -42,6 +42,10 @@ class _Rows(Frozen):
         frame = columns["frame"]
         if (fps is None) == (frames is None):
             raise InputError("expected either fps= or frames=, to give each frame its time")
+        if not isinstance(frames, Frames | None):
+            raise InputError("frames: expected Frames(number=..., time=...), or give fps= instead")
+        if isinstance(classes, str):
+            raise InputError(f"classes: expected a list of names, such as [{classes!r}]")
         if frames is None:
             numbers = np.unique(frame)
             frames = Frames(number=numbers, time=numbers / checked_fps(fps))
@@ -109,6 +113,11 @@ def _ids(values: Array, rows: int) -> Host:
     if array.dtype.kind not in "OUT":
         return wholes("id", array, (rows,))
     require_shape("id", array, (rows,))
+    if array.dtype.kind == "O" and not all(isinstance(name, str) for name in array):
+        try:
+            return wholes("id", array.tolist(), (rows,))
+        except InputError:
+            raise InputError("id: expected a name or a whole number in every row") from None
     return array.astype(str)
 
 

@@ -8,12 +8,16 @@ from pathlib import Path
 
 from ..errors import InputError, UsageError
 from .homography import read_matrix
-from .text import is_number, split_numbers
+from .preamble import looks_like_a_row
+from .text import split_numbers
 
 MOVIE_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi"})
 ANIMATION_SUFFIXES = frozenset({".gif", ".webp"})
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
 TABLE_SUFFIXES = frozenset({".txt", ".csv", ".tsv"})
+
+# Videos and tables that are not read. In a folder they are listed, so that none goes unnoticed.
+_UNREAD_SUFFIXES = frozenset({".mpg", ".mpeg", ".ts", ".flv", ".wmv", ".ogv", ".xls", ".xlsx"})
 
 _SNIFFED_BYTES = 1 << 16
 
@@ -21,7 +25,7 @@ _SNIFFED_BYTES = 1 << 16
 @dataclass(frozen=True)
 class Found:
     clips: dict[str, Path]  # by id
-    skipped: list[Path]  # text files in folders that are plainly no clips
+    skipped: list[Path]  # files in folders that might have been clips, but are not
 
 
 def natural_order(path: Path) -> list[int | str]:
@@ -41,6 +45,8 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _is_animated_webp(path: Path) -> bool:
+    if not path.exists():
+        return True  # a broken link, to be reported as a clip that failed
     with path.open("rb") as file:
         start = file.read(21)
     return len(start) == 21 and start[12:16] == b"VP8X" and bool(start[20] & 2)
@@ -74,9 +80,8 @@ def _is_plainly_no_clip(path: Path) -> bool:
         return False
     else:
         return True
-    numbers = (sum(map(is_number, split_numbers(line)[1])) for line in text.splitlines())
     prose = path.suffix.lower() == ".txt" and bool(text.strip()) and "\0" not in text
-    return prose and not any(count >= 3 for count in numbers)
+    return prose and not any(looks_like_a_row(*split_numbers(line)) for line in text.splitlines())
 
 
 def _walk(folder: Path, skipped: list[Path], seen: set[Path]) -> Iterator[Path]:
@@ -86,10 +91,10 @@ def _walk(folder: Path, skipped: list[Path], seen: set[Path]) -> Iterator[Path]:
     entries = _entries(folder)
     # A broken link is kept, to be reported as a clip that failed.
     files = [path for path in entries if path.is_file() or not path.exists()]
-    videos = [path for path in files if not path.exists() or _is_video_file(path)]
+    videos = [path for path in files if _is_video_file(path)]
     tables = [path for path in files if path.suffix.lower() in TABLE_SUFFIXES]
     others = [path for path in tables if _is_plainly_no_clip(path)]
-    skipped += others
+    skipped += others + [path for path in files if path.suffix.lower() in _UNREAD_SUFFIXES]
     clips = {*videos, *tables} - {*others}
     # A few images among clips are their thumbnails or plots.
     if len(frame_files(folder)) > 3 * len(clips):

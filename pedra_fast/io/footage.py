@@ -23,6 +23,8 @@ class Footage:
     times: Host | None
     decode: Callable[[Host], Iterator[tuple[int, Host]]]
     notices: tuple[Notice, ...] = ()
+    # Each frame's place on an even clock, where a held picture is stored once for several places.
+    places: Host | None = None
 
 
 def check_frame_size(width: int, height: int) -> None:

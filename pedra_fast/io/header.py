@@ -24,6 +24,7 @@ _UNIT_SPELLINGS = {
     "cm": "cm centimetre centimetres centimeter centimeters",
     "mm": "mm millimetre millimetres millimeter millimeters",
     "px": "px pixel pixels",
+    "ft": "ft foot feet",
 }
 UNITS = {name: unit for unit, names in _UNIT_SPELLINGS.items() for name in names.split()}
 
@@ -46,11 +47,15 @@ def _role_and_unit(name: str) -> tuple[str | None, str | None]:
     return None, None
 
 
+def known_names(names: list[str]) -> int:
+    return len({_role_and_unit(name)[0] for name in names} - {None})
+
+
 def parse_header(names: list[str]) -> Header | None:
     """None unless at least three of the names are known."""
     meanings = [_role_and_unit(name) for name in names]
     roles = [role for role, _ in meanings]
-    if len(set(roles) - {None}) < 3:
+    if known_names(names) < 3:
         return None
     for role in ("frame", "id", "x", "y", "left", "top"):
         if roles.count(role) > 1:

@@ -1,5 +1,6 @@
 """mp4, mov, webm, mkv and avi, through PyAV."""
 
+import re
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from .footage import Footage, check_frame_size, damaged
 _OPTIONS = {"format_whitelist": "mov,matroska,avi,gif,mpegts", "protocol_whitelist": "file"}
 # An intact file's header may overstate its length by these seconds and frames together.
 _SLACK_SECONDS, _SLACK_FRAMES = 0.05, 3
+# What an AVI that was written to a pipe holds in place of its number of frames.
+_UNKNOWN_AVI_LENGTH = 1 << 30
 
 
 @contextmanager
@@ -26,7 +29,8 @@ def _video_stream(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
         with av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="ignore") as container:
             stream = container.streams.best("video")
-            if stream is None or stream.codec_context is None:
+            cover = av.stream.Disposition.attached_pic
+            if stream is None or stream.codec_context is None or stream.disposition & cover:
                 raise InputError(
                     "has no video stream that can be decoded; export it as H.264",
                     code="unreadable_video",
@@ -41,9 +45,15 @@ def _video_stream(path: Path) -> Iterator[tuple[Any, Any]]:
 def _promised_seconds(container: Any, stream: Any) -> tuple[float, bool]:
     """The length in the header, and whether it is that of the video stream alone."""
     ticks = stream.frames if container.format.name == "avi" else stream.duration
+    if container.format.name == "avi" and ticks >= _UNKNOWN_AVI_LENGTH:
+        return 0, True
     if ticks:
         return float(ticks * stream.time_base), True
-    return (container.duration or 0) / av.time_base, False
+    whole = (container.duration or 0) / av.time_base
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
+        # A tool that trims a file may leave the old tag in it.
+        return min(3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]), whole), True
+    return whole, False
 
 
 def _scan(container: Any, stream: Any) -> Host:
@@ -59,7 +69,8 @@ def _scan(container: Any, stream: Any) -> Host:
         if packet.stream_index == stream.index and packet.size:
             stamps.append(stamp)
             cut = packet.is_corrupt
-    if cut or reached * (1 + _SLACK_FRAMES / max(len(stamps), 1)) + _SLACK_SECONDS < promised:
+    step = float((max(stamps) - min(stamps)) * stream.time_base) / len(stamps) if stamps else 0
+    if cut or reached + _SLACK_FRAMES * step + _SLACK_SECONDS < promised:
         raise InputError(
             f"is cut short, after {reached:.1f} of {promised:.1f} s; copy or export it again",
             code="truncated_video",
@@ -94,6 +105,8 @@ def _decode(path: Path, stamps: Host, wanted: Host) -> Iterator[tuple[int, Host]
         for count, frame in enumerate(container.decode(stream)):
             in_order = container.format.name == "avi" or frame.pts is None
             index = count if in_order else int(np.searchsorted(stamps, frame.pts))
+            if frame.is_corrupt:
+                raise damaged(f"frame {index + 1} is corrupt")
             if matrix is None:
                 matrix = _display_matrix(frame)
             if previous < index < len(wanted) and wanted[index]:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -53,8 +54,12 @@ def open_animation(path: Path) -> Footage:
             frame.load()  # WebP knows a frame's delay only then
             delays.append(frame.info.get("duration") or 0)
     # Browsers make up a delay where a file says 0.
-    times = np.cumsum([0, *delays[:-1]]) / 1000 if all(delays[:-1]) else None
-    return Footage(len(delays), times, partial(_decode_animation, path))
+    steps, decode = np.array(delays[:-1], float), partial(_decode_animation, path)
+    if not steps.all():
+        return Footage(len(delays), None, decode)
+    repeats = np.rint(steps / np.quantile(steps, 0.25)).clip(1) if len(steps) else steps
+    times, places = np.r_[0, steps.cumsum()] / 1000, np.r_[0, repeats.cumsum()]
+    return Footage(len(delays), times, decode, places=places)
 
 
 def _decode_files(files: list[Path], wanted: Host) -> Iterator[tuple[int, Host]]:
@@ -67,7 +72,10 @@ def _decode_files(files: list[Path], wanted: Host) -> Iterator[tuple[int, Host]]
 def open_folder(folder: Path, fps: float | None) -> Footage:
     files = frame_files(folder)
     times = None if fps is None else np.arange(len(files)) / fps
-    steps = np.diff([float(re.findall("[0-9]+", file.stem)[-1]) for file in files])
+    # Of the numbers in two neighbouring names, the last that differs is the frame's.
+    numbers = [[float(number) for number in re.findall("[0-9]+", file.stem)] for file in files]
+    changes = ([b - a for a, b in zip(*pair, strict=False) if a != b] for pair in pairwise(numbers))
+    steps = np.array([change[-1] if change else 0 for change in changes])
     notices: tuple[Notice, ...] = ()
     if len(uneven := np.flatnonzero(steps != steps[:1])):
         message = (

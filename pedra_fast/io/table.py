@@ -4,7 +4,6 @@ import io
 import re
 import warnings
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +13,19 @@ import pandas as pd
 from ..data.columns import LARGEST_WHOLE
 from ..errors import InputError, first_line
 from ..kernels.arrays import Host
-from .header import UNITS, Header, parse_header
+from .header import Header
+from .preamble import find_header, split_preamble, unknown_header
 from .text import (
     COMMENT_LINE,
     COMMENT_MARKS,
-    SEPARATORS,
-    is_comment,
+    MISSING,
     is_number,
     read_text,
-    split_cells,
-    split_numbers,
     with_decimal_point,
 )
 
 LARGEST_TABLE = 1 << 30
-MOST_TITLE_LINES = 10_000
-LONGEST_LINE = 1 << 16
 
-_MISSING = ["", "?", "-", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+"
 
 
@@ -92,7 +86,7 @@ class Table:
 
     def _parse_text(self, column: int, name: str) -> Any:
         text = self._text(column)
-        given = ~text.isin(_MISSING)
+        given = ~text.isin(MISSING)
         bad = given & ~text.map(is_number).astype(bool)
         self.refuse(bad.to_numpy(), column, name, "expected a plain number")
         commas = text.str.contains(",", regex=False)
@@ -101,69 +95,6 @@ class Table:
             mend = "its comma could mark decimals or thousands, so save plain numbers"
             self.refuse(commas.to_numpy(bool), column, name, mend)
         return text.where(given, "nan").map(lambda cell: float(with_decimal_point(cell)))
-
-
-def _split_preamble(text: str) -> tuple[list[str], str, int]:
-    """The lines before the first row of numbers, that row's separator, and its number of cells."""
-    preamble: list[str] = []
-    header_separator = None
-    for found in islice(re.finditer(r"^.*", text, re.MULTILINE), MOST_TITLE_LINES):
-        if len(line := found[0]) > LONGEST_LINE:
-            raise InputError(
-                f"line {len(preamble) + 1} is over {LONGEST_LINE:,} characters; "
-                "expected one row for each person and frame",
-                code="too_large",
-            )
-        if not is_comment(line):
-            separator, cells = split_numbers(line)
-            if header_separator and re.search("[0-9]", line):
-                return preamble, header_separator, len(split_cells(line, header_separator))
-            if _looks_like_a_row(separator, cells):
-                return preamble, separator, len(cells)
-            fitting = (own for own in SEPARATORS if parse_header(_header_cells(line, own)))
-            header_separator = next(fitting, header_separator)
-        preamble.append(line)
-    raise InputError(
-        "has no rows of numbers; expected columns such as frame,id,x,y", code="no_rows"
-    )
-
-
-def _looks_like_a_row(separator: str, cells: list[str]) -> bool:
-    numbers = sum(map(is_number, cells))
-    words = sum(not is_number(cell) and cell not in _MISSING for cell in cells)
-    if separator == " " and words > 1:  # more likely a title
-        return False
-    return numbers >= 3 or (numbers == 2 and len(cells) >= 4 and not words)
-
-
-def _header_cells(line: str, separator: str) -> list[str]:
-    if is_comment(line) and not line.startswith(f"#{separator.strip() or '#'}"):
-        line = re.sub(r"^[\s#%/]+(\w+:)?\s*", "", line)
-    # In "x (m) y (m)", each unit belongs to the name before it.
-    return split_cells(re.sub(r" +(?=[(\[])", "", line) if separator == " " else line, separator)
-
-
-def _find_header(preamble: list[str], separator: str, width: int) -> tuple[Header | None, int]:
-    """The header, and how many lines come before the rows."""
-    for number, line in reversed(list(enumerate(preamble, 1))):
-        # A header in a comment is often typed with other separators than the rows have.
-        for own in (separator, *SEPARATORS) if is_comment(line) else (separator,):
-            names = _header_cells(line, own)
-            if is_comment(line) and len(names) != width:
-                continue
-            if header := parse_header(names):
-                below = split_cells(preamble[number], separator) if number < len(preamble) else []
-                units = {UNITS.get(cell.strip("()[]").lower()) for cell in below} - {None}
-                if units and not any(map(is_number, below)):
-                    return replace(header, units=header.units | set(map(str, units))), number + 1
-                return header, len(preamble) if is_comment(line) else number
-    return None, len(preamble)
-
-
-def _unknown_header(preamble: list[str], separator: str, width: int) -> str | None:
-    titles = [line for line in preamble if line.strip(" \t,;|") and not is_comment(line)]
-    names = _header_cells(titles[-1], separator) if titles else []
-    return titles[-1] if len(names) == width and sum(map(bool, names)) > 2 else None
 
 
 def _parse_rows(text: str, separator: str, skipped: int, width: int) -> Any:
@@ -180,7 +111,7 @@ def _parse_rows(text: str, separator: str, skipped: int, width: int) -> Any:
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,
-                na_values=_MISSING,
+                na_values=MISSING,
                 float_precision="round_trip",
                 low_memory=False,
             )
@@ -208,8 +139,8 @@ def read_table(path: Path) -> Table:
     text = read_text(path, LARGEST_TABLE)
     if not text or text.isspace():
         raise InputError("is empty; save or copy it again", code="empty_file")
-    preamble, separator, width = _split_preamble(text)
-    header, skipped = _find_header(preamble, separator, width)
+    preamble, separator, width = split_preamble(text)
+    header, skipped = find_header(preamble, separator, width)
 
     if header:
         if width > header.width + 1 or (separator == " " and width != header.width):
@@ -219,7 +150,7 @@ def read_table(path: Path) -> Table:
                 code="bad_value",
             )
         width = header.width
-    unknown_header = None if header else _unknown_header(preamble, separator, width)
+    unknown = None if header else unknown_header(preamble, separator, width)
 
     start = sum(len(line) + 1 for line in preamble[:skipped])
     cells = _parse_rows(text[start:], separator, skipped, width)
@@ -228,4 +159,4 @@ def read_table(path: Path) -> Table:
         used = np.flatnonzero(cells.notna().any())
         cells = cells[used if separator == "\t" else range(used[0], used[-1] + 1)]
         cells.columns = range(len(cells.columns))
-    return Table(cells, separator, preamble, header, unknown_header)
+    return Table(cells, separator, preamble, header, unknown)

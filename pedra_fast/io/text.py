@@ -7,6 +7,7 @@ from pathlib import Path
 from ..errors import InputError
 
 SEPARATORS = (",", ";", "|", "\t", " ")
+MISSING = ["", "?", "-", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 COMMENT_MARKS = ("#", "%", "//", "```")
 # A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
 COMMENT_LINE = re.compile(

@@ -19,13 +19,17 @@ LAYOUTS = {
     "petrack": {"id": 0, "frame": 1, "x": 2, "y": 3},
 }
 
-_FRAME_RATE = re.compile(r"\b(?:frame[ _]?rate|fps)\s*[:=]\s*(\d+(?:[.,]\d+)?)(?![\d/.])", re.I)
-_UNIT = re.compile(r"(?:\bcoordinates\b.{0,20}?\bin\s+|\bunits?\s*[:=]\s*|\bx/)([a-z]+)\b", re.I)
+_FRAME_RATE = re.compile(
+    r"\b(?:frame[ _]?rate|fps)\s*[:=]\s*(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?)(?:\s*/\s*([1-9]\d*))?", re.I
+)
+_STATED_UNIT = re.compile(r"\bunits?\s*[:=]\s*([a-z]+)")
+# What follows these need not be a unit, as in "coordinates in world space".
+_MENTIONED_UNIT = re.compile(r"(?:\bcoordinates\b.{0,20}?\bin\s+|\bx/)([a-z]+)")
 
 
 def _frame_rate(table: Table, given: float | None, notices: list[Notice]) -> float:
     found = _FRAME_RATE.search("\n".join(table.preamble))
-    stated = float(with_decimal_point(found[1])) if found else None
+    stated = float(with_decimal_point(found[1])) / float(found[2] or 1) if found else None
     if given is None:
         if stated is None:
             raise no_frame_rate()
@@ -37,8 +41,9 @@ def _frame_rate(table: Table, given: float | None, notices: list[Notice]) -> flo
 
 
 def _metres_per_unit(table: Table, given: str | None) -> float:
-    words = _UNIT.findall("\n".join(table.preamble).lower())
-    units = {UNITS[word] for word in words if word in UNITS}
+    preamble = "\n".join(table.preamble).lower()
+    units = {UNITS.get(word, word) for word in _STATED_UNIT.findall(preamble)}
+    units |= {UNITS[word] for word in _MENTIONED_UNIT.findall(preamble) if word in UNITS}
     units |= table.header.units if table.header else set()
     if unknown := units - set(METRES_PER_UNIT):
         raise InputError(

@@ -14,6 +14,8 @@ from .footage import Footage, damaged
 from .options import no_frame_rate
 from .sequence import read_sequence_info
 
+_LONG_GAP_SECONDS, _LONG_GAP_STEPS = 0.4, 4
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -30,6 +32,17 @@ def frames_at_rate(times: Host, rate: float) -> Host:
     # The slack sends a tick that lies between two frames to the same one at any precision.
     ticks_before = np.floor(edges * rate + 1e-6)
     return np.asarray(np.diff(ticks_before) > 0)
+
+
+def _long_gaps(times: Host) -> list[Notice]:
+    steps = np.diff(times)
+    if len(steps) < 2 or steps.max() <= max(_LONG_GAP_SECONDS, _LONG_GAP_STEPS * np.median(steps)):
+        return []
+    message = (
+        f"there is no frame for {steps.max():.1f} s after {times[steps.argmax()]:.1f} s, which may "
+        "break tracks; the picture is held there, or the file is damaged"
+    )
+    return [Notice("missing_frames", message)]
 
 
 def _open_footage(path: Path, fps: float | None) -> Footage:
@@ -51,12 +64,14 @@ class Video:
         self._footage = _open_footage(path, fps)
         if not self._footage.count:
             raise damaged("it has no frames")
-        times = self._footage.times if fps is None else np.arange(self._footage.count) / fps
+        times, places = self._footage.times, self._footage.places
+        if fps is not None:
+            times = (np.arange(self._footage.count) if places is None else places) / fps
         if times is None:
             raise no_frame_rate("a folder of frames" if path.is_dir() else "the file")
         self._times, self._wanted = times, frames_at_rate(times, rate)
         self.duration = float(times[-1])
-        self.notices = list(self._footage.notices)
+        self.notices = [*self._footage.notices, *_long_gaps(times)]
         if fps is None and path.suffix.lower() == ".gif" and len(times) > 1:
             message = (
                 f"a GIF rounds its timing to 10 ms, and this one plays at "

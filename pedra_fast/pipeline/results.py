@@ -48,7 +48,7 @@ class ClipScore:
 @dataclass(frozen=True, kw_only=True)
 class Scores:
     clips: tuple[ClipScore, ...]
-    skipped: tuple[str, ...] = ()  # text files in the given folders that are plainly no clips
+    skipped: tuple[str, ...] = ()  # files in the given folders that are no clips of a known kind
 
     @property
     def counts(self) -> dict[str, int]:

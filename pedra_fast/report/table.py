@@ -82,7 +82,7 @@ def problem_lines(scores: Scores) -> Iterator[str]:
             yield f"warning: {code} in {count - _WARNINGS_OF_A_KIND} more clips; --json lists all"
     if scores.skipped:
         more = f" and {len(scores.skipped) - 1} more" if len(scores.skipped) > 1 else ""
-        yield f"skipped: {scores.skipped[0]}{more}: no table of tracks"
+        yield f"skipped: {scores.skipped[0]}{more}: not a kind of clip that is read"
     for clip in scores.clips:
         if clip.reason:
             yield f"{clip.status}: {clip.reason}"
