@@ -57,16 +57,14 @@ def _is_video_file(path: Path) -> bool:
     return _is_animated_webp(path) if suffix == ".webp" else suffix in MOVIE_SUFFIXES | {".gif"}
 
 
+def _is_frame_file(path: Path) -> bool:
+    numbered_image = path.suffix.lower() in IMAGE_SUFFIXES and re.search("[0-9]", path.stem)
+    return bool(numbered_image) and path.is_file() and not _is_video_file(path)
+
+
 def frame_files(folder: Path) -> list[Path]:
     """The numbered still images of a folder, in order."""
-    return [
-        path
-        for path in _entries(folder)
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and re.search("[0-9]", path.stem)
-        and path.is_file()
-        and not _is_video_file(path)
-    ]
+    return list(filter(_is_frame_file, _entries(folder)))
 
 
 def _is_plainly_no_clip(path: Path) -> bool:
@@ -97,7 +95,7 @@ def _walk(folder: Path, skipped: list[Path], seen: set[Path]) -> Iterator[Path]:
     skipped += others + [path for path in files if path.suffix.lower() in _UNREAD_SUFFIXES]
     clips = {*videos, *tables} - {*others}
     # A few images among clips are their thumbnails or plots.
-    if len(frame_files(folder)) > 3 * len(clips):
+    if sum(map(_is_frame_file, files)) > 3 * len(clips):
         yield folder
     for path in entries:
         if path in clips:

@@ -53,10 +53,10 @@ def known_names(names: list[str]) -> int:
 
 def parse_header(names: list[str]) -> Header | None:
     """None unless at least three of the names are known."""
-    meanings = [_role_and_unit(name) for name in names]
-    roles = [role for role, _ in meanings]
     if known_names(names) < 3:
         return None
+    meanings = [_role_and_unit(name) for name in names]
+    roles = [role for role, _ in meanings]
     for role in ("frame", "id", "x", "y", "left", "top"):
         if roles.count(role) > 1:
             rivals = [repr(name) for name, own in zip(names, roles, strict=True) if own == role]

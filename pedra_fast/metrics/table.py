@@ -14,24 +14,22 @@ class Metric:
     unit: str
     # Which way is better. "real" is nearer to real crowds.
     direction: Literal["real", "lower", "higher"]
-    # What one value of the sample is taken from.
-    per: Literal["track", "row", "frame"]
 
 
 METRICS = (
-    Metric("velocity", "m/s", "real", "track"),
-    Metric("acceleration", "m/s²", "real", "track"),
-    Metric("distance", "m", "real", "track"),
-    Metric("stationary", "%", "real", "track"),
-    Metric("collision", "%", "real", "row"),
-    Metric("population", "people", "real", "frame"),
-    Metric("flow", "1/(m·s)", "real", "row"),
-    Metric("nearest_neighbor", "m", "real", "row"),
-    Metric("disappearance", "%", "lower", "track"),
-    Metric("mot_confidence", "", "higher", "row"),
-    Metric("geometry_confidence", "", "higher", "row"),
-    Metric("appearance", "%", "lower", "track"),
-    Metric("merge", "%", "lower", "track"),
+    Metric("velocity", "m/s", "real"),
+    Metric("acceleration", "m/s²", "real"),
+    Metric("distance", "m", "real"),
+    Metric("stationary", "%", "real"),
+    Metric("collision", "%", "real"),
+    Metric("population", "people", "real"),
+    Metric("flow", "1/(m·s)", "real"),
+    Metric("nearest_neighbor", "m", "real"),
+    Metric("disappearance", "%", "lower"),
+    Metric("mot_confidence", "", "higher"),
+    Metric("geometry_confidence", "", "higher"),
+    Metric("appearance", "%", "lower"),
+    Metric("merge", "%", "lower"),
 )
 
 

@@ -64,8 +64,7 @@ class Reader:
 
         if self._detector is None:
             self._detector = Detector.load(self._settings.detector, self._progress.note)
-        watched = watch(video, self._detector, self._settings.video, self._progress)
-        return watched.detections, watched.notices
+        return watch(video, self._detector, self._settings.video, self._progress)
 
 
 def track_file(

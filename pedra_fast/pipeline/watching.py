@@ -1,7 +1,5 @@
 """The one pass over a video."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..data import Detections, Frames, Notice
@@ -12,13 +10,9 @@ from ..settings import VideoSettings
 from .progress import Progress
 
 
-@dataclass(frozen=True)
-class Watched:
-    detections: Detections
-    notices: list[Notice]
-
-
-def watch(video: Video, detector: Detector, settings: VideoSettings, progress: Progress) -> Watched:
+def watch(
+    video: Video, detector: Detector, settings: VideoSettings, progress: Progress
+) -> tuple[Detections, list[Notice]]:
     background = BackgroundMotion()
     numbers, times, found = [], [], []
     size = None
@@ -45,4 +39,4 @@ def watch(video: Video, detector: Detector, settings: VideoSettings, progress: P
         frames=Frames(number=numbers, time=times),
         size=size,
     )
-    return Watched(detections, notices)
+    return detections, notices
