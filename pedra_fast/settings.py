@@ -68,7 +68,7 @@ class TrackerSettings(_Section):
 
 
 class GeometrySettings(_Section):
-    method: Literal["people", "homography"] | None = None
+    method: Literal["people", "homography", "depth"] | None = None
     person_height: _Positive = 1.7
     height_spread: _Positive = 0.06
     box_noise: _Positive = 0.05
@@ -81,6 +81,18 @@ class GeometrySettings(_Section):
     min_height_share: _Share = 0.55
     max_ground_step: _Positive = 0.5
     min_placed_share: _Share = 0.3
+    max_scale_factor: Annotated[float, Field(ge=1, le=1e6)] = 2
+
+
+class DepthSettings(_Section):
+    model: Annotated[str, Field(min_length=1)] = "apple/DepthPro-hf"
+    reconstruction_model: Annotated[str, Field(min_length=1)] = "facebook/VGGT-1B"
+    gpu_precision: Literal["float16", "float32"] = "float16"
+    keyframe_interval: _Positive = 1
+    memory_gb: _Positive = 16
+    chunk_overlap: Annotated[int, Field(ge=2, le=1000)] = 8
+    shortest_mean_height: _Positive = 1.4
+    tallest_mean_height: _Positive = 2
 
 
 class MetricSettings(_Section):
@@ -110,6 +122,7 @@ class Settings(_Section):
     detector: DetectorSettings = DetectorSettings()
     tracker: TrackerSettings = TrackerSettings()
     geometry: GeometrySettings = GeometrySettings()
+    depth: DepthSettings = DepthSettings()
     metrics: MetricSettings = MetricSettings()
 
     def __init__(self, /, **sections: Any) -> None:

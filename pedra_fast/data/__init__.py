@@ -4,6 +4,8 @@ from .camera import Camera
 from .frames import Frames
 from .notice import Notice
 from .rows import PERSON, Detections, RowFlag, Tracks, Trajectories
+from .scene import Scene, Stretch
+from .views import Views
 
 __all__ = [
     "PERSON",
@@ -12,6 +14,9 @@ __all__ = [
     "Frames",
     "Notice",
     "RowFlag",
+    "Scene",
+    "Stretch",
     "Tracks",
     "Trajectories",
+    "Views",
 ]

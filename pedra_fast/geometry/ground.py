@@ -1,8 +1,5 @@
 """Puts foot points on the ground."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from ..data import Camera, Notice, RowFlag, Tracks, Trajectories
@@ -12,19 +9,12 @@ from ..kernels.arrays import Host
 from ..settings import GeometrySettings
 from .feet import hidden_feet, touches_edges
 from .people import Sightings, fit_pose
+from .placement import Placement
 
 # Boxes of one person within this many seconds share their errors, so they count as one.
 _PERIOD = 0.5
 _MOST_SIGHTINGS, _FEWEST_SIGHTINGS, _STRETCH = 5000, 3, 20
 _FEW_TRACKS = 5
-
-
-@dataclass(frozen=True)
-class Placement:
-    trajectories: Trajectories
-    camera: Camera
-    details: dict[str, Any]  # for the clip's `geometry`
-    notices: list[Notice]
 
 
 def _project(tracks: Tracks, camera: Camera) -> tuple[Host, Host, Host]:

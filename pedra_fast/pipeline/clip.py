@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data import Camera, Notice, RowFlag, Tracks, Trajectories
+from ..data import Camera, Notice, RowFlag, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError
 from ..geometry import place_by_homography, place_by_people
 from ..kernels.arrays import Host
@@ -15,8 +15,9 @@ from ..metrics.heights import count_by_height, failures
 from ..metrics.table import Total
 from ..models.runtime import RuntimeRecord
 from ..settings import MetricSettings, Settings
+from .reading import Reading
 from .results import ClipScore
-from .stages import Reading, clip_errors, require_duration
+from .stages import clip_errors, require_duration
 
 # With fewer tracks than this, it is no surprise if all of them stand still.
 _SOMEONE_WALKS_AMONG = 10
@@ -56,9 +57,10 @@ class Clip:
             self.geometry["method"] = "given"
             self.trajectories = rows._people()
         else:
-            self._place(reading.people(settings), camera, settings)
+            self._place(reading, camera, settings)
 
-    def _place(self, tracks: Tracks, camera: Camera | None, settings: Settings) -> None:
+    def _place(self, reading: Reading, camera: Camera | None, settings: Settings) -> None:
+        tracks = reading.people(settings)
         totals = measure_tracks(tracks, settings.metrics)
         if not totals["population"].sum:
             self.totals["dropped_tracks"] = totals["dropped_tracks"]
@@ -72,7 +74,10 @@ class Clip:
         # Where someone is only supposed to be, behind another, is not measured.
         supposed = RowFlag.FILLED | RowFlag.FEET_HIDDEN
         tracks = tracks._where(tracks.flags & supposed != supposed)
-        if camera is None:
+        if reading.place_by_depth:
+            self.geometry["method"] = "depth"
+            placement = reading.place_by_depth(tracks)
+        elif camera is None:
             self.geometry["method"] = "people"
             placement = place_by_people(tracks, settings.geometry)
         else:
@@ -81,6 +86,8 @@ class Clip:
         if tracks.size is None:
             message = "disappearance, appearance and merge need the image's size; pass --size WxH"
             self.notices.append(Notice("missing_size", message))
+        if placement.confidence is not None:
+            self.totals["geometry_confidence"] = Total.of(placement.confidence)
         self.trajectories = placement.trajectories
         self.geometry |= placement.details
         self.notices += placement.notices
@@ -110,6 +117,7 @@ class Clip:
             "given": "the unit (--unit)",
             "homography": "the homography's unit and axis order (--homography-axes)",
             "people": "the unit of length that the fitted camera gives (--fov, --homography)",
+            "depth": "the scale of the depth (--depth-model, --reconstruction)",
         }[self.geometry["method"]]
         message = (
             f"people walk at {speed:.3g} m/s, where {settings.slowest_walk:g} to "

@@ -14,8 +14,9 @@ from ..io.sequence import read_sequence_info
 from ..io.video import Video
 from ..settings import Settings
 from .clip import Clip
+from .reading import Reading
 from .single import blaming, one_clip
-from .stages import Reader, Reading
+from .stages import Reader
 
 _FEW_FRAMES = 0.5
 

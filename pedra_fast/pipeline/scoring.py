@@ -16,8 +16,9 @@ from ..settings import Settings
 from .camera import known_camera
 from .clip import Clip
 from .progress import Progress
+from .reading import Reading, Rows
 from .results import ClipScore, Scores
-from .stages import Reader, Reading, Rows, Source
+from .stages import Reader, Source
 
 Input: TypeAlias = str | PathLike[str] | Detections | Tracks | Trajectories
 _INPUT_TYPES = (Trajectories, Tracks, Detections, str, PathLike)

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data import Detections, Notice, Tracks, Trajectories
 from ..data.columns import TIME_SLACK
 from ..data.rows import PERSON
 from ..errors import InputError, UnmeasurableError, first_line
@@ -15,16 +13,14 @@ from ..io.options import ReadOptions
 from ..io.tensors import Reel, TensorClip
 from ..io.video import Picture, Video
 from ..models.hardware import Hardware
-from ..models.runtime import RuntimeRecord
 from ..settings import Settings
-from ..tracking import NO_CUES, Cues, track
 from .decoding import Decoders
 from .progress import Progress
+from .reading import Reading, Rows
 
 if TYPE_CHECKING:
     from ..models.detector import Detector
 
-Rows = Detections | Tracks | Trajectories
 Source = Path | Rows | TensorClip
 
 
@@ -49,21 +45,6 @@ def require_duration(seconds: float, frames: int, settings: Settings) -> None:
             "use a longer clip, or check --fps",
             code="too_short",
         )
-
-
-@dataclass(frozen=True)
-class Reading:
-    rows: Rows
-    notices: list[Notice] = field(default_factory=list)
-    runtime: RuntimeRecord | None = None  # where a network ran
-    cues: Cues = NO_CUES
-
-    def people(self, settings: Settings) -> Tracks:
-        """Of boxes, which are tracked if they have no identities."""
-        assert not isinstance(self.rows, Trajectories)
-        if isinstance(self.rows, Tracks):
-            return self.rows._people()
-        return track(self.rows._people(), settings.tracker, self.cues)
 
 
 class Reader:

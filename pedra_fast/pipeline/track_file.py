@@ -8,8 +8,9 @@ from ..errors import InputError, UsageError
 from ..io.discovery import is_footage
 from ..settings import Settings
 from ..tracking.classes import track_classes
+from .reading import Reading
 from .single import blaming, one_clip, writing
-from .stages import Reader, Reading
+from .stages import Reader
 
 
 def track_file(

@@ -6,13 +6,13 @@ from contextlib import closing
 
 import numpy as np
 
-from ..data import Detections, Frames, Notice
+from ..data import Detections, Frames, Notice, Tracks
 from ..io.video import Picture
 from ..kernels import get_num_threads
 from ..models.detector import Detector
 from ..motion import BackgroundMotion
 from ..settings import VideoSettings
-from ..tracking.cues import Cues, colours_of
+from ..tracking.cues import BANDS, Cues, colours_of
 from .progress import Progress
 
 
@@ -64,3 +64,21 @@ def watch(
     )
     cues = Cues(colours=np.concatenate(colours), to_first_frame=background.to_first_frame)
     return detections, cues, notices
+
+
+def watch_beside(
+    pictures: Iterable[Picture], rows: Detections | Tracks, progress: Progress
+) -> Cues:
+    """For boxes that another tool found. There is one picture for each of their frames."""
+    order = np.argsort(rows._frame_index, kind="stable")
+    bounds = rows._frame_index[order].searchsorted(np.arange(len(rows.frames) + 1))
+    colours = np.zeros((len(rows), 3 * BANDS), np.float32)
+    progress.frames(0, len(rows.frames))
+    with ThreadPoolExecutor(get_num_threads()) as threads:
+        background = BackgroundMotion(threads)
+        for index, picture in enumerate(pictures):
+            own = order[bounds[index] : bounds[index + 1]]
+            background.add(picture.image, picture.time, rows.box[own])
+            colours[own] = colours_of(picture.image, rows.box[own])
+            progress.frames(index + 1, len(rows.frames))
+    return Cues(colours=colours, to_first_frame=background.to_first_frame)

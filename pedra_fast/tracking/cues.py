@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data import Scene
 from ..kernels.arrays import Host
 
 # A box's colours are the means of so many bands from head to foot, over this share of its width.
@@ -15,6 +16,7 @@ class Cues:
     colours: Host | None = None  # [N, 3 * BANDS], for each detection
     # [F, 2], complex a and b: pixel z = x + iy of a frame shows what a z + b does in the first.
     to_first_frame: Host | None = None
+    scene: Scene | None = None
 
     def of_rows(self, keep: Host) -> "Cues":
         return self if self.colours is None else replace(self, colours=self.colours[keep])

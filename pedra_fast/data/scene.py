@@ -1,0 +1,40 @@
+"""What a video's background says about its camera, before the people give it a scale."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from ..kernels.arrays import Host
+
+# "unseen": there is too little background to tell. "unsteady": no camera explains its motion.
+Motion: TypeAlias = Literal["static", "rotating", "travelling", "unseen", "unsteady"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stretch:
+    """A run of frames whose cameras are known relative to each other.
+
+    Directions are in the axes of one typical view, as if its focal length were `focal`. Under k
+    times that, the same cameras fit with every z multiplied by k. Lengths are in an unknown unit.
+    """
+
+    first: int  # an index into the analysed frames
+    motion: Motion
+    to_rays: Host  # [S, 3, 3], from (x, y, 1) in box coordinates
+    centres: Host  # [S, 3]
+    focal: float  # pixels
+    focal_spread: float | None  # of its logarithm, where the camera's motion shows it
+    lines: Host  # [L, 2, 3]: the rays to both ends of each straight edge
+    # [P, 8], for a travelling camera: where each corner was first seen from, its ray, the
+    # reciprocal of its distance along that ray, and the spread of that reciprocal.
+    points: Host
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.to_rays)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    cuts: Host  # the indices of the analysed frames that follow a cut
+    # Within a shot, each stretch starts with the last frame of the one before.
+    stretches: tuple[Stretch, ...]

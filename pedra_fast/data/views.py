@@ -1,0 +1,19 @@
+from dataclasses import dataclass
+
+from ..kernels.arrays import Host
+
+
+@dataclass(frozen=True, kw_only=True)
+class Views:
+    """Cameras and depth for a run of frames, in one world whose unit may be unknown.
+
+    Each map covers the whole picture, which may be stretched to the map's size.
+    """
+
+    intrinsics: Host  # [S, 3, 3], OpenCV's, in the pixels of the maps
+    extrinsics: Host  # [S, 3, 4], camera-from-world
+    depth: Host  # [S, h, w], along the camera's z; NaN where it is not known
+    confidence: Host | None  # [S, h, w]; more is surer
+
+    def __len__(self) -> int:
+        return len(self.depth)
