@@ -155,7 +155,7 @@ def test_a_path_that_is_no_model(tmp_path, own_cache):
 def test_the_default_detector_agrees_with_transformers(frame):
     name = Settings().detector.model
     [people] = detect(load(name), frame)
-    checkpoint = cache._download(name, print)
+    checkpoint = cache.exported_detector(name, print)[0]
     model = tf.AutoModelForObjectDetection.from_pretrained(checkpoint).eval()
     processor = tf.AutoImageProcessor.from_pretrained(checkpoint)
     assert_among(by_transformers(model, processor, frame, 1, 0.5), people)

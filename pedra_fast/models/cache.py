@@ -1,109 +1,102 @@
-"""Finds a detector's checkpoint, and exports it to ONNX once."""
+"""Exports a checkpoint to ONNX once, and keeps the result."""
 
-import hashlib
-import os
-import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from ..errors import ModelError, first_line, needs_extra
+from ..errors import ModelError, needs_extra
 from .card import CARD_FILE, DetectorCard
+from .depth import card as depth_card
 from .folders import EXPORT_VERSION, cache_errors, cache_folder
+from .hub import Checkpoint, find_checkpoint
 
-# Pickled weights are never read, and no code from a checkpoint is run.
-_CHECKPOINT_FILES = ["*.json", "*.safetensors"]
+_Card = TypeVar("_Card")
+_DETECTORS, _DEPTH = (f"{shelf}/v{EXPORT_VERSION}" for shelf in ("detectors", "depth"))
+
+
+def _read_card(kind: type[_Card], path: Path) -> _Card:
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        raise ModelError(
+            f"{path.parent}: this export is damaged; remove it to export again"
+        ) from None
+
+
+def _read_cards(kind: type[_Card], shelf: str, file: str) -> list[_Card]:
+    paths = sorted(cache_folder().glob(f"{shelf}/*/{file}"))
+    return [_read_card(kind, path) for path in paths if path.parent.suffix != ".partial"]
 
 
 def cached_detectors() -> list[DetectorCard]:
-    cards = sorted(cache_folder().glob(f"detectors/v{EXPORT_VERSION}/*/{CARD_FILE}"))
-    return [_read_card(card.parent) for card in cards if card.parent.suffix != ".partial"]
+    return _read_cards(DetectorCard, _DETECTORS, CARD_FILE)
 
 
-def _read_card(folder: Path) -> DetectorCard:
-    try:
-        return TypeAdapter(DetectorCard).validate_json((folder / CARD_FILE).read_bytes())
-    except (OSError, ValueError):
-        raise ModelError(f"{folder}: this export is damaged; remove it to export again") from None
+def cached_depth_networks() -> list[depth_card.DepthCard]:
+    return _read_cards(depth_card.DepthCard, _DEPTH, depth_card.CARD_FILE)
 
 
-def _is_checkpoint(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
-
-
-def _download(name: str, announce: Callable[[str], None]) -> Path:
-    """The copy on disk comes first, so that scores do not change when the hub's model does."""
-    with needs_extra("video"):
-        from huggingface_hub import snapshot_download, try_to_load_from_cache
-        from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
-    try:
-        config = try_to_load_from_cache(name, "config.json")
-        if isinstance(config, str) and _is_checkpoint(Path(config).parent):
-            return Path(config).parent
-        announce(f"Fetching {name}")
-        with disable_progress_bars():
-            return Path(snapshot_download(name, allow_patterns=_CHECKPOINT_FILES))
-    except Exception as error:  # the hub's, the HTTP client's and the disk's
-        raise ModelError(
-            f"{name}: is no folder, and cannot be fetched from the hub ({first_line(error)}); "
-            "check the name, or give --detector a folder",
-            code="model_unavailable",
-        ) from error
-
-
-def _content_digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(path for pattern in _CHECKPOINT_FILES for path in folder.glob(pattern)):
-        with path.open("rb") as file:
-            digest.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:40]
-
-
-def _export(name: str, revision: str, checkpoint: Path, target: Path) -> None:
+def _run_exporter(program: str, name: str, arguments: list[str]) -> None:
     """In a process of its own, so that torch's memory, threads and chatter end with it."""
-    partial = target.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
-    try:
-        command = [sys.executable, "-P", "-m", f"{__package__}.export"]
-        result = subprocess.run(
-            [*command, name, revision, checkpoint, partial], capture_output=True, errors="replace"
-        )
-        if result.returncode:
-            cause = result.stdout.strip().rpartition("\n")[2]
-            killed = f"the export ended with status {result.returncode}, perhaps out of memory"
-            raise ModelError(f"{name}: {cause or killed}")
-        partial.rename(target)
-    finally:
+    command = [sys.executable, "-P", "-m", f"{__package__}.{program}", name, *arguments]
+    result = subprocess.run(command, capture_output=True, errors="replace")
+    if result.returncode:
+        cause = result.stdout.strip().rpartition("\n")[2]
+        killed = f"the export ended with status {result.returncode}, perhaps out of memory"
+        raise ModelError(f"{name}: {cause or killed}")
+
+
+def _export_once(
+    checkpoint: Checkpoint, target: Path, program: str, *options: str, warn: Callable[[], None]
+) -> None:
+    with needs_extra("video"):
+        from filelock import FileLock
+
+    if target.exists():
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.with_suffix(".lock")):
+        if target.exists():
+            return
+        warn()
+        partial = target.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            arguments = [checkpoint.revision, str(checkpoint.folder), str(partial), *options]
+            _run_exporter(program, checkpoint.name, arguments)
+            partial.rename(target)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
 
 
 def exported_detector(
     name: str, announce: Callable[[str], None]
 ) -> tuple[Path, Path, DetectorCard]:
     """The folders of the checkpoint and the export of `name`, a model on the hub or a folder."""
-    with needs_extra("video"):
-        from filelock import FileLock
-
-    local = Path(name).expanduser()
-    checkpoint = local if local.is_dir() else _download(name, announce)
-    if not _is_checkpoint(checkpoint):
-        raise ModelError(
-            f"{name}: has no config.json with weights in safetensors; pickled weights are not "
-            "read, so save the model again with save_pretrained"
-        )
+    checkpoint = find_checkpoint(name, "--detector", announce)
+    note = f"Exporting {name} to ONNX; this takes a minute, once"
     with cache_errors():
-        revision = _content_digest(local) if local.is_dir() else checkpoint.name
-        stem = "folder" if local.is_dir() else re.sub(r"\W", "-", name)
-        target = cache_folder() / "detectors" / f"v{EXPORT_VERSION}" / f"{stem}-{revision}"
-        if not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(target.with_suffix(".lock")):
-                if not target.exists():
-                    announce(f"Exporting {name} to ONNX; this takes a minute, once")
-                    _export(name, revision, checkpoint, target)
-    return checkpoint, target, _read_card(target)
+        target = cache_folder() / _DETECTORS / checkpoint.key
+        _export_once(checkpoint, target, "export", warn=lambda: announce(note))
+    return checkpoint.folder, target, _read_card(DetectorCard, target / CARD_FILE)
+
+
+def exported_depth_graph(
+    checkpoint: Checkpoint,
+    task: depth_card.Task,
+    size: tuple[int, int],
+    announce: Callable[[str], None],
+) -> Path:
+    """For inputs of one width and height."""
+    shape = "{}x{}".format(*size)
+    note = f"Exporting {checkpoint.name} to ONNX for {shape}; this may take minutes, once"
+    with cache_errors():
+        target = cache_folder() / _DEPTH / f"{checkpoint.key}-{shape}"
+        _export_once(checkpoint, target, "depth.export", task, shape, warn=lambda: announce(note))
+    return target / depth_card.GRAPH_FILE

@@ -1,14 +1,12 @@
 """A transformers detection checkpoint as a torch module, from uint8 images to scores and boxes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from ..errors import ModelError
+from .pretrained import load_model, load_processor
 
 
 class DetectionNetwork(torch.nn.Module):  # type: ignore[misc]
@@ -34,34 +32,8 @@ class DetectionNetwork(torch.nn.Module):  # type: ignore[misc]
         return logits.sigmoid(), boxes
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    logging = transformers.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-
-
 def load_detector(checkpoint: Path, attention: str | None = None) -> DetectionNetwork:
-    safely = {"local_files_only": True, "trust_remote_code": False}
-    with _quietly():
-        model, report = transformers.AutoModelForObjectDetection.from_pretrained(
-            checkpoint,
-            use_safetensors=True,
-            dtype=torch.float32,
-            attn_implementation=attention,
-            output_loading_info=True,
-            **safely,
-        )
-        processor = transformers.AutoImageProcessor.from_pretrained(checkpoint, **safely)
-    if missing := sorted(report["missing_keys"]):
-        raise ModelError(f"has no weights for {missing[0]}; choose a trained detection checkpoint")
-    network = DetectionNetwork(model, processor)
+    model = load_model(transformers.AutoModelForObjectDetection, checkpoint, "detection", attention)
+    network = DetectionNetwork(model, load_processor(checkpoint))
     network.eval()
     return network

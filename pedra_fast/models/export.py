@@ -1,19 +1,19 @@
 """Exports a transformers detection checkpoint, with its normalisation and scoring, to ONNX.
 
-Run as a program. After a failure, the last line of standard output says why.
+Run as a program.
 """
 
 import json
 import os
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import ModelError, PedraError, first_line, needs_extra
+from ..errors import ModelError, needs_extra
 from .card import CARD_FILE, GRAPH_FILE, DetectorCard
+from .exporting import run_as_program, write_onnx
 from .runtime import OnnxRuntime
 
 # The deformable-attention models assert on values, which an exporter cannot follow.
@@ -35,19 +35,9 @@ def _write_graph(network: Any, graph: Path, fixed_size: tuple[int, int] | None) 
     """Exports, then compares with the source on another batch size and, if free, image size."""
     import torch
 
-    free_axes = dict.fromkeys((0,) if fixed_size else (0, 1, 2), torch.export.Dim.DYNAMIC)
-    torch.onnx.export(
-        network,
-        (_images(2, fixed_size or _TRACED_SIZE),),
-        graph,
-        input_names=["images"],
-        output_names=list(network.outputs),
-        dynamic_shapes={"images": free_axes},
-        opset_version=18,
-        dynamo=True,
-        external_data=False,
-        verbose=False,
-    )
+    traced = {"images": _images(2, fixed_size or _TRACED_SIZE)}
+    free_axes = (0,) if fixed_size else (0, 1, 2)
+    write_onnx(network, traced, graph, free_axes=free_axes, weights_apart=False)
     images = _images(1, fixed_size or _OTHER_SIZE)
     answers = OnnxRuntime(graph).run({"images": images.numpy()}).values()
     with torch.no_grad():
@@ -86,10 +76,4 @@ def export(name: str, revision: str, checkpoint: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        export(sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4]))
-    except Exception as failure:
-        known = isinstance(failure, PedraError)
-        mend = "choose a transformers checkpoint for object detection"
-        print(failure if known else f"cannot be exported ({first_line(failure)}); {mend}")
-        raise
+    run_as_program(export, "choose a transformers checkpoint for object detection")

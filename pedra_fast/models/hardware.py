@@ -43,6 +43,17 @@ class Hardware:
             installed_library()
         return cls(gpu, runtime)
 
+    @property
+    def needs_graph(self) -> bool:
+        """Whether `start` will want a network's export."""
+        if self.gpu is None or self.runtime != "auto":
+            return self.runtime != "torch"
+        try:
+            installed_library()
+        except MissingExtraError:
+            return False
+        return True
+
     def start(
         self, network: Network, precision: str, batch_size: int, announce: Callable[[str], None]
     ) -> Runtime:

@@ -23,6 +23,8 @@ class Network:
     probes: Callable[[Answer], Answer]
     # Says how the answer to one input differs from the source model's, or None if it is close.
     disagreement: Callable[[Answer, Answer], str | None]
+    # Whether the module keeps its weights in float32, and follows its attribute `precision`.
+    autocasts: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

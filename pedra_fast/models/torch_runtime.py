@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from ..errors import ModelError, first_line, is_out_of_memory, needs_extra
+from ..errors import ModelError, PedraError, first_line, is_out_of_memory, needs_extra
 from ..kernels.arrays import Array
 from .gpu import Gpu
 from .runtime import Answer, Network, RuntimeRecord
@@ -14,6 +14,8 @@ with needs_extra("video"):
 def _torch_errors() -> Iterator[None]:
     try:
         yield
+    except PedraError:
+        raise
     except (RuntimeError, OSError, ValueError) as error:
         if is_out_of_memory(error):
             raise MemoryError(first_line(error)) from None
@@ -47,10 +49,12 @@ class TorchRuntime:
         )
         with _torch_errors():
             self._module = network.load_torch()
-            # Images arrive with their channels last, which is also what tensor cores want.
-            self._module.model.to(
-                dtype=getattr(torch, precision), memory_format=torch.channels_last
-            )
+            dtype = getattr(torch, precision)
+            if network.autocasts:
+                self._module.precision = dtype
+            else:
+                # Images arrive with their channels last, which is also what tensor cores want.
+                self._module.model.to(dtype=dtype, memory_format=torch.channels_last)
             self._module.to(device)
 
     def run(self, inputs: Mapping[str, Array]) -> Answer:

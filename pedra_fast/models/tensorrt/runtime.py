@@ -108,12 +108,13 @@ class TensorRtRuntime:
     def _verified(self, engine: Engine, inputs: Mapping[str, Array]) -> Engine:
         network, source = self._network, OnnxRuntime(self._network.graph)
         probes = network.probes({name: array[:1].get() for name, array in inputs.items()})
-        # Pairs show whether the batch is kept apart, and need little memory.
+        # Pairs show whether a batch is treated as the source treats it, and need little memory.
         for first in range(0, _length(probes), step := min(self.batch_size, 2)):
             batch = _rows(probes, first, step)
             answer = engine.run({name: self._gpu.cupy.asarray(a) for name, a in batch.items()})
+            expected = source.run(batch)
             for row in range(_length(batch)):
-                if fault := network.disagreement(_rows(answer, row), source.run(_rows(batch, row))):
+                if fault := network.disagreement(_rows(answer, row), _rows(expected, row)):
                     raise EngineError(
                         f"the {self.record.precision} engine of {self._library.name} {fault}"
                     )

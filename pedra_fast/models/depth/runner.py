@@ -1,0 +1,102 @@
+"""Runs a network whose export holds one size of picture, from the host to the host."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import ModelError, PedraError, first_line, is_out_of_memory
+from ...kernels.arrays import Host
+from ..feeding import Size
+from ..hardware import Hardware
+from ..hub import Checkpoint
+from ..runtime import Answer, Network, Runtime, RuntimeRecord
+from . import comparison
+from .card import GRAPH_FILE, Task
+
+# How torch and ONNX Runtime say that the host's memory is full.
+_HOST_IS_FULL = ("can't allocate memory", "Failed to allocate", "bad_alloc")
+
+
+@dataclass(kw_only=True)
+class Runner:
+    """Keeps one runtime at a time, since each holds gigabytes of weights."""
+
+    checkpoint: Checkpoint
+    task: Task
+    load_torch: Callable[[], Any]
+    hardware: Hardware
+    precision: str
+    announce: Callable[[str], None]
+    largest_batch: Callable[[Size], int] = lambda size: 1
+    _started: dict[Size | None, Runtime] = field(default_factory=dict, init=False)
+    _refusals: dict[Size, str] = field(default_factory=dict, init=False)
+
+    def record(self, usual_size: Size) -> RuntimeRecord:
+        """Of what gave the last answer. Before any, it starts a runtime for `usual_size`."""
+        return (next(iter(self._started.values()), None) or self.start(usual_size)).record
+
+    def start(self, size: Size) -> Runtime:
+        key = size if self.hardware.needs_graph else None
+        if key not in self._started:
+            self._started.clear()
+            network, batch = self._network(size), self.largest_batch(size) if key else 1
+            self._started[key] = self.hardware.start(network, self.precision, batch, self.announce)
+        return self._started[key]
+
+    def _network(self, size: Size) -> Network:
+        from ..cache import exported_depth_graph
+
+        graph = self.checkpoint.folder / GRAPH_FILE  # torch never opens it
+        if self.hardware.needs_graph:
+            # A failed export has cost minutes, and the next clip would pay them again.
+            if size in self._refusals:
+                raise ModelError(self._refusals[size])
+            try:
+                graph = exported_depth_graph(self.checkpoint, self.task, size, self.announce)
+            except ModelError as error:
+                self._refusals[size] = str(error)
+                raise
+        return Network(
+            graph=graph,
+            load_torch=self._load_torch,
+            probes=comparison.probes,
+            disagreement=comparison.disagreement,
+            autocasts=self.task == "reconstruction",
+        )
+
+    def _load_torch(self) -> Any:
+        try:
+            return self.load_torch()
+        except MemoryError:
+            raise
+        except ModelError as error:
+            raise ModelError(f"{self.checkpoint.name}: {error}") from error
+        except Exception as error:  # those of safetensors have no base class but this
+            raise ModelError(
+                f"{self.checkpoint.name}: cannot be loaded ({first_line(error)}); "
+                "fetch or save the model again"
+            ) from error
+
+    def run(self, pixels: Host) -> Answer:
+        """`pixels` is [B, 3, height, width]. A full device raises MemoryError."""
+        runtime, gpu = self.start((pixels.shape[3], pixels.shape[2])), self.hardware.gpu
+        try:
+            with gpu.working() if gpu else nullcontext():
+                return runtime.run({"pixels": gpu.cupy.asarray(pixels) if gpu else pixels})
+        except (MemoryError, RuntimeError) as error:
+            cause = error.__cause__ or error
+            if not (is_out_of_memory(cause) or any(sign in str(cause) for sign in _HOST_IS_FULL)):
+                if isinstance(error, PedraError) or gpu is None:
+                    raise
+                raise ModelError(f"the {gpu.name} failed ({first_line(error)})") from error
+            shortage = first_line(cause)
+        # Only here has the traceback let go of the failed run's tensors.
+        if gpu:
+            gpu.release_spare_memory()
+        raise MemoryError(shortage)
+
+    def not_finite(self, record: RuntimeRecord) -> ModelError:
+        is_half = record.precision != "float32"
+        mend = 'set depth.gpu_precision to "float32"' if is_half else "its weights may be damaged"
+        return ModelError(f"{self.checkpoint.name} gave NaN; {mend}")
