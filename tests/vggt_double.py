@@ -116,3 +116,65 @@ def install(monkeypatch, folder, answer):
     for weight in trained.parameters():
         torch.nn.init.ones_(weight)
     save(trained, folder)
+
+
+class Rope(torch.nn.Module):
+    def forward(self, tokens, positions):
+        """Its table is as long as a value says, which stops an exporter."""
+        table = torch.arange(int(positions.max()) + 1).cos()
+        return tokens * table[positions[..., 1]][..., None]
+
+
+class Encoder(torch.nn.Conv2d):
+    def interpolate_pos_encoding(self, x, w, h):
+        """TensorRT cannot resize so."""
+        grid, size = self.weight[None, :, 0], (w // PATCH, h // PATCH)
+        resized = torch.nn.functional.interpolate(grid, size, mode="bicubic", antialias=True)
+        return resized.flatten(2).mT
+
+
+class SmallAggregator(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.patch_embed, self.rope = Encoder(3, 12, PATCH, PATCH), Rope()
+
+    def forward(self, images):
+        frames, _, height, width = images.shape[1:]
+        tokens = self.patch_embed(images[0]).flatten(2).mT
+        tokens = tokens + self.patch_embed.interpolate_pos_encoding(tokens, height, width)
+        places = 1 + torch.arange(tokens.shape[1]) % (width // PATCH)
+        tokens = self.rope(tokens, places[None, :, None].expand(frames, -1, 2))
+        # Each frame's answer depends on the others.
+        return [(tokens + 3 * tokens.mean(dim=0))[None]], 0
+
+
+class SmallCameraHead(torch.nn.Module):
+    def forward(self, aggregated_tokens_list):
+        return [aggregated_tokens_list[-1][:, :, 0, :9].sigmoid()]
+
+
+class SmallDPTHead(torch.nn.Module):
+    def _apply_pos_embed(self, x, W, H, ratio=0.1):
+        return x + ratio * torch.arange(W, dtype=torch.float64).cos().float()
+
+    def forward(self, aggregated_tokens_list, images, patch_start_idx, frames_chunk_size=8):
+        frames, _, height, width = images.shape[1:]
+        grids = aggregated_tokens_list[-1][0, :, :, :2].mT.reshape(frames, 2, height // PATCH, -1)
+        chunks = [grids] if frames_chunk_size is None else grids.split(frames_chunk_size)
+        maps = torch.cat([torch.nn.functional.interpolate(c, (height, width)) for c in chunks])
+        maps = self._apply_pos_embed(maps, width, height).exp()[None]
+        return maps[:, :, 0, ..., None], 1 + maps[:, :, 1]
+
+
+def install_network(monkeypatch, folder):
+    """A small network with no truth in it, which has what makes VGGT hard to export."""
+
+    class VGGT(torch.nn.Module):
+        def __init__(self, img_size=518, patch_size=PATCH, embed_dim=1024):
+            super().__init__()
+            self.aggregator, self.camera_head = SmallAggregator(), SmallCameraHead()
+            self.depth_head = SmallDPTHead()
+
+    offer(monkeypatch, VGGT)
+    torch.manual_seed(0)
+    save(VGGT(), folder)

@@ -1,4 +1,4 @@
-"""torch in TensorRT's place, where no runtime was asked for by name."""
+"""torch in another runtime's place, where no runtime was asked for by name."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from ..errors import ModelError
@@ -27,3 +28,12 @@ def cache_errors() -> Iterator[None]:
             f"{error.filename or cache_folder()}: {error.strerror}; "
             "PEDRA_CACHE chooses another folder for models"
         ) from error
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """In the cache, since the system's temporary folder may be too small for a model's weights."""
+    with cache_errors():
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(".partial", dir=cache_folder()) as folder:
+            yield Path(folder)

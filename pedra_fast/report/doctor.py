@@ -6,12 +6,14 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from importlib import metadata
+from importlib.util import find_spec
 from typing import Any
 
 from .. import _core
 from ..errors import PedraError, install_command
 from ..kernels import get_num_threads
-from ..models.cache import cached_detectors
+from ..models.cache import cached_depth_networks, cached_detectors
+from ..models.depth import VGGT_INSTALL
 from ..models.folders import cache_folder
 from ..models.gpu import Gpu
 
@@ -33,6 +35,11 @@ def _dependencies() -> dict[str | None, dict[str, str | None]]:
         extra = re.search(r"extra == .([\w-]+)", requirement)
         groups.setdefault(extra[1] if extra else None, {})[name] = _version(name)
     return groups
+
+
+def _vggt_version() -> str | None:
+    """A clone on the path serves as well, and has no version."""
+    return (_version("vggt") or "from a clone") if find_spec("vggt") else None
 
 
 def _gpus() -> list[str]:
@@ -71,6 +78,11 @@ def diagnose() -> dict[str, Any]:
         "extras": extras,
         "cache": str(cache_folder()),
         "models": [{"name": card.model, "revision": card.revision} for card in cached_detectors()],
+        "depth_models": [
+            {"name": card.model, "revision": card.revision, "task": card.task, "size": card.size}
+            for card in cached_depth_networks()
+        ],
+        "vggt": _vggt_version(),
     }
 
 
@@ -93,8 +105,14 @@ def doctor_lines(facts: dict[str, Any]) -> Iterator[str]:
         missing = ", ".join(name for name, version in packages.items() if not version)
         mend = f"lacks {missing}; in a clone, run: {install_command(extra)}"
         rows[f"[{extra}] extra"] = mend if missing else _listed(packages)
+    rows["vggt"] = facts["vggt"] or f"missing; for --geometry depth, run: {VGGT_INSTALL}"
     rows["cache"] = facts["cache"]
     models = (f"{model['name']} at {model['revision'][:10]}" for model in facts["models"])
     rows["models"] = ", ".join(models) or "none yet"
+    exports = (
+        "{name} at {revision:.10} for {size[0]}x{size[1]}".format(**model)
+        for model in facts["depth_models"]
+    )
+    rows["depth exports"] = ", ".join(exports) or "none yet"
     for name, value in rows.items():
         yield f"{name:<20} {value}"

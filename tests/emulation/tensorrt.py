@@ -6,9 +6,11 @@ As TensorRT does, it logs a misuse and returns None or False.
 import pickle
 import time
 from enum import IntEnum
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from . import cuda
@@ -50,8 +52,11 @@ class OnnxParser:
     def __init__(self, network, logger):
         self._network = network
 
-    def parse(self, model):
-        self._network.model = model
+    def parse(self, model, path=None):
+        """Weights that the graph does not hold are looked for beside `path`."""
+        graph = onnx.load_from_string(model)
+        onnx.load_external_data_for_model(graph, str(Path(path or "").parent))
+        self._network.model = graph.SerializeToString()
         return True
 
 

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ...errors import ModelError, PedraError, first_line, is_out_of_memory
 from ...kernels.arrays import Host
+from ..fallback import stand_in
 from ..feeding import Size
 from ..hardware import Hardware
 from ..hub import Checkpoint
 from ..runtime import Answer, Network, Runtime, RuntimeRecord
 from . import comparison
-from .card import GRAPH_FILE, Task
+from .card import Task
 
 # How torch and ONNX Runtime say that the host's memory is full.
 _HOST_IS_FULL = ("can't allocate memory", "Failed to allocate", "bad_alloc")
+_NO_GRAPH = Path()  # torch never opens it
 
 
 @dataclass(kw_only=True)
@@ -40,30 +43,34 @@ class Runner:
         key = size if self.hardware.needs_graph else None
         if key not in self._started:
             self._started.clear()
-            network, batch = self._network(size), self.largest_batch(size) if key else 1
-            self._started[key] = self.hardware.start(network, self.precision, batch, self.announce)
+            self._started[key] = self._start_export(size) if key else self._start(self.hardware)
         return self._started[key]
 
-    def _network(self, size: Size) -> Network:
+    def _start_export(self, size: Size) -> Runtime:
         from ..cache import exported_depth_graph
 
-        graph = self.checkpoint.folder / GRAPH_FILE  # torch never opens it
-        if self.hardware.needs_graph:
-            # A failed export has cost minutes, and the next clip would pay them again.
-            if size in self._refusals:
-                raise ModelError(self._refusals[size])
+        # A failed export has cost minutes, and the next clip would pay them again.
+        if size not in self._refusals:
             try:
                 graph = exported_depth_graph(self.checkpoint, self.task, size, self.announce)
             except ModelError as error:
                 self._refusals[size] = str(error)
-                raise
-        return Network(
+            else:
+                return self._start(self.hardware, graph, self.largest_batch(size))
+        if self.hardware.runtime != "auto":
+            raise ModelError(self._refusals[size])
+        in_torch = self._start(replace(self.hardware, runtime="torch"))
+        return stand_in(in_torch, self._refusals[size], self.announce)
+
+    def _start(self, hardware: Hardware, graph: Path = _NO_GRAPH, batch: int = 1) -> Runtime:
+        network = Network(
             graph=graph,
             load_torch=self._load_torch,
             probes=comparison.probes,
             disagreement=comparison.disagreement,
             autocasts=self.task == "reconstruction",
         )
+        return hardware.start(network, self.precision, batch, self.announce)
 
     def _load_torch(self) -> Any:
         try:

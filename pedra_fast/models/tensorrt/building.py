@@ -4,6 +4,7 @@ from threading import Event
 from typing import Any
 
 from ...errors import needs_extra
+from ..folders import scratch_folder
 from .library import Library
 
 
@@ -39,12 +40,13 @@ def build_plan(
     typed = 1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = require(builder.create_network(typed), "start")
     parser = api.OnnxParser(network, library.logger)
-    model = prepared_graph(graph, shapes, half=precision == "float16")
-    require(parser.parse(model), "read the graph")
+    with scratch_folder() as folder:
+        model = prepared_graph(graph, shapes, precision == "float16", folder)
+        require(parser.parse(model, str(folder / graph.name)), "read the graph")
 
-    profile, config = builder.create_optimization_profile(), builder.create_builder_config()
-    for name, shape in shapes.items():
-        profile.set_shape(name, (1, *shape), (batch, *shape), (batch, *shape))
-    require(config.add_optimization_profile(profile) >= 0, "take these shapes")
-    monitor = config.progress_monitor = _monitor(api, cancelled)  # noqa: F841 (kept alive)
-    return bytes(require(builder.build_serialized_network(network, config), "build an engine"))
+        profile, config = builder.create_optimization_profile(), builder.create_builder_config()
+        for name, shape in shapes.items():
+            profile.set_shape(name, (1, *shape), (batch, *shape), (batch, *shape))
+        require(config.add_optimization_profile(profile) >= 0, "take these shapes")
+        monitor = config.progress_monitor = _monitor(api, cancelled)  # noqa: F841 (kept alive)
+        return bytes(require(builder.build_serialized_network(network, config), "build an engine"))

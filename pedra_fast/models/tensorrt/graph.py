@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
+
+from .weights import Weights
 
 _HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # These are as safe in half precision as their input. Normalisation, positions, sampling and ranking
@@ -19,9 +20,14 @@ _FOLLOWING = {
 _BEFORE_HEADS = {"Conv", "LayerNormalization"}
 
 
-def prepared_graph(path: Path, shapes: Mapping[str, tuple[int, ...]], half: bool) -> bytes:
-    """`shapes` fixes each input but for its first axis. Inputs and outputs keep their types."""
-    model = onnx.load(path)
+def prepared_graph(
+    path: Path, shapes: Mapping[str, tuple[int, ...]], half: bool, folder: Path
+) -> bytes:
+    """`shapes` fixes each input but for its first axis. Inputs and outputs keep their types.
+
+    Weights that lie beside the graph are written anew in `folder`.
+    """
+    model, weights = onnx.load(path, load_external_data=False), Weights(path.parent, folder)
     for value in model.graph.input:
         for axis, length in zip(
             value.type.tensor_type.shape.dim[1:], shapes[value.name], strict=True
@@ -31,8 +37,9 @@ def prepared_graph(path: Path, shapes: Mapping[str, tuple[int, ...]], half: bool
     del model.graph.value_info[:]
     if half:
         model = onnx.shape_inference.infer_shapes(model)
-        _Halving(model.graph).apply()
+        _Halving(model.graph, weights).apply()
         del model.graph.value_info[:]
+    weights.carry_over(model.graph)
     return bytes(model.SerializeToString())
 
 
@@ -61,8 +68,8 @@ def _values_of_heads(graph: Any) -> set[str]:
 class _Halving:
     """Walks the nodes in order, and casts a value where it is first needed in another precision."""
 
-    def __init__(self, graph: Any) -> None:
-        self._graph, self._nodes = graph, list[Any]()
+    def __init__(self, graph: Any, store: Weights) -> None:
+        self._graph, self._store, self._nodes = graph, store, list[Any]()
         self._weights = {w.name: w for w in graph.initializer if w.data_type == TensorProto.FLOAT}
         self._floats = set(self._weights) | {
             value.name
@@ -96,10 +103,7 @@ class _Halving:
         if half != (name in self._computed_in_half) and name not in self._cast:
             self._cast.add(name)
             if name in self._weights:
-                largest = np.finfo(np.float16).max
-                values = numpy_helper.to_array(self._weights[name]).clip(-largest, largest)
-                weight = numpy_helper.from_array(np.asarray(values, np.float16), target)
-                self._graph.initializer.append(weight)
+                self._graph.initializer.append(self._store.halved(self._weights[name], target))
             else:
                 kind = TensorProto.FLOAT16 if half else TensorProto.FLOAT
                 self._nodes.append(helper.make_node("Cast", [source], [target], to=kind))
