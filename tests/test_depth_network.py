@@ -73,7 +73,8 @@ def tiny_depth_anything():
 
 def tiny_zoedepth():
     heads = {"bottleneck_features": 8, "num_relative_features": 8, "bin_embedding_dim": 8}
-    config = tf.ZoeDepthConfig(num_attractors=[2] * 4, **heads, **dpt_parts())
+    parts = dpt_parts() | {"initializer_range": 0.25}
+    config = tf.ZoeDepthConfig(num_attractors=[2] * 4, **heads, **parts)
     processor = tf.ZoeDepthImageProcessor(size={"height": 32, "width": 48}, ensure_multiple_of=4)
     return tf.ZoeDepthForDepthEstimation(config), processor
 

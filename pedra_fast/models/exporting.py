@@ -41,5 +41,8 @@ def run_as_program(export: Callable[..., None], mend: str) -> None:
         export(name, revision, Path(checkpoint), Path(folder), *options)
     except Exception as failure:
         known = isinstance(failure, PedraError)
-        print(failure if known else f"cannot be exported ({first_line(failure)}); {mend}")
+        # torch's exporter wraps the cause in coloured advice for its own developers.
+        is_wrapped = type(failure).__module__.startswith("torch.onnx")
+        cause = first_line((is_wrapped and failure.__cause__) or failure)
+        print(failure if known else f"cannot be exported ({cause}); {mend}")
         raise
