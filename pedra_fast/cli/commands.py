@@ -1,7 +1,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -9,6 +9,7 @@ from typer import Argument, Option
 from ..report.text import counted, printable, ran_on
 from .options import (
     BoxSize,
+    DepthModel,
     Detector,
     Device,
     Fov,
@@ -17,11 +18,17 @@ from .options import (
     Homography,
     HomographyAxes,
     Json,
+    Reconstruction,
+    ReconstructionModel,
     Runtime,
     SettingsFile,
     Size,
+    Tracks,
     parse_size,
 )
+
+if TYPE_CHECKING:
+    from ..pipeline.plan import Plan
 
 
 def _print(lines: Iterable[str], *, err: bool = False) -> None:
@@ -33,7 +40,22 @@ def _print_json(document: dict[str, Any]) -> None:
     typer.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
+def _plan(context: typer.Context, *own: str) -> "Plan":
+    """From all of a command's parameters but its `own`."""
+    from ..io.options import ReadOptions
+    from ..pipeline.plan import Plan
+
+    given = {name: value for name, value in context.params.items() if name not in own}
+    options = ReadOptions(
+        size=parse_size("--size", given.pop("size", None)),
+        box_size=parse_size("--box-size", given.pop("box_size")),
+        **{name: given.pop(name, None) for name in ("fps", "format", "unit")},
+    )
+    return Plan.of(options, stay=True, **given)
+
+
 def score(
+    context: typer.Context,
     inputs: Annotated[
         list[str],
         Argument(
@@ -58,30 +80,22 @@ def score(
     geometry: Geometry = None,
     fov: Fov = None,
     detector: Detector = None,
+    tracks: Tracks = None,
+    reconstruction: Reconstruction = None,
+    depth_model: DepthModel = None,
+    reconstruction_model: ReconstructionModel = None,
     device: Device = None,
     runtime: Runtime = None,
     settings: SettingsFile = None,
 ) -> None:
     """Score how realistically the people in some clips move."""
-    from ..io.options import ReadOptions
-    from ..models.hardware import Hardware
-    from ..pipeline.camera import known_camera
-    from ..pipeline.scoring import resolve_settings, score_clips
+    from ..pipeline.scoring import score_clips
     from ..report.table import problem_lines, table_lines
     from .progress import shown_progress
 
-    chosen = resolve_settings(settings, detector=detector, geometry=geometry, fov=fov)
-    options = ReadOptions(
-        fps=fps,
-        size=parse_size("--size", size),
-        box_size=parse_size("--box-size", box_size),
-        format=format,
-        unit=unit,
-    )
-    camera = known_camera(homography, homography_axes, chosen.geometry)
-    hardware = Hardware.choose(device, runtime, stay=True)
+    plan = _plan(context, "inputs", "as_json")
     with shown_progress() as progress:
-        scores = score_clips(inputs, chosen, options, camera, hardware, progress)
+        scores = score_clips(inputs, plan, progress)
     if as_json:
         _print_json(scores.to_dict())
     else:
@@ -115,7 +129,7 @@ def track(
     from ..io.options import ReadOptions
     from ..models.hardware import Hardware
     from ..pipeline import track_file
-    from ..pipeline.scoring import resolve_settings
+    from ..pipeline.plan import resolve_settings
     from ..pipeline.stages import Reader
     from ..tracking.classes import classes_to_detect, wanted_classes
     from .progress import shown_progress
@@ -136,40 +150,32 @@ def track(
 
 
 def overlay(
+    context: typer.Context,
     input: Annotated[Path, Argument(metavar="INPUT", readable=False, help="A video, or frames.")],
     out: Annotated[Path, Option(metavar="FILE.mp4", readable=False, help="The video to write.")],
-    tracks: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE", readable=False, help="Its MOT tracks or detections, if you have them."
-        ),
-    ] = None,
     fps: Fps = None,
+    box_size: BoxSize = None,
     homography: Homography = None,
     homography_axes: HomographyAxes = "xy",
     geometry: Geometry = None,
     fov: Fov = None,
     detector: Detector = None,
+    tracks: Tracks = None,
+    reconstruction: Reconstruction = None,
+    depth_model: DepthModel = None,
+    reconstruction_model: ReconstructionModel = None,
     device: Device = None,
     runtime: Runtime = None,
     settings: SettingsFile = None,
 ) -> None:
     """Draw what is measured in one clip, beside its bird's-eye view."""
-    from ..io.options import ReadOptions
-    from ..models.hardware import Hardware
-    from ..pipeline.camera import known_camera
     from ..pipeline.inspection import inspect_video
-    from ..pipeline.scoring import resolve_settings
-    from ..pipeline.stages import Reader
     from ..report.overlay import write_overlay
     from .progress import shown_progress
 
-    chosen = resolve_settings(settings, detector=detector, geometry=geometry, fov=fov)
-    camera = known_camera(homography, homography_axes, chosen.geometry)
-    hardware = Hardware.choose(device, runtime, stay=True)
+    plan = _plan(context, "input", "out")
     with shown_progress() as progress:
-        reader = Reader(chosen, ReadOptions(fps=fps), hardware, progress)
-        seen = inspect_video(input, out, tracks, reader, camera, chosen)
+        seen = inspect_video(input, out, plan, progress)
         write_overlay(out, seen, progress)
     _print((f"warning: {input}: {message}" for message in seen.problems), err=True)
     drawn = counted(len(seen.tracks.offsets) - 1, "track")

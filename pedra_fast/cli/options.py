@@ -15,7 +15,9 @@ Fps = Annotated[
 Size = Annotated[str | None, Option(metavar="WxH", help="The image's size, for MOT files.")]
 BoxSize = Annotated[
     str | None,
-    Option(metavar="WxH", help="The frame that a MOT file's boxes were written in, if not --size."),
+    Option(
+        metavar="WxH", help="The frame that a MOT file's boxes were written in, if not the image."
+    ),
 ]
 Homography = Annotated[
     str | None, Option(metavar="FILE", help="A 3x3 matrix from pixels to metres on the ground.")
@@ -26,12 +28,16 @@ HomographyAxes = Annotated[
 Geometry = Annotated[
     str | None,
     Option(
-        metavar="people|homography",
-        help="Where metres come from. [default: the homography if given, else people]",
+        metavar="NAME",
+        help="Where metres come from: people, homography or depth. depth runs VGGT, whose default "
+        "weights are for non-commercial use only. [default: the homography if given, else people]",
     ),
 ]
 Fov = Annotated[
-    float | None, Option(metavar="DEGREES", help="The horizontal field of view, if known.")
+    float | None,
+    Option(
+        metavar="DEGREES", help="The horizontal field of view, if known, for the people method."
+    ),
 ]
 Detector = Annotated[
     str | None,
@@ -39,6 +45,36 @@ Detector = Annotated[
         metavar="NAME",
         help="A transformers detection checkpoint, on the hub or in a folder. "
         "[default: facebook/detr-resnet-50]",
+    ),
+]
+Tracks = Annotated[
+    str | None,
+    Option(
+        metavar="FILE|FOLDER",
+        help="MOT tracks or detections for each video, by its name, in place of the detector.",
+    ),
+]
+Reconstruction = Annotated[
+    str | None,
+    Option(
+        metavar="FILE.npz|FOLDER",
+        help="Cameras and depth from any tool, by each clip's name. Implies --geometry depth.",
+    ),
+]
+DepthModel = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="A transformers metric-depth checkpoint, on the hub or in a folder. "
+        "[default: apple/DepthPro-hf; none beside --reconstruction]",
+    ),
+]
+ReconstructionModel = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="A VGGT checkpoint, on the hub or in a folder. "
+        "[default: facebook/VGGT-1B, which is licensed for non-commercial use only]",
     ),
 ]
 Device = Annotated[

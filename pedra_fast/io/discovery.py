@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -102,6 +102,25 @@ def _walk(folder: Path, skipped: list[Path], seen: set[Path]) -> Iterator[Path]:
             yield path
         elif path.is_dir():
             yield from _walk(path, skipped, seen)
+
+
+def _files_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() not in seen:
+        seen.add(folder.resolve())
+        for path in _entries(folder):
+            yield from _files_below(path, seen) if path.is_dir() else [path]
+
+
+def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """To any depth, without hidden files, prompts and homographies."""
+    try:
+        files = [p for p in _files_below(folder, set()) if p.suffix.lower() in suffixes]
+        files = [path for path in files if path.is_file()]
+        return [
+            p for p in files if p.suffix.lower() not in TABLE_SUFFIXES or not _is_plainly_no_clip(p)
+        ]
+    except OSError as error:
+        raise UsageError(f"{error.filename}: cannot be read ({error.strerror})") from None
 
 
 def find_clips(paths: Sequence[Path]) -> Found:

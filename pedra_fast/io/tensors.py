@@ -1,6 +1,6 @@
 """Clips that are arrays or tensors in memory, on the host or on a GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,9 @@ class Reel:
 
     def __len__(self) -> int:
         return len(self.pictures)
+
+    def __iter__(self) -> Iterator[Picture]:
+        return iter(self.pictures)
 
 
 def split_clips(clips: Any) -> list[Array]:

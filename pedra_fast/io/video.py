@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data import Notice
+from ..data import Frames, Notice
 from ..errors import InputError, needs_extra
 from ..kernels.arrays import Array, Host
 from .discovery import MOVIE_SUFFIXES
@@ -71,7 +71,7 @@ class Video:
         if times is None:
             raise no_frame_rate("a folder of frames" if path.is_dir() else "the file")
         self._times, self._wanted = times, frames_at_rate(times, rate)
-        self.duration = float(times[-1])
+        self.count, self.duration = len(times), float(times[-1])
         self.fps = (len(times) - 1) / self.duration if self.duration else None
         self.notices = [*self._footage.notices, *_long_gaps(times)]
         if fps is None and path.suffix.lower() == ".gif" and len(times) > 1:
@@ -89,6 +89,11 @@ class Video:
     def numbers(self) -> Host:
         """Of the analysed frames."""
         return np.flatnonzero(self._wanted) + 1
+
+    @property
+    def frames(self) -> Frames:
+        """The analysed ones."""
+        return Frames(number=self.numbers, time=self._times[self._wanted])
 
     def __iter__(self) -> Iterator[Picture]:
         shape, count = None, 0

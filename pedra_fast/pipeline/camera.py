@@ -9,17 +9,17 @@ from ..io.homography import read_matrix
 from ..io.options import checked_choice
 from ..kernels.arrays import Array
 from ..settings import GeometrySettings
-from .stages import clip_errors
+from .blame import clip_errors
 
 
 def known_camera(
     homography: str | PathLike[str] | Camera | Array | None, axes: str, settings: GeometrySettings
 ) -> Camera | None:
-    """None where the camera is to be fitted to the people."""
+    """None where the camera is to be found from the clip."""
     swapped = checked_choice("homography_axes", axes, ("xy", "rc")) == "rc"
     if homography is None and (settings.method == "homography" or swapped):
         raise UsageError("this geometry needs a homography; pass --homography FILE")
-    if homography is None or settings.method == "people":
+    if homography is None or settings.method in ("people", "depth"):
         return None
 
     where = ""

@@ -1,24 +1,18 @@
 """One video with all that was measured in it, for `pedra overlay`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..data import Camera, Notice, Tracks, Trajectories
-from ..errors import InputError, UsageError
+from ..data import Camera, Tracks, Trajectories
+from ..errors import UsageError
 from ..io.discovery import is_footage
-from ..io.options import ReadOptions
-from ..io.sequence import read_sequence_info
 from ..io.video import Video
-from ..settings import Settings
 from .clip import Clip
-from .reading import Reading
+from .plan import Plan
+from .progress import Progress
 from .single import blaming, one_clip
 from .stages import Reader
-
-_FEW_FRAMES = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,58 +23,35 @@ class Inspection:
     trajectories: Trajectories | None
     events: list[dict[str, Any]]
     problems: list[str]
+    camera: Camera | None  # for each of the tracks' frames, or one for all
+    geometry: dict[str, Any]
 
 
-def _saved(path: Path, video: Video, size: tuple[int, int]) -> Reading:
-    from ..io.formats import read_rows  # pandas is slow to import
-
-    with blaming(path):
-        own = read_sequence_info(path)
-        try:
-            options = ReadOptions(fps=None if own.frames else video.fps, size=own.size or size)
-            rows, notices = read_rows(path, options)
-        except InputError as error:
-            if error.code != "boxes_outside_image":
-                raise
-            rows = None
-        if isinstance(rows, Trajectories):
-            raise InputError("holds no boxes; give --tracks a MOT file")
-        if rows is None or rows.size != size:
-            raise InputError(f"is not of a {size[0]}x{size[1]} video; give this video's own tracks")
-    drawn = np.isin(video.numbers, rows.frames.number).mean()
-    if drawn < _FEW_FRAMES:
-        message = (
-            f"{path} has only {drawn:.0%} of the frames that are drawn; set video.analysis_rate"
-        )
-        notices.append(Notice("other_frames", message))
-    return Reading(rows, notices)
-
-
-def inspect_video(
-    path: Path,
-    out: Path,
-    saved: Path | None,
-    reader: Reader,
-    camera: Camera | None,
-    settings: Settings,
-) -> Inspection:
+def inspect_video(path: Path, out: Path, plan: Plan, progress: Progress) -> Inspection:
     source = one_clip(path, out)
     if not is_footage(source):
         raise UsageError(f"{source}: is no video; give the video, and this file as --tracks")
     if out.suffix.lower() != ".mp4":
         raise UsageError(f"{out}: --out must end in .mp4")
+    companions, _ = plan.companions.paired_with([source])
+    reader = Reader.following(replace(plan, companions=companions), progress)
     with blaming(source):
-        video = reader.open_video(source)
-        height, width = next(iter(video)).image.shape[:2]
-        reading = None if saved else reader.read(source)
-    reading = reading or _saved(saved or source, video, (width, height))
-    with blaming(saved or source):
-        people = reading.people(settings)
+        video, reading = reader.open_video(source), reader.read(source)
+        people = reading.people(plan.settings)
 
     clip = Clip(id=source.name, source=None, notices=reading.notices)
+    # The colours belong to the detections, which are tracked by now.
+    tracked = replace(reading, rows=people, cues=replace(reading.cues, colours=None))
     with clip.keeping_errors():
-        clip.prepare(Reading(people), camera, settings)
+        clip.prepare(tracked, plan.camera, plan.settings)
     problems = [notice.message for notice in clip.notices] + [str(clip.error)] * bool(clip.error)
-    tracks = reading.rows if isinstance(reading.rows, Tracks) else people
-    events = clip.events.to_dicts() if clip.events else []
-    return Inspection(source, video, tracks, clip.trajectories, events, problems)
+    return Inspection(
+        source=source,
+        video=video,
+        tracks=reading.rows if isinstance(reading.rows, Tracks) else people,
+        trajectories=clip.trajectories,
+        events=clip.events.to_dicts() if clip.events else [],
+        problems=problems,
+        camera=clip.camera,
+        geometry=clip.geometry,
+    )

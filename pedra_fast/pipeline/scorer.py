@@ -9,13 +9,12 @@ from ..errors import InputError, UsageError
 from ..io.options import ReadOptions
 from ..io.tensors import TensorClip, split_clips
 from ..kernels.arrays import Array, on_gpu
-from ..models.hardware import Hardware
 from ..settings import Settings
-from .camera import known_camera
 from .clip import Clip
+from .plan import Plan
 from .progress import Progress
 from .results import Scores
-from .scoring import resolve_settings, score_sources
+from .scoring import score_sources
 from .stages import Reader
 
 _log = logging.getLogger("pedra_fast")
@@ -29,8 +28,8 @@ class _LoggedNotes(Progress):
 class Scorer:
     """Scores clips that are in memory, as in a training loop. The options are those of `score`.
 
-    The models are loaded once, here. Nothing is written, but for their cache. It serves one thread
-    at a time.
+    The detector is loaded here, and the depth method's networks by the first clip that needs them.
+    Nothing is written, but for their cache. It serves one thread at a time.
     """
 
     def __init__(
@@ -42,15 +41,28 @@ class Scorer:
         geometry: str | None = None,
         fov: float | None = None,
         detector: str | PathLike[str] | None = None,
+        depth_model: str | PathLike[str] | None = None,
+        reconstruction_model: str | PathLike[str] | None = None,
         device: Any = None,
         runtime: str | None = None,
     ) -> None:
-        self._settings = resolve_settings(settings, detector=detector, geometry=geometry, fov=fov)
-        self._camera = known_camera(homography, homography_axes, self._settings.geometry)
-        hardware = Hardware.choose(device, runtime)
-        self._reader = Reader(self._settings, ReadOptions(), hardware, _LoggedNotes())
+        plan = Plan.of(
+            ReadOptions(),
+            settings=settings,
+            homography=homography,
+            homography_axes=homography_axes,
+            geometry=geometry,
+            fov=fov,
+            detector=detector,
+            depth_model=depth_model,
+            reconstruction_model=reconstruction_model,
+            device=device,
+            runtime=runtime,
+        )
+        self._settings, self._camera = plan.settings, plan.camera
+        self._reader = Reader.following(plan, _LoggedNotes())
         self._detector = self._reader.detector()
-        self._on_cpu_by_default = device is None and hardware.gpu is None
+        self._on_cpu_by_default = device is None and plan.hardware.gpu is None
 
     def __call__(
         self, clips: Array, fps: float, *, value_range: tuple[float, float] = (0, 1)

@@ -1,5 +1,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,10 +12,9 @@ from ..io.discovery import find_clips
 from ..io.options import ReadOptions
 from ..kernels.arrays import Array
 from ..metrics import measure_trajectories
-from ..models.hardware import Hardware
 from ..settings import Settings
-from .camera import known_camera
 from .clip import Clip
+from .plan import Plan
 from .progress import Progress
 from .reading import Reading, Rows
 from .results import ClipScore, Scores
@@ -41,6 +41,10 @@ def score(
     geometry: str | None = None,
     fov: float | None = None,
     detector: str | PathLike[str] | None = None,
+    tracks: str | PathLike[str] | None = None,
+    reconstruction: str | PathLike[str] | None = None,
+    depth_model: str | PathLike[str] | None = None,
+    reconstruction_model: str | PathLike[str] | None = None,
     device: Any = None,
     runtime: str | None = None,
 ) -> Scores:
@@ -48,30 +52,24 @@ def score(
     data in memory. The options are those of `pedra score`.
 
     A clip that cannot be read or measured gets a status and a reason, and the others go on. A wrong
-    call raises UsageError, and a detector that cannot be had raises ModelError.
+    call raises UsageError, and a network that cannot be had raises ModelError.
     """
-    chosen = resolve_settings(settings, detector=detector, geometry=geometry, fov=fov)
-    options = ReadOptions(fps=fps, size=size, box_size=box_size, format=format, unit=unit)
-    camera = known_camera(homography, homography_axes, chosen.geometry)
-    return score_clips(
-        inputs, chosen, options, camera, Hardware.choose(device, runtime), Progress()
+    plan = Plan.of(
+        ReadOptions(fps=fps, size=size, box_size=box_size, format=format, unit=unit),
+        settings=settings,
+        homography=homography,
+        homography_axes=homography_axes,
+        geometry=geometry,
+        fov=fov,
+        detector=detector,
+        tracks=tracks,
+        reconstruction=reconstruction,
+        depth_model=depth_model,
+        reconstruction_model=reconstruction_model,
+        device=device,
+        runtime=runtime,
     )
-
-
-def resolve_settings(
-    settings: Settings | str | PathLike[str] | None,
-    *,
-    detector: str | PathLike[str] | None = None,
-    geometry: str | None = None,
-    fov: float | None = None,
-) -> Settings:
-    """The options win over the settings."""
-    if isinstance(settings, str | PathLike):
-        settings = Settings.from_toml(settings)
-    if not isinstance(settings, Settings | None):
-        raise UsageError(f"settings: expected Settings or a path, got {type(settings).__name__}")
-    chosen = (settings or Settings())._with("detector", model=detector and str(detector))
-    return chosen._with("geometry", method=geometry and str(geometry).lower(), fov=fov)
+    return score_clips(inputs, plan, Progress())
 
 
 def _listed(inputs: Any) -> list[Input]:
@@ -97,27 +95,17 @@ def _measure(waiting: list[Clip], settings: Settings) -> None:
     waiting.clear()
 
 
-def score_clips(
-    inputs: Input | Iterable[Input],
-    settings: Settings,
-    options: ReadOptions,
-    camera: Camera | None,
-    hardware: Hardware,
-    progress: Progress,
-) -> Scores:
+def score_clips(inputs: Input | Iterable[Input], plan: Plan, progress: Progress) -> Scores:
     """Files come first, in the order given, and then the data in memory."""
     items = _listed(inputs)
     found = find_clips([Path(item) for item in items if not isinstance(item, Rows)])
-    work: list[tuple[Clip, Source]] = [
-        (Clip(id=name, source=str(path)), path) for name, path in found.clips.items()
-    ]
-    work += [
-        (Clip(id=f"#{place}", source=None), item)
-        for place, item in enumerate(items)
-        if isinstance(item, Rows)
-    ]
-    reader = Reader(settings, options, hardware, progress)
-    clips = score_sources(work, reader, camera, settings, progress)
+    in_memory = {f"#{place}": item for place, item in enumerate(items) if isinstance(item, Rows)}
+    companions, paths = plan.companions.paired_with([*found.clips.values()], len(in_memory))
+    names = {path: name for name, path in found.clips.items()}
+    work: list[tuple[Clip, Source]] = [(Clip(id=names[p], source=str(p)), p) for p in paths]
+    work += [(Clip(id=name, source=None), item) for name, item in in_memory.items()]
+    reader = Reader.following(replace(plan, companions=companions), progress)
+    clips = score_sources(work, reader, plan.camera, plan.settings, progress)
     return Scores(clips=clips, skipped=tuple(map(str, found.skipped)))
 
 
@@ -143,7 +131,8 @@ def score_sources(
             if clip.error:
                 continue
             clip.notices, clip.runtime = reading.notices, reading.runtime
-            if reading.runtime and reading.runtime.gpu:
+            # The depth method runs networks too, and those all stay on this thread.
+            if reading.runtime and reading.runtime.gpu and not reading.place_by_depth:
                 helper.start(partial(prepare, clip, reading))
             else:
                 prepare(clip, reading)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError, PedraError, UnmeasurableError, UsageError
 from ..io.discovery import find_clips
-from .stages import clip_errors
+from .blame import clip_errors
 
 
 def one_clip(path: Path, out: Path) -> Path:

@@ -2,19 +2,28 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
+from ..data import Trajectories
 from ..data.columns import TIME_SLACK
 from ..data.rows import PERSON
-from ..errors import InputError, UnmeasurableError, first_line
+from ..errors import UnmeasurableError
 from ..io.discovery import is_footage
+from ..io.footage import damaged
 from ..io.options import ReadOptions
 from ..io.tensors import Reel, TensorClip
 from ..io.video import Picture, Video
 from ..models.hardware import Hardware
 from ..settings import Settings
+from .blame import clip_errors as clip_errors
+from .blame import naming
+from .by_depth import with_depth
+from .companions import Companions
 from .decoding import Decoders
+from .depth_sources import Networks
+from .plan import Plan
 from .progress import Progress
 from .reading import Reading, Rows
 
@@ -22,18 +31,6 @@ if TYPE_CHECKING:
     from ..models.detector import Detector
 
 Source = Path | Rows | TensorClip
-
-
-@contextmanager
-def clip_errors() -> Iterator[None]:
-    """Makes the system's errors about one clip into ours."""
-    try:
-        yield
-    except OSError as error:
-        cause = error.strerror or first_line(error)
-        raise InputError(f"cannot be read ({cause}); check the file", code="unreadable") from error
-    except MemoryError as error:
-        raise InputError("does not fit in memory; split it", code="too_large") from error
 
 
 def require_duration(seconds: float, frames: int, settings: Settings) -> None:
@@ -48,7 +45,7 @@ def require_duration(seconds: float, frames: int, settings: Settings) -> None:
 
 
 class Reader:
-    """Loads the detector when the first sound video needs it, and keeps it."""
+    """Loads each network when the first sound video needs it, and keeps it."""
 
     def __init__(
         self,
@@ -57,12 +54,20 @@ class Reader:
         hardware: Hardware,
         progress: Progress,
         classes: Sequence[str] = (PERSON,),
+        plan: Plan | None = None,
     ) -> None:
-        self._classes = classes
+        """Without a `plan` it reads for tracking alone."""
+        self._classes, self._plan = classes, plan
+        self._companions = plan.companions if plan else Companions()
+        self._networks = Networks(settings.depth, hardware, progress)
         self._settings, self._options, self._progress = settings, options, progress
         self.hardware = hardware
         self._detector: Detector | None = None
         self._decoders: Decoders | None = None
+
+    @classmethod
+    def following(cls, plan: Plan, progress: Progress) -> Self:
+        return cls(plan.settings, plan.options, plan.hardware, progress, plan=plan)
 
     def detector(self) -> "Detector":
         if self._detector is None:
@@ -86,29 +91,71 @@ class Reader:
             self._decoders = None
 
     def read(self, source: Source) -> Reading:
+        path = source if isinstance(source, Path) else None
+        video, pictures = self._open(source)
+        if video is not None:
+            require_duration(video.duration, len(video), self._settings)
+            saved = path and self._companions.tracks_of(path)
+            if self._plan:
+                self._companions.reconstruction_of(path)  # fails before the detector's long run
+            reading = (
+                self._beside(saved, video, pictures) if saved else self._watch(video, pictures)
+            )
+        elif isinstance(source, Rows):
+            reading = Reading(source)
+        else:
+            from ..io.formats import read_rows  # pandas is slow to import
+
+            assert path
+            reading = Reading(*read_rows(path, self._options))
+        by_depth = self._settings.geometry.method == "depth"
+        if not (self._plan and by_depth) or isinstance(reading.rows, Trajectories):
+            return reading
+        work = reading, video, self._companions.reconstruction_of(path), self._networks
+        return with_depth(*work, self._settings, names_depth_model=self._plan.names_depth_model)
+
+    def _open(self, source: Source) -> tuple[Video | Reel | None, Iterable[Picture]]:
         if isinstance(source, Rows):
-            return Reading(source)
+            return None, ()
         if isinstance(source, TensorClip):
             gpu = self.hardware.gpu
             reel = source.read(self._settings.video.analysis_rate, gpu.device.id if gpu else None)
-            return self._watch(reel, reel.pictures)
+            return reel, reel
         if self._decoders and (decoding := self._decoders.take()):
-            return self._watch(*decoding)
-        if not is_footage(source):
-            from ..io.formats import read_rows  # pandas is slow to import
-
-            return Reading(*read_rows(source, self._options))
-        video = self.open_video(source)
-        return self._watch(video, video)
+            return decoding
+        video = self.open_video(source) if is_footage(source) else None
+        return video, video or ()
 
     def open_video(self, path: Path) -> Video:
         return Video(path, fps=self._options.fps, rate=self._settings.video.analysis_rate)
 
     def _watch(self, video: Video | Reel, pictures: Iterable[Picture]) -> Reading:
-        require_duration(video.duration, len(video), self._settings)
         from .watching import watch
 
         detector, settings = self.detector(), self._settings.video
         work = pictures, len(video), self._classes
         detections, cues, notices = watch(*work, detector, settings, self._progress)
         return Reading(detections, [*video.notices, *notices], detector.runtime.record, cues)
+
+    def _beside(self, saved: Path, video: Video | Reel, pictures: Iterable[Picture]) -> Reading:
+        """The boxes come from a file, and the video still shows how its camera moves."""
+        from ..io.paired_tracks import read_paired
+        from .watching import watch_beside
+
+        assert isinstance(video, Video)
+        pictures = iter(pictures)
+        first = next(pictures)
+        with naming(saved):
+            size = first.image.shape[1], first.image.shape[0]
+            rows, notices = read_paired(saved, video, size, self._options)
+        shown = _one_for_each(rows.frames.number.tolist(), chain([first], pictures))
+        cues = watch_beside(shown, rows, self._progress)
+        return Reading(rows, [*video.notices, *notices], cues=cues)
+
+
+def _one_for_each(numbers: list[int], pictures: Iterator[Picture]) -> Iterator[Picture]:
+    for number in numbers:
+        picture = next((picture for picture in pictures if picture.number >= number), None)
+        if picture is None or picture.number != number:
+            raise damaged(f"frame {number} does not come out")
+        yield picture

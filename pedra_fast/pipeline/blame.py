@@ -1,0 +1,29 @@
+"""Makes an error say which file it is about."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import InputError, first_line
+
+
+@contextmanager
+def clip_errors() -> Iterator[None]:
+    """Makes the system's errors about one clip into ours."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or first_line(error)
+        raise InputError(f"cannot be read ({cause}); check the file", code="unreadable") from error
+    except MemoryError as error:
+        raise InputError("does not fit in memory; split it", code="too_large") from error
+
+
+@contextmanager
+def naming(file: Path) -> Iterator[None]:
+    """For a file that comes with the clip."""
+    try:
+        with clip_errors():
+            yield
+    except InputError as error:
+        raise InputError(f"{file}: {error}", code=error.code) from error
