@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 _TEXELS, _TILE_METRES, _BLURS = 512, 16, 6
 _NEAREST = 0.2
-# The camera's velocity in m/s (right, ahead, up), its pan in degrees a second, and its zoom a second.
+# Each second, the camera moves by metres (right, ahead, up), pans by degrees, and zooms.
 PATHS = {
     "still": ((0, 0, 0), 0, 0),
     "pan": ((0, 0, 0), 5, 0),

@@ -86,11 +86,13 @@ class _Rows(Frozen):
 
     def _where(self, keep: Host) -> Self:
         """The rows that `keep` marks, with the same frames."""
-        if keep.all():
-            return self
+        return self if keep.all() else self._take(np.flatnonzero(keep))
+
+    def _take(self, rows: Host) -> Self:
+        """`rows` must rise."""
         subset = object.__new__(type(self))
         subset._set(**vars(self))
-        subset._fill({name: getattr(self, name)[keep] for name in self._columns})
+        subset._fill({name: getattr(self, name)[rows] for name in self._columns})
         return subset
 
     def _people(self) -> Self:

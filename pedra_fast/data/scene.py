@@ -1,6 +1,8 @@
 """What a video's background says about its camera, before the people give it a scale."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from ..kernels.arrays import Host
@@ -36,5 +38,9 @@ class Stretch:
 @dataclass(frozen=True, kw_only=True)
 class Scene:
     cuts: Host  # the indices of the analysed frames that follow a cut
-    # Within a shot, each stretch starts with the last frame of the one before.
-    stretches: tuple[Stretch, ...]
+    solve: Callable[[], tuple[Stretch, ...]]  # put off, since a GPU would wait for it
+
+    @cached_property
+    def stretches(self) -> tuple[Stretch, ...]:
+        """Within a shot, each starts with the last frame of the one before."""
+        return self.solve()

@@ -24,15 +24,21 @@ class Placement:
     confidence: Host | None = None  # of the depth at each placed row's foot point
 
 
-def scale_interval(spread: float, settings: GeometrySettings, mend: str) -> list[float]:
+def interval_of(spread: float) -> list[float]:
     """From the standard deviation of the logarithm of the clip's velocity."""
-    factor = float(np.exp(_NINETY * min(spread, 10)))
-    if not factor <= settings.max_scale_factor:
+    factor = float(np.exp(_NINETY * min(spread, 5)))
+    return [round(1 / factor, 4), round(factor, 4)]
+
+
+def scale_interval(spread: float, settings: GeometrySettings, mend: str) -> list[float]:
+    """The same, but a clip that is too uncertain is refused."""
+    interval = interval_of(spread)
+    if not (factor := interval[1]) <= settings.max_scale_factor:
         raise UnmeasurableError(
             f"its speeds could be off by a factor of {factor:.3g}; {mend}",
             code="uncertain_geometry",
         )
-    return [round(1 / factor, 4), round(factor, 4)]
+    return interval
 
 
 def placement_of(

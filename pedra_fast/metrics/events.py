@@ -11,7 +11,7 @@ from ..kernels.arrays import Host
 from ..settings import MetricSettings
 
 # The first that holds is the cause.
-CAUSES = ("clip_edge", "frame_edge", "merged", "hidden", "too_small", "vanished")
+CAUSES = ("clip_edge", "cut", "frame_edge", "merged", "hidden", "too_small", "vanished")
 # Someone who goes behind another and never comes out has merged with them as well.
 INTO_ANOTHER = CAUSES.index("merged"), CAUSES.index("hidden")
 # Of a box's height, within which it touches the image's edge.
@@ -93,18 +93,22 @@ def _company(
 
 
 def _ends(
-    tracks: Tracks, rows: Host, clip_end: float, size: tuple[int, int], settings: MetricSettings
+    tracks: Tracks, cuts: Host, size: tuple[int, int], settings: MetricSettings, *, last: bool
 ) -> Ends:
+    rows, times = tracks.offsets[1:] - 1 if last else tracks.offsets[:-1], tracks.frames.time
+    shot_ends = times[np.r_[cuts - 1, -1] if last else np.r_[0, cuts]]
+    shot_end = shot_ends[cuts.searchsorted(tracks._frame_index[rows], "right")]
     time, box, foot = tracks.time[rows], tracks.box[rows], tracks.foot[rows]
-    in_mid_clip = np.abs(clip_end - time) > settings.event_margin + TIME_SLACK
+    in_mid_shot = np.abs(shot_end - time) > settings.event_margin + TIME_SLACK
     central = np.abs(foot / size - 0.5).max(axis=1) <= settings.central_share / 2
     gaps = np.hstack([box[:, :2], size - box[:, :2] - box[:, 2:]])
     # A head above the picture is no way out of it.
     touching = gaps[:, [0, 2, 3]].min(axis=1) <= _EDGE_MARGIN * box[:, 3]
     small = box[:, 3] < settings.small_share * min(size)
-    ahead = _MEETING_SECONDS * (-1 if clip_end == tracks.frames.time[0] else 1)
+    ahead = _MEETING_SECONDS * (1 if last else -1)
     holds = [
-        ~in_mid_clip,
+        ~in_mid_shot & (shot_end == times[-last]),
+        ~in_mid_shot,
         ~central | touching,
         *_company(tracks, rows, ahead, settings),
         small,
@@ -117,13 +121,13 @@ def _ends(
         foot=foot,
         height=box[:, 3],
         cause=np.argmax(np.broadcast_arrays(*holds), axis=0),
-        counted=in_mid_clip & central,
+        counted=in_mid_shot & central,
     )
 
 
-def find_events(tracks: Tracks, size: tuple[int, int], settings: MetricSettings) -> Events:
-    first, last = tracks.frames.time[[0, -1]]
-    return Events(
-        _ends(tracks, tracks.offsets[:-1], first, size, settings),
-        _ends(tracks, tracks.offsets[1:] - 1, last, size, settings),
-    )
+def find_events(
+    tracks: Tracks, size: tuple[int, int], settings: MetricSettings, cuts: Host | None = None
+) -> Events:
+    """`cuts` are the indices of the frames that follow one."""
+    cuts = np.zeros(0, np.int64) if cuts is None else cuts
+    return Events(*(_ends(tracks, cuts, size, settings, last=last) for last in (False, True)))

@@ -1,4 +1,4 @@
-"""How the background moves between frames."""
+"""How the background moves between frames, and what that says of the camera."""
 
 from .background import BackgroundMotion
 

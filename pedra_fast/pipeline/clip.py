@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data import Camera, Notice, RowFlag, Trajectories
+from ..data import Camera, Notice, RowFlag, Scene, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError
 from ..geometry import place_by_homography, place_by_people
 from ..kernels.arrays import Host
@@ -35,6 +35,7 @@ class Clip:
     )
     totals: Totals = field(default_factory=dict)
     trajectories: Trajectories | None = None
+    camera: Camera | None = None
     events: Events | None = None
     by_height: Host | None = None
     runtime: RuntimeRecord | None = None
@@ -60,7 +61,9 @@ class Clip:
             self._place(reading, camera, settings)
 
     def _place(self, reading: Reading, camera: Camera | None, settings: Settings) -> None:
-        tracks = reading.people(settings)
+        tracks, scene = reading.people(settings), reading.cues.scene
+        if scene:
+            self._note_cuts(tracks, scene)
         totals = measure_tracks(tracks, settings.metrics)
         if not totals["population"].sum:
             self.totals["dropped_tracks"] = totals["dropped_tracks"]
@@ -68,7 +71,9 @@ class Clip:
         self.totals = totals
         tracks = lasting_tracks(tracks, settings.metrics)
         if tracks.size is not None:
-            self.events = find_events(tracks, tracks.size, settings.metrics)
+            self.events = find_events(
+                tracks, tracks.size, settings.metrics, scene.cuts if scene else None
+            )
             self.totals |= {k: Total.of(100.0 * v) for k, v in failures(self.events).items()}
             self.by_height = count_by_height(tracks, self.events)
         # Where someone is only supposed to be, behind another, is not measured.
@@ -79,18 +84,26 @@ class Clip:
             placement = reading.place_by_depth(tracks)
         elif camera is None:
             self.geometry["method"] = "people"
-            placement = place_by_people(tracks, settings.geometry)
+            placement = place_by_people(tracks, settings.geometry, scene)
         else:
             self.geometry["method"] = "homography"
-            placement = place_by_homography(tracks, camera, settings.geometry)
+            placement = place_by_homography(tracks, camera, settings.geometry, scene)
         if tracks.size is None:
             message = "disappearance, appearance and merge need the image's size; pass --size WxH"
             self.notices.append(Notice("missing_size", message))
         if placement.confidence is not None:
             self.totals["geometry_confidence"] = Total.of(placement.confidence)
-        self.trajectories = placement.trajectories
+        self.trajectories, self.camera = placement.trajectories, placement.camera
         self.geometry |= placement.details
         self.notices += placement.notices
+
+    def _note_cuts(self, tracks: Tracks, scene: Scene) -> None:
+        times = (tracks.frames.time[scene.cuts] - tracks.frames.time[0]).round(6).tolist()
+        self.geometry["cuts"] = times
+        if times:
+            more = f" and {len(times) - 1} later" if len(times) > 1 else ""
+            message = f"there is a cut at {times[0]:.1f} s{more}; each shot is measured by itself"
+            self.notices.append(Notice("cuts", message))
 
     def add_motion(self, totals: Totals, settings: MetricSettings) -> None:
         self.trajectories = None

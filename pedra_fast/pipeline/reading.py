@@ -5,7 +5,7 @@ from ..data import Detections, Notice, Tracks, Trajectories
 from ..geometry import Placement
 from ..models.runtime import RuntimeRecord
 from ..settings import Settings
-from ..tracking import NO_CUES, Cues, track
+from ..tracking import NO_CUES, Cues, split_at_cuts, track
 
 Rows = Detections | Tracks | Trajectories
 
@@ -19,6 +19,10 @@ class Reading:
     runtime: RuntimeRecord | None = None  # where a network ran
     cues: Cues = NO_CUES
     place_by_depth: Callable[[Tracks], Placement] | None = None  # where that method is chosen
+
+    def __post_init__(self) -> None:
+        if self.cues.scene and isinstance(self.rows, Tracks):
+            object.__setattr__(self, "rows", split_at_cuts(self.rows, self.cues.scene.cuts))
 
     def people(self, settings: Settings) -> Tracks:
         """Of boxes, which are tracked if they have no identities."""

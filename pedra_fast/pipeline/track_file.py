@@ -6,6 +6,7 @@ from pathlib import Path
 from ..data import Detections, Tracks
 from ..errors import InputError, UsageError
 from ..io.discovery import is_footage
+from ..io.scene import write_scene
 from ..settings import Settings
 from ..tracking.classes import track_classes
 from .reading import Reading
@@ -35,5 +36,6 @@ def track_file(
         else:
             raise UsageError("--classes needs a video, since MOT detections name no class")
     with writing(out):
+        write_scene(out, tracks, reading.cues.scene)
         write_mot(out, tracks)
     return tracks, reading

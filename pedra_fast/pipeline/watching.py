@@ -49,8 +49,8 @@ def watch(
         notices.append(Notice("gpu_memory", message))
     if (speed := background.speed or 0) > settings.max_camera_speed:
         message = (
-            f"the background moves by {speed:.1%} of the picture a second; the camera is taken "
-            "to be still, so its motion is counted as walking"
+            f"the background moves by {speed:.1%} of the picture a second, so the metres also "
+            "rest on the camera's recovered motion"
         )
         notices.append(Notice("camera_moves", message))
     detections = Detections(
@@ -62,7 +62,11 @@ def watch(
         size=size,
         classes=classes,
     )
-    cues = Cues(colours=np.concatenate(colours), to_first_frame=background.to_first_frame)
+    cues = Cues(
+        colours=np.concatenate(colours),
+        to_first_frame=background.to_first_frame,
+        scene=background.scene,
+    )
     return detections, cues, notices
 
 
@@ -81,4 +85,4 @@ def watch_beside(
             background.add(picture.image, picture.time, rows.box[own])
             colours[own] = colours_of(picture.image, rows.box[own])
             progress.frames(index + 1, len(rows.frames))
-    return Cues(colours=colours, to_first_frame=background.to_first_frame)
+    return Cues(colours=colours, to_first_frame=background.to_first_frame, scene=background.scene)

@@ -10,6 +10,7 @@ from ..io.atomic import replacing
 from ..pipeline import Progress
 from ..pipeline.inspection import Inspection
 from ..pipeline.single import blaming, writing
+from .floor import Floor
 
 with needs_extra("video"):
     import av
@@ -26,8 +27,9 @@ def write_overlay(out: Path, seen: Inspection, progress: Progress) -> None:
     assert seen.tracks.size is not None
     width, height = seen.tracks.size
     side = int(np.clip(height, _LEAST_HEIGHT, _MOST_HEIGHT)) // 2 * 2
-    camera = CameraPanel(seen, (max(round(width * side / height / 2), 1) * 2, side))
-    ground = GroundPanel(seen, side)
+    floor = Floor(seen, seen.trajectories) if seen.trajectories else None
+    camera = CameraPanel(seen, floor, (max(round(width * side / height / 2), 1) * 2, side))
+    ground = GroundPanel(seen, floor, side)
     progress.frames(0, len(seen.video))
     with writing(out), replacing(out) as file, av.open(file, "w", "mp4") as container:
         stream = container.add_stream("h264", options={"crf": "20", "preset": "veryfast"})

@@ -1,8 +1,7 @@
 """The two halves of an overlay's frame."""
 
 import colorsys
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import cv2
@@ -13,9 +12,12 @@ from ..data.rows import PERSON
 from ..io.video import Picture
 from ..kernels.arrays import Host
 from ..pipeline.inspection import Inspection
+from .floor import Floor
+from .text import sureness
 
 _Colour: TypeAlias = tuple[int, ...]
 _WHITE, _BLACK, _RED, _GRID, _GROUND = (255,) * 3, (0,) * 3, (255, 70, 70), (64,) * 3, (28,) * 3
+_CROSSING = 0, 255, 160
 _TRAIL_SECONDS, _EVENT_SECONDS = 2.0, 1.0
 _STARTS = {
     "hidden": "steps out",
@@ -23,8 +25,6 @@ _STARTS = {
     "too_small": "comes near",
     "vanished": "appears",
 }
-# The bird's-eye view holds all but this share of the rows at each side, and so many metres.
-_STRAYS, _LEAST_SPAN = 0.02, 6
 
 
 def _colour(track: int) -> _Colour:
@@ -50,48 +50,69 @@ def _label(image: Host, text: str, at: Host | tuple[int, int], colour: _Colour) 
     cv2.putText(image, text, (x, y), *font, colour, 1, cv2.LINE_AA)
 
 
-class _Trails:
-    def __init__(self, rows: Tracks | Trajectories, points: Host, names: Host) -> None:
-        self._rows, self._points, self._names, self._time = rows, _pixels(points), names, rows.time
-        self._by_frame = np.argsort(rows.frame, kind="stable")
-        self._frames = rows.frame[self._by_frame]
+def _trails(
+    rows: Tracks | Trajectories, names: Host
+) -> Callable[[int], Iterator[tuple[slice, _Colour]]]:
+    """For a frame's number: the recent rows of each track that is in it, and that track's
+    colour."""
+    time, by_frame = rows.time, np.argsort(rows.frame, kind="stable")
+    frames = rows.frame[by_frame]
 
-    def draw(self, image: Host, number: int) -> Iterator[tuple[int, Host, _Colour]]:
-        """Yields each row of that frame, with its point and its track's colour."""
-        first, end = self._frames.searchsorted([number, number + 1])
-        for row in self._by_frame[first:end].tolist():
-            start = self._rows.offsets[self._rows.offsets.searchsorted(row, "right") - 1]
-            start += self._time[start:row].searchsorted(self._time[row] - _TRAIL_SECONDS)
-            colour = _colour(int(self._names.searchsorted(self._rows.id[row])))
-            cv2.polylines(image, [self._points[start : row + 1]], False, colour, 1, cv2.LINE_AA)
-            yield row, self._points[row], colour
+    def of_frame(number: int) -> Iterator[tuple[slice, _Colour]]:
+        for row in by_frame[slice(*frames.searchsorted([number, number + 1]))].tolist():
+            start = rows.offsets[rows.offsets.searchsorted(row, "right") - 1]
+            start += time[start:row].searchsorted(time[row] - _TRAIL_SECONDS)
+            yield slice(start, row + 1), _colour(int(names.searchsorted(rows.id[row])))
+
+    return of_frame
+
+
+def _line(image: Host, points: Host, colour: _Colour) -> None:
+    cv2.polylines(image, [_pixels(points)], False, colour, 1, cv2.LINE_AA)
+
+
+def _dot(image: Host, point: Host, radius: int, colour: _Colour) -> None:
+    cv2.circle(image, _pixels(point).tolist(), radius, colour, cv2.FILLED, cv2.LINE_AA)
 
 
 class CameraPanel:
-    """A filled-in box is thin, and a foot that is placed on the ground has a dot."""
+    """A filled-in box is thin. The ground's grid, and those who are placed on it, are drawn through
+    the camera that was found: if that is right, the dots stick to the ground."""
 
-    def __init__(self, seen: Inspection, size: tuple[int, int]) -> None:
-        tracks, placed = seen.tracks, seen.trajectories
+    def __init__(self, seen: Inspection, floor: Floor | None, size: tuple[int, int]) -> None:
+        tracks, self._placed, self._floor = seen.tracks, seen.trajectories, floor
         self.size, self._tracks, self._zoom = size, tracks, np.divide(size, tracks.size or size)
-        self._trails = _Trails(tracks, tracks.foot * self._zoom, np.unique(tracks.id))
-        self._placed = (
-            set(zip(placed.id.tolist(), placed.frame.tolist(), strict=True)) if placed else set()
-        )
+        self._boxes = _trails(tracks, np.unique(tracks.id))
+        self._paths = _trails(self._placed or tracks, np.unique(tracks.id))
         self._event_frames = _EVENT_SECONDS * (seen.video.fps or 1)
-        self._events = [event for event in seen.events if not event["cause"].endswith("edge")]
+        self._events = [event for event in seen.events if event["cause"] in _STARTS]
+
+    def _draw_ground(self, image: Host, number: int, floor: Floor, placed: Trajectories) -> None:
+        x, y = _pixels(floor.in_picture(floor.crossings, number) * self._zoom).T
+        inside = (x > 0) & (y > 0) & (x < image.shape[1]) & (y < image.shape[0])
+        for right, down in np.ndindex(2, 2):
+            image[y[inside] - down, x[inside] - right] = _CROSSING
+        for rows, colour in self._paths(number):
+            if len(path := floor.in_picture(placed.xy[rows], number) * self._zoom):
+                _line(image, path, colour)
+                _dot(image, path[-1], 3, colour)
 
     def draw(self, picture: Picture) -> Host:
-        image, tracks = (
-            cv2.resize(picture.image, self.size, interpolation=cv2.INTER_AREA),
-            self._tracks,
-        )
-        for row, foot, colour in self._trails.draw(image, picture.number):
+        image = cv2.resize(picture.image, self.size, interpolation=cv2.INTER_AREA)
+        if self._floor and self._placed:
+            self._draw_ground(image, picture.number, self._floor, self._placed)
+        for rows, colour in self._boxes(picture.number):
+            tracks, row = self._tracks, rows.stop - 1
             box, name = tracks.box[row], tracks.classes[tracks.label[row]]
             near, far = _pixels(np.array([box[:2], box[:2] + box[2:]]) * self._zoom).tolist()
             cv2.rectangle(image, near, far, colour, 1 if tracks.flags[row] & RowFlag.FILLED else 2)
             _label(image, f"{tracks.id[row]}{'' if name == PERSON else ' ' + name}", near, colour)
-            if (tracks.id[row].item(), picture.number) in self._placed:
-                cv2.circle(image, foot.tolist(), 3, colour, cv2.FILLED, cv2.LINE_AA)
+            if name != PERSON or not self._placed:
+                _line(
+                    image,
+                    (tracks.box[rows, :2] + tracks.box[rows, 2:] * (0.5, 1)) * self._zoom,
+                    colour,
+                )
         for event in self._events:
             if event["frame"] <= picture.number <= event["frame"] + self._event_frames:
                 foot, colour = (
@@ -105,41 +126,34 @@ class CameraPanel:
         return np.asarray(image)
 
 
-def _as_the_camera_sees(tracks: Tracks, placed: Trajectories) -> Host:
-    """The turn or mirror of the ground that best matches the picture's right and down."""
-    feet = []
-    for first, end in pairwise(placed.offsets):
-        own = slice(
-            tracks.id.searchsorted(placed.id[first]),
-            tracks.id.searchsorted(placed.id[first], "right"),
-        )
-        feet.append(own.start + tracks.frame[own].searchsorted(placed.frame[first:end]))
-    pixels = tracks.foot[np.concatenate(feet)]
-    slopes = np.linalg.lstsq(pixels - pixels.mean(axis=0), placed.xy - placed.xy.mean(axis=0))[0]
-    left, _, right = np.linalg.svd(slopes.T)
-    return np.asarray(left @ right)
-
-
 class GroundPanel:
-    def __init__(self, seen: Inspection, side: int) -> None:
-        self._ground, self._placed = np.full((side, side, 3), _GROUND, np.uint8), seen.trajectories
-        if not self._placed:
+    def __init__(self, seen: Inspection, floor: Floor | None, side: int) -> None:
+        self._ground, self._floor = np.full((side, side, 3), _GROUND, np.uint8), floor
+        if floor is None or seen.trajectories is None:
             _label(self._ground, "nobody can be placed on the ground", (8, side // 2), _WHITE)
             return
-        xy = self._placed.xy @ _as_the_camera_sees(seen.tracks, self._placed)
-        low, high = np.quantile(xy, [_STRAYS, 1 - _STRAYS], axis=0)
-        span = max(1.25 * (high - low).max(), _LEAST_SPAN)
-        step = 10.0 ** np.ceil(np.log10(span / 30))
-        for line in np.arange(0, side, step * side / span).astype(int):
+        for line in np.arange(0, side, floor.step * side / floor.span).astype(int):
             self._ground[line] = self._ground[:, line] = _GRID
-        _label(self._ground, f"from above; a square is {step:g} m", (4, 0), _WHITE)
-        points = ((xy - (low + high) / 2) / span + 0.5) * side
-        self._trails = _Trails(self._placed, points, np.unique(seen.tracks.id))
+        _label(self._ground, f"from above; a square is {floor.step:g} m", (4, 0), _WHITE)
+        _label(self._ground, sureness(seen.geometry).removeprefix("; "), (4, side), _WHITE)
+        self._ids, self._points = (
+            seen.trajectories.id,
+            floor.from_above(seen.trajectories.xy) * side,
+        )
+        self._paths = _trails(seen.trajectories, np.unique(seen.tracks.id))
 
     def draw(self, picture: Picture) -> Host:
-        image = self._ground.copy()
-        if self._placed:
-            for row, point, colour in self._trails.draw(image, picture.number):
-                cv2.circle(image, point.tolist(), 4, colour, cv2.FILLED, cv2.LINE_AA)
-                _label(image, str(self._placed.id[row]), point + np.array([6, -6]), colour)
+        image, floor = self._ground.copy(), self._floor
+        if floor is None:
+            return image
+        for rows, colour in self._paths(picture.number):
+            path = self._points[rows]
+            _line(image, path, colour)
+            _dot(image, path[-1], 4, colour)
+            _label(image, str(self._ids[rows.start]), path[-1] + (6, -6), colour)
+        if floor.camera_path is not None and (index := floor.place_of(picture.number)) is not None:
+            place = floor.from_above(floor.camera_path[index]) * len(image)
+            if ((place >= 0) & (place < len(image))).all():
+                _dot(image, place, 4, _WHITE)
+                _label(image, "camera", place + np.array([6, -6]), _WHITE)
         return image

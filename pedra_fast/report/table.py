@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from ..metrics import METRICS
 from ..pipeline import ClipScore, Scores
-from .text import counted, printable, ran_on
+from .text import counted, printable, ran_on, sureness
 
 # With more clips than this, each has a row and not a column.
 _MOST_COLUMNS = 3
@@ -48,9 +48,10 @@ def _by_clip(clips: tuple[ClipScore, ...]) -> Iterator[str]:
 
 def _description(clip: ClipScore) -> str:
     geometry = clip.geometry
-    metres = {"given": "as given", "homography": "from the homography"}.get(geometry["method"])
+    sources = {"given": "as given", "homography": "from the homography", "depth": "from depth"}
+    metres = sources.get(geometry["method"])
     metres = metres or f"from people's heights (camera {geometry['camera_height']:.1f} m high)"
-    return f"{counted(clip.tracks['measured'], 'track')}; metres {metres}"
+    return f"{counted(clip.tracks['measured'], 'track')}; metres {metres}{sureness(geometry)}"
 
 
 def table_lines(scores: Scores) -> Iterator[str]:

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 def printable(text: str) -> str:
@@ -15,3 +16,12 @@ def ran_on(runtimes: Iterable[Mapping[str, str | None]]) -> str:
     chosen = (runtime for runtime in runtimes if runtime["name"] != "onnxruntime")
     names = {f"{r['library']} in {r['precision']} on {r['gpu'] or 'the CPU'}" for r in chosen}
     return "".join(f"; {name}" for name in sorted(names))
+
+
+def sureness(geometry: dict[str, Any]) -> str:
+    """How the camera moves and how far the speeds may be off, where a clip's geometry says."""
+    motion, interval = geometry.get("camera_motion"), geometry["scale_interval"]
+    parts = [f"; camera {motion}"] if motion in ("static", "rotating", "travelling") else []
+    if interval:
+        parts.append(f"; true velocity {interval[0]:.2f} to {interval[1]:.2f} times this")
+    return "".join(parts)

@@ -14,11 +14,11 @@ BANDS, _WIDTH_SHARE = 6, 0.4
 @dataclass(frozen=True, kw_only=True)
 class Cues:
     colours: Host | None = None  # [N, 3 * BANDS], for each detection
-    # [F, 2], complex a and b: pixel z = x + iy of a frame shows what a z + b does in the first.
+    # [F, 2], complex a and b: pixel z = x + iy shows what a z + b does in its shot's first.
     to_first_frame: Host | None = None
     scene: Scene | None = None
 
-    def of_rows(self, keep: Host) -> "Cues":
+    def of_rows(self, keep: Host | slice) -> "Cues":
         return self if self.colours is None else replace(self, colours=self.colours[keep])
 
 

@@ -1,5 +1,6 @@
 """Duplicates out, then short sure pieces, then links between those, then gaps and boxes mended."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .linking import joined
 from .native import associate, unduplicated
 from .pieces import Pieces, Sightings
 from .repair import repaired_boxes
+from .shots import shot_by_shot
 
 # A detector stops short of the image's edge by about this share of a box's height.
 _EDGE_MARGIN = 0.04
@@ -112,6 +114,12 @@ def track(
 ) -> Tracks:
     """Follows things of one kind, whatever their labels; each track gets its commonest one.
     `upright` says that they are of one height, as people are."""
+    return shot_by_shot(detections, cues, partial(_track_shot, settings=settings, upright=upright))
+
+
+def _track_shot(
+    detections: Detections, cues: Cues, settings: TrackerSettings, *, upright: bool
+) -> Tracks:
     keep = ~(detections.score < settings.min_score)
     keep[keep] = _distinct(detections._where(keep), settings)
     detections, cues = detections._where(keep), cues.of_rows(keep)

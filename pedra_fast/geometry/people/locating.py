@@ -1,0 +1,113 @@
+"""Places the people of one stretch, and says how sure their speeds are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data import RowFlag, Stretch, Tracks
+from ...errors import UnmeasurableError
+from ...kernels.arrays import Host
+from ...settings import GeometrySettings
+from ..feet import hidden_feet, touches_edges
+from ..placement import scale_interval
+from ..steadying import leftover_speed, steadied
+from .fitting import Fit, fit_pose
+from .pose import Poses
+from .ranging import Ranges, ranges
+from .sightings import PERIOD, Sightings
+
+_FEWEST_SIGHTINGS = 3
+# As shares: how far a crowd's mean height, and the way that its boxes are drawn, may be off.
+_CROWD_SPREAD = 0.04
+# A track's jitter is its own and its clip's, which counts as so many periods.
+_CLIP_PERIODS = 4
+# In m/s. Any error is a large share of a standing crowd's speed, which does not make it unknown.
+_SLOWEST_JUDGED, _SLOWEST = 0.7, 0.02
+MEND = "use a higher, steadier camera with whole bodies in view, or pass --fov"
+
+
+@dataclass(frozen=True)
+class Located:
+    xy: Host
+    left_out: dict[str, Host]
+    fit: Fit
+    people: int  # that the camera was fitted to
+    spread: float  # of the logarithm of the velocity
+
+
+def _jitter(periods: Sightings, found: Ranges, tracks: int) -> Host:
+    """For each track, the error of one side of its box over one period, as a share of its height.
+    The two ranges differ by noise alone, however the person moves."""
+    squares, freedom = periods.sums(found.mismatch[0] ** 2), periods.counts - 1
+    lasting = freedom > 0
+    usual = np.median(squares[lasting] / freedom[lasting]) if lasting.any() else 0
+    variance = np.full(tracks, usual, float)
+    own = (squares + _CLIP_PERIODS * usual) / (freedom + _CLIP_PERIODS)
+    variance[periods.track[periods.offsets[:-1]]] = own
+    return np.asarray(np.sqrt(variance))
+
+
+def _speeds(periods: Sightings, poses: Poses, settings: GeometrySettings) -> Host:
+    """[B, T], roughly: each track's, over a second and a half at a time."""
+    xy, rows = ranges(periods, poses, settings).xy, np.arange(len(periods))
+    later = np.minimum(rows + 3, periods.for_rows(periods.offsets[1:] - 1))
+    seconds = periods.sums(periods.time[later] - periods.time)
+    way = periods.sums(np.linalg.norm(xy[:, later] - xy, axis=2))
+    return np.asarray(way[:, seconds > 0] / seconds[seconds > 0])
+
+
+def _spread(periods: Sightings, fit: Fit, noise: Host, settings: GeometrySettings) -> float:
+    """Refuses what is too uncertain. `noise` is in range, in metres times the root of a second."""
+    speeds = _speeds(periods, Poses(np.vstack([fit.pose.values, fit.doubts.values])), settings)
+    if not speeds.size:
+        speeds = np.zeros((len(speeds), 1))
+    speed = speeds[0].mean()
+    # The two sides of a doubt may both add speed, as they do to those who stand still.
+    by_pose = np.sqrt(((speeds[1:].mean(axis=1) - speed) ** 2).sum() / 2)
+    by_jitter = np.hypot(speeds[0], leftover_speed(noise).mean()).mean() - speed
+    by_scale = np.hypot(_CROWD_SPREAD, settings.height_spread / np.sqrt(len(periods.counts)))
+    error = np.hypot(by_pose, by_jitter)
+    scale_interval(np.hypot(by_scale, error / max(speed, _SLOWEST_JUDGED)), settings, MEND)
+    return float(np.hypot(by_scale, np.log1p(error / max(speed, _SLOWEST))))
+
+
+def locate(
+    tracks: Tracks, stretch: Stretch, known_focal: float | None, settings: GeometrySettings
+) -> Located:
+    assert tracks.size is not None
+    if stretch.motion == "unsteady":
+        raise UnmeasurableError(
+            "its background warps or flows as no camera would make it; use a steadier clip",
+            code="unsteady_background",
+        )
+    seen, hidden, edges = (
+        Sightings.of(tracks, stretch),
+        hidden_feet(tracks, settings),
+        touches_edges(tracks, settings),
+    )
+    whole = ~hidden & ~edges.any(axis=1) & (tracks.flags & RowFlag.FILLED == 0)
+    periods = seen[whole].by_period() if whole.any() else seen[whole]
+    if len(periods) < _FEWEST_SIGHTINGS:
+        raise UnmeasurableError(
+            "nobody is in view from head to foot for long enough to fit a camera; "
+            "use a wider view, or pass --homography",
+            code="no_whole_people",
+        )
+    fit = fit_pose(periods.thinned(), stretch, tracks.size, known_focal, settings)
+
+    found = ranges(seen, fit.pose, settings, ~hidden & ~edges[:, 1])
+    distance, by_bottom = found.distance[0], found.by_bottom[0]
+    too_far = ~(distance * by_bottom <= settings.max_ground_step * seen.height)
+    placed, xy = ~hidden & ~too_far, found.xy[0]
+    spread = np.inf
+    if placed.any():
+        jitter = _jitter(periods, ranges(periods, fit.pose, settings), len(seen.counts))[seen.track]
+        noise = (distance * np.hypot(by_bottom, found.by_top[0]) * jitter * np.sqrt(PERIOD))[placed]
+        kept, away = seen[placed], (found.way[0] / np.maximum(distance, 1e-9)[:, None])[placed]
+        step = np.median(np.diff(tracks.frames.time))
+        xy[placed] = steadied(kept.time, xy[placed], kept.offsets, away, noise / np.sqrt(step))
+        usable = placed & ~edges[:, 1] if (placed & ~edges[:, 1]).any() else placed
+        spread = _spread(seen[usable].by_period().thinned(), fit, noise, settings)
+    return Located(
+        xy, {"feet_hidden": hidden, "too_far": too_far}, fit, len(periods.counts), spread
+    )

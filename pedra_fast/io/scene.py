@@ -1,0 +1,94 @@
+"""The file in which `pedra track` keeps a video's cuts and cameras, beside its tracks."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from ..data import Detections, Scene, Stretch, Tracks
+from ..data.columns import reals, wholes
+from ..data.scene import Motion
+from ..errors import InputError, first_line
+from .atomic import write_atomically
+from .text import read_text
+
+_VERSION = 1
+_LARGEST_FILE = 1 << 28
+
+
+def scene_path(tracks: Path) -> Path:
+    return tracks.with_name(tracks.name + ".camera.json")
+
+
+def write_scene(path: Path, tracks: Tracks, scene: Scene | None) -> None:
+    """With no scene, that of the tracks which were there before goes."""
+    if scene is None:
+        scene_path(path).unlink(missing_ok=True)
+        return
+    stretches = list(map(asdict, scene.stretches))
+    document = {
+        "version": _VERSION,
+        "size": tracks.size,
+        "cuts": scene.cuts,
+        "stretches": stretches,
+    }
+    write_atomically(scene_path(path), json.dumps(document, default=np.ndarray.tolist) + "\n")
+
+
+def _positive(name: str, value: Any) -> float:
+    if not 1e-6 < float(value) < 1e9:
+        raise InputError(f"{name}: expected a positive number, got {value}")
+    return float(value)
+
+
+def _stretch(entry: dict[str, Any]) -> Stretch:
+    to_rays, spread = reals("to_rays", entry["to_rays"], ("S", 3, 3)), entry["focal_spread"]
+    if entry["motion"] not in get_args(Motion) or not (np.linalg.det(to_rays) > 1e-30).all():
+        raise InputError("a stretch has no known motion, or no camera")
+    return Stretch(
+        first=int(entry["first"]),
+        motion=entry["motion"],
+        to_rays=to_rays,
+        centres=reals("centres", entry["centres"], (len(to_rays), 3)),
+        focal=_positive("focal", entry["focal"]),
+        focal_spread=None if spread is None else _positive("focal_spread", spread),
+        lines=reals("lines", entry["lines"], ("L", 2, 3)),
+        points=reals("points", entry["points"], ("P", 8)),
+    )
+
+
+def _scene(document: dict[str, Any], rows: Detections | Tracks) -> Scene:
+    if document["version"] != _VERSION:
+        raise InputError(f"its version is {document['version']}, which needs a newer pedra_fast")
+    cuts, stretches = (
+        wholes("cuts", document["cuts"], ("C",)),
+        tuple(map(_stretch, document["stretches"])),
+    )
+    firsts, ends = np.array([(s.first, s.end) for s in stretches]).T
+    after_cut = firsts[1:] == ends[:-1]
+    fits = (
+        (firsts[0], ends[-1], tuple(document["size"])) == (0, len(rows.frames), rows.size)
+        and (firsts < ends).all()
+        and (after_cut | (firsts[1:] == ends[:-1] - 1)).all()
+        and np.array_equal(firsts[1:][after_cut], cuts)
+    )
+    if not fits:
+        raise InputError("it is of other frames, or of another image size")
+    return Scene(cuts=cuts, solve=lambda: stretches)
+
+
+def read_scene(path: Path, rows: Detections | Tracks) -> Scene | None:
+    """That of the MOT file at `path`, if it has one."""
+    if not (beside := scene_path(path)).is_file():
+        return None
+    try:
+        return _scene(json.loads(read_text(beside, _LARGEST_FILE)), rows)
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
+        raise InputError(
+            f"{beside.name} beside it cannot be read ({cause}); "
+            "track the video again, or remove that file",
+            code="bad_sequence_info",
+        ) from None

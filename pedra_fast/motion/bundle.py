@@ -1,0 +1,266 @@
+"""Bundle adjustment of cameras and corners, by Levenberg-Marquardt.
+
+A corner lies on the ray through its first sighting, so its one unknown is its nearness, the
+reciprocal of its depth there. That stays finite for the far corners of a camera that only turns.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..data.columns import run_offsets
+from ..kernels.arrays import Host
+
+# Each camera's unknowns: a small turn, its centre, and its log focal length.
+_TURN, _CENTRE, _FOCAL, _UNKNOWNS = [0, 1, 2], [3, 4, 5], [6], 7
+# In pixels: the least error of a corner that has been followed for a second.
+_LEAST_NOISE = 0.1
+_CAUCHY = 2.0
+_NEAREST_DEPTH = 0.1
+
+
+@dataclass(frozen=True)
+class Cameras:
+    rotation: Host  # [K, 3, 3], camera-from-world
+    centre: Host  # [K, 3]
+    focal: Host  # [K], pixels
+
+    def __getitem__(self, which: Host | slice) -> Self:
+        return type(self)(self.rotation[which], self.centre[which], self.focal[which])
+
+    def moved(self, step: Host) -> Self:
+        """Turns and moves that explain a shift of the picture go as 1 / f, and so does the step."""
+        turned = Rotation.from_rotvec(step[:, _TURN]).as_matrix() @ self.rotation
+        focal = self.focal / (1 - step[:, 6].clip(-1, 0.7))
+        return type(self)(turned, self.centre + step[:, _CENTRE], focal)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Corners, and their later sightings, sorted by camera. Pixels count from the centre."""
+
+    anchor: Host  # [P], the camera that saw each corner first
+    first_pixel: Host  # [P, 2]
+    corner: Host  # [N]
+    camera: Host  # [N]
+    pixel: Host  # [N, 2]
+    # [N]: errors add up along a track, so they grow with the root of its age.
+    slack: Host
+
+    @cached_property
+    def count(self) -> Host:
+        return np.bincount(self.corner, minlength=len(self.anchor))
+
+    def first_rays(self, cameras: Cameras) -> Host:
+        """[P, 3], in each anchor's own axes."""
+        focal = cameras.focal[self.anchor, None]
+        return np.column_stack([self.first_pixel / focal, np.ones(len(focal))])
+
+    def per_corner(self, error: Host) -> Host:
+        """The root mean square of each corner's errors [2, N], as after one second."""
+        squares = (error**2).sum(axis=0) / self.slack**2
+        total = np.bincount(self.corner, squares, len(self.anchor))
+        return np.asarray(np.sqrt(total / np.maximum(self.count, 1)))
+
+
+def _turned(rotation: Host, vectors: Host) -> Host:
+    return np.asarray(np.einsum("nij,nj->ni", rotation, vectors))
+
+
+class Projection:
+    """Of each sighting, by `cameras`, with the corners hanging on `anchors`."""
+
+    def __init__(self, bundle: Bundle, anchors: Cameras, cameras: Cameras, nearness: Host) -> None:
+        self._bundle, self._nearness = bundle, nearness[bundle.corner]
+        back = anchors.rotation.swapaxes(1, 2)[bundle.anchor]
+        self._rays, self._axes = _turned(back, bundle.first_rays(anchors)), back[:, :, 2]
+        self._rotation, self._focal = cameras.rotation[bundle.camera], cameras.focal[bundle.camera]
+        self._base = anchors.centre[bundle.anchor][bundle.corner] - cameras.centre[bundle.camera]
+        way = self._rays[bundle.corner] + self._nearness[:, None] * self._base
+        seen = _turned(self._rotation, way).T
+        self._depth = np.maximum(seen[2], _NEAREST_DEPTH)
+        self._xy = seen[:2] / self._depth
+        self.error = self._xy * self._focal - bundle.pixel.T
+
+    @cached_property
+    def _by_way(self) -> Host:
+        """[3, 2, N]: the slope of the pixel by the way to the corner, in the world's axes."""
+        rows = self._rotation.transpose(2, 1, 0)
+        return np.asarray((rows[:, :2] - self._xy * rows[:, 2:]) * (self._focal / self._depth))
+
+    @cached_property
+    def by_camera(self) -> Host:
+        """[7, 2, N]."""
+        x, y = self._xy
+        turn = np.array([[-x * y, -1 - y * y], [1 + x * x, x * y], [-y, x]]) * self._focal
+        return np.concatenate([turn, -self._nearness * self._by_way, [self._xy * self._focal]])
+
+    def by_anchor(self, anchors: Cameras) -> Host:
+        """[7, 2, N]."""
+        bundle, axes = self._bundle, anchors.rotation[self._bundle.anchor]
+        ways = np.concatenate(
+            [np.cross(self._rays[:, None], axes), [*(self._axes - self._rays)[:, None]]], 1
+        )
+        slopes = np.einsum("nui,icn->ucn", ways[bundle.corner], self._by_way)
+        return np.concatenate([slopes[:3], -self.by_camera[_CENTRE], slopes[3:]])
+
+    @property
+    def by_nearness(self) -> Host:
+        """[2, N]."""
+        return np.asarray((self._by_way * self._base.T[:, None]).sum(axis=0))
+
+
+def _grams(slopes: Host, bounds: Host) -> Host:
+    """JᵀJ of each run of sightings, from [U, 2, N]."""
+    rows = np.ascontiguousarray(slopes.T)
+    runs = (rows[first:end].reshape(-1, len(slopes)) for first, end in pairwise(bounds))
+    return np.array([run.T @ run for run in runs])
+
+
+@dataclass(frozen=True)
+class Solution:
+    cameras: Cameras
+    nearness: Host
+    error: Host  # [P], as in Bundle.per_corner
+    nearness_spread: Host
+    focal_spread: float  # of the logarithm, if the errors were independent
+
+    @property
+    def noise(self) -> float:
+        return max(float(np.median(self.error)), _LEAST_NOISE)
+
+    @property
+    def trust(self) -> Host:
+        """A corner on a car or a reflection is wrong throughout, so it is weighted as a whole."""
+        return np.asarray(1 / (self.noise**2 + (self.error / _CAUCHY) ** 2))
+
+
+def _freedoms(count: int, *, travels: bool) -> Host:
+    """[7 K, M]: the ways in which the cameras may move. The last changes every focal length. A zoom
+    cannot be told from a step forward, so a camera that travels has none."""
+    free = np.zeros((count, _UNKNOWNS), bool)
+    free[1:, _TURN + (_CENTRE if travels else _FOCAL)] = True
+    together = np.tile(np.arange(_UNKNOWNS) == _FOCAL, count)
+    return np.column_stack([np.eye(free.size)[:, free.ravel()], together])
+
+
+class Adjuster:
+    """With `usual_nearness` for each corner, the cameras travel; without, they turn and zoom."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        cameras: Cameras,
+        focal_prior: tuple[float, float],
+        usual_nearness: Host | None,
+    ) -> None:
+        self._bundle, self._focal_prior = bundle, focal_prior
+        self._travels = usual_nearness is not None
+        self._usual = np.zeros(len(bundle.anchor)) if usual_nearness is None else usual_nearness
+        self._freedoms = _freedoms(len(cameras.focal), travels=self._travels)
+        self._pairs = run_offsets(bundle.camera * len(cameras.focal) + bundle.anchor[bundle.corner])
+        self._seen = Projection(bundle, cameras, cameras, self._usual)
+        error = bundle.per_corner(self._seen.error)
+        self.solution = Solution(cameras, self._usual, error, 0 * error, np.inf)
+        self._damping = 1e-4
+
+    def _cost(self, solution: Solution, noise: float, nearness_spread: float) -> float:
+        robust = _CAUCHY**2 * np.log1p((solution.error / noise / _CAUCHY) ** 2)
+        strays = (solution.nearness - self._usual) / nearness_spread
+        return float(
+            self._bundle.count @ robust + strays @ strays + self._focal_error(solution) ** 2
+        )
+
+    def _focal_error(self, solution: Solution) -> float:
+        usual, spread = self._focal_prior
+        return float(np.log(solution.cameras.focal[0] / usual) / spread)
+
+    def _normal_equations(self, nearness_spread: float) -> tuple[Host, Host, Host, Host, Host]:
+        """The cameras' matrix and gradient, the coupling, and the corners' diagonal and
+        gradient."""
+        bundle, now, seen = self._bundle, self.solution, self._seen
+        weight = np.sqrt(now.trust)[bundle.corner] / bundle.slack
+        slopes = (
+            np.concatenate([seen.by_camera, seen.by_anchor(now.cameras), [seen.error]]) * weight
+        )
+        size, corners = len(self._freedoms) + 1, len(bundle.anchor)
+        owners = np.array([bundle.camera, bundle.anchor[bundle.corner]]).T[:, :, None]
+        columns = (owners * _UNKNOWNS + np.arange(_UNKNOWNS)).reshape(-1, 2 * _UNKNOWNS)
+        columns = np.column_stack([columns, np.full(len(columns), size - 1)])
+        places = columns[self._pairs[:-1], :, None] * size + columns[self._pairs[:-1], None]
+        whole = np.bincount(places.ravel(), _grams(slopes, self._pairs).ravel(), size**2)
+        whole = whole.reshape(size, size)
+        matrix, gradient = (
+            self._freedoms.T @ whole[:-1, :-1] @ self._freedoms,
+            whole[-1, :-1] @ self._freedoms,
+        )
+        matrix[-1, -1] += self._focal_prior[1] ** -2
+        gradient[-1] += self._focal_error(now) / self._focal_prior[1]
+        if not self._travels:
+            return matrix, gradient, np.zeros((corners, len(matrix))), np.ones(corners), self._usual
+
+        by_nearness = seen.by_nearness * weight
+        products = (slopes * by_nearness).sum(axis=1).T
+        places = bundle.corner[:, None] * size + columns
+        coupling = np.bincount(places.ravel(), products.ravel(), corners * size).reshape(-1, size)
+        diagonal = (
+            np.bincount(bundle.corner, (by_nearness**2).sum(axis=0), corners) + nearness_spread**-2
+        )
+        pull = coupling[:, -1] + (now.nearness - self._usual) / nearness_spread**2
+        return matrix, gradient, coupling[:, :-1] @ self._freedoms, diagonal, pull
+
+    def improve(self, nearness_spread: float = 1) -> float:
+        """One step. Returns the share by which the cost fell."""
+        now = self.solution
+        matrix, gradient, coupling, diagonal, pull = self._normal_equations(nearness_spread)
+        reduced = matrix - (coupling.T / diagonal) @ coupling
+        gradient = gradient - (pull / diagonal) @ coupling
+        cost, floor = self._cost(now, now.noise, nearness_spread), 1e-3 * np.eye(len(matrix))
+        focal_spread = float(np.sqrt(abs(np.linalg.inv(reduced + floor)[-1, -1])))
+        for _ in range(6):
+            step = -np.linalg.solve(
+                reduced + self._damping * np.diag(reduced.diagonal()) + floor, gradient
+            )
+            cameras = now.cameras.moved((self._freedoms @ step).reshape(-1, _UNKNOWNS))
+            # Nothing lies beyond infinity.
+            nearness = np.maximum(now.nearness - (pull + coupling @ step) / diagonal, 0)
+            seen = Projection(self._bundle, cameras, cameras, nearness)
+            trial = Solution(
+                cameras, nearness, self._bundle.per_corner(seen.error), diagonal**-0.5, focal_spread
+            )
+            if (gain := 1 - self._cost(trial, now.noise, nearness_spread) / (cost + 1e-12)) > 0:
+                self.solution, self._seen, self._damping = (
+                    trial,
+                    seen,
+                    max(self._damping / 10, 1e-8),
+                )
+                return gain
+            self._damping *= 30
+        self.solution, self._damping = replace(now, focal_spread=focal_spread), 1e-4
+        return 0
+
+
+def resected(bundle: Bundle, solution: Solution, cameras: Cameras, *, travels: bool) -> Cameras:
+    """Fits each of `cameras` by itself to the corners of a solution. One that sees none stays."""
+    free = _TURN + (_CENTRE if travels else _FOCAL)
+    bounds = bundle.camera.searchsorted(np.arange(len(cameras.focal) + 1))
+    # Worth about one corner, so that a few cannot throw a camera far.
+    stiffness = np.diag(
+        np.full(len(free), 0.05 * cameras.focal.min() ** 2 / (1 + solution.noise**2) / 100)
+    )
+    for round in range(3):
+        seen = Projection(bundle, solution.cameras, cameras, solution.nearness)
+        trust = solution.trust[bundle.corner] / bundle.slack**2
+        if round:
+            trust = trust / (1 + trust * (seen.error**2).sum(axis=0) / _CAUCHY**2)
+        grams = _grams(
+            np.concatenate([seen.by_camera[free], [seen.error]]) * np.sqrt(trust), bounds
+        )
+        step = np.zeros((len(grams), _UNKNOWNS))
+        step[:, free] = -np.linalg.solve(grams[:, :-1, :-1] + stiffness, grams[:, :-1, -1:])[..., 0]
+        cameras = cameras.moved(step)
+    return cameras

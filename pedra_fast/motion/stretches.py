@@ -1,0 +1,123 @@
+"""Splits a clip into shots and stretches, and gives each its cameras."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..data import Stretch
+from ..kernels.arrays import Host
+from .cameras import Recovered, recover
+from .following import Followed
+from .looks import working_size
+
+# A travelling camera's errors add up, so the people fix its height and scale anew this often.
+_LONGEST_SECONDS = 10.5
+_MOST_FRAMES = 400
+# In long sides of the picture: the focal length of a usual lens, and of the longest that is
+# believed.
+_USUAL_FOCAL, _LONGEST_FOCAL = 0.96, 4
+# Corners drift together and lenses bend, which the fit's own spread does not know.
+_OVERCONFIDENCE, _LEAST_FOCAL_SPREAD, _USEFUL_FOCAL_SPREAD = 5, 0.04, 0.3
+# Only a turn shows the focal length, and drift can pass for one of this many radians.
+_FALSE_TURN = 0.012
+_MOST_LINES = 600
+_IN_PLACE = ("static", "rotating", "unseen")
+
+
+def _stretch(
+    first: int, frames: Sequence[Followed], found: Recovered, size: tuple[int, int]
+) -> Stretch:
+    cameras, working = found.cameras, np.array(working_size(*size))
+    axes = cameras.rotation[:, 2]
+    views = cameras.centre if found.motion == "travelling" else axes
+    typical = np.linalg.norm(views - views.mean(axis=0), axis=1).argmin()
+    turn = 2 * np.linalg.norm(axes - axes[typical], axis=1).max() + 1e-9
+    spread = math.hypot(
+        _OVERCONFIDENCE * found.focal_spread, _LEAST_FOCAL_SPREAD, _FALSE_TURN / turn
+    )
+    focal = cameras.focal[typical]
+    shown = spread < _USEFUL_FOCAL_SPREAD and focal < _LONGEST_FOCAL * working.max()
+    lens = focal if shown else _USUAL_FOCAL * working.max()
+    into_view = np.diag([focal / lens, focal / lens, 1]) @ cameras.rotation[typical]
+
+    from_pixels = np.tile(np.eye(3), (len(frames), 1, 1))
+    from_pixels[:, :2, 2] = -working / 2
+    from_pixels[:, :2] /= cameras.focal[:, None, None]
+    to_rays = into_view @ cameras.rotation.swapaxes(1, 2) @ from_pixels
+    ends = np.concatenate([frame.lines for frame in frames]) + 0.5
+    seen_in = np.repeat(np.arange(len(frames)), [len(frame.lines) for frame in frames])
+    lines = np.dstack([ends, np.ones((len(ends), 2))]) @ to_rays[seen_in].swapaxes(1, 2)
+    points = np.zeros((0, 8)) if found.points is None else found.points.copy()
+    points[:, :3] = (points[:, :3] - cameras.centre[typical]) @ into_view.T
+    points[:, 3:6] = points[:, 3:6] @ into_view.T
+    return Stretch(
+        first=first,
+        motion=found.motion,
+        to_rays=to_rays * np.r_[working / size, 1],
+        centres=(cameras.centre - cameras.centre[typical]) @ into_view.T,
+        focal=float(lens * max(size) / working.max()),
+        focal_spread=spread if shown else None,
+        lines=lines,
+        points=points,
+    )
+
+
+def _joined(parts: Sequence[Stretch]) -> Stretch:
+    """Of a camera that stays in its place, in the axes of the part that knows its lens best."""
+    turns = [np.eye(3)]
+    for earlier, later in pairwise(parts):
+        turns.append(turns[-1] @ earlier.to_rays[-1] @ np.linalg.inv(later.to_rays[0]))
+    best = int(np.argmin([part.focal_spread or np.inf for part in parts]))
+    turned = list(zip(np.linalg.inv(turns[best]) @ turns, parts, strict=True))
+    to_rays = np.concatenate(
+        [(turn @ part.to_rays)[part is not parts[0] :] for turn, part in turned]
+    )
+    lines = np.concatenate([part.lines @ turn.T for turn, part in turned])
+    kinds = [part.motion for part in parts]
+    return replace(
+        parts[best],
+        first=parts[0].first,
+        motion=next(kind for kind in ("rotating", "static", "unseen") if kind in kinds),
+        to_rays=to_rays,
+        centres=np.zeros((len(to_rays), 3)),
+        lines=lines[:: len(lines) // _MOST_LINES + 1],
+    )
+
+
+def _of_shot(
+    first: int, frames: Sequence[Followed], times: Host, size: tuple[int, int]
+) -> Iterator[Stretch]:
+    count = int(max((times[-1] - times[0]) / _LONGEST_SECONDS, len(frames) / _MOST_FRAMES)) + 1
+    bounds = (
+        np.linspace(0, len(frames) - 1, min(count, max(len(frames) - 1, 1)) + 1)
+        .astype(int)
+        .tolist()
+    )
+    in_place: list[Stretch] = []
+    for start, last in pairwise(bounds):
+        part = slice(start, last + 1)
+        found = recover(frames[part], times[part], np.array(working_size(*size)))
+        stretch = _stretch(first + start, frames[part], found, size)
+        if stretch.motion in _IN_PLACE:
+            in_place.append(stretch)
+            continue
+        if in_place:
+            yield _joined(in_place)
+        in_place = []
+        yield stretch
+    if in_place:
+        yield _joined(in_place)
+
+
+def solve_stretches(
+    frames: Sequence[Followed], times: Host, size: tuple[int, int]
+) -> tuple[Stretch, ...]:
+    bounds = [0, *(index for index, frame in enumerate(frames) if frame.after_cut), len(frames)]
+    shots = (
+        _of_shot(first, frames[first:end], times[first:end], size)
+        for first, end in pairwise(bounds)
+    )
+    return tuple(stretch for shot in shots for stretch in shot)

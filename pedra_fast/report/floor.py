@@ -1,0 +1,79 @@
+"""The ground as an overlay shows it: from above, and in the picture."""
+
+import numpy as np
+
+from ..data import Trajectories
+from ..kernels.arrays import Host
+from ..pipeline.inspection import Inspection
+
+# The view holds all but this share of the rows at each side, and so many metres.
+_STRAYS, _LEAST_SPAN = 0.02, 6
+# A camera further from the people than so many of their spans is left out of the view.
+_CAMERA_REACH = 1.5
+
+
+def _ground(homography: Host, pixels: Host) -> Host:
+    mapped = pixels @ homography[:, :2].T + homography[:, 2]
+    return np.asarray(mapped[:, :2] / mapped[:, 2:])
+
+
+class Floor:
+    def __init__(self, seen: Inspection, placed: Trajectories) -> None:
+        self._frames, self._to_pixels = seen.tracks.frames, None
+        self._turn, self.camera_path = np.diag([1.0, -1]), None
+        if camera := seen.camera:
+            every_frame = len(self._frames), 3, 3
+            self._to_pixels = np.broadcast_to(np.linalg.inv(camera.homography), every_frame)
+            self._face_the_people(placed)
+            if camera.extrinsics is not None:
+                rotation, shift = camera.extrinsics[..., :3], camera.extrinsics[..., 3]
+                centres = -np.einsum("fji,fj->fi", rotation, shift)[:, :2]
+                self.camera_path = np.broadcast_to(centres, (len(self._frames), 2))
+        low, high = np.quantile(placed.xy @ self._turn, [_STRAYS, 1 - _STRAYS], axis=0)
+        if self.camera_path is not None:
+            path, reach = (
+                self.camera_path @ self._turn,
+                _CAMERA_REACH * max(*high - low, _LEAST_SPAN),
+            )
+            near = path[np.abs(path - (low + high) / 2).max(axis=1) < reach]
+            low, high = np.vstack([low, near]).min(axis=0), np.vstack([high, near]).max(axis=0)
+        self._middle, self.span = (low + high) / 2, max(1.25 * (high - low).max(), _LEAST_SPAN)
+        self.step = 10.0 ** np.ceil(np.log10(self.span / 50))
+
+    def _face_the_people(self, placed: Trajectories) -> None:
+        """Finds the sign that is in front, and the turn or mirror of the ground that best matches
+        the picture's right and down."""
+        assert self._to_pixels is not None
+        row = np.argsort(placed.frame, kind="stable")[len(placed) // 2]
+        to_pixels = self._to_pixels[placed._frame_index[row]]
+        *pixel, weight = to_pixels @ np.r_[placed.xy[row], 1]
+        self._to_pixels = self._to_pixels * np.sign(weight)
+        here, *beside = _ground(
+            np.linalg.inv(to_pixels), np.divide(pixel, weight) + np.eye(3, 2, -1)
+        )
+        left, _, right = np.linalg.svd((beside - here).T)
+        self._turn = left @ right
+
+    def place_of(self, number: int) -> int | None:
+        """A frame's index, if it was measured."""
+        index = int(self._frames.number.searchsorted(number))
+        return index if number in self._frames.number[index : index + 1] else None
+
+    def from_above(self, xy: Host) -> Host:
+        """In shares of the view's side."""
+        return np.asarray((xy @ self._turn - self._middle) / self.span + 0.5)
+
+    def in_picture(self, xy: Host, number: int) -> Host:
+        """The pixels of those points that are in front of the camera, if that is known."""
+        if self._to_pixels is None or (index := self.place_of(number)) is None:
+            return np.zeros((0, 2))
+        to_pixels = self._to_pixels[index]
+        return _ground(to_pixels, xy[xy @ to_pixels[2, :2] + to_pixels[2, 2] > 0])
+
+    @property
+    def crossings(self) -> Host:
+        """Of the view's grid, on the ground."""
+        along = np.arange(0, self.span, self.step) - self.span / 2
+        return np.asarray(
+            (np.dstack(np.meshgrid(along, along)).reshape(-1, 2) + self._middle) @ self._turn.T
+        )

@@ -1,0 +1,54 @@
+"""No track goes on across a cut."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..data import Detections, Frames, Tracks
+from ..data.columns import group_of_rows, run_offsets
+from ..kernels.arrays import Host
+from .cues import Cues
+
+_COLUMNS = ("frame", "box", "score", "label", "flags")
+
+
+def _like(rows: Detections | Tracks, **changes: Any) -> dict[str, Any]:
+    return {
+        name: getattr(rows, name) for name in (*_COLUMNS, "frames", "size", "classes")
+    } | changes
+
+
+def shot_by_shot(
+    detections: Detections, cues: Cues, follow: Callable[[Detections, Cues], Tracks]
+) -> Tracks:
+    if cues.scene is None or not len(cues.scene.cuts):
+        return follow(detections, cues)
+    shots, frames = [], detections.frames
+    for first, end in pairwise([0, *cues.scene.cuts, len(frames)]):
+        rows, span = slice(*detections.offsets[[first, end]]), slice(first, end)
+        columns = {name: getattr(detections, name)[rows] for name in _COLUMNS}
+        own = Frames(number=frames.number[span], time=frames.time[span])
+        steps = None if cues.to_first_frame is None else cues.to_first_frame[span]
+        shot = Detections(**_like(detections, **columns, frames=own))
+        shots.append(follow(shot, replace(cues.of_rows(rows), to_first_frame=steps)))
+    before = np.cumsum([0, *(len(shot.offsets) - 1 for shot in shots[:-1])])
+    ids = np.concatenate([shot.id + count for shot, count in zip(shots, before, strict=True)])
+    columns = {name: np.concatenate([getattr(shot, name) for shot in shots]) for name in _COLUMNS}
+    return Tracks(id=ids, **_like(detections, **columns))
+
+
+def split_at_cuts(tracks: Tracks, cuts: Host) -> Tracks:
+    """For another tool's tracks. What follows a cut gets a new id."""
+    shot = cuts.searchsorted(tracks._frame_index, "right")
+    later = shot > shot[tracks.offsets[:-1]][group_of_rows(tracks.offsets)]
+    if not later.any():
+        return tracks
+    if tracks.id.dtype.kind == "U":
+        fresh = np.strings.add(np.strings.add(tracks.id, " in shot "), (shot + 1).astype(str))
+    else:
+        piece = group_of_rows(np.union1d(tracks.offsets, run_offsets(shot)))
+        fresh = tracks.id.max() + 1 + np.unique(piece[later]).searchsorted(piece)
+    return Tracks(id=np.where(later, fresh, tracks.id), **_like(tracks))
