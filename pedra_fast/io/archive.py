@@ -73,7 +73,9 @@ class Stored:
             values = np.frombuffer(file.read(self.size * self.dtype.itemsize), self.dtype)
             return values.reshape(self.shape, order="F" if self.by_columns else "C")
 
-    def parts(self, indices: Sequence[int], shape: tuple[int, ...]) -> Iterator[Host]:
+    def parts(
+        self, indices: Sequence[int], shape: tuple[int, ...], *, verify: bool
+    ) -> Iterator[Host]:
         """Takes the array as a row of parts of `shape`. `indices` increase."""
         if self.by_columns:
             yield from map(self.whole().reshape(-1, *shape).__getitem__, indices)
@@ -86,7 +88,7 @@ class Stored:
                     if not file.read(min(gap, _SKIPPED_BYTES)):
                         raise EOFError("it is cut short")
                 part = file.read(length)
-                while index == indices[-1] and file.read(_SKIPPED_BYTES):
+                while verify and index == indices[-1] and file.read(_SKIPPED_BYTES):
                     pass  # the checksum is compared at the end
                 yield np.frombuffer(part, self.dtype).reshape(shape)
 

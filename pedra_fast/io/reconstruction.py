@@ -9,6 +9,7 @@ import numpy as np
 from ..data.columns import checked_size, wholes
 from ..kernels.arrays import Host
 from .archive import Stored, refusal, stored_arrays
+from .convention import are_inverted
 
 VERSION = 1
 MOST_FRAMES, MOST_MAP_PIXELS = 1_000_000, 4096 * 4096
@@ -30,6 +31,8 @@ _NAMES = {
 _ROTATION_SLACK = 0.03
 # The principal point is at most this share of the picture from its centre.
 _OFF_CENTRE = 0.15
+# The poses are tried on the first map and this one, which still show the same scene.
+_LATER_MAP = 20
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,11 @@ class Maps:
             )
         return cls(stored, frames[0], (height, width))
 
-    def read(self, indices: Host) -> Iterator[Host]:
+    def read(self, indices: Host, *, verify: bool = True) -> Iterator[Host]:
         """`indices` increase. A single map serves them all."""
         if self.count == 1:
             return iter([self.stored.whole().reshape(self.shape)] * len(indices))
-        return self.stored.parts(indices.tolist(), self.shape)
+        return self.stored.parts(indices.tolist(), self.shape, verify=verify)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,7 +190,7 @@ def _metric_entries(
 
 
 def read_reconstruction(path: Path) -> Reconstruction:
-    """Checks all but the values of the maps, which are read when they are needed."""
+    """The maps stay in the file until they are needed."""
     arrays = _arrays(path)
     maps = {n: Maps.of(arrays[n]) for n in ("depth", "confidence", "metric_depth") if n in arrays}
     size = np.array(maps["depth"].shape[::-1])
@@ -207,12 +210,18 @@ def read_reconstruction(path: Path) -> Reconstruction:
     if {"metres_per_unit", "metric_depth"} <= set(arrays):
         raise refusal("has both metres_per_unit and metric_depth; leave one out")
     numbers = _frame_numbers(arrays["frames"], count) if "frames" in arrays else None
+    intrinsics = np.broadcast_to(intrinsics, (count, 3, 3))
+    extrinsics = np.broadcast_to(extrinsics, (count, 3, 4))
+    pair = np.array([0, min(_LATER_MAP, count - 1)])
+    depths = np.array(list(maps["depth"].read(pair, verify=False)), float)
+    if are_inverted(depths, intrinsics[pair], extrinsics[pair]):
+        raise refusal("by its depth, extrinsics are world-from-camera; save their inverses")
     metric, unit = maps.get("metric_depth"), arrays.get("metres_per_unit")
     return Reconstruction(
         count=count,
         numbers=numbers,
-        intrinsics=np.broadcast_to(intrinsics, (count, 3, 3)),
-        extrinsics=np.broadcast_to(extrinsics, (count, 3, 4)),
+        intrinsics=intrinsics,
+        extrinsics=extrinsics,
         depth=maps["depth"],
         confidence=maps.get("confidence"),
         metres_per_unit=_number(unit) if unit else None,

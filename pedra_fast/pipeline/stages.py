@@ -13,6 +13,7 @@ from ..errors import UnmeasurableError
 from ..io.discovery import is_footage
 from ..io.footage import damaged
 from ..io.options import ReadOptions
+from ..io.reconstruction import read_reconstruction
 from ..io.tensors import Reel, TensorClip
 from ..io.video import Picture, Video
 from ..models.hardware import Hardware
@@ -96,8 +97,9 @@ class Reader:
         if video is not None:
             require_duration(video.duration, len(video), self._settings)
             saved = path and self._companions.tracks_of(path)
-            if self._plan:
-                self._companions.reconstruction_of(path)  # fails before the detector's long run
+            if file := self._companions.reconstruction_of(path):
+                with naming(file):
+                    read_reconstruction(file)  # a bad one fails before the detector's long run
             reading = (
                 self._beside(saved, video, pictures) if saved else self._watch(video, pictures)
             )

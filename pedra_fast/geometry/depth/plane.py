@@ -19,6 +19,8 @@ _TUKEY = 4.685 * 1.4826
 # the bottom of a box is no foot.
 _STEEPEST_VIEW = np.radians(75)
 _LEAST_SUPPORT = 0.3
+# Of the points within twice the tolerance, a mere slice through a scene has half within it.
+_LEAST_SHARPNESS = 0.65
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,20 @@ class Cloud:
         some = rng.choice(len(group), min(len(group), _MOST_POINTS), replace=False)
         return cls(points[group[some], member[some]], cameras[group[some]])
 
-    def support(self, normals: Host, offsets: Host) -> Host:
+    def support(self, normals: Host, offsets: Host, tolerance: float = _TOLERANCE) -> Host:
         """The share of the points that lie on each plane."""
         above, eye = self.points @ normals.T - offsets, self.cameras @ normals.T - offsets
-        return np.asarray((np.abs(above) < _TOLERANCE * eye).mean(axis=0))
+        return np.asarray((np.abs(above) < tolerance * eye).mean(axis=0))
 
 
 def _axes(normal: Host, right: Host) -> Host:
     across = right - (right @ normal) * normal
     across /= np.linalg.norm(across)
     return np.array([across, np.cross(normal, across), normal])
+
+
+def _faces_up(normals: Host, rotations: Host) -> Host:
+    return np.asarray(np.median(-rotations[:, 1] @ normals.T, axis=0) > np.cos(_STEEPEST_VIEW))
 
 
 def _hypotheses(cloud: Cloud, rng: np.random.Generator) -> tuple[Host, Host]:
@@ -88,13 +94,17 @@ def fit_ground(
         return None
     drawn = zip(_hypotheses(scene, rng), _hypotheses(underfoot, rng), strict=True)
     normals, offsets = map(np.concatenate, drawn)
-    upright = np.median(-rotations[:, 1] @ normals.T, axis=0) > np.cos(_STEEPEST_VIEW)
-    votes = upright * (2 * underfoot.support(normals, offsets) + scene.support(normals, offsets))
+    votes = 2 * underfoot.support(normals, offsets) + scene.support(normals, offsets)
+    votes *= _faces_up(normals, rotations)
     if not votes.any():
         return None
     both = Cloud(np.r_[scene.points, underfoot.points], np.r_[scene.cameras, underfoot.cameras])
     right = rotations[len(rotations) // 2, 0]
     normal, offset = _refitted(both, normals[votes.argmax()], offsets[votes.argmax()], right)
-    if underfoot.support(normal[None], np.array([offset]))[0] < _LEAST_SUPPORT:
+    plane = normal[None], np.array([offset])
+    is_surface = scene.support(*plane) > _LEAST_SHARPNESS * scene.support(*plane, 2 * _TOLERANCE)
+    if not (
+        is_surface & (underfoot.support(*plane) >= _LEAST_SUPPORT) & _faces_up(normal, rotations)
+    ):
         return None
     return _axes(normal, right), offset
