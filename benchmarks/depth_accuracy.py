@@ -16,7 +16,7 @@ BOX_JITTER = 0.01
 
 def rendered_depth_windows(*, biased=False, seeds=range(3)):
     """(measured velocity, true velocity, scale_interval) for 5 s of each street, at eye level and
-    raised, with every path of the camera. Every other seed goes in chunks of 20 frames.
+    raised, with every path of the camera. Odd seeds go in chunks of 20 frames.
 
     All have an unknown scale, noise, 30% outliers and bleeding. `biased` adds what stays the same
     throughout a clip, and so is most of a real error and of the interval: metric depth that is off

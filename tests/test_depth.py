@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from distortion import RAISED, Networks, placed, rendered, tracks_of, velocities
 
-from pedra_fast import Tracks, score
+from pedra_fast import InputError, Tracks, score
 from pedra_fast.errors import UnmeasurableError
 
 SHORT = {"frames": 30}
@@ -137,7 +137,7 @@ def test_a_full_device_halves_the_chunks_and_none_is_kept():
     def full(views, frames):
         raise MemoryError
 
-    with pytest.raises(MemoryError):
+    with pytest.raises(InputError, match="not even 2"):
         placed(altered(Networks(raised(), most_frames=4), full))
 
 

@@ -4,6 +4,11 @@ import pytest
 from scenes import painted, walkers, write_movie
 
 from pedra_fast import score
+from pedra_fast.io.options import ReadOptions
+from pedra_fast.pipeline import Progress
+from pedra_fast.pipeline.clip import Clip
+from pedra_fast.pipeline.inspection import inspect_video
+from pedra_fast.pipeline.plan import Plan
 
 
 @pytest.fixture
@@ -39,6 +44,24 @@ def test_it_draws_tracks_events_and_the_ground(pedra, video, blobs_for_people):
         == 0
     )
     assert np.array_equal(frames_of(saved)[15][1], images[15])
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_the_videos_cues_reach_the_geometry(pedra, video, blobs_for_people, monkeypatch, saved):
+    tracks, prepare, scenes = video.with_suffix(".txt"), Clip.prepare, []
+    assert not saved or pedra("track", video, "--out", tracks)[0] == 0
+
+    def watched(clip, reading, *arguments):
+        scenes.append(reading.cues.scene)
+        prepare(clip, reading, *arguments)
+
+    monkeypatch.setattr(Clip, "prepare", watched)
+    options = {"homography": video.with_name("H.txt"), "tracks": tracks if saved else None}
+    seen = inspect_video(
+        video, video.with_name("o.mp4"), Plan.of(ReadOptions(), **options), Progress()
+    )
+    assert len(scenes) == 1 and scenes[0] is not None
+    assert seen.geometry["method"] == "homography" and seen.camera.homography[0, 0, 0] == 0.02
 
 
 def test_tracks_of_another_video_are_refused(pedra, video, blobs_for_people):
@@ -82,7 +105,6 @@ def test_filled_rows_and_classes_survive_the_file(tmp_path):
     from pedra_fast import Tracks
     from pedra_fast.io.formats import read_rows
     from pedra_fast.io.mot import write_mot
-    from pedra_fast.io.options import ReadOptions
 
     columns = {
         "flags": [0, 2, 3, 0, 0],

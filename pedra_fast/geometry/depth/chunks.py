@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ...data import Views
+from ...errors import InputError
 from ...kernels.arrays import Host
 
 FEWEST_FRAMES = 2
@@ -44,7 +45,11 @@ def chunks_of(
                     views = source.views(frames)
                 except MemoryError:
                     if len(frames) <= FEWEST_FRAMES:
-                        raise
+                        raise InputError(
+                            f"not even {len(frames)} of its frames can be reconstructed in the "
+                            "memory that is free; free some, or use --geometry people",
+                            code="too_large",
+                        ) from None
                     most = max(len(frames) // 2, FEWEST_FRAMES)
                     continue
                 yield frames, views
