@@ -29,6 +29,7 @@ class Stretch:
     # [P, 8], for a travelling camera: where each corner was first seen from, its ray, the
     # reciprocal of its distance along that ray, and the spread of that reciprocal.
     points: Host
+    misfit: float  # how far the typical corner strays from its camera in a second, in 640ths
 
     @property
     def end(self) -> int:

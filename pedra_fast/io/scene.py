@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ..data import Detections, Scene, Stretch, Tracks
+from ..data import Scene, Stretch, Tracks
 from ..data.columns import reals, wholes
 from ..data.scene import Motion
 from ..errors import InputError, first_line
@@ -56,10 +56,11 @@ def _stretch(entry: dict[str, Any]) -> Stretch:
         focal_spread=None if spread is None else _positive("focal_spread", spread),
         lines=reals("lines", entry["lines"], ("L", 2, 3)),
         points=reals("points", entry["points"], ("P", 8)),
+        misfit=float(reals("misfit", [entry["misfit"]], (1,))[0]),
     )
 
 
-def _scene(document: dict[str, Any], rows: Detections | Tracks) -> Scene:
+def _scene(document: dict[str, Any], rows: Tracks) -> Scene:
     if document["version"] != _VERSION:
         raise InputError(f"its version is {document['version']}, which needs a newer pedra_fast")
     cuts, stretches = (
@@ -79,7 +80,7 @@ def _scene(document: dict[str, Any], rows: Detections | Tracks) -> Scene:
     return Scene(cuts=cuts, solve=lambda: stretches)
 
 
-def read_scene(path: Path, rows: Detections | Tracks) -> Scene | None:
+def read_scene(path: Path, rows: Tracks) -> Scene | None:
     """That of the MOT file at `path`, if it has one."""
     if not (beside := scene_path(path)).is_file():
         return None

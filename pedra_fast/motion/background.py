@@ -12,8 +12,6 @@ from .stretches import solve_stretches
 
 # A camera that drives on zooms without end, and the numbers must not.
 _WIDEST_ZOOM = 100
-# Frames that wait for a thread are kept in memory.
-_MOST_WAITING = 32
 _SECONDS_BETWEEN_LINES = 1.5
 
 
@@ -25,8 +23,9 @@ class BackgroundMotion:
     """Watches what is not a person, on threads, since one core would not keep up with a GPU.
     `threads` must start its jobs in order."""
 
-    def __init__(self, threads: Executor) -> None:
-        self._threads = threads
+    def __init__(self, threads: Executor, most_waiting: int = 2) -> None:
+        """Frames that wait for a thread are kept in memory."""
+        self._threads, self._most_waiting = threads, most_waiting
         self._last: tuple[Future[Followed], Future[Look]] | None = None
         self._waiting: deque[Future[Followed]] = deque()
         self._frames: list[Followed] = []
@@ -45,7 +44,7 @@ class BackgroundMotion:
         self._last = followed, look
         self._times.append(time)
         self._waiting.append(followed)
-        self._collect(_MOST_WAITING)
+        self._collect(self._most_waiting)
 
     def _collect(self, leaving: int = 0) -> list[Followed]:
         while len(self._waiting) > leaving:

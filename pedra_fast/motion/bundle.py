@@ -7,7 +7,7 @@ reciprocal of its depth there. That stays finite for the far corners of a camera
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -21,6 +21,10 @@ _TURN, _CENTRE, _FOCAL, _UNKNOWNS = [0, 1, 2], [3, 4, 5], [6], 7
 _LEAST_NOISE = 0.1
 _CAUCHY = 2.0
 _NEAREST_DEPTH = 0.1
+_FIRST_DAMPING, _DAMPINGS, _SETTLED, _LEAST_INFORMATION = 1e-6, 7, 0.01, 1e-3
+
+Held: TypeAlias = Literal["turns", "focal"] | None
+_HELD: dict[Held, list[int]] = {None: [], "focal": _FOCAL, "turns": _TURN + _FOCAL}
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,12 @@ class Cameras:
 
     def __getitem__(self, which: Host | slice) -> Self:
         return type(self)(self.rotation[which], self.centre[which], self.focal[which])
+
+    @property
+    def turn(self) -> float:
+        """About the widest angle between two of their views, in radians."""
+        axes = self.rotation[:, 2]
+        return float(2 * np.linalg.norm(axes - axes.mean(axis=0), axis=1).max())
 
     def moved(self, step: Host) -> Self:
         """Turns and moves that explain a shift of the picture go as 1 / f, and so does the step."""
@@ -54,6 +64,10 @@ class Bundle:
     @cached_property
     def count(self) -> Host:
         return np.bincount(self.corner, minlength=len(self.anchor))
+
+    def sightings(self, keep: Host) -> Self:
+        columns = ("corner", "camera", "pixel", "slack")
+        return replace(self, **{name: getattr(self, name)[keep] for name in columns})
 
     def first_rays(self, cameras: Cameras) -> Host:
         """[P, 3], in each anchor's own axes."""
@@ -166,7 +180,7 @@ class Adjuster:
         self._seen = Projection(bundle, cameras, cameras, self._usual)
         error = bundle.per_corner(self._seen.error)
         self.solution = Solution(cameras, self._usual, error, 0 * error, np.inf)
-        self._damping = 1e-4
+        self._damping = _FIRST_DAMPING
 
     def _cost(self, solution: Solution, noise: float, nearness_spread: float) -> float:
         robust = _CAUCHY**2 * np.log1p((solution.error / noise / _CAUCHY) ** 2)
@@ -213,45 +227,49 @@ class Adjuster:
         pull = coupling[:, -1] + (now.nearness - self._usual) / nearness_spread**2
         return matrix, gradient, coupling[:, :-1] @ self._freedoms, diagonal, pull
 
-    def improve(self, nearness_spread: float = 1) -> float:
+    def improve(self, nearness_spread: float = 1, held: Held = None) -> float:
         """One step. Returns the share by which the cost fell."""
         now = self.solution
         matrix, gradient, coupling, diagonal, pull = self._normal_equations(nearness_spread)
-        reduced = matrix - (coupling.T / diagonal) @ coupling
+        reduced = (
+            matrix - (coupling.T / diagonal) @ coupling + _LEAST_INFORMATION * np.eye(len(matrix))
+        )
         gradient = gradient - (pull / diagonal) @ coupling
-        cost, floor = self._cost(now, now.noise, nearness_spread), 1e-3 * np.eye(len(matrix))
-        focal_spread = float(np.sqrt(abs(np.linalg.inv(reduced + floor)[-1, -1])))
-        for _ in range(6):
-            step = -np.linalg.solve(
-                reduced + self._damping * np.diag(reduced.diagonal()) + floor, gradient
-            )
-            cameras = now.cameras.moved((self._freedoms @ step).reshape(-1, _UNKNOWNS))
+        free = ~self._freedoms[
+            np.isin(np.arange(len(self._freedoms)) % _UNKNOWNS, _HELD[held])
+        ].any(axis=0)
+        reduced, gradient, coupling = reduced[np.ix_(free, free)], gradient[free], coupling[:, free]
+        focal_spread = np.inf if held else float(np.sqrt(abs(np.linalg.inv(reduced)[-1, -1])))
+        cost = self._cost(now, now.noise, nearness_spread) + 1e-12
+        for _ in range(_DAMPINGS):
+            step = -np.linalg.solve(reduced + self._damping * np.diag(reduced.diagonal()), gradient)
+            cameras = now.cameras.moved((self._freedoms[:, free] @ step).reshape(-1, _UNKNOWNS))
             # Nothing lies beyond infinity.
             nearness = np.maximum(now.nearness - (pull + coupling @ step) / diagonal, 0)
             seen = Projection(self._bundle, cameras, cameras, nearness)
-            trial = Solution(
-                cameras, nearness, self._bundle.per_corner(seen.error), diagonal**-0.5, focal_spread
-            )
-            if (gain := 1 - self._cost(trial, now.noise, nearness_spread) / (cost + 1e-12)) > 0:
-                self.solution, self._seen, self._damping = (
-                    trial,
-                    seen,
-                    max(self._damping / 10, 1e-8),
-                )
+            error = self._bundle.per_corner(seen.error)
+            trial = Solution(cameras, nearness, error, diagonal**-0.5, focal_spread)
+            if (gain := 1 - self._cost(trial, now.noise, nearness_spread) / cost) > 0:
+                self.solution, self._seen = trial, seen
+                self._damping = max(self._damping / 10, 1e-8)
                 return gain
             self._damping *= 30
-        self.solution, self._damping = replace(now, focal_spread=focal_spread), 1e-4
+        self.solution, self._damping = replace(now, focal_spread=focal_spread), _FIRST_DAMPING
         return 0
+
+    def settle(self, most_steps: int, nearness_spread: float = 1, held: Held = None) -> None:
+        self._damping = _FIRST_DAMPING
+        for _ in range(most_steps):
+            if self.improve(nearness_spread, held) < _SETTLED:
+                break
 
 
 def resected(bundle: Bundle, solution: Solution, cameras: Cameras, *, travels: bool) -> Cameras:
     """Fits each of `cameras` by itself to the corners of a solution. One that sees none stays."""
     free = _TURN + (_CENTRE if travels else _FOCAL)
     bounds = bundle.camera.searchsorted(np.arange(len(cameras.focal) + 1))
-    # Worth about one corner, so that a few cannot throw a camera far.
-    stiffness = np.diag(
-        np.full(len(free), 0.05 * cameras.focal.min() ** 2 / (1 + solution.noise**2) / 100)
-    )
+    # Damps the steps of a camera that sees too few corners.
+    stiffness = (cameras.focal.min() / 50) ** 2 * np.eye(len(free))
     for round in range(3):
         seen = Projection(bundle, solution.cameras, cameras, solution.nearness)
         trust = solution.trust[bundle.corner] / bundle.slack**2

@@ -6,14 +6,14 @@ import numpy as np
 
 from ..errors import needs_extra
 from ..kernels.arrays import Host
-from .looks import Look
+from .looks import WINDOW, Look
 
 with needs_extra("video"):
     import cv2
 
 FEWEST_CORNERS = 12
 _FLOW = {
-    "winSize": (16, 16),
+    "winSize": (WINDOW, WINDOW),
     "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02),
 }
 _THERE = _FLOW | {"maxLevel": 3}
@@ -21,6 +21,10 @@ _THERE = _FLOW | {"maxLevel": 3}
 _BACK = _FLOW | {"maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
 # Followed there and back, a corner must return to within so many pixels.
 _ROUND_TRIP = 0.7
+# Its two windows must differ by under this share of their contrast, which noise alone does not.
+_MOST_DIFFERENCE = 0.6
+# In levels: a change of brightness that would drag corners along the slopes around them.
+_FLICKER = 1.0
 _MOST_IN_A_CELL = 2
 # Less motion than this is noise.
 _STILL = 0.08
@@ -48,15 +52,34 @@ class Followed:
     shift: complex = 0
 
 
+def _relit(first: Look, second: Look, before: Host, after: Host) -> Host | None:
+    """The second picture with the first one's levels, if those around the points have changed."""
+    shares = np.linspace(0.05, 0.95, 7)
+    old, new = (
+        np.quantile(look.level_at(at), shares) for look, at in ((first, before), (second, after))
+    )
+    if np.abs(old - new).mean() < _FLICKER:
+        return None
+    table = np.arange(256) + np.interp(np.arange(256), new, old - new)
+    return np.asarray(cv2.LUT(second.gray, table.round().clip(0, 255).astype(np.uint8)))
+
+
 def _flow(first: Look, second: Look, points: Host) -> tuple[Host, Host]:
-    """Where each point goes, and whether it comes back."""
+    """Where each point goes, and whether that is sure."""
     if not len(points):
         return points, np.zeros(0, bool)
-    moved, there, _ = cv2.calcOpticalFlowPyrLK(first.gray, second.gray, points, None, **_THERE)
-    returned, back, _ = cv2.calcOpticalFlowPyrLK(
-        second.gray, first.gray, moved, points.copy(), **_BACK
+    gray = second.gray
+    moved, there, difference = cv2.calcOpticalFlowPyrLK(first.gray, gray, points, None, **_THERE)
+    if (relit := _relit(first, second, points, np.where(there, moved, points))) is not None:
+        gray = relit
+        moved, there, difference = cv2.calcOpticalFlowPyrLK(
+            first.gray, gray, points, None, **_THERE
+        )
+    returned, back, _ = cv2.calcOpticalFlowPyrLK(gray, first.gray, moved, points.copy(), **_BACK)
+    alike = difference.ravel() < _MOST_DIFFERENCE * first.contrast_at(points)
+    return moved, (there & back > 0).ravel() & alike & (
+        np.hypot(*(returned - points).T) < _ROUND_TRIP
     )
-    return moved, (there & back > 0).ravel() & (np.hypot(*(returned - points).T) < _ROUND_TRIP)
 
 
 def _is_cut(first: Look, second: Look, survived: Host) -> bool:

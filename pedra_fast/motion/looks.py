@@ -16,6 +16,7 @@ _LONG_SIDE = 640
 _CELLS_ALONG, _FAINTEST_CORNER = 24, 4e-5
 # A corner this near a person or the frame's edge would be dragged along.
 _CLEARANCE = 6
+WINDOW = 16  # in which a corner is followed
 _THUMBNAIL = 32, 24
 _MOST_LINES, _SHORTEST_LINE = 200, 16
 
@@ -27,16 +28,28 @@ class Look:
     corners: Host  # [N, 2], in OpenCV's pixels
     thumbnail: Host  # NaN on people
     lines: Host  # [L, 2, 2]
+    # The mean and the spread of the levels in the window around each pixel, at half size.
+    level: Host
+    contrast: Host
 
     def cells(self, points: Host) -> Host:
         side = _cell_side(self.gray)
         column, row = (points // side).astype(int).T
         return np.asarray(row * (_CELLS_ALONG + 1) + column)
 
+    def level_at(self, points: Host) -> Host:
+        return _sampled(self.level, points / 2)
+
+    def contrast_at(self, points: Host) -> Host:
+        return _sampled(self.contrast, points / 2)
+
     def shows_background(self, points: Host) -> Host:
-        height, width = self.gray.shape
-        x, y = np.nan_to_num(points).clip(0, (width - 1, height - 1)).astype(int).T
-        return np.asarray(self.background[y, x])
+        return _sampled(self.background, points)
+
+
+def _sampled(image: Host, points: Host) -> Host:
+    x, y = np.nan_to_num(points).clip(0, np.subtract(image.shape[::-1], 1)).astype(int).T
+    return np.asarray(image[y, x])
 
 
 def working_size(width: int, height: int) -> tuple[int, int]:
@@ -59,11 +72,11 @@ def _corners(gray: Host, background: Host) -> Host:
     return np.column_stack([column * side + x, row * side + y]).astype(np.float32)
 
 
-def _lines(look: Look) -> Host:
-    found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, 0.8).detect(look.gray)[0]
+def _lines(gray: Host, background: Host) -> Host:
+    found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, 0.8).detect(gray)[0]
     lines = np.zeros((0, 2, 2)) if found is None else found.reshape(-1, 2, 2).astype(float)
     length = np.hypot(*(lines[:, 1] - lines[:, 0]).T)
-    usable = (length >= _SHORTEST_LINE) & look.shows_background(lines.mean(axis=1))
+    usable = (length >= _SHORTEST_LINE) & _sampled(background, lines.mean(axis=1))
     return np.asarray(lines[usable][np.argsort(-length[usable], kind="stable")[:_MOST_LINES]])
 
 
@@ -82,5 +95,8 @@ def look_at(image: Host, boxes: Host, *, for_lines: bool) -> Look:
         for part in (gray, background)
     )
     thumbnail = np.where(clear > 0.5, small, np.nan)
-    look = Look(gray, background, _corners(gray, background), thumbnail, np.zeros((0, 2, 2)))
-    return Look(gray, background, look.corners, thumbnail, _lines(look)) if for_lines else look
+    half = gray[::2, ::2].astype(np.float32)
+    mean, square = (cv2.blur(levels, (WINDOW // 2,) * 2) for levels in (half, half * half))
+    contrast = np.sqrt(np.abs(square - mean * mean))
+    lines = _lines(gray, background) if for_lines else np.zeros((0, 2, 2))
+    return Look(gray, background, _corners(gray, background), thumbnail, lines, mean, contrast)

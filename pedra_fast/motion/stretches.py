@@ -3,22 +3,22 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from ..data import Stretch
+from ..data.columns import run_offsets
 from ..kernels.arrays import Host
-from .cameras import Recovered, recover
+from .cameras import USUAL_FOCAL, Recovered, recover
 from .following import Followed
 from .looks import working_size
 
 # A travelling camera's errors add up, so the people fix its height and scale anew this often.
 _LONGEST_SECONDS = 10.5
 _MOST_FRAMES = 400
-# In long sides of the picture: the focal length of a usual lens, and of the longest that is
-# believed.
-_USUAL_FOCAL, _LONGEST_FOCAL = 0.96, 4
+# The longest that is believed, in long sides of the picture.
+_LONGEST_FOCAL = 4
 # Corners drift together and lenses bend, which the fit's own spread does not know.
 _OVERCONFIDENCE, _LEAST_FOCAL_SPREAD, _USEFUL_FOCAL_SPREAD = 5, 0.04, 0.3
 # Only a turn shows the focal length, and drift can pass for one of this many radians.
@@ -34,13 +34,11 @@ def _stretch(
     axes = cameras.rotation[:, 2]
     views = cameras.centre if found.motion == "travelling" else axes
     typical = np.linalg.norm(views - views.mean(axis=0), axis=1).argmin()
-    turn = 2 * np.linalg.norm(axes - axes[typical], axis=1).max() + 1e-9
-    spread = math.hypot(
-        _OVERCONFIDENCE * found.focal_spread, _LEAST_FOCAL_SPREAD, _FALSE_TURN / turn
-    )
+    doubts = _OVERCONFIDENCE * found.focal_spread, _FALSE_TURN / (cameras.turn + 1e-9)
+    spread = math.hypot(*doubts, _LEAST_FOCAL_SPREAD)
     focal = cameras.focal[typical]
     shown = spread < _USEFUL_FOCAL_SPREAD and focal < _LONGEST_FOCAL * working.max()
-    lens = focal if shown else _USUAL_FOCAL * working.max()
+    lens = focal if shown else USUAL_FOCAL * working.max()
     into_view = np.diag([focal / lens, focal / lens, 1]) @ cameras.rotation[typical]
 
     from_pixels = np.tile(np.eye(3), (len(frames), 1, 1))
@@ -62,6 +60,7 @@ def _stretch(
         focal_spread=spread if shown else None,
         lines=lines,
         points=points,
+        misfit=found.misfit,
     )
 
 
@@ -87,29 +86,35 @@ def _joined(parts: Sequence[Stretch]) -> Stretch:
     )
 
 
+def _bounds(frames: Sequence[Followed], times: Host) -> list[int]:
+    """The frames that stretches share. Where the corners are lost, as in a flash, nothing joins the
+    cameras on either side, and those steps are a stretch of their own."""
+    lost = np.array([frame.travel is None for frame in frames[1:]])
+    bounds = [0]
+    for first, last in pairwise(run_offsets(lost).tolist()):
+        count = max((times[last] - times[first]) / _LONGEST_SECONDS, (last - first) / _MOST_FRAMES)
+        bounds += (
+            np.linspace(first, last, min(int(count) + 1, last - first) + 1)[1:].astype(int).tolist()
+        )
+    return bounds if len(frames) > 1 else [0, 0]
+
+
 def _of_shot(
     first: int, frames: Sequence[Followed], times: Host, size: tuple[int, int]
 ) -> Iterator[Stretch]:
-    count = int(max((times[-1] - times[0]) / _LONGEST_SECONDS, len(frames) / _MOST_FRAMES)) + 1
-    bounds = (
-        np.linspace(0, len(frames) - 1, min(count, max(len(frames) - 1, 1)) + 1)
-        .astype(int)
-        .tolist()
-    )
-    in_place: list[Stretch] = []
-    for start, last in pairwise(bounds):
+    stretches, working = [], np.array(working_size(*size))
+    for start, last in pairwise(_bounds(frames, times)):
         part = slice(start, last + 1)
-        found = recover(frames[part], times[part], np.array(working_size(*size)))
-        stretch = _stretch(first + start, frames[part], found, size)
-        if stretch.motion in _IN_PLACE:
-            in_place.append(stretch)
-            continue
-        if in_place:
-            yield _joined(in_place)
-        in_place = []
-        yield stretch
-    if in_place:
-        yield _joined(in_place)
+        found = recover(frames[part], times[part], working)
+        stretches.append(_stretch(first + start, frames[part], found, size))
+    if any(stretch.motion in ("rotating", "travelling") for stretch in stretches):
+        # A camera that moves while it is seen is not taken to be still while it is not.
+        stretches = [
+            replace(s, motion="unsteady") if s.motion == "unseen" else s for s in stretches
+        ]
+    for in_place, run in groupby(stretches, lambda stretch: stretch.motion in _IN_PLACE):
+        parts = list(run)
+        yield from [_joined(parts)] if in_place else parts
 
 
 def solve_stretches(

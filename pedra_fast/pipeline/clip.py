@@ -15,9 +15,10 @@ from ..metrics.heights import count_by_height, failures
 from ..metrics.table import Total
 from ..models.runtime import RuntimeRecord
 from ..settings import MetricSettings, Settings
+from .blame import clip_errors
 from .reading import Reading
 from .results import ClipScore
-from .stages import clip_errors, require_duration
+from .stages import require_duration
 
 # With fewer tracks than this, it is no surprise if all of them stand still.
 _SOMEONE_WALKS_AMONG = 10

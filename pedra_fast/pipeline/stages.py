@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from ..data import Trajectories
+from ..data import Tracks, Trajectories
 from ..data.columns import TIME_SLACK
 from ..data.rows import PERSON
 from ..errors import UnmeasurableError
@@ -14,11 +14,12 @@ from ..io.discovery import is_footage
 from ..io.footage import damaged
 from ..io.options import ReadOptions
 from ..io.reconstruction import read_reconstruction
+from ..io.scene import read_scene
 from ..io.tensors import Reel, TensorClip
 from ..io.video import Picture, Video
 from ..models.hardware import Hardware
 from ..settings import Settings
-from .blame import clip_errors as clip_errors
+from ..tracking import Cues
 from .blame import naming
 from .by_depth import with_depth
 from .companions import Companions
@@ -106,15 +107,20 @@ class Reader:
         elif isinstance(source, Rows):
             reading = Reading(source)
         else:
-            from ..io.formats import read_rows  # pandas is slow to import
-
             assert path
-            reading = Reading(*read_rows(path, self._options))
+            reading = self._from_table(path)
         by_depth = self._settings.geometry.method == "depth"
         if not (self._plan and by_depth) or isinstance(reading.rows, Trajectories):
             return reading
         work = reading, video, self._companions.reconstruction_of(path), self._networks
         return with_depth(*work, self._settings, names_depth_model=self._plan.names_depth_model)
+
+    def _from_table(self, path: Path) -> Reading:
+        from ..io.formats import read_rows  # pandas is slow to import
+
+        rows, notices = read_rows(path, self._options)
+        scene = read_scene(path, rows) if isinstance(rows, Tracks) else None
+        return Reading(rows, notices, cues=Cues(scene=scene))
 
     def _open(self, source: Source) -> tuple[Video | Reel | None, Iterable[Picture]]:
         if isinstance(source, Rows):

@@ -31,7 +31,7 @@ def watch(
         ThreadPoolExecutor(get_num_threads()) as threads,
         closing(detector.detect(pictures, classes)) as seen,
     ):
-        background = BackgroundMotion(threads)
+        background = BackgroundMotion(threads, detector.runtime.batch_size + 1)
         for picture, people in seen:
             background.add(picture.image, picture.time, people.box)
             size = picture.image.shape[1], picture.image.shape[0]

@@ -21,7 +21,7 @@ def ran_on(runtimes: Iterable[Mapping[str, str | None]]) -> str:
 def sureness(geometry: dict[str, Any]) -> str:
     """How the camera moves and how far the speeds may be off, where a clip's geometry says."""
     motion, interval = geometry.get("camera_motion"), geometry["scale_interval"]
-    parts = [f"; camera {motion}"] if motion in ("static", "rotating", "travelling") else []
+    parts = [f"; camera {'taken to be still' if motion == 'unseen' else motion}"] if motion else []
     if interval:
         parts.append(f"; true velocity {interval[0]:.2f} to {interval[1]:.2f} times this")
     return "".join(parts)

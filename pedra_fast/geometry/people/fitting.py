@@ -11,7 +11,7 @@ from ...settings import GeometrySettings
 from .edges import FEWEST_LINES, EdgeCue
 from .lens import LENSES, Lens, bell, likelihood, usual_focal, weighed
 from .paving import GroundCue
-from .pose import BEARING, HEIGHT, PITCH, ROLL, TRAVEL, Poses
+from .pose import BEARING, HEIGHT, LENS, PITCH, ROLL, TRAVEL, Poses
 from .sightings import Sightings
 from .solver import Cue, Fits, solved
 from .walkers import HeightCue, heading_cost
@@ -19,8 +19,11 @@ from .walkers import HeightCue, heading_cost
 # Weak priors, which decide only what the cues leave open.
 _ROLL_SPREAD, _PITCH_SPREAD = np.radians(3), np.radians(30)
 _USUAL_PITCH, _STARTING_PITCHES = np.radians(15), np.radians([2, 15, 40])
+_PITCHES_FOR_EDGES = np.radians([0, 10, 20, 35])
+_LENS_STRIDE, _ROUGH_STEPS = 3, 6
 _TILT = [PITCH, ROLL, HEIGHT]
-_LEAST_TRAVEL_SPREAD = 0.04
+# As shares of the travel: its least doubt, and more for each pixel by which the corners stray.
+_LEAST_TRAVEL_SPREAD, _SPREAD_BY_MISFIT = 0.04, 0.15
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,12 @@ class _Priors:
 
 
 def _best(fits: Fits) -> Poses:
-    return Poses(fits.poses.values[[fits.cost.argmin()]])
+    return fits[fits.cost.argmin(keepdims=True)].poses
+
+
+def _nearest(fits: Fits, lens: float) -> Poses:
+    """The likeliest of those under about that lens."""
+    return _best(fits[np.abs(LENSES - lens) <= LENSES[1] - LENSES[0]])
 
 
 def _standing(seen: Sightings, lens: float, cues: list[Cue], stature: float) -> Poses:
@@ -55,8 +63,33 @@ def _travelling(pose: Poses, cues: list[Cue], ground: GroundCue) -> tuple[Poses,
     """Also how far its travel may be off. A camera that rises tilts the people's horizon until its
     travel is about right, so they are fitted anew under each guess."""
     guesses = solved(cues, pose.having(TRAVEL, ground.guesses(pose)), _TILT).poses
-    pose, spread = ground.searched(_best(solved([*cues, ground], guesses, [*_TILT, TRAVEL])))
-    return pose, float(np.hypot(spread, _LEAST_TRAVEL_SPREAD * pose[TRAVEL].item()))
+    return ground.searched(_best(solved([*cues, ground], guesses, [*_TILT, TRAVEL])))
+
+
+def _with_edges(
+    cues: list[Cue], lines: Host, plain: Poses, free: list[int]
+) -> tuple[EdgeCue, Fits]:
+    """Under each lens of `plain`. People at one distance hardly show the pitch, and edges show it
+    only from near by, so other pitches are tried under some of the lenses."""
+
+    def fitted(edges: EdgeCue, starts: Poses) -> Fits:
+        blurred, unknowns = edges.blurred(), [*free, BEARING]
+        rough = solved([*cues, blurred], blurred.aimed(starts), unknowns, _ROUGH_STEPS)
+        return solved([*cues, edges], rough.poses, unknowns, 2 * _ROUGH_STEPS)
+
+    some = plain.values[len(plain) // 4 : None : _LENS_STRIDE]
+    starts = Poses(np.repeat(some, len(_PITCHES_FOR_EDGES), axis=0))
+    starts = starts.having(PITCH, np.tile(_PITCHES_FOR_EDGES, len(some)))
+    starts = solved(
+        cues, starts, [unknown for unknown in free if unknown != PITCH], _ROUGH_STEPS
+    ).poses
+    usual = Poses(plain.values[[len(plain) // 2]])
+    best = _best(fitted(EdgeCue.of(lines, usual), Poses(np.vstack([some, starts.values]))))
+    edges = EdgeCue.of(lines, best)
+    fits = fitted(
+        edges, Poses(np.vstack([plain.values, best.through_lenses(plain[LENS][:, 0]).values]))
+    )
+    return edges, fits[np.arange(len(plain)) + len(plain) * fits.cost.reshape(2, -1).argmin(axis=0)]
 
 
 def _doubts(fits: Fits, travel_spread: float) -> Host:
@@ -83,29 +116,38 @@ def fit_pose(
     if stretch.motion == "travelling":
         ground = GroundCue.of(stretch.points, pose)
         pose, travel_spread = _travelling(pose, cues, ground)
+        share = np.hypot(_LEAST_TRAVEL_SPREAD, _SPREAD_BY_MISFIT * stretch.misfit)
+        travel_spread = float(np.hypot(travel_spread, share * pose[TRAVEL].item()))
         cues, free = [*cues, ground], [*free, TRAVEL]
 
-    lenses, evidence = usual + (np.zeros(1) if known_focal else LENSES), {}
-    fits = plain = solved(cues, pose.through_lenses(lenses), free)
+    lenses = usual + (np.zeros(1) if known_focal else LENSES)
+    plain = fits = solved(cues, pose.through_lenses(lenses), free)
+    sizes = [unknown for unknown in free if unknown not in (PITCH, ROLL)]
+    every_cue, evidence = cues, {}
     if len(stretch.lines) >= FEWEST_LINES:
-        edges, free = EdgeCue.of(stretch.lines, pose), [*free, BEARING]
-        rough = solved([*cues, edges.blurred()], edges.blurred().aimed(plain.poses), free)
-        cues = [*cues, edges]
-        fits = solved(cues, rough.poses, free)
+        edges, fits = _with_edges(cues, stretch.lines, plain.poses, free)
+        every_cue, free = [*cues, edges], [*free, BEARING]
     if known_focal:
         return Fit(fits.poses, Poses(_doubts(fits, travel_spread)), Lens(0, 0, ["given"]))
 
-    # Heights alone are not asked: the depth of a body bends them as a shorter lens would.
+    evidence["heights"] = likelihood(plain.cost)
     if fits is not plain:
         evidence["edges"] = likelihood(fits.cost - plain.cost)
     if stretch.focal_spread:
         evidence["motion"] = bell(-usual, stretch.focal_spread)
     if settings.use_headings:
-        evidence["headings"] = likelihood(heading_cost(seen, plain.poses, settings))
+        # The edges' best poses jump from lens to lens, which would read as evidence.
+        likeliest = weighed(evidence).value
+        smooth = (
+            plain
+            if fits is plain
+            else solved(cues, _nearest(fits, likeliest).through_lenses(lenses), sizes)
+        )
+        evidence["headings"] = likelihood(heading_cost(seen, smooth.poses, settings))
     lens = weighed(evidence)
-    nearest = Poses(fits.poses.values[[np.abs(LENSES - lens.value).argmin()]])
-    final = solved(cues, nearest.through_lenses(np.array([usual + lens.value])), free)
-    around = usual + lens.value + lens.spread * np.array([-1, 1, 0])
-    *sides, middle = np.array([np.interp(around, lenses, v) for v in plain.poses.values.T]).T
-    doubts = np.vstack([_doubts(final, travel_spread), final.poses.values + sides - middle])
-    return Fit(final.poses, Poses(doubts), lens)
+    final = solved(
+        every_cue, _nearest(fits, lens.value).through_lenses(np.array([usual + lens.value])), free
+    )
+    around = usual + lens.value + lens.spread * np.array([-1, 1])
+    sides = solved(cues, final.poses.through_lenses(around), sizes).poses.values
+    return Fit(final.poses, Poses(np.vstack([_doubts(final, travel_spread), sides])), lens)

@@ -9,7 +9,7 @@ from ...settings import GeometrySettings
 from .pose import focal_length
 
 LENSES, _FINE_LENSES = np.linspace(-1.05, 1.2, 16), np.linspace(-1.05, 1.2, 226)
-_USUAL_SPREAD = 0.35
+_USUAL_SPREAD = 0.3
 # However much of a cue there is, it leaves this much doubt: buildings are not quite square, and one
 # way across a square may really be the quicker.
 _BLUR = 0.08

@@ -18,7 +18,7 @@ from .sightings import PERIOD, Sightings
 
 _FEWEST_SIGHTINGS = 3
 # As shares: how far a crowd's mean height, and the way that its boxes are drawn, may be off.
-_CROWD_SPREAD = 0.04
+_CROWD_SPREAD = 0.035
 # A track's jitter is its own and its clip's, which counts as so many periods.
 _CLIP_PERIODS = 4
 # In m/s. Any error is a large share of a standing crowd's speed, which does not make it unknown.
@@ -77,7 +77,7 @@ def locate(
     assert tracks.size is not None
     if stretch.motion == "unsteady":
         raise UnmeasurableError(
-            "its background warps or flows as no camera would make it; use a steadier clip",
+            "its background warps, flows or blurs, so that no camera fits it; use a steadier clip",
             code="unsteady_background",
         )
     seen, hidden, edges = (

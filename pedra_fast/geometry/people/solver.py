@@ -9,7 +9,7 @@ import numpy as np
 from ...kernels.arrays import Host
 from .pose import Poses
 
-_NUDGE, _LONGEST_STEP, _MOST_STEPS, _SETTLED = 1e-5, 0.3, 30, 0.02
+_NUDGE, _LONGEST_STEP, _SETTLED = 1e-5, 0.3, 0.02
 _LOWEST = np.array([-np.inf, -0.8, -0.8, np.log(0.1), -np.inf, 0])
 _HIGHEST = np.array([np.inf, 1.5, 0.8, np.log(1000), np.inf, np.inf])
 
@@ -28,6 +28,9 @@ class Fits:
     cost: Host  # [B]
     information: Host  # [B, 6, 6]
 
+    def __getitem__(self, which: Host) -> "Fits":
+        return Fits(Poses(self.poses.values[which]), self.cost[which], self.information[which])
+
 
 def cost_of(cues: Sequence[Cue], poses: Poses) -> Host:
     return np.asarray(sum(cue.judged(cue.errors(poses))[1] for cue in cues))
@@ -45,9 +48,9 @@ def _linearised(cues: Sequence[Cue], poses: Poses, free: Sequence[int]) -> tuple
     return slope @ slope.swapaxes(1, 2) + 1e-6 * np.eye(len(free)), slope @ pull.swapaxes(1, 2)
 
 
-def solved(cues: Sequence[Cue], poses: Poses, free: Sequence[int]) -> Fits:
+def solved(cues: Sequence[Cue], poses: Poses, free: Sequence[int], most_steps: int = 30) -> Fits:
     cost, reach = cost_of(cues, poses), np.ones(len(poses))
-    for _ in range(_MOST_STEPS):
+    for _ in range(most_steps):
         matrix, gradient = _linearised(cues, poses, free)
         step = np.zeros_like(poses.values)
         step[:, free] = -np.linalg.solve(matrix, gradient)[..., 0]

@@ -21,6 +21,8 @@ _MOST_EVIDENCE = 200
 _STRIDE_PERIODS, _CLEAR_STRIDE = 3, 3.0
 # Strides vary more than people do, since noise in range adds to them.
 _STRIDE_LOOSENESS = 1.5
+# The usual spread of speeds counts as much as that of so many people.
+_USUAL_CROWD = 6
 
 
 def _by_track(
@@ -80,4 +82,7 @@ def heading_cost(seen: Sightings, poses: Poses, settings: GeometrySettings) -> H
     for _ in range(4):
         weight = 1 / (spread**2 + ((mean - centre) / _CAUCHY) ** 2)
         centre = np.average(mean, axis=1, weights=weight, keepdims=True)
-    return _judged(np.hstack([rows, (mean - centre) / spread]), clear.sum())[1]
+    # A crowd may be more alike in speed than usual, or less, so that spread is integrated out.
+    apart = _judged((mean - centre) / spread, len(spread))[1]
+    people = min(len(spread), _MOST_EVIDENCE) - 1 + _USUAL_CROWD
+    return np.asarray(_judged(rows, clear.sum())[1] + people * np.log1p(apart / _USUAL_CROWD))

@@ -1,0 +1,72 @@
+"""Solves the keyframes of a camera that changes its place."""
+
+import numpy as np
+
+from ..errors import needs_extra
+from ..kernels.arrays import Host
+from .bundle import Adjuster, Bundle, Cameras, Solution
+from .following import FEWEST_CORNERS
+
+with needs_extra("video"):
+    import cv2
+
+# How far the nearness may stray from the usual one: step by step while the turns are held, and
+# then.
+_LOOSENING, _LOOSE = (0.1, 0.3, 1, 2), 2
+_FOCAL_SPREAD = 0.1
+# Only a turn of so many radians shows the focal length. Without one, the corners' drift would.
+_TELLING_TURN = 0.05
+# Flat ground fits two motions alike. The one that turns less is taken, unless its errors are larger
+# by this share.
+_BENEFIT_OF_DOUBT = 0.1
+_EPIPOLAR_PIXELS, _SMALL_ERROR = 0.7, 0.3
+
+
+def _turns_by_pairs(bundle: Bundle, guess: Cameras) -> Host:
+    """From the essential matrix of each keyframe and the next, where one is found."""
+    focal, rotations = guess.focal[0], [np.eye(3)]
+    places = np.where(bundle.anchor[:, None] == 0, bundle.first_pixel, np.nan)
+    for key in range(1, len(guess.focal)):
+        earlier, seen = places, bundle.camera == key
+        places = np.where(bundle.anchor[:, None] == key, bundle.first_pixel, np.nan)
+        places[bundle.corner[seen]] = bundle.pixel[seen]
+        both, turn = (
+            ~np.isnan(earlier + places)[:, 0],
+            guess.rotation[key] @ guess.rotation[key - 1].T,
+        )
+        if both.sum() >= FEWEST_CORNERS:
+            pair = earlier[both] / focal, places[both] / focal
+            essential = cv2.findEssentialMat(
+                *pair, np.eye(3), cv2.LMEDS, 0.99, _EPIPOLAR_PIXELS / focal, 60
+            )[0]
+            if essential is not None and np.isfinite(essential).all():
+                turn = max(cv2.decomposeEssentialMat(essential[:3])[:2], key=np.trace)
+        rotations.append(turn @ rotations[-1])
+    return np.array(rotations)
+
+
+def solve_travelling(bundle: Bundle, guess: Cameras, size: Host) -> Solution:
+    """A shift of the picture may be a turn or a step aside, so it starts from three sets of turns.
+    It also starts from what is low in the picture being near, which keeps the scene from being
+    turned inside out."""
+    nearness = np.maximum(1 + 3 * bundle.first_pixel[:, 1] / size[1], 0.4)
+    focal = np.full_like(guess.focal, guess.focal[0])
+
+    def started(rotation: Host) -> Adjuster:
+        start = Cameras(rotation, guess.centre, focal)
+        adjuster = Adjuster(bundle, start, (focal[0], _FOCAL_SPREAD), nearness)
+        for spread in _LOOSENING:
+            adjuster.improve(spread, held="turns")
+        adjuster.settle(4, _LOOSE, held="focal")
+        return adjuster
+
+    unturned = np.broadcast_to(np.eye(3), guess.rotation.shape)
+    tries = [started(turns) for turns in (unturned, _turns_by_pairs(bundle, guess), guess.rotation)]
+    errors = [
+        np.average(np.log(t.solution.error + _SMALL_ERROR), weights=bundle.count) for t in tries
+    ]
+    adjuster = tries[np.argmin(errors + _BENEFIT_OF_DOUBT * np.array([0, 0.5, 1]))]
+    adjuster.settle(12, _LOOSE, held="focal")
+    if adjuster.solution.cameras.turn > _TELLING_TURN:
+        adjuster.settle(12, _LOOSE)
+    return adjuster.solution
