@@ -14,6 +14,7 @@ from emulation import tensorrt as stand_in
 from emulation.exporter import export_in_process
 from numpy.testing import assert_allclose
 from PIL import Image
+from test_export import save
 
 from pedra_fast import InputError, ModelError, Settings
 from pedra_fast.models.depth.card import GRAPH_FILE
@@ -83,14 +84,6 @@ def tiny_glpn():
     stages = {"depths": [1] * 4, "hidden_sizes": [8] * 4, "num_attention_heads": [1] * 4}
     config = tf.GLPNConfig(decoder_hidden_size=8, initializer_range=0.15, **stages)
     return tf.GLPNForDepthEstimation(config), tf.GLPNImageProcessor()
-
-
-def save(build, folder):
-    torch.manual_seed(0)
-    model, processor = build()
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return model.eval(), processor
 
 
 def load(folder, announce=print, device=None, runtime=None, **options):

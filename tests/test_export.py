@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
@@ -108,11 +109,32 @@ def frame():
     return next(iter(Video(EXAMPLE, fps=None, rate=10))).image
 
 
-@pytest.mark.parametrize(("build", "size"), [(tiny_rt_detr, (160, 128)), (tiny_yolos, (128, 96))])
+FAMILIES = {tiny_rt_detr: (160, 128), tiny_yolos: (128, 96)}
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory):
+    """Side by side, since an export keeps one core busy for most of a minute."""
+    root, notes = tmp_path_factory.mktemp("families"), []
+    sources = {build: save(build, root / build.__name__) for build in FAMILIES}
+
+    def export(build):
+        return cache.exported_detector(str(root / build.__name__), notes.append)[:2]
+
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor() as pool:
+        patch.setenv("PEDRA_CACHE", str(root / "cache"))
+        folders = dict(zip(FAMILIES, pool.map(export, FAMILIES), strict=True))
+    assert len(notes) == len(FAMILIES)
+    return {build: (*sources[build], *folders[build]) for build in FAMILIES}
+
+
+@pytest.mark.parametrize(("build", "size"), FAMILIES.items())
 def test_other_families_export_once_and_agree_with_transformers(
-    tmp_path, own_cache, frame, build, size
+    tmp_path, own_cache, frame, exports, build, size
 ):
-    model, processor = save(build, tmp_path / "model")
+    model, processor, checkpoint, export = exports[build]
+    shutil.copytree(checkpoint, tmp_path / "model")
+    shutil.copytree(export, tmp_path / "cache/detectors/v1" / export.name)
     image, notes = np.ascontiguousarray(frame[200 : 200 + size[1], 500 : 500 + size[0]]), []
     options = {"min_score": 0, "max_tiles": 1, "short_side": size[1]}
     detector = load(tmp_path / "model", notes.append, **options)
@@ -124,7 +146,7 @@ def test_other_families_export_once_and_agree_with_transformers(
 
     shutil.move(tmp_path / "model", tmp_path / "moved")
     assert load(tmp_path / "moved", notes.append).card == detector.card
-    assert len(notes) == 1 and cache.cached_detectors() == [detector.card]
+    assert not notes and cache.cached_detectors() == [detector.card]
 
     next((tmp_path / "cache").rglob(GRAPH_FILE)).write_text("damaged")
     with pytest.raises(ModelError, match="remove its folder"):

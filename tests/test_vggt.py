@@ -217,6 +217,13 @@ def test_a_named_runtime_runs_an_export(monkeypatch, tmp_path, card):
     double.install_network(monkeypatch, tmp_path)
     assert_exports_agree(tmp_path, monkeypatch, (74, 4))
 
+    api = sys.modules["tensorrt"]
+    api.build_error = lambda bounds: bounds["pixels"][1][0] > 3 and "Cuda Runtime (out of memory)"
+    cramped = load(tmp_path, runtime="tensorrt", memory_gb=80)
+    with pytest.raises(MemoryError):
+        cramped.reconstruct(pictures(6, (74, 4)))
+    assert len(cramped.reconstruct(pictures(3, (74, 4)))) == 3
+
 
 @pytest.fixture
 def real_vggt(monkeypatch, tmp_path):

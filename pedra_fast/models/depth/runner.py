@@ -34,6 +34,7 @@ class Runner:
     largest_batch: Callable[[Size], int] = lambda size: 1
     _started: dict[Size | None, Runtime] = field(default_factory=dict, init=False)
     _refusals: dict[Size, str] = field(default_factory=dict, init=False)
+    _was_full: bool = field(default=False, init=False)
 
     def record(self, usual_size: Size) -> RuntimeRecord:
         """Of what gave the last answer. Before any, it starts a runtime for `usual_size`."""
@@ -88,6 +89,8 @@ class Runner:
     def run(self, pixels: Host) -> Answer:
         """`pixels` is [B, 3, height, width]. A full device raises MemoryError."""
         runtime, gpu = self.start((pixels.shape[3], pixels.shape[2])), self.hardware.gpu
+        if self._was_full:  # the engine for the largest batch may be what did not fit
+            runtime.batch_size, self._was_full = len(pixels), False
         try:
             with gpu.working() if gpu else nullcontext():
                 return runtime.run({"pixels": gpu.cupy.asarray(pixels) if gpu else pixels})
@@ -97,7 +100,7 @@ class Runner:
                 if isinstance(error, PedraError) or gpu is None:
                     raise
                 raise ModelError(f"the {gpu.name} failed ({first_line(error)})") from error
-            shortage = first_line(cause)
+            shortage, self._was_full = first_line(cause), True
         # Only here has the traceback let go of the failed run's tensors.
         if gpu:
             gpu.release_spare_memory()
