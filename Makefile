@@ -44,8 +44,7 @@ bench: $(CORE) .venv/test.stamp .venv/peers.stamp
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q benchmarks $(ARGS)
 
 accuracy: $(CORE) .venv/peers.stamp
-	$(BIN)/python benchmarks/accuracy.py
-	$(BIN)/python benchmarks/tracking/report.py
+	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
 # With no index and no set-up, on the packages that $(PYTHON) has.
 gpu-check:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from targets import TARGETS
+from targets import BUDGETS, TARGETS
 
 from pedra_fast import _core, kernels
 
@@ -94,3 +94,8 @@ def pytest_terminal_summary(terminalreporter):
             f"| {work} | {1e3 * ours:,.1f} | {rival} | {1e3 * theirs:,.1f} | {ratio:,.2f}× "
             f"| {verdict(target, ratio)} |"
         )
+    for work, budget in BUDGETS.items():
+        for ours, seconds in _seconds[work].items() or [("ours", None)]:
+            taken = "" if seconds is None else f"{1e3 * seconds:.1f}"
+            met = "NOT RUN" if seconds is None else "met" if 1e3 * seconds <= budget else "MISSED"
+            write(f"| {work}{ours.removeprefix('ours')} | {taken} | | | | ≤ {budget} ms | {met} |")

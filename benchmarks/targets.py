@@ -12,6 +12,9 @@ class Target:
     at_most: bool = False
 
 
+# The most milliseconds, for work that has no peer.
+BUDGETS = {"people method, a 720p frame": 25}
+
 NUMBA = ("Numba",)
 KERNELS = [
     "backproject",

@@ -1,35 +1,23 @@
 """Prints the tracker's accuracy beside its peers, on the public data in PEDRA_DATA."""
 
-import os
-import sys
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import peers
 import planting
 from sequences import FILES, Sequence
+from tables import print_table
 from truth import identity_scores
+from windows import placed, velocity
 
-from pedra_fast import Settings, score
-from pedra_fast.io.options import ReadOptions
+from pedra_fast import score
 from pedra_fast.io.tensors import TensorClip
-from pedra_fast.models.hardware import Hardware
-from pedra_fast.pipeline import Progress
-from pedra_fast.pipeline.stages import Reader
 
 IN_PIXELS = ["population", "disappearance", "appearance", "merge"]
 IN_METRES = ["velocity", "acceleration"]
 OTHERS = ["distance", "stationary", "collision", "flow", "nearest_neighbor"]
 PLANTED_IN_VIDEO = 3  # of each kind, since each takes a run of the detector
-
-
-def print_table(header, rows):
-    print(f"\n| {' | '.join(header)} |\n|---{'|--:' * (len(header) - 1)}|")
-    for row in rows:
-        cells = ("" if c is None else c if isinstance(c, str) else f"{c:.2f}" for c in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def measured(parts, tracks):
@@ -102,18 +90,16 @@ def planted_in_video(sequence, reader, path):
             yield failure, replace(window, detections=seen.rows, cues=seen.cues)
 
 
-def main(data):
-    reader, video = (
-        Reader(Settings(), ReadOptions(), Hardware(), Progress()),
-        data / "pets/video.mp4",
-    )
-    sequences, seen = {name: Sequence.read(data, name) for name in FILES}, reader.read(video)
+def main(data, reader, seen):
+    """`seen` is the reading of the PETS video."""
+    sequences, video = {name: Sequence.read(data, name) for name in FILES}, data / "pets/video.mp4"
     from_video = replace(sequences["PETS, DETR"], detections=seen.rows, cues=seen.cues)
     sequences = {"PETS, video": from_video} | sequences
     for title, cut in (("Whole", lambda whole: [whole]), ("In 5 s windows", Sequence.windows)):
         rows = (row for name, one in sequences.items() for row in beside_peers(name, cut(one)))
         print_table([title, "HOTA", "IDF1", *IN_METRES, *IN_PIXELS], rows)
-    unaided = score(from_video.truth.without_ignored(from_video.tracked())).summary["velocity"]
+    tracks = from_video.truth.without_ignored(from_video.tracked())
+    unaided = velocity(placed(tracks, seen.cues).trajectories)
     print(f"\nPETS from the video with no homography: velocity {unaided:.2f}")
     print_table(
         ["Metric", "True", "Error, pooled", "Error, worst clip"], floors(from_video.windows())
@@ -127,9 +113,3 @@ def main(data):
     print_table(
         ["Planted in", *planting.KINDS, "all"], (found_share(*case) for case in cases.items())
     )
-
-
-if __name__ == "__main__":
-    if not os.environ.get("PEDRA_DATA"):
-        sys.exit("Set PEDRA_DATA to the folder of public data; docs/development.md describes it.")
-    main(Path(os.environ["PEDRA_DATA"]))

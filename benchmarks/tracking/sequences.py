@@ -45,7 +45,7 @@ class Sequence:
         columns = {name: getattr(whole, name)[rows] for name in ("frame", "box", "score")}
         cues = self.cues.of_rows(rows)
         if cues.to_first_frame is not None:
-            cues = replace(cues, to_first_frame=cues.to_first_frame[first:end])
+            cues = replace(cues, to_first_frame=cues.to_first_frame[first:end], scene=None)
         found = Detections(**columns, frames=frames, size=whole.size)
         return Sequence(self.truth.during(frames), found, cues, self.homography)
 

@@ -8,6 +8,7 @@ from ...data import RowFlag, Stretch, Tracks
 from ...errors import UnmeasurableError
 from ...kernels.arrays import Host
 from ...settings import GeometrySettings
+from ...tracking.native import running_median
 from ..feet import hidden_feet, touches_edges
 from ..placement import scale_interval
 from ..steadying import leftover_speed, steadied
@@ -97,7 +98,13 @@ def locate(
 
     found = ranges(seen, fit.pose, settings, ~hidden & ~edges[:, 1])
     distance, by_bottom = found.distance[0], found.by_bottom[0]
-    too_far = ~(distance * by_bottom <= settings.max_ground_step * seen.height)
+    # Judged row by row, jitter would choose the boxes that make someone seem nearer.
+    per_pixel = running_median(
+        distance * by_bottom / seen.height, seen.time, seen.offsets, 2 * PERIOD
+    )
+    too_far = (
+        np.maximum(per_pixel, distance * by_bottom / seen.height / 2) > settings.max_ground_step
+    )
     placed, xy = ~hidden & ~too_far, found.xy[0]
     spread = np.inf
     if placed.any():

@@ -1,28 +1,23 @@
-"""Prints how far the depth method's `velocity` is from the truth on rendered, distorted streets."""
+"""The rendered, distorted streets on which the `depth` method is measured."""
 
-import sys
 from itertools import product
-from pathlib import Path
 
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from distortion import RAISED, Networks, placed, rendered, tracks_of, velocities
 from rendering import PATHS
+from windows import Outcome
 
 BOX_JITTER = 0.01
 
 
 def rendered_depth_windows(*, biased=False, seeds=range(3)):
-    """(measured velocity, true velocity, scale_interval) for 5 s of each street, at eye level and
+    """5 s of each street, at eye level and
     raised, with every path of the camera. Odd seeds go in chunks of 20 frames.
 
     All have an unknown scale, noise, 30% outliers and bleeding. `biased` adds what stays the same
     throughout a clip, and so is most of a real error and of the interval: metric depth that is off
     by 10%, a focal length off by 4%, and boxes whose height is off by 3%, as standard deviations.
     """
-    windows = []
     for index, (seed, path, view) in enumerate(product(seeds, PATHS, ({}, RAISED))):
         number = 100 * seed + index % (2 * len(PATHS))
         scene = rendered.__wrapped__(number, path, **view)
@@ -32,23 +27,4 @@ def rendered_depth_windows(*, biased=False, seeds=range(3)):
         source = Networks(scene, number, most_frames=most, metric_bias=metric, focal_bias=focal)
         placement = placed(source, tracks_of(source.street, BOX_JITTER, taller))
         measured, truth = velocities(source.street, placement.trajectories)
-        windows.append((measured, truth, placement.details["scale_interval"]))
-    return windows
-
-
-if __name__ == "__main__":
-    print(
-        "| Biases | Windows | Median error | Worst | Within 3% | Interval, median | Truth inside |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for biased in (False, True):
-        measured, truth, intervals = map(
-            np.array, zip(*rendered_depth_windows(biased=biased), strict=True)
-        )
-        errors, factors = np.abs(measured / truth - 1), truth / measured
-        inside = (intervals[:, 0] <= factors) & (factors <= intervals[:, 1])
-        print(
-            f"| {'with' if biased else 'without'} | {len(errors)} | {np.median(errors):.1%} "
-            f"| {errors.max():.1%} | {np.mean(errors <= 0.03):.0%} "
-            f"| ±{np.median(intervals[:, 1]) - 1:.0%} | {inside.mean():.0%} |"
-        )
+        yield Outcome(measured, truth, placement.details["scale_interval"])

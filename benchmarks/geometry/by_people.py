@@ -1,0 +1,82 @@
+"""The cases on which the `people` method is measured."""
+
+import tempfile
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from rendering import Street
+from scenes import write_movie
+from warping import filmed_by_hand
+from windows import WINDOW_SECONDS, cues_of, outcome, placed, velocity
+
+from pedra_fast import Detections, Frames, Tracks
+from pedra_fast.io.tensors import TensorClip
+from pedra_fast.io.video import Video
+
+# Files of true boxes with world positions: frame rate, image size and true focal length.
+PETS = "pets/gt.txt", 7, (768, 576), 1190
+KITTI = "boxes/kitti_0016.txt", 10, (1224, 370), 707
+WILDTRACK = [(f"boxes/wildtrack_view{view}.txt", 2, (1920, 1080), 1740) for view in (0, 2, 5)]
+TRAVELLING = ("forward", "backward", "sideways", "orbit", "rising")
+BOX_JITTER = 0.015
+
+
+def true_boxes(data, scene, *, with_fov, pictures=None):
+    name, fps, size, focal = scene
+    rows = np.loadtxt(data / name, delimiter=",")
+    rows = rows[np.lexsort(rows[:, :2].T)]
+    rows = rows[rows[:, 6] > 0]
+    fov = float(np.degrees(2 * np.arctan(size[0] / 2 / focal))) if with_fov else None
+    window = (rows[:, 0] - 1) // (WINDOW_SECONDS * fps)
+    for part in (rows[window == index] for index in np.unique(window)[:-1]):
+        tracks = Tracks(frame=part[:, 0], id=part[:, 1], box=part[:, 2:6], fps=fps, size=size)
+        seen = pictures and [cues_of((pictures[n - 1] for n in tracks.frames.number), tracks)]
+        yield outcome(tracks, part[:, 7:9], *seen or (), fov=fov)
+
+
+def rendered_streets():
+    """Through H.264, with jitter on the boxes. Half are at eye level."""
+    for seed, (path, raised) in enumerate(product(TRAVELLING, 2 * [False, True]), 1000):
+        rng = np.random.default_rng(seed)
+        height = rng.uniform(3, 8) if raised else rng.uniform(1.4, 2)
+        pitch = np.degrees(np.arctan(height / 12)) if raised else rng.uniform(-2, 6)
+        view = {"height": height, "pitch": pitch, "yaw": rng.uniform(-35, 35)}
+        street = Street(seed, path, **view, fov=rng.uniform(40, 80), size=(854, 480))
+        boxes, true = street.rows(BOX_JITTER)
+        frames = Frames(number=np.arange(len(street)) + 1, time=street.times)
+        tracks = Tracks(**boxes, frames=frames, size=street.size)
+        with tempfile.TemporaryDirectory() as folder:
+            movie = write_movie(Path(folder) / "street.mp4", street.images())
+            cues = cues_of(Video(movie, fps=None, rate=street.fps), tracks)
+        xy = true["xy"][np.lexsort((true["frame"], true["id"]))]
+        yield outcome(tracks, xy, cues, standing=np.arange(street.standing) + 1)
+
+
+def _velocity_of(rows, cues):
+    found = placed(rows, cues).trajectories
+    return np.nan if found is None else velocity(found)
+
+
+def pets_in_hand(reader, pictures, detections):
+    """For each window, the velocity with a pan, zoom and shake added, and without. The detector
+    runs again on the warped frames."""
+    length = WINDOW_SECONDS * PETS[1]
+    for seed, first in enumerate(range(0, len(pictures) - length + 1, length)):
+        part, rows = (
+            pictures[first : first + length],
+            slice(*detections.offsets[[first, first + length]]),
+        )
+        columns = {name: getattr(detections, name)[rows] for name in ("frame", "box", "score")}
+        frames = Frames(number=[p.number for p in part], time=[p.time for p in part])
+        still = Detections(**columns, frames=frames, size=detections.size)
+        warped, _ = filmed_by_hand([p.image for p in part], PETS[3] if seed % 2 else None, seed)
+        moving = reader.read(TensorClip(np.stack(warped).transpose(0, 3, 1, 2), PETS[1], (0, 1)))
+        yield _velocity_of(moving.rows, moving.cues), _velocity_of(still, cues_of(part, still))
+
+
+def generated_clips(data, reader):
+    for path in sorted((data / "generated").iterdir()):
+        reading = reader.read(path)
+        clip = placed(reading.rows, reading.cues)
+        yield path.name, clip, clip.trajectories and velocity(clip.trajectories)

@@ -1,0 +1,271 @@
+"""What the background says of the camera, on rendered streets whose cameras are exact."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from rendering import Street
+from scenes import write_mot, write_movie
+from scipy.spatial.transform import Rotation
+from warping import filmed_by_hand
+
+from pedra_fast import Camera, Frames, Settings, Tracks, Trajectories, score
+from pedra_fast.errors import UnmeasurableError
+from pedra_fast.geometry import place_by_homography, place_by_people
+from pedra_fast.motion import BackgroundMotion, stretches
+from pedra_fast.motion.bundle import Bundle, Cameras, Projection
+
+GEOMETRY = Settings().geometry
+WIDE = {"yaw": 25, "fov": 80, "size": (800, 450)}
+
+
+@cache
+def filmed(path, seed=7, **view):
+    street = Street(seed, path, frames=25, **{"size": (480, 270)} | view)
+    return street, street.images()
+
+
+def tracks_of(street, jitter=0.01):
+    frames = Frames(number=np.arange(len(street)) + 1, time=street.times)
+    return Tracks(**street.rows(jitter)[0], frames=frames, size=street.size)
+
+
+def scene_of(images, tracks=None, threads=2):
+    with ThreadPoolExecutor(threads) as pool:
+        background = BackgroundMotion(pool)
+        for index, image in enumerate(images):
+            boxes = np.zeros((0, 4)) if tracks is None else tracks.box[tracks.frame == index + 1]
+            background.add(image, index / 10, boxes)
+        return background.scene
+
+
+def velocity(rows):
+    return score(rows).summary["velocity"]
+
+
+def check_speeds(street, placement, tolerance=0.1):
+    found, true = placement.trajectories, Trajectories(**street.rows()[1], fps=street.fps)
+    true = true._where(np.isin(true.id + 1j * true.frame, found.id + 1j * found.frame))
+    assert len(true) > 0.7 * len(street.rows()[1]["id"])
+    assert velocity(found) == pytest.approx(velocity(true), rel=tolerance)
+    assert velocity(found._where(found.id <= street.standing)) < 0.15
+    return velocity(true) / velocity(found)
+
+
+def placed(street, images, settings=GEOMETRY):
+    tracks = tracks_of(street)
+    return place_by_people(tracks, settings, scene_of(images, tracks))
+
+
+def test_the_bundles_slopes_are_those_of_its_errors():
+    rng = np.random.default_rng(0)
+    turns = Rotation.from_rotvec(rng.normal(0, 0.1, (2, 3))).as_matrix()
+    cameras = Cameras(turns, rng.normal(0, 0.1, (2, 3)), np.array([500.0, 600]))
+    first, later = rng.normal(0, 100, (2, 9, 2))
+    bundle = Bundle(np.zeros(9, int), first, np.arange(9), np.ones(9, int), later, np.ones(9))
+    nearness = rng.uniform(0.5, 2, 9)
+    seen = Projection(bundle, cameras, cameras, nearness)
+    for step, slope in zip(np.eye(14), [*seen.by_anchor(cameras), *seen.by_camera], strict=True):
+        moved = cameras.moved(1e-7 * step.reshape(2, 7))
+        change = Projection(bundle, moved, moved, nearness).error - seen.error
+        assert_allclose(change / 1e-7, slope, atol=0.01)
+    change = Projection(bundle, cameras, cameras, nearness + 1e-7).error - seen.error
+    assert_allclose(change / 1e-7, seen.by_nearness, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("path", "view", "motion"),
+    [
+        ("still", WIDE, "static"),
+        ("pan", {}, "rotating"),
+        ("zoom", {"height": 5, "pitch": 20}, "rotating"),
+        ("forward", {}, "travelling"),
+        ("backward", {"height": 5, "pitch": 20, "fov": 45}, "travelling"),
+        ("sideways", {}, "travelling"),
+        ("orbit", {"fov": 75, "pitch": 0}, "travelling"),
+        ("rising", {"height": 3, "pitch": 12}, "travelling"),
+    ],
+)
+def test_the_camera_is_recovered_and_its_motion_is_not_walking(path, view, motion):
+    street, images = filmed(path, **view)
+    placement = placed(street, images)
+    factor, details = check_speeds(street, placement), placement.details
+    assert details["scale_interval"][0] < factor < details["scale_interval"][1] < 1.35
+    assert details["camera_motion"] == motion
+    way = np.linalg.norm(street.centres[-1] - street.centres[0])
+    assert details["camera_travel"] == pytest.approx(way, rel=0.2, abs=0.01)
+
+    camera, ends = placement.camera, [0, -1]
+    assert_allclose(camera.intrinsics[ends, 0, 0], street.intrinsics[ends, 0, 0], rtol=0.2)
+    found, true = (Rotation.from_matrix(c.extrinsics[ends, :, :3]) for c in (camera, street))
+    turn, true_turn = ((pair[1] * pair[0].inv()).as_rotvec(degrees=True) for pair in (found, true))
+    assert_allclose(turn, true_turn, atol=1)
+    assert_allclose(found.apply([0, 0, 1]), true.apply([0, 0, 1]), atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("path", "view", "cue"),
+    [("still", WIDE, "edges"), ("orbit", {"fov": 75, "pitch": 0}, "motion")],
+)
+def test_the_picture_shows_an_unusual_focal_length(path, view, cue):
+    street, images = filmed(path, **view)
+    settings = Settings(geometry={"use_headings": False}).geometry
+    details, true = placed(street, images, settings).details, street.intrinsics[0, 0, 0]
+    assert cue in details["focal_from"]
+    assert details["focal_length"] == pytest.approx(true, rel=0.12)
+    assert place_by_people(tracks_of(street), settings).details["focal_length"] > 1.25 * true
+
+
+def test_a_given_field_of_view_is_that_of_the_first_frame():
+    street, images = filmed("zoom", height=5, pitch=20)
+    first = street.intrinsics[0, 0, 0]
+    settings = Settings(geometry={"fov": float(np.degrees(2 * np.arctan(240 / first)))}).geometry
+    assert_allclose(
+        placed(street, images, settings).camera.intrinsics[:, 0, 0],
+        street.intrinsics[:, 0, 0],
+        rtol=0.01,
+    )
+
+
+def with_bonnet(index, image, images):
+    return np.vstack([image[:230], images[0][20:60]])
+
+
+def with_flicker(index, image, images):
+    return cv2.convertScaleAbs(image, alpha=1 + 0.1 * np.sin(index) + 0.5 * (index == 12))
+
+
+@pytest.mark.parametrize("spoil", [with_bonnet, with_flicker])
+def test_what_is_not_the_scene_does_not_mislead(spoil):
+    street, images = filmed("forward")
+    check_speeds(street, placed(street, [spoil(*frame, images) for frame in enumerate(images)]))
+
+
+def test_a_passing_bus_is_no_camera_motion():
+    still = filmed("pan")[1][0]
+    images = [still.copy() for _ in range(20)]
+    for index, image in enumerate(images):
+        image[160:260, 10 * index : 10 * index + 280] = still[:100, :280]
+    scene = scene_of(images)
+    assert (len(scene.cuts), [s.motion for s in scene.stretches]) == (0, ["static"])
+
+
+def test_a_pan_made_by_cropping_says_nothing_of_the_lens():
+    images = filmed("pan")[1]
+    warped, homographies = filmed_by_hand([images[0]] * 20)
+    [stretch] = scene_of([image[20:-20, 30:-30] for image in warped]).stretches
+    assert (stretch.motion, stretch.focal_spread) == ("rotating", None)
+    pixels = homographies @ (300, 100, 1)
+    pixels = np.c_[pixels[:, :2] / pixels[:, 2:] - (29.5, 19.5), np.ones(20)]
+    rays = np.einsum("fij,fj->fi", stretch.to_rays, pixels)
+    assert np.ptp(pixels[:, 0]) > 20 and np.ptp(rays[:, :2] / rays[:, 2:], axis=0).max() < 1 / 480
+
+
+def test_a_background_that_flows_is_unmeasurable():
+    street, images = filmed("pan")
+    y, x = np.mgrid[:270, :480].astype("f4")
+    flowing = [
+        cv2.remap(image, x + i * np.sin(y / 30 + x / 50), y + i * np.cos(x / 40), cv2.INTER_LINEAR)
+        for i, image in enumerate(images)
+    ]
+    with pytest.raises(UnmeasurableError) as error:
+        placed(street, flowing)
+    assert error.value.code == "unsteady_background"
+
+
+def test_travel_over_ground_that_is_not_seen_is_unmeasurable():
+    street, images = filmed("sideways")
+    with pytest.raises(UnmeasurableError) as error:
+        placed(street, [np.vstack([image[:115], np.zeros_like(image[115:])]) for image in images])
+    assert error.value.code in ("no_ground", "uncertain_geometry")
+
+
+@pytest.mark.parametrize("path", ["pan", "sideways"])
+def test_a_long_shot_is_joined_from_its_stretches(path, monkeypatch):
+    monkeypatch.setattr(stretches, "_LONGEST_SECONDS", 1.3)
+    street, images = filmed(path)
+    placement = placed(street, images)
+    check_speeds(street, placement)
+    found = placement.trajectories
+    steps = np.hypot(*np.diff(found.xy, axis=0).T) / np.diff(found.time)
+    assert steps[np.diff(found.id) == 0].max() < 3
+
+
+def test_the_cameras_do_not_depend_on_the_threads():
+    one, many = (scene_of(filmed("forward")[1], threads=count).stretches[0] for count in (1, 4))
+    assert np.array_equal(one.to_rays, many.to_rays) and np.array_equal(one.points, many.points)
+
+
+def test_a_homography_follows_a_pan_but_not_a_travelling_camera():
+    for path, codes in (("zoom", []), ("backward", ["homography_outdated"])):
+        street, images = filmed(path, **{"height": 5, "pitch": 20} | ({"fov": 45} if codes else {}))
+        to_boxes = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+        first = np.linalg.inv(
+            (to_boxes @ street.intrinsics[0] @ street.extrinsics[0])[:, [0, 1, 3]]
+        )
+        tracks = tracks_of(street, 0)
+        placement = place_by_homography(
+            tracks, Camera(homography=first), GEOMETRY, scene_of(images, tracks)
+        )
+        assert [notice.code for notice in placement.notices] == codes
+        if not codes:
+            check_speeds(street, placement, 0.02)
+
+
+@pytest.fixture
+def two_shots(tmp_path):
+    """A film with one cut, and another tool's tracks, whose ids go on across it."""
+    (first, before), (second, after) = filmed("forward"), filmed("zoom", height=5, pitch=20)
+    early, late = first.rows()[0], second.rows()[0]
+    late["frame"] += len(first)
+    boxes = {name: np.concatenate([early[name], late[name]]) for name in early}
+    return write_movie(tmp_path / "a.mp4", before + after), write_mot(tmp_path / "t/a.txt", boxes)
+
+
+def test_tracks_end_at_a_cut_and_do_not_disappear_there(two_shots):
+    video, tracks = two_shots
+    [clip] = score(video, tracks=tracks).clips
+    assert clip.geometry["cuts"] == [2.5] and "cuts" in [w.code for w in clip.warnings]
+    at_cut = [event for event in clip.events if event["frame"] in (25, 26)]
+    assert len(at_cut) > 20 and {(e["cause"], e["counted"]) for e in at_cut} == {("cut", False)}
+    alone = [
+        Trajectories(**s.rows()[1], fps=10)
+        for s, _ in (filmed("forward"), filmed("zoom", height=5, pitch=20))
+    ]
+    assert clip.metrics["velocity"] == pytest.approx(score(alone).summary["velocity"], rel=0.1)
+
+
+def test_saved_tracks_keep_their_cuts_and_cameras(two_shots, pedra, tmp_path, blobs_for_people):
+    video, saved = two_shots[0], tmp_path / "saved.txt"
+    assert pedra("track", video, "--out", saved)[0] == 0
+    direct, again = score(video).clips[0], score(saved).clips[0]
+    assert direct.geometry["cuts"] == [2.5] and direct.geometry["camera_motion"] == "travelling"
+    assert again.geometry == direct.geometry and again.events == direct.events
+    assert again.metrics["velocity"] == direct.metrics["velocity"]
+    ends = {e["track"] for e in direct.events if e["kind"] == "end" and e["frame"] > 25}
+    assert not ends & {e["track"] for e in direct.events if e["frame"] <= 25}
+
+    beside = tmp_path / "saved.txt.camera.json"
+    whole = beside.read_text()
+    for text, cause in [
+        (whole[:999], "cannot be read"),
+        (whole.replace('"version": 1', '"version": 9'), "newer pedra_fast"),
+        (whole.replace('"cuts": [25]', '"cuts": [3]'), "other frames"),
+    ]:
+        beside.write_text(text)
+        [clip] = score(saved).clips
+        assert (clip.status, clip.reason_code) == (
+            "failed",
+            "bad_sequence_info",
+        ) and cause in clip.reason
+
+
+@pytest.mark.parametrize("size", [(1, 1), (9, 300), (40, 30)])
+@pytest.mark.parametrize("count", [1, 2, 6])
+def test_tiny_and_noisy_footage_has_no_camera_to_see(size, count):
+    noise = np.random.default_rng(0).normal(100, 3, (count, *size, 1)).astype(np.uint8).repeat(3, 3)
+    scene = scene_of(noise)
+    assert [(s.first, s.end, s.motion) for s in scene.stretches] == [(0, count, "unseen")]
