@@ -119,16 +119,25 @@ def install(monkeypatch, folder, answer):
 
 
 class Rope(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.frequency_cache = {}
+
     def forward(self, tokens, positions):
-        """Its table is as long as a value says, which stops an exporter."""
-        table = torch.arange(int(positions.max()) + 1).cos()
-        return tokens * table[positions[..., 1]][..., None]
+        """Its table is looked up by a tensor's value, which stops an exporter."""
+        if (length := int(positions.max()) + 1) not in self.frequency_cache:
+            self.frequency_cache[length] = torch.arange(length).cos()
+        return tokens * self.frequency_cache[length][positions[..., 1]][..., None]
 
 
 class Encoder(torch.nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 12, PATCH, PATCH)
+        self.pos_embed = torch.nn.Parameter(torch.randn(1, 12, 37, 37))
+
     def interpolate_pos_encoding(self, x, w, h):
-        """TensorRT cannot resize so."""
-        grid, size = self.weight[None, :, 0], (w // PATCH, h // PATCH)
+        """TensorRT cannot resize so, and the grid is too large for an exporter to work it out."""
+        grid, size = self.pos_embed, (w // PATCH, h // PATCH)
         resized = torch.nn.functional.interpolate(grid, size, mode="bicubic", antialias=True)
         return resized.flatten(2).mT
 
@@ -136,7 +145,7 @@ class Encoder(torch.nn.Conv2d):
 class SmallAggregator(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.patch_embed, self.rope = Encoder(3, 12, PATCH, PATCH), Rope()
+        self.patch_embed, self.rope = Encoder(), Rope()
 
     def forward(self, images):
         frames, _, height, width = images.shape[1:]
@@ -155,7 +164,9 @@ class SmallCameraHead(torch.nn.Module):
 
 class SmallDPTHead(torch.nn.Module):
     def _apply_pos_embed(self, x, W, H, ratio=0.1):
-        return x + ratio * torch.arange(W, dtype=torch.float64).cos().float()
+        """Its product mixes two precisions, which ONNX does not allow."""
+        rows, columns = torch.linspace(0, 1, H), torch.arange(W, dtype=torch.float64)
+        return x + ratio * torch.einsum("h,w->hw", rows, columns).cos().float()
 
     def forward(self, aggregated_tokens_list, images, patch_start_idx, frames_chunk_size=8):
         frames, _, height, width = images.shape[1:]

@@ -45,7 +45,7 @@ def fix_size(network: VggtNetwork, pixels: Any) -> None:
     aggregator.rope.register_forward_pre_hook(
         lambda _, arguments: (arguments[0], _Positions(arguments[1], largest))
     )
-    # TensorRT has neither the antialiased resizing of the first, nor the float64 of the second.
+    # TensorRT lacks the antialiased resizing of the first, and ONNX the mixed types of the second.
     encoder = aggregator.patch_embed
     encoder.interpolate_pos_encoding = _once_per_shape(encoder.interpolate_pos_encoding)
     embedding = _once_per_shape(head._apply_pos_embed)
