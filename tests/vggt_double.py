@@ -165,8 +165,8 @@ class SmallCameraHead(torch.nn.Module):
 class SmallDPTHead(torch.nn.Module):
     def _apply_pos_embed(self, x, W, H, ratio=0.1):
         """Its product mixes two precisions, which ONNX does not allow."""
-        rows, columns = torch.linspace(0, 1, H), torch.arange(W, dtype=torch.float64)
-        return x + ratio * torch.einsum("h,w->hw", rows, columns).cos().float()
+        places, pace = torch.linspace(0, 9, H * W), torch.ones(1, dtype=torch.float64)
+        return x + ratio * torch.einsum("m,d->md", places, pace).cos().float().view(H, W)
 
     def forward(self, aggregated_tokens_list, images, patch_start_idx, frames_chunk_size=8):
         frames, _, height, width = images.shape[1:]
