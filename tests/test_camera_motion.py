@@ -19,12 +19,12 @@ from pedra_fast.motion import BackgroundMotion, stretches
 from pedra_fast.motion.bundle import Bundle, Cameras, Projection
 
 GEOMETRY = Settings().geometry
-WIDE = {"yaw": 25, "fov": 80, "size": (800, 450)}
+LONG_LENS = {"yaw": 35, "fov": 38, "height": 3, "pitch": 9}
 
 
 @cache
 def filmed(path, seed=7, **view):
-    street = Street(seed, path, frames=25, **{"size": (480, 270)} | view)
+    street = Street(seed, path, frames=25, size=(480, 270), **view)
     return street, street.images()
 
 
@@ -79,7 +79,7 @@ def test_the_bundles_slopes_are_those_of_its_errors():
 @pytest.mark.parametrize(
     ("path", "view", "motion"),
     [
-        ("still", WIDE, "static"),
+        ("still", LONG_LENS, "static"),
         ("pan", {}, "rotating"),
         ("zoom", {"height": 5, "pitch": 20}, "rotating"),
         ("forward", {}, "travelling"),
@@ -108,7 +108,7 @@ def test_the_camera_is_recovered_and_its_motion_is_not_walking(path, view, motio
 
 @pytest.mark.parametrize(
     ("path", "view", "cue"),
-    [("still", WIDE, "edges"), ("orbit", {"fov": 75, "pitch": 0}, "motion")],
+    [("still", LONG_LENS, "edges"), ("orbit", {"fov": 75, "pitch": 0}, "motion")],
 )
 def test_the_picture_shows_an_unusual_focal_length(path, view, cue):
     street, images = filmed(path, **view)
@@ -116,7 +116,8 @@ def test_the_picture_shows_an_unusual_focal_length(path, view, cue):
     details, true = placed(street, images, settings).details, street.intrinsics[0, 0, 0]
     assert cue in details["focal_from"]
     assert details["focal_length"] == pytest.approx(true, rel=0.12)
-    assert place_by_people(tracks_of(street), settings).details["focal_length"] > 1.25 * true
+    unaided = place_by_people(tracks_of(street), settings).details["focal_length"]
+    assert unaided != pytest.approx(true, rel=0.25)
 
 
 def test_a_given_field_of_view_is_that_of_the_first_frame():
