@@ -216,6 +216,52 @@ def test_a_homography_follows_a_pan_but_not_a_travelling_camera():
             check_speeds(street, placement, 0.02)
 
 
+def test_a_fast_pan_through_a_long_lens_is_no_travel():
+    street, images = filmed("pan", fov=15, height=2, pitch=4)
+    [stretch] = scene_of(images, tracks_of(street)).stretches
+    assert stretch.motion == "rotating"
+    assert stretch.focal == pytest.approx(street.intrinsics[0, 0, 0], rel=0.15)
+
+
+def test_a_camera_may_stop():
+    images = filmed("sideways")[1]
+    [stretch] = scene_of(images[:14] + 14 * images[13:14]).stretches
+    way = np.linalg.norm(stretch.centres - stretch.centres[0], axis=1)
+    assert stretch.motion == "travelling" and np.ptp(way[14:]) < 0.02 * way[-1]
+
+
+def edited(edit):
+    first, second = filmed("still", **LONG_LENS)[1], filmed("zoom", height=5, pitch=20)[1]
+    blends = np.clip((np.arange(25) - 8) / 8, 0, 1)
+    return {
+        "bars": [np.pad(image, ((120, 120), (0, 0), (0, 0))) for image in first[:12] + second[12:]],
+        "dissolve": [cv2.addWeighted(first[0], 1 - s, second[0], s, 0) for s in blends],
+        "flash": [*first[:12], np.full_like(first[0], 250), *first[13:]],
+        "fade": [
+            cv2.convertScaleAbs(image, alpha=s)
+            for image, s in zip(first[8:], blends[8:], strict=True)
+        ],
+    }[edit]
+
+
+@pytest.mark.parametrize(
+    ("edit", "cuts"), [("bars", [12]), ("dissolve", [12]), ("flash", []), ("fade", [])]
+)
+def test_what_is_a_cut(edit, cuts):
+    scene = scene_of(edited(edit))
+    assert scene.cuts.tolist() == cuts and scene.stretches[-1].end == len(edited(edit))
+
+
+def test_a_plain_background_is_said_to_hide_the_camera():
+    street, images = filmed("still", **LONG_LENS)
+    blind, alone = (
+        placed(street, [0 * image for image in images]),
+        place_by_people(tracks_of(street), GEOMETRY),
+    )
+    assert "camera_unseen" in [notice.code for notice in blind.notices]
+    assert blind.details["scale_interval"][1] > 1.1 * alone.details["scale_interval"][1]
+
+
 @pytest.fixture
 def two_shots(tmp_path):
     """A film with one cut, and another tool's tracks, whose ids go on across it."""
@@ -248,6 +294,9 @@ def test_saved_tracks_keep_their_cuts_and_cameras(two_shots, pedra, tmp_path, bl
     assert again.metrics["velocity"] == direct.metrics["velocity"]
     ends = {e["track"] for e in direct.events if e["kind"] == "end" and e["frame"] > 25}
     assert not ends & {e["track"] for e in direct.events if e["frame"] <= 25}
+
+    doubled = score(saved, size=(960, 540), box_size=(480, 270)).clips[0].geometry
+    assert doubled["focal_length"] == pytest.approx(2 * direct.geometry["focal_length"], rel=0.05)
 
     beside = tmp_path / "saved.txt.camera.json"
     whole = beside.read_text()

@@ -144,3 +144,10 @@ def test_true_boxes_of_public_scenes_give_their_speed(data, name, fps, size, fov
     truth = score(Trajectories(frame=rows[:, 0], id=rows[:, 1], xy=rows[:, 7:9], fps=fps)).summary
     found = score(data / name, fps=fps, size=size, fov=fov).summary
     assert found["velocity"] == pytest.approx(truth["velocity"], rel=tolerance)
+
+
+def test_a_telephoto_lens_and_an_impossible_one():
+    view, people = View(5000, 10, 0, 15), crowd(people=40, side=5)
+    clip = scored(view.boxes(people), view)
+    assert clip.metrics["velocity"] == pytest.approx(true_speed(people), rel=0.1)
+    assert scored(View().boxes(people), view, fov=170).status == "unmeasurable"

@@ -37,8 +37,8 @@ def _following(camera: Camera, scene: Scene) -> tuple[Camera, list[Notice]]:
     first, *others = scene.stretches
     if others or first.motion in ("travelling", "unsteady"):
         message = (
-            "the view changes in a way that one homography cannot follow, so that is counted as "
-            "walking; leave out --homography"
+            "the view changes in a way that one homography cannot follow; if the camera does "
+            "travel or cut, that is counted as walking, so leave out --homography"
         )
         return camera, [Notice("homography_outdated", message)]
     if first.motion != "rotating":

@@ -8,9 +8,10 @@ from typing import Any, get_args
 import numpy as np
 
 from ..data import Scene, Stretch, Tracks
-from ..data.columns import reals, wholes
+from ..data.columns import checked_size, reals, wholes
 from ..data.scene import Motion
 from ..errors import InputError, first_line
+from ..kernels.arrays import Host
 from .atomic import write_atomically
 from .text import read_text
 
@@ -43,16 +44,17 @@ def _positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def _stretch(entry: dict[str, Any]) -> Stretch:
+def _stretch(entry: dict[str, Any], shrunk: Host) -> Stretch:
+    """`shrunk` takes the pixels that the boxes are now in to those of the file."""
     to_rays, spread = reals("to_rays", entry["to_rays"], ("S", 3, 3)), entry["focal_spread"]
     if entry["motion"] not in get_args(Motion) or not (np.linalg.det(to_rays) > 1e-30).all():
         raise InputError("a stretch has no known motion, or no camera")
     return Stretch(
         first=int(entry["first"]),
         motion=entry["motion"],
-        to_rays=to_rays,
+        to_rays=to_rays * np.r_[shrunk, 1],
         centres=reals("centres", entry["centres"], (len(to_rays), 3)),
-        focal=_positive("focal", entry["focal"]),
+        focal=_positive("focal", entry["focal"]) / float(np.sqrt(shrunk.prod())),
         focal_spread=None if spread is None else _positive("focal_spread", spread),
         lines=reals("lines", entry["lines"], ("L", 2, 3)),
         points=reals("points", entry["points"], ("P", 8)),
@@ -63,20 +65,19 @@ def _stretch(entry: dict[str, Any]) -> Stretch:
 def _scene(document: dict[str, Any], rows: Tracks) -> Scene:
     if document["version"] != _VERSION:
         raise InputError(f"its version is {document['version']}, which needs a newer pedra_fast")
-    cuts, stretches = (
-        wholes("cuts", document["cuts"], ("C",)),
-        tuple(map(_stretch, document["stretches"])),
-    )
+    cuts, size = wholes("cuts", document["cuts"], ("C",)), checked_size("size", document["size"])
+    shrunk = np.divide(size, rows.size or size)
+    stretches = tuple(_stretch(entry, shrunk) for entry in document["stretches"])
     firsts, ends = np.array([(s.first, s.end) for s in stretches]).T
     after_cut = firsts[1:] == ends[:-1]
     fits = (
-        (firsts[0], ends[-1], tuple(document["size"])) == (0, len(rows.frames), rows.size)
+        (firsts[0], ends[-1]) == (0, len(rows.frames))
         and (firsts < ends).all()
         and (after_cut | (firsts[1:] == ends[:-1] - 1)).all()
         and np.array_equal(firsts[1:][after_cut], cuts)
     )
     if not fits:
-        raise InputError("it is of other frames, or of another image size")
+        raise InputError("it is of other frames")
     return Scene(cuts=cuts, solve=lambda: stretches)
 
 

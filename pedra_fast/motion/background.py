@@ -1,11 +1,12 @@
 from collections import deque
 from concurrent.futures import Executor, Future
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..data import Scene
 from ..kernels.arrays import Host
+from .cuts import find_cuts
 from .following import Followed, first_frame, follow
 from .looks import Look, look_at, working_size
 from .stretches import solve_stretches
@@ -64,17 +65,20 @@ class BackgroundMotion:
         """[F, 2], complex a and b: pixel z of a frame shows what a z + b does in its shot's
         first."""
         enlarged, frames = max(self._size) / max(working_size(*self._size)), [(1 + 0j, 0j)]
-        for step in self._collect()[1:]:
-            scale, shift = (1 + 0j, 0j) if step.after_cut else frames[-1]
+        cuts = set(self._cuts.tolist())
+        for index, step in enumerate(self._collect()[1:], 1):
+            scale, shift = (1 + 0j, 0j) if index in cuts else frames[-1]
             bounded = 1 / _WIDEST_ZOOM < abs(scale * step.scale) < _WIDEST_ZOOM
             onward = scale * step.scale, scale * step.shift * enlarged + shift
             frames.append(onward if bounded else frames[-1])
         return np.array(frames)
 
+    @cached_property
+    def _cuts(self) -> Host:
+        """Asked for once every frame has been added."""
+        return find_cuts(self._collect(), np.array(self._times))
+
     @property
     def scene(self) -> Scene:
-        frames = self._collect()
-        return Scene(
-            cuts=np.flatnonzero([frame.after_cut for frame in frames]),
-            solve=partial(solve_stretches, frames, np.array(self._times), self._size),
-        )
+        seen = self._collect(), np.array(self._times), self._cuts, self._size
+        return Scene(cuts=self._cuts, solve=partial(solve_stretches, *seen))

@@ -23,9 +23,14 @@ _NOISE, _LEAST_PARALLAX, _UNSTEADY = 0.35, 0.6, 4.0
 # A camera travels if that more than halves the error of so many corners, of all or of the lowest.
 # Cars and reflections move some corners, but parallax moves all that are near.
 _PARALLAX_SHARE, _LOWEST_SHARE = 0.4, 0.2
-# Under the first share, corners that never move are a caption or a car's bonnet. Over the second,
-# with the third among the lowest, it is the others that are on something which passes.
-_OVERLAY_SHARE, _STILL_SHARE, _STILL_LOW_SHARE = 0.4, 0.6, 0.15
+# Corners drift by this share of their way, which is no parallax either.
+_DRIFT = 0.025
+# Under the first share, corners that never move are a caption or a car's bonnet. Over it, with the
+# second among the lowest, it is the others that are on something which passes.
+_STILL_SHARE, _STILL_LOW_SHARE = 0.4, 0.15
+# Fewer in a keyframe, or corners that last for fewer keyframes, may all be shadows or grain. They
+# are believed only if they fit to within so many pixels.
+_FEW_CORNERS, _SHORT_LIFE, _CLOSE_FIT = 60, 1.5, 1.0
 
 
 @dataclass(frozen=True)
@@ -73,10 +78,10 @@ def _shifts(bundle: Bundle) -> Host:
 def _solved(bundle: Bundle, guess: Cameras, size: Host) -> tuple[Motion, Solution]:
     turning = Adjuster(bundle, guess, (guess.focal[0], _FOCAL_SPREAD), None)
     turning.settle(10)
-    error = turning.solution.error
-    if _is_common(error > _LEAST_PARALLAX, bundle):
+    error, least = turning.solution.error, _LEAST_PARALLAX + _DRIFT * _shifts(bundle)
+    if _is_common(error > least, bundle):
         moved = solve_travelling(bundle, guess, size)
-        if _is_common(error > np.maximum(2 * moved.error, _LEAST_PARALLAX), bundle):
+        if _is_common(error > np.maximum(2 * moved.error, least), bundle):
             return "travelling", moved
     explained = _is_common(_shifts(bundle) > np.maximum(1.5 * error, _NOISE), bundle)
     return "rotating" if explained else "static", turning.solution
@@ -104,11 +109,14 @@ def recover(frames: Sequence[Followed], times: Host, size: Host) -> Recovered:
     unmoved, unmoved_low = _shares(~moves, bundle)
     if not _is_common(moves, bundle) or (unmoved > _STILL_SHARE and unmoved_low > _STILL_LOW_SHARE):
         return Recovered("static", still)
-    if unmoved < _OVERLAY_SHARE and moves.sum() >= FEWEST_CORNERS:
+    if unmoved < _STILL_SHARE and moves.sum() >= FEWEST_CORNERS:
         corners = corners.where(moves)
         bundle = corners.in_keyframes()
 
     motion, solution = _solved(bundle, _chained(frames, size)[corners.keys], size)
+    few = len(bundle.corner) < _FEW_CORNERS * (len(corners.keys) - 1)
+    if (few or bundle.count.mean() < _SHORT_LIFE) and solution.noise > _CLOSE_FIT:
+        return Recovered("unseen", still)
     if motion == "static" or solution.noise > _UNSTEADY:
         return Recovered("unsteady" if solution.noise > _UNSTEADY else "static", still)
     travels, cameras = (

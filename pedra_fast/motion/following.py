@@ -1,4 +1,4 @@
-"""Follows corners of the background from each frame to the next, and notices cuts."""
+"""Follows corners of the background from each frame to the next."""
 
 from dataclasses import dataclass
 
@@ -30,22 +30,20 @@ _MOST_IN_A_CELL = 2
 _STILL = 0.08
 # A step that fewer corners agree on, or that zooms or turns by more, is a failure.
 _LEAST_AGREEMENT, _WILDEST_STEP = 0.4, 0.25
-# Across a cut, under this share of the corners go on; a watermark's do. A flash loses them too, but
-# leaves the thumbnails correlated.
-_SURVIVORS_OF_A_CUT, _SAME_PICTURE = 0.15, 0.9
-# With no corners to go by, the picture must change by so many levels, to a quite different one.
-_PLAIN_CHANGE, _OTHER_PICTURE = 25, 0.5
+# Across a cut, under this share of the corners go on; a watermark's do.
+_SURVIVORS = 0.15
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Followed:
     """One frame's corners, and the step that led to it."""
 
     ids: Host  # rising
     points: Host  # [N, 2]
     lines: Host
+    thumbnail: Host
     born: int  # the corners with ids from here on are new
-    after_cut: bool = False
+    lost: bool | None = None  # whether nearly all of the last ones were, where there were enough
     travel: float | None = None  # of the typical corner, where that was seen
     # Pixel z = x + iy of this frame shows what scale z + shift does in the one before.
     scale: complex = 1
@@ -77,22 +75,8 @@ def _flow(first: Look, second: Look, points: Host) -> tuple[Host, Host]:
         )
     returned, back, _ = cv2.calcOpticalFlowPyrLK(gray, first.gray, moved, points.copy(), **_BACK)
     alike = difference.ravel() < _MOST_DIFFERENCE * first.contrast_at(points)
-    return moved, (there & back > 0).ravel() & alike & (
-        np.hypot(*(returned - points).T) < _ROUND_TRIP
-    )
-
-
-def _is_cut(first: Look, second: Look, survived: Host) -> bool:
-    if len(survived) >= FEWEST_CORNERS and survived.mean() >= _SURVIVORS_OF_A_CUT:
-        return False
-    both = ~np.isnan(first.thumbnail + second.thumbnail)
-    if both.mean() < 0.1:
-        return False
-    a, b = first.thumbnail[both], second.thumbnail[both]
-    likeness = (np.mean((a - a.mean()) * (b - b.mean())) + 1) / (a.std() * b.std() + 1)
-    if len(survived) >= FEWEST_CORNERS:
-        return bool(likeness < _SAME_PICTURE)
-    return bool(likeness < _OTHER_PICTURE and np.abs(a - b).mean() > _PLAIN_CHANGE)
+    comes_back = (there & back > 0).ravel() & (np.hypot(*(returned - points).T) < _ROUND_TRIP)
+    return moved, comes_back & alike
 
 
 def _step(before: Host, after: Host) -> tuple[float | None, complex, complex]:
@@ -116,18 +100,21 @@ def _uncrowded(cells: Host) -> Host:
 
 
 def first_frame(look: Look) -> Followed:
-    return Followed(np.arange(len(look.corners)), look.corners, look.lines, born=0)
+    return Followed(np.arange(len(look.corners)), look.corners, look.lines, look.thumbnail, born=0)
 
 
 def follow(last: Followed, first: Look, second: Look) -> Followed:
     moved, found = _flow(first, second, last.points)
     # Corners in noise never last, and those that someone now covers could not.
-    proven = (last.ids < last.born) | (last.born == 0) | last.after_cut
-    cut = _is_cut(first, second, found[proven & second.shows_background(last.points)])
-    keep = found & second.shows_background(moved) & (not cut)
+    proven = (last.ids < last.born) | (last.born == 0) | bool(last.lost)
+    survived = found[proven & second.shows_background(last.points)]
+    lost = bool(survived.mean() < _SURVIVORS) if len(survived) >= FEWEST_CORNERS else None
+    keep = found & second.shows_background(moved) & (not lost)
     step = _step(last.points[keep], moved[keep])
     keep[keep] = _uncrowded(second.cells(moved[keep]))
     fresh = second.corners[~np.isin(second.cells(second.corners), second.cells(moved[keep]))]
     born = last.born + int((last.ids >= last.born).sum())
     ids = np.r_[last.ids[keep], born + np.arange(len(fresh))]
-    return Followed(ids, np.vstack([moved[keep], fresh]), second.lines, born, cut, *step)
+    return Followed(
+        ids, np.vstack([moved[keep], fresh]), second.lines, second.thumbnail, born, lost, *step
+    )

@@ -18,6 +18,7 @@ _CELLS_ALONG, _FAINTEST_CORNER = 24, 4e-5
 _CLEARANCE = 6
 WINDOW = 16  # in which a corner is followed
 _THUMBNAIL = 32, 24
+_NO_LINES = np.zeros((0, 2, 2))
 _MOST_LINES, _SHORTEST_LINE = 200, 16
 
 
@@ -28,7 +29,8 @@ class Look:
     corners: Host  # [N, 2], in OpenCV's pixels
     thumbnail: Host  # NaN on people
     lines: Host  # [L, 2, 2]
-    # The mean and the spread of the levels in the window around each pixel, at half size.
+    # The mean and the spread of the levels in the window around each pixel, at a quarter of the
+    # size.
     level: Host
     contrast: Host
 
@@ -63,21 +65,35 @@ def _cell_side(gray: Host) -> int:
 
 def _corners(gray: Host, background: Host) -> Host:
     side = _cell_side(gray)
-    strength = cv2.cornerMinEigenVal(gray, 5) * background
-    strength = np.pad(strength, [(0, -length % side) for length in gray.shape])
-    rows, columns = np.floor_divide(strength.shape, side)
-    cells = strength.reshape(rows, side, columns, side).swapaxes(1, 2).reshape(rows, columns, -1)
-    row, column = np.nonzero(cells.max(axis=2) > _FAINTEST_CORNER)
-    y, x = np.divmod(cells.argmax(axis=2)[row, column], side)
+    padding = [(0, -length % side) for length in gray.shape]
+    strength = cv2.cornerMinEigenVal(np.pad(gray, padding, "edge"), 5)
+    strength[np.pad(~background, padding, constant_values=True)] = 0
+    cells = strength.reshape(len(strength) // side, side, -1, side)
+    by_column = cells.max(axis=1)
+    row, column = np.nonzero(by_column.max(axis=2) > _FAINTEST_CORNER)
+    x = by_column[row, column].argmax(axis=1)
+    y = cells[row, :, column, x].argmax(axis=1)
     return np.column_stack([column * side + x, row * side + y]).astype(np.float32)
 
 
 def _lines(gray: Host, background: Host) -> Host:
     found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, 0.8).detect(gray)[0]
-    lines = np.zeros((0, 2, 2)) if found is None else found.reshape(-1, 2, 2).astype(float)
+    lines = _NO_LINES if found is None else found.reshape(-1, 2, 2).astype(float)
     length = np.hypot(*(lines[:, 1] - lines[:, 0]).T)
     usable = (length >= _SHORTEST_LINE) & _sampled(background, lines.mean(axis=1))
     return np.asarray(lines[usable][np.argsort(-length[usable], kind="stable")[:_MOST_LINES]])
+
+
+def _thumbnail(gray: Host, background: Host) -> Host:
+    parts = gray, background.view(np.uint8)
+    small, clear = (cv2.resize(part, _THUMBNAIL, interpolation=cv2.INTER_AREA) for part in parts)
+    return np.where(clear, small, np.float16("nan"))
+
+
+def _levels(gray: Host) -> tuple[Host, Host]:
+    sparse = gray[::2, ::2].astype(np.float32)
+    mean, square = (cv2.blur(levels, (WINDOW // 2,) * 2) for levels in (sparse, sparse * sparse))
+    return mean, np.sqrt(np.abs(square - mean * mean))
 
 
 def look_at(image: Host, boxes: Host, *, for_lines: bool) -> Look:
@@ -90,13 +106,12 @@ def look_at(image: Host, boxes: Host, *, for_lines: bool) -> Look:
     for left, top, right, bottom in sides.astype(int).tolist():
         background[top:bottom, left:right] = False
 
-    small, clear = (
-        cv2.resize(part.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
-        for part in (gray, background)
+    lines = _lines(gray, background) if for_lines else _NO_LINES
+    return Look(
+        gray,
+        background,
+        _corners(gray, background),
+        _thumbnail(gray, background),
+        lines,
+        *_levels(gray),
     )
-    thumbnail = np.where(clear > 0.5, small, np.nan)
-    half = gray[::2, ::2].astype(np.float32)
-    mean, square = (cv2.blur(levels, (WINDOW // 2,) * 2) for levels in (half, half * half))
-    contrast = np.sqrt(np.abs(square - mean * mean))
-    lines = _lines(gray, background) if for_lines else np.zeros((0, 2, 2))
-    return Look(gray, background, _corners(gray, background), thumbnail, lines, mean, contrast)

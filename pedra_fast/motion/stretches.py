@@ -18,7 +18,7 @@ from .looks import working_size
 _LONGEST_SECONDS = 10.5
 _MOST_FRAMES = 400
 # The longest that is believed, in long sides of the picture.
-_LONGEST_FOCAL = 4
+_LONGEST_FOCAL = 7
 # Corners drift together and lenses bend, which the fit's own spread does not know.
 _OVERCONFIDENCE, _LEAST_FOCAL_SPREAD, _USEFUL_FOCAL_SPREAD = 5, 0.04, 0.3
 # Only a turn shows the focal length, and drift can pass for one of this many radians.
@@ -118,9 +118,9 @@ def _of_shot(
 
 
 def solve_stretches(
-    frames: Sequence[Followed], times: Host, size: tuple[int, int]
+    frames: Sequence[Followed], times: Host, cuts: Host, size: tuple[int, int]
 ) -> tuple[Stretch, ...]:
-    bounds = [0, *(index for index, frame in enumerate(frames) if frame.after_cut), len(frames)]
+    bounds = [0, *cuts.tolist(), len(frames)]
     shots = (
         _of_shot(first, frames[first:end], times[first:end], size)
         for first, end in pairwise(bounds)

@@ -22,25 +22,32 @@ _BENEFIT_OF_DOUBT = 0.1
 _EPIPOLAR_PIXELS, _SMALL_ERROR = 0.7, 0.3
 
 
+def _turn_between(before: Host, after: Host, focal: float) -> Host | None:
+    """From the essential matrix of two keyframes, where they have one."""
+    if len(before) < FEWEST_CORNERS or np.median(np.hypot(*(after - before).T)) < _EPIPOLAR_PIXELS:
+        return None
+    search = cv2.LMEDS, 0.99, _EPIPOLAR_PIXELS / focal, 60
+    try:
+        essential = cv2.findEssentialMat(before / focal, after / focal, np.eye(3), *search)[0]
+    except cv2.error:  # its solver asserts on five corners that have not moved
+        return None
+    if essential is None or not np.isfinite(essential).all():
+        return None
+    return np.asarray(max(cv2.decomposeEssentialMat(essential[:3])[:2], key=np.trace))
+
+
 def _turns_by_pairs(bundle: Bundle, guess: Cameras) -> Host:
-    """From the essential matrix of each keyframe and the next, where one is found."""
-    focal, rotations = guess.focal[0], [np.eye(3)]
-    places = np.where(bundle.anchor[:, None] == 0, bundle.first_pixel, np.nan)
+    rotations, places = (
+        [np.eye(3)],
+        np.where(bundle.anchor[:, None] == 0, bundle.first_pixel, np.nan),
+    )
     for key in range(1, len(guess.focal)):
         earlier, seen = places, bundle.camera == key
         places = np.where(bundle.anchor[:, None] == key, bundle.first_pixel, np.nan)
         places[bundle.corner[seen]] = bundle.pixel[seen]
-        both, turn = (
-            ~np.isnan(earlier + places)[:, 0],
-            guess.rotation[key] @ guess.rotation[key - 1].T,
-        )
-        if both.sum() >= FEWEST_CORNERS:
-            pair = earlier[both] / focal, places[both] / focal
-            essential = cv2.findEssentialMat(
-                *pair, np.eye(3), cv2.LMEDS, 0.99, _EPIPOLAR_PIXELS / focal, 60
-            )[0]
-            if essential is not None and np.isfinite(essential).all():
-                turn = max(cv2.decomposeEssentialMat(essential[:3])[:2], key=np.trace)
+        both = ~np.isnan(earlier + places)[:, 0]
+        if (turn := _turn_between(earlier[both], places[both], guess.focal[0])) is None:
+            turn = guess.rotation[key] @ guess.rotation[key - 1].T
         rotations.append(turn @ rotations[-1])
     return np.array(rotations)
 

@@ -31,7 +31,9 @@ def watch(
         ThreadPoolExecutor(get_num_threads()) as threads,
         closing(detector.detect(pictures, classes)) as seen,
     ):
-        background = BackgroundMotion(threads, detector.runtime.batch_size + 1)
+        # On a CPU the detector wants every core, so nothing is gained by working beside it.
+        ahead = 2 * detector.runtime.batch_size if detector.runtime.record.gpu else 0
+        background = BackgroundMotion(threads, ahead)
         for picture, people in seen:
             background.add(picture.image, picture.time, people.box)
             size = picture.image.shape[1], picture.image.shape[0]

@@ -10,10 +10,10 @@ from ...kernels.arrays import Host
 from ...settings import GeometrySettings
 from .edges import FEWEST_LINES, EdgeCue
 from .lens import LENSES, Lens, bell, likelihood, usual_focal, weighed
-from .paving import GroundCue
+from .paving import GroundCue, no_ground
 from .pose import BEARING, HEIGHT, LENS, PITCH, ROLL, TRAVEL, Poses
 from .sightings import Sightings
-from .solver import Cue, Fits, solved
+from .solver import Cue, Fits, cost_of, solved
 from .walkers import HeightCue, heading_cost
 
 # Weak priors, which decide only what the cues leave open.
@@ -21,6 +21,8 @@ _ROLL_SPREAD, _PITCH_SPREAD = np.radians(3), np.radians(30)
 _USUAL_PITCH, _STARTING_PITCHES = np.radians(15), np.radians([2, 15, 40])
 _PITCHES_FOR_EDGES = np.radians([0, 10, 20, 35])
 _LENS_STRIDE, _ROUGH_STEPS = 3, 6
+# In twice the log-likelihood: ground that suits the people so much worse is not theirs.
+_CONTRADICTION = 40
 _TILT = [PITCH, ROLL, HEIGHT]
 # As shares of the travel: its least doubt, and more for each pixel by which the corners stray.
 _LEAST_TRAVEL_SPREAD, _SPREAD_BY_MISFIT = 0.04, 0.15
@@ -49,7 +51,7 @@ def _best(fits: Fits) -> Poses:
 
 def _nearest(fits: Fits, lens: float) -> Poses:
     """The likeliest of those under about that lens."""
-    return _best(fits[np.abs(LENSES - lens) <= LENSES[1] - LENSES[0]])
+    return _best(fits[np.argsort(np.abs(LENSES - lens))[:2]])
 
 
 def _standing(seen: Sightings, lens: float, cues: list[Cue], stature: float) -> Poses:
@@ -63,7 +65,10 @@ def _travelling(pose: Poses, cues: list[Cue], ground: GroundCue) -> tuple[Poses,
     """Also how far its travel may be off. A camera that rises tilts the people's horizon until its
     travel is about right, so they are fitted anew under each guess."""
     guesses = solved(cues, pose.having(TRAVEL, ground.guesses(pose)), _TILT).poses
-    return ground.searched(_best(solved([*cues, ground], guesses, [*_TILT, TRAVEL])))
+    joint = _best(solved([*cues, ground], guesses, [*_TILT, TRAVEL]))
+    if cost_of(cues, joint).item() > cost_of(cues, guesses).min() + _CONTRADICTION:
+        raise no_ground()
+    return ground.searched(joint)
 
 
 def _with_edges(
@@ -83,7 +88,7 @@ def _with_edges(
     starts = solved(
         cues, starts, [unknown for unknown in free if unknown != PITCH], _ROUGH_STEPS
     ).poses
-    usual = Poses(plain.values[[len(plain) // 2]])
+    usual = Poses(plain.values[[len(plain) * 2 // 5]])
     best = _best(fitted(EdgeCue.of(lines, usual), Poses(np.vstack([some, starts.values]))))
     edges = EdgeCue.of(lines, best)
     fits = fitted(

@@ -8,13 +8,16 @@ from ...kernels.arrays import Host
 from ...settings import GeometrySettings
 from .pose import focal_length
 
-LENSES, _FINE_LENSES = np.linspace(-1.05, 1.2, 16), np.linspace(-1.05, 1.2, 226)
-_USUAL_SPREAD = 0.3
+LENSES = np.r_[np.linspace(-1.05, 0.9, 14), 1.15, 1.45, 1.8, 2.2]
+_FINE_LENSES = np.linspace(LENSES[0], LENSES[-1], 326)
+# Most lenses are near the usual one, and a few are anything up to a telephoto.
+_USUAL_SPREAD, _ODD_SHARE, _ODD_LENS, _ODD_SPREAD = 0.28, 0.06, 0.5, 0.9
 # However much of a cue there is, it leaves this much doubt: buildings are not quite square, and one
 # way across a square may really be the quicker.
 _BLUR = 0.08
 # And it may mislead altogether, as where nothing is square or the motion is no real camera's.
-_MISLEADING = 0.01
+_MISLEADING = {"edges": 1e-2, "motion": 1e-3, "heights": 1e-4, "headings": 1e-4}
+_NINETY = 1.645
 # A cue counts as telling if it narrows the usual spread to this share.
 _TELLING = 0.8
 
@@ -37,18 +40,32 @@ def bell(middle: float | Host, spread: float) -> Host:
 
 def likelihood(cost: Host) -> Host:
     """From twice its negative logarithm at each of LENSES."""
-    from scipy.interpolate import Akima1DInterpolator  # slow to import
-
-    fine, blur = Akima1DInterpolator(LENSES, cost)(_FINE_LENSES), bell(_FINE_LENSES[:, None], _BLUR)
+    place = np.interp(_FINE_LENSES, LENSES, np.arange(len(LENSES)))
+    left = place.astype(int).clip(max=len(LENSES) - 2)
+    # Straight lines between the costs would move a sharp minimum onto one of the lenses.
+    bend, share = np.pad(np.diff(cost, 2), 1), place - left
+    fine = np.interp(_FINE_LENSES, LENSES, cost)
+    fine -= np.minimum(bend[left], bend[left + 1]).clip(0) * share * (1 - share) / 2
+    blur = bell(_FINE_LENSES[:, None], _BLUR)
     return np.asarray(blur @ np.exp((fine.min() - fine) / 2) / blur.sum(axis=1))
 
 
-def _moments(*evidence: Host) -> tuple[float, float]:
-    chance = np.prod([bell(0, _USUAL_SPREAD), *(e / e.max() + _MISLEADING for e in evidence)], 0)
-    mean = np.average(_FINE_LENSES, weights=chance)
-    return float(mean), float(np.sqrt(np.average((_FINE_LENSES - mean) ** 2, weights=chance)))
+def _summary(evidence: dict[str, Host]) -> tuple[float, float]:
+    """The median, and the spread of a bell that reaches as far at 90%."""
+    chance = bell(0, _USUAL_SPREAD) + _ODD_SHARE * _USUAL_SPREAD / _ODD_SPREAD * bell(
+        _ODD_LENS, _ODD_SPREAD
+    )
+    for name, cue in evidence.items():
+        chance = chance * (cue / max(cue.max(), 1e-300) + _MISLEADING[name])
+    low, middle, high = np.interp(
+        [0.05, 0.5, 0.95], (chance.cumsum() - chance / 2) / chance.sum(), _FINE_LENSES
+    )
+    return float(middle), float(high - low) / (2 * _NINETY)
 
 
 def weighed(evidence: dict[str, Host]) -> Lens:
-    telling = (name for name, e in evidence.items() if _moments(e)[1] < _TELLING * _USUAL_SPREAD)
-    return Lens(*_moments(*evidence.values()), list(telling))
+    unaided = _summary({})[1]
+    telling = (
+        name for name, cue in evidence.items() if _summary({name: cue})[1] < _TELLING * unaided
+    )
+    return Lens(*_summary(evidence), list(telling))

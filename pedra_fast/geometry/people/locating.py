@@ -1,5 +1,6 @@
 """Places the people of one stretch, and says how sure their speeds are."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,13 +14,16 @@ from ..feet import hidden_feet, touches_edges
 from ..placement import scale_interval
 from ..steadying import leftover_speed, steadied
 from .fitting import Fit, fit_pose
-from .pose import Poses
+from .pose import PITCH, Poses
 from .ranging import Ranges, ranges
 from .sightings import PERIOD, Sightings
+from .solver import is_cornered
 
 _FEWEST_SIGHTINGS = 3
 # As shares: how far a crowd's mean height, and the way that its boxes are drawn, may be off.
 _CROWD_SPREAD = 0.035
+# Looking down more steeply than this slope, a body's depth adds to the height of its box.
+_STEEP, _BODY_DEPTH_SHARE = 0.6, 0.1
 # A track's jitter is its own and its clip's, which counts as so many periods.
 _CLIP_PERIODS = 4
 # In m/s. Any error is a large share of a standing crowd's speed, which does not make it unknown.
@@ -66,7 +70,10 @@ def _spread(periods: Sightings, fit: Fit, noise: Host, settings: GeometrySetting
     # The two sides of a doubt may both add speed, as they do to those who stand still.
     by_pose = np.sqrt(((speeds[1:].mean(axis=1) - speed) ** 2).sum() / 2)
     by_jitter = np.hypot(speeds[0], leftover_speed(noise).mean()).mean() - speed
-    by_scale = np.hypot(_CROWD_SPREAD, settings.height_spread / np.sqrt(len(periods.counts)))
+    by_depth = _BODY_DEPTH_SHARE * max(np.tan(fit.pose[PITCH].item()) - _STEEP, 0)
+    by_scale = math.hypot(
+        _CROWD_SPREAD, by_depth, settings.height_spread / math.sqrt(len(periods.counts))
+    )
     error = np.hypot(by_pose, by_jitter)
     scale_interval(np.hypot(by_scale, error / max(speed, _SLOWEST_JUDGED)), settings, MEND)
     return float(np.hypot(by_scale, np.log1p(error / max(speed, _SLOWEST))))
@@ -95,6 +102,12 @@ def locate(
             code="no_whole_people",
         )
     fit = fit_pose(periods.thinned(), stretch, tracks.size, known_focal, settings)
+    if is_cornered(fit.pose):
+        raise UnmeasurableError(
+            "no camera over flat ground fits its boxes; "
+            "check --size and --fov, or pass --homography",
+            code="uncertain_geometry",
+        )
 
     found = ranges(seen, fit.pose, settings, ~hidden & ~edges[:, 1])
     distance, by_bottom = found.distance[0], found.by_bottom[0]

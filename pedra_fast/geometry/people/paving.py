@@ -19,6 +19,14 @@ _ON, _ABOVE, _UNDER = 0.4, 0.5, 0.1
 _LEAST_DIP = 0.04
 
 
+def no_ground() -> UnmeasurableError:
+    return UnmeasurableError(
+        "the camera travels, and the ground under the people does not show how far; "
+        "use a still camera, or --geometry depth",
+        code="no_ground",
+    )
+
+
 @dataclass(frozen=True)
 class GroundCue:
     origin: Host
@@ -31,11 +39,7 @@ class GroundCue:
         ray = points[:, 3:6]
         points = points[-pose.rise(ray)[0] > _LEAST_DIP * np.linalg.norm(ray, axis=1)]
         if len(points) < _FEWEST_CORNERS:
-            raise UnmeasurableError(
-                "the camera travels, and no ground is in view to show how far; "
-                "use a still camera, or --geometry depth",
-                code="no_ground",
-            )
+            raise no_ground()
         noise = np.hypot(points[:, 7], _ROUGHNESS * np.maximum(points[:, 6], 0.2))
         return cls(points[:, :3], points[:, 3:6], points[:, 6], noise)
 

@@ -19,6 +19,8 @@ _FEW_TRACKS = 5
 _VAGUE_FOCAL = 0.15
 # In metres. A camera that strays less, as a hand-held one does, is said to stay in its place.
 _LEAST_TRAVEL = 0.15
+# Assumed, for a video whose camera may move unseen.
+_UNSEEN_SPREAD = 0.2
 
 
 def _without_pixels(frames: int, size: tuple[int, int]) -> Stretch:
@@ -124,10 +126,17 @@ def place_by_people(
     sizes = [len(part.rows) for part in sure]
     spread = np.average([part.located.spread for part in sure], weights=sizes)
     main = sure[np.argmax(sizes)]
-    details = {"scale_interval": interval_of(spread)} | _pose(main) | _motion(parts)
+    details = _pose(main) | _motion(parts)
+    notices = placement.notices + _notices(main, details["camera_height"], settings)
+    if scene and details["camera_motion"] == "unseen":
+        spread = np.hypot(spread, _UNSEEN_SPREAD)
+        message = (
+            "the background is too plain to show whether the camera moves; it is taken to be still"
+        )
+        notices.append(Notice("camera_unseen", message))
     return replace(
         placement,
         camera=camera_of(parts, len(tracks.frames)),
-        details=details | placement.details,
-        notices=placement.notices + _notices(main, details["camera_height"], settings),
+        details={"scale_interval": interval_of(spread)} | details | placement.details,
+        notices=notices,
     )

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ...kernels.arrays import Host
-from .pose import Poses
+from .pose import HEIGHT, PITCH, ROLL, Poses
 
 _NUDGE, _LONGEST_STEP, _SETTLED = 1e-5, 0.3, 0.02
 _LOWEST = np.array([-np.inf, -0.8, -0.8, np.log(0.1), -np.inf, 0])
@@ -30,6 +30,13 @@ class Fits:
 
     def __getitem__(self, which: Host) -> "Fits":
         return Fits(Poses(self.poses.values[which]), self.cost[which], self.information[which])
+
+
+def is_cornered(pose: Poses) -> bool:
+    """Whether a fit ended at the limit of what a camera can be."""
+    return bool(
+        ((pose.values == _LOWEST) | (pose.values == _HIGHEST))[:, [PITCH, ROLL, HEIGHT]].any()
+    )
 
 
 def cost_of(cues: Sequence[Cue], poses: Poses) -> Host:
