@@ -257,6 +257,11 @@ def test_a_family_that_keeps_the_shape_is_exported_for_the_shape_it_meets(tmp_pa
     assert network.record.name == "torch" and "export differs" in network.record.fallback
     assert [path for path in kept.parent.iterdir() if path.is_dir()] == [kept]
 
+    notes.clear()
+    load(tmp_path, notes.append).metres(image, (20, 30))
+    [rejection] = kept.parent.glob("*.rejected")
+    assert len(notes) == 1 and notes[0].endswith(f"to export again, remove {rejection}")
+
 
 @pytest.mark.parametrize(
     ("config", "cause"),

@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from ..errors import ModelError, needs_extra
+from ..io.atomic import write_atomically
 from .card import CARD_FILE, DetectorCard
 from .depth import card as depth_card
 from .folders import EXPORT_VERSION, cache_errors, cache_folder
@@ -92,11 +93,23 @@ def exported_depth_graph(
     task: depth_card.Task,
     size: tuple[int, int],
     announce: Callable[[str], None],
+    *,
+    only_once: bool = False,
 ) -> Path:
-    """For inputs of one width and height."""
+    """For inputs of one width and height. `only_once` remembers a failure, which cost minutes."""
     shape = "{}x{}".format(*size)
     note = f"Exporting {checkpoint.name} to ONNX for {shape}; this may take minutes, once"
     with cache_errors():
         target = cache_folder() / _DEPTH / f"{checkpoint.key}-{shape}"
-        _export_once(checkpoint, target, "depth.export", task, shape, warn=lambda: announce(note))
+        rejection = target.with_suffix(".rejected")
+        if only_once and rejection.exists() and not target.exists():
+            reason = rejection.read_text("utf-8", "replace")
+            raise ModelError(f"{reason}; to export again, remove {rejection}")
+        try:
+            options = "depth.export", task, shape
+            _export_once(checkpoint, target, *options, warn=lambda: announce(note))
+        except ModelError as error:
+            if only_once:
+                write_atomically(rejection, str(error))
+            raise
     return target / depth_card.GRAPH_FILE

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -82,6 +83,18 @@ def find_checkpoint(name: str, flag: str, announce: Callable[[str], None]) -> Ch
             "read, so save the model again with save_pretrained"
         )
     return Checkpoint(name, folder, local.is_dir())
+
+
+def checkpoint_at_hand(name: str, flag: str) -> Checkpoint | None:
+    """As `find_checkpoint`, but None where only the hub could tell."""
+    with needs_extra("video"):
+        from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
+
+    with suppress(ValueError):  # it is no name on the hub, and so must be a folder
+        validate_repo_id(name)
+        if not Path(name).expanduser().is_dir() and fetched_copy(name) is None:
+            return None
+    return find_checkpoint(name, flag, lambda _: None)
 
 
 def read_config(checkpoint: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from .depth.pictures import picture_size
 from .depth.runner import Runner
 from .feeding import Size
 from .hardware import Hardware
-from .hub import find_checkpoint
+from .hub import checkpoint_at_hand, find_checkpoint
 from .runtime import RuntimeRecord
 
 if TYPE_CHECKING:
@@ -33,6 +33,12 @@ class MetricDepth:
         one_size = self._usual_input == self._input_size(_USUAL_PICTURE[::-1])
         if one_size or not runner.hardware.needs_graph:
             runner.start(self._usual_input)
+
+    @staticmethod
+    def check(settings: "DepthSettings") -> None:
+        """Fetches and loads nothing."""
+        if checkpoint := checkpoint_at_hand(settings.model, "--depth-model"):
+            require_metric(checkpoint)
 
     @classmethod
     def load(

@@ -16,7 +16,7 @@ from .depth.pictures import picture_size
 from .depth.runner import Runner
 from .feeding import Size
 from .hardware import Hardware
-from .hub import find_checkpoint
+from .hub import checkpoint_at_hand, find_checkpoint
 from .runtime import RuntimeRecord
 
 if TYPE_CHECKING:
@@ -44,6 +44,15 @@ class Reconstructor:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
+
+    @staticmethod
+    def check(settings: "DepthSettings") -> None:
+        """Fetches and loads nothing."""
+        with needs_extra("video"):
+            from .depth.vggt import vggt_class
+
+        vggt_class()
+        checkpoint_at_hand(settings.reconstruction_model, "--reconstruction-model")
 
     @classmethod
     def load(

@@ -50,15 +50,18 @@ class Runner:
     def _start_export(self, size: Size) -> Runtime:
         from ..cache import exported_depth_graph
 
+        is_auto = self.hardware.runtime == "auto"
         # A failed export has cost minutes, and the next clip would pay them again.
         if size not in self._refusals:
             try:
-                graph = exported_depth_graph(self.checkpoint, self.task, size, self.announce)
+                graph = exported_depth_graph(
+                    self.checkpoint, self.task, size, self.announce, only_once=is_auto
+                )
             except ModelError as error:
                 self._refusals[size] = str(error)
             else:
                 return self._start(self.hardware, graph, self.largest_batch(size))
-        if self.hardware.runtime != "auto":
+        if not is_auto:
             raise ModelError(self._refusals[size])
         in_torch = self._start(replace(self.hardware, runtime="torch"))
         return stand_in(in_torch, self._refusals[size], self.announce)
