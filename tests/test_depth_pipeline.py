@@ -1,6 +1,7 @@
 """From a video to its metrics, through the double of VGGT."""
 
 import json
+import sys
 import threading
 from functools import cache
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from rendering import Street
 from scenes import RedBlobs, write_mot, write_movie
 
 from pedra_fast import Scorer, Trajectories, score
+from pedra_fast.models.detector import Detector
 from pedra_fast.models.metric_depth import MetricDepth
 from pedra_fast.models.reconstructor import Reconstructor
 from pedra_fast.models.runtime import RuntimeRecord
@@ -126,6 +128,39 @@ def test_metric_depth_beside_a_saved_reconstruction(video, networks, tmp_path):
     assert clip.metrics["velocity"] == pytest.approx(truth, rel=0.03)
 
 
+@pytest.mark.parametrize("shortages", [1, 2])
+def test_metric_depth_that_does_not_fit_is_tried_again(
+    video, networks, tmp_path, monkeypatch, shortages
+):
+    network = MetricDepth.load(SimpleNamespace(model="mine"))
+    metres, left = network.metres, list(range(shortages))
+
+    def cramped(*arguments):
+        if left:
+            raise MemoryError(left.pop())
+        return metres(*arguments)
+
+    network.metres = cramped
+    monkeypatch.setattr(MetricDepth, "load", lambda *_: network)
+    street, _, depths, _ = filmed()
+    file, tracks = tmp_path / "street.npz", write_mot(tmp_path / "street.txt", street.rows()[0])
+    np.savez(file, depth=depths, intrinsics=street.intrinsics, extrinsics=street.extrinsics)
+    (clip,) = score(video, tracks=tracks, reconstruction=file, depth_model="mine").clips
+    assert clip.reason_code == (None if shortages == 1 else "too_large")
+    names = "Depth Pro", "depth.memory_gb", "--depth-model"
+    assert shortages == 1 or all(name in clip.reason for name in names)
+
+
+def test_a_bad_model_is_found_before_the_detector_loads(pedra, video, networks, monkeypatch):
+    monkeypatch.setattr(Detector, "load", lambda *_: pytest.fail("the detector was loaded"))
+    call, folder = ("score", video, "--geometry", "depth"), networks.folder
+    assert "not known to give metres" in pedra(*call, "--depth-model", folder)[2]
+    for flag in ("--depth-model", "--reconstruction-model"):
+        assert f"give {flag} a folder" in pedra(*call, flag, folder / "missing")[2]
+    monkeypatch.setitem(sys.modules, "vggt.models.vggt", None)
+    assert "needs the vggt package" in pedra(*call)[2]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -135,6 +170,7 @@ def test_metric_depth_beside_a_saved_reconstruction(video, networks, tmp_path):
         ("--reconstruction . --geometry people", "is for --geometry depth"),
         ("--reconstruction . --reconstruction-model x", "replaces --reconstruction-model"),
         ("--reconstruction . --homography H.txt", "replaces --homography"),
+        ("--reconstruction . --homography H.txt --geometry depth", "replaces --homography"),
         ("--reconstruction gone.npz", "gone.npz: cannot be read"),
     ],
 )

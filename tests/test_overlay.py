@@ -1,7 +1,7 @@
 import av
 import numpy as np
 import pytest
-from scenes import painted, walkers, write_movie
+from scenes import painted, walkers, write_mot, write_movie
 
 from pedra_fast import score
 from pedra_fast.io.options import ReadOptions
@@ -72,6 +72,28 @@ def test_tracks_of_another_video_are_refused(pedra, video, blobs_for_people):
         err = pedra("overlay", small, "--tracks", tracks, "--out", video.with_name("o.mp4"))[2]
         assert "is not of a 64x48 video" in err
         video.with_suffix(".txt.frames.json").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("count", "frames", "warning", "boxed"),
+    [
+        (18, range(1, 40), "but the video has 18", [1] * 6),
+        (18, range(30, 60), "but the video has 18", [0] * 6),
+        (9, range(1, 10), "has only 3 frames", [1] * 3),
+        (1, range(1, 10), "has only one frame", [1]),
+        (18, range(3, 19, 3), "has only 0% of the frames", [1] * 6),
+        (18, range(7), "has a frame 0", [1, 1, 0, 0, 0, 0]),
+    ],
+)
+def test_tracks_that_do_not_quite_fit_are_drawn(pedra, tmp_path, count, frames, warning, boxed):
+    video = write_movie(tmp_path / "a.mp4", [painted([], (64, 48))] * count, fps=30)
+    frame = np.array(frames)
+    rows = {"frame": frame, "id": 0 * frame + 1, "box": np.tile([20, 10, 10, 30], (len(frame), 1))}
+    options = "--tracks", write_mot(tmp_path / "a.txt", rows), "--out", tmp_path / "b.mp4"
+    status, _, err = pedra("overlay", video, *options)
+    assert status == 0 and warning in err
+    left_sides = [image[300, 220:230].max() for _, image in frames_of(tmp_path / "b.mp4")]
+    assert [side > 120 for side in left_sides] == boxed
 
 
 def test_a_clip_without_people_is_still_drawn(pedra, tmp_path, blobs_for_people):

@@ -8,7 +8,9 @@ import pytest
 from scenes import painted, subset, write_mot, write_movie
 
 from pedra_fast import InputError, UsageError, score
+from pedra_fast.io.cadence import looked_at
 from pedra_fast.io.pairing import pair_by_name
+from pedra_fast.io.video import frames_at_rate
 from pedra_fast.models.detector import Detector
 
 GROUND = np.diag([0.02, 0.02, 1])
@@ -94,6 +96,36 @@ def test_frames_that_the_tracker_skipped_are_not_empty(video):
     assert clip.metrics["velocity"] == pytest.approx(0.8)
     assert clip.metrics["population"] == 1
     assert "other_frames" in [warning.code for warning in clip.warnings]
+
+
+def test_frames_that_the_tracker_dropped_are_empty(video):
+    rows = subset(walk(), ~np.isin(np.arange(1, 31), [3, 7, 8, 9, 15, 17, 24, 27]))
+    clip = clip_of(video, rows)
+    assert clip.metrics["population"] == pytest.approx(9 / 15) and not clip.warnings
+
+
+def test_only_a_clock_makes_gaps_skipped():
+    every, rng = np.arange(1, 151), np.random.default_rng(0)
+    for share in (0.35, 0.6, 0.85):
+        assert len(looked_at(every[rng.random(150) < share], every[::3], 150)) == 150
+    for rate in (25, 12, 7):
+        own = every[frames_at_rate(np.arange(150) / 30, rate)]
+        found = own[(own < 60) | (own > 90)]
+        seen = looked_at(found, every[::3], 150)
+        assert np.isin(found, seen).all() and len(seen) == pytest.approx(len(own), abs=1)
+
+
+def test_tracks_at_another_phase_are_measured_on_their_own_frames(video):
+    frame = np.arange(1, 31)
+    clip = clip_of(video, subset(walk(), (frame % 2 == 0) & (frame > 6)))
+    assert clip.metrics["velocity"] == pytest.approx(0.8)
+    assert clip.metrics["population"] == 12 / 15
+    assert [warning.code for warning in clip.warnings] == ["other_frames"]
+
+
+def test_an_empty_file_holds_nobody(video):
+    (empty := video.with_suffix(".txt")).touch()
+    assert score(video, tracks=empty).clips[0].reason_code == "no_people"
 
 
 def test_boxes_in_fairmots_frame(video):

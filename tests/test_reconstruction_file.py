@@ -1,9 +1,11 @@
 import io
+import json
 import zipfile
 
 import numpy as np
 import pytest
-from distortion import RAISED, rendered
+from distortion import RAISED, Networks, rendered
+from rendering import Street
 from scenes import painted, write_mot, write_movie
 from vggt_double import pose_encoding
 
@@ -79,10 +81,14 @@ def test_every_form_of_the_same_reconstruction(saved):
         {"intrinsics": saved.street.intrinsics, "intrinsics_size": saved.size},
         {"depth": np.asfortranarray(depth).astype(">f2", order="F")},
         {"depth": None, "Depth": np.uint16(depth * 1000), "extrinsics": poses * (1, 1, 1, 1000)},
+        dict.fromkeys(saved.arrays)
+        | {"depths": depth, "intrinsic": k[0], "cam_c2w": np.linalg.inv(square(poses))},
+        {"confidence": depth < 50},
     ]:
         clip = saved.clip(**form)
         assert clip.metrics["velocity"] == pytest.approx(expected, rel=0.002)
-        assert clip.metrics["geometry_confidence"] == (3 if "depth_conf" in form else None)
+        sure = 3 if "depth_conf" in form else 1 if "confidence" in form else None
+        assert clip.metrics["geometry_confidence"] == sure and not clip.warnings
 
 
 def test_one_camera_and_one_map_serve_a_still_clip(tmp_path):
@@ -119,6 +125,48 @@ def test_which_of_a_videos_frames_it_holds(pedra, saved):
     assert status == 0 and "whose camera cannot be known" in err
 
 
+def codes(clip):
+    return [warning.code for warning in clip.warnings]
+
+
+def test_noisy_depth_casts_doubt_only_on_wrong_poses(tmp_path):
+    scene = rendered(1, "orbit", frames=30)
+    saved, views = Saved(tmp_path, scene), Networks(scene).views(np.arange(30))
+    saved.arrays = {name: getattr(views, name) for name in saved.arrays}
+    assert (clip := saved.clip()).status == "ok" and not clip.warnings
+    assert "doubtful_poses" in codes(saved.clip(extrinsics=views.extrinsics * (1, 1, 1, 1 / 3)))
+
+
+@pytest.mark.parametrize("path", ["sideways", "pan"])
+def test_still_cameras_beside_a_video_that_moves(tmp_path, path):
+    street = Street(3, path, height=3, pitch=10, size=(320, 180), frames=16)
+    images, depth = map(np.array, zip(*map(street.frame, range(16)), strict=True))
+    video = write_movie(tmp_path / "street.mp4", images)
+    tracks = write_mot(tmp_path / "street.txt", street.rows()[0])
+    saved = Saved(tmp_path, (street, street.intrinsics, depth, None))
+    single = {name: array[0] for name, array in saved.arrays.items()}
+    for changes in ({}, single, {"extrinsics": single["extrinsics"]}):
+        clip = score(video, tracks=tracks, reconstruction=saved.save(**changes)).clips[0]
+        assert ("still_cameras" in codes(clip)) == bool(changes)
+
+
+def test_what_may_be_a_mistake_gets_a_warning(saved):
+    depth, k, _ = saved.arrays.values()
+    larger = saved.clip(intrinsics=k * [[1.2], [1.2], [1]])
+    assert "for 211x125 pixels, not 176x104" in larger.warnings[0].message
+    assert not saved.clip(intrinsics=k + np.outer([6, 0, 0], [0, 0, 1])).warnings
+    longer = {name: np.r_[array, array[::-1]] for name, array in saved.arrays.items()}
+    assert codes(saved.clip(**longer)) == ["spare_maps"]
+    assert codes(saved.clip(metric_depth=depth * np.nan)) == ["no_metric_depth"]
+
+
+def test_a_confidence_too_large_to_sum_is_unknown(saved):
+    huge = saved.save(confidence=np.full(saved.arrays["depth"].shape, 1e308))
+    scores = score(saved.tracks, reconstruction=huge)
+    assert scores.counts["ok"] == 1 and scores.summary["geometry_confidence"] is None
+    json.dumps(scores.to_dict(), allow_nan=False)
+
+
 class Trap:
     def __reduce__(self):
         return pytest.fail, ("it was unpickled",)
@@ -138,6 +186,12 @@ class Trap:
         (lambda d, k, e: {"extrinsics": 2 * e}, "extrinsics[0] is no rotation"),
         (lambda d, k, e: {"extrinsics": e * (1, -1, 1, 1)}, "extrinsics[0] is no rotation"),
         (lambda d, k, e: {"extrinsics": np.linalg.inv(square(e))}, "save their inverses"),
+        (lambda d, k, e: {"extrinsics": e * (1, 1, 1, 3)}, "translations 0.3 times as long"),
+        (lambda d, k, e: {"depth": 1000 * d}, "translations 1000 times as long"),
+        (lambda d, k, e: {"depth": d / 1000}, "translations 0.001 times as long"),
+        (lambda d, k, e: {"depth": d * np.nan}, "depth has no positive, finite value"),
+        (lambda d, k, e: {"depth": np.minimum(9 - d, 0)}, "depth has no positive, finite value"),
+        (lambda d, k, e: {"depth": d > 9}, "depth holds bool"),
         (lambda d, k, e: {"extrinsics": e * np.nan}, "is not finite"),
         (lambda d, k, e: {"intrinsics": k.mT}, "no camera matrices"),
         (lambda d, k, e: {"intrinsics": k * [[3], [3], [1]]}, "`intrinsics_size`"),

@@ -105,7 +105,7 @@ def _header(path: Path, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Sto
     is_first = np.lib.format.read_magic(start) == (1, 0)
     read = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
     shape, by_columns, dtype = read(start)
-    if dtype.kind not in "fiu":
+    if dtype.kind not in "fiub":
         found = "Python objects, which are never unpickled" if dtype.hasobject else dtype
         raise refusal(f"{name} holds {found}; save it as one array of numbers")
     stored = Stored(path, entry.filename, shape, dtype, by_columns, start.tell())

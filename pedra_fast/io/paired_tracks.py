@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Detections, Frames, Notice, Tracks, Trajectories
+from ..data import Detections, Notice, Tracks, Trajectories
 from ..errors import InputError
 from ..kernels.arrays import Host
+from .cadence import looked_at
 from .formats import read_rows
 from .options import ReadOptions
 from .sequence import read_sequence_info
 from .video import Video
 
-_FEW_FRAMES = 0.5
+# A file that has under this share of the analysed frames is analysed on its own.
+_ENOUGH_FRAMES = 0.9
 
 
 def _in_pixels_of(
@@ -36,52 +38,57 @@ def _in_pixels_of(
     except InputError as error:
         if error.code == "boxes_outside_image":
             raise foreign from None
+        if error.code == "empty_file":  # trackers write no row for a frame without people
+            return Tracks(frame=[], id=[], box=[], fps=1, size=size), []
         raise
     if isinstance(rows, Trajectories):
         raise InputError("holds no boxes; give --tracks a MOT file")
     return rows, [notice for notice in notices if notice.code != "fps_overridden"]
 
 
-def _looked_at(own: Host, analysed: Host, *, listed: bool) -> Host:
-    """Which analysed frames the tracker saw. A frame that it skipped is not an empty one."""
-    if listed or len(own) < 3:
-        return np.isin(analysed, own) if listed else np.ones(len(analysed), bool)
-    steps = np.diff(own)
-    if np.mean(steps == 1) > 0.9:
-        return np.ones(len(analysed), bool)
-    # Within its usual steps a missing frame was skipped; in a longer gap, nobody was there.
-    usual, after = np.quantile(steps, 0.9, method="lower"), own.searchsorted(analysed)
-    skipped = np.r_[False, steps <= usual, False][after]
-    return np.asarray(np.isin(analysed, own) | ~skipped)
+def _numbering(path: Path, own: Host, count: int, *, to_draw: bool) -> tuple[int, list[Notice]]:
+    """What must be added to the file's frame numbers."""
+    from_0 = own[:1].tolist() == [0]
+    shift, notices = int(from_0 and not to_draw), []
+    if from_0:
+        taken = "is taken as the video's first"
+        if to_draw:
+            taken = "is not drawn; `pedra score` takes it as the video's first"
+        notices.append(Notice("frames_from_0", f"{path} has a frame 0, which {taken}"))
+    if len(own) and (own[0] < 0 or own[-1] + shift > count):
+        cause = f"has frames {own[0]} to {own[-1]}, but the video has {count}"
+        if not to_draw:
+            raise InputError(f"{cause}; give this video's own tracks", code="other_video")
+        notices.append(Notice("other_video", f"{path} {cause}; the others are left out"))
+    return shift, notices
+
+
+def _measured_frames(path: Path, seen: Host, video: Video) -> tuple[Host, list[Notice]]:
+    """Of those that the tracker has `seen`."""
+    shared = np.intersect1d(seen, video.numbers)
+    if (share := len(shared) / len(video)) >= _ENOUGH_FRAMES:
+        return shared, []
+    own = video.among(seen)
+    message = (
+        f"{path} has only {share:.0%} of the frames that are usually analysed, "
+        f"so {len(own)} of its own are measured"
+    )
+    return own, [Notice("other_frames", message)]
 
 
 def read_paired(
-    path: Path, video: Video, size: tuple[int, int], options: ReadOptions
+    path: Path, video: Video, size: tuple[int, int], options: ReadOptions, *, to_draw: bool = False
 ) -> tuple[Detections | Tracks, list[Notice]]:
-    """The rows of the video's analysed frames."""
+    """The rows of the frames to analyse. `to_draw` takes frame numbers as they are, fit or not."""
     rows, notices = _in_pixels_of(size, path, options)
-    shift = int(rows.frames.number[:1].tolist() == [0])
-    own, analysed = rows.frames.number + shift, video.frames
-    if len(own) and not 1 <= own[0] <= own[-1] <= video.count:
-        raise InputError(
-            f"has frames {own[0] - shift} to {own[-1] - shift}, but the video has {video.count}; "
-            "give this video's own tracks",
-            code="other_video",
-        )
-    if shift:
-        message = f"{path} has a frame 0, so that is taken as the video's first"
-        notices.append(Notice("frames_from_0", message))
-    seen = _looked_at(own, analysed.number, listed=read_sequence_info(path).frames is not None)
-    if seen.mean() < _FEW_FRAMES:
-        message = (
-            f"{path} has only {seen.mean():.0%} of the frames that are analysed; "
-            "set video.analysis_rate to its own"
-        )
-        if seen.sum() < 2:
-            raise InputError(message.removeprefix(f"{path} "), code="other_video")
-        notices.append(Notice("other_frames", message))
+    shift, of_numbers = _numbering(path, rows.frames.number, video.count, to_draw=to_draw)
+    seen = rows.frames.number + shift
+    seen = seen[(seen >= 1) & (seen <= video.count)]
+    if not len(seen) or read_sequence_info(path).frames is None:
+        seen = looked_at(seen, video.numbers, video.count)
+    numbers, of_frames = _measured_frames(path, seen, video)
+    frames, notices = video.at(numbers).frames, notices + of_numbers + of_frames
 
-    frames = Frames(number=analysed.number[seen], time=analysed.time[seen])
     keep = np.isin(rows.frame + shift, frames.number)
     names = [name for name in ("id", "box", "score", "label", "flags") if hasattr(rows, name)]
     columns: dict[str, Any] = {name: getattr(rows, name)[keep] for name in names}

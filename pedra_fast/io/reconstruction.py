@@ -6,19 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
+from ..data import Notice, Views
 from ..data.columns import checked_size, wholes
 from ..kernels.arrays import Host
 from .archive import Stored, refusal, stored_arrays
-from .convention import are_inverted
+from .cameras import decoded_poses, inverted, resized
+from .convention import are_inverted, is_known
 
 VERSION = 1
 MOST_FRAMES, MOST_MAP_PIXELS = 1_000_000, 4096 * 4096
-# Our name for each array, and then VGGT's.
+# Our name for each array, and then those of VGGT and MegaSaM.
 _NAMES = {
-    "depth": ("depth_map",),
+    "depth": ("depth_map", "depths"),
     "confidence": ("depth_conf",),
     "intrinsics": ("intrinsic",),
     "extrinsics": ("extrinsic",),
+    "cam_c2w": (),
     "pose_enc": (),
     "intrinsics_size": (),
     "frames": (),
@@ -31,6 +34,8 @@ _NAMES = {
 _ROTATION_SLACK = 0.03
 # The principal point is at most this share of the picture from its centre.
 _OFF_CENTRE = 0.15
+# One that is off by over this factor and so many pixels, alike on both axes, is for another size.
+_OTHER_SIZE, _OTHER_PIXELS, _ALIKE = 0.04, 2, 0.025
 # The poses are tried on the first map and this one, which still show the same scene.
 _LATER_MAP = 20
 
@@ -75,6 +80,7 @@ class Reconstruction:
     metres_per_unit: float | None
     metric_depth: Maps | None
     metric_entries: Host  # which of the `count` frames each map of `metric_depth` shows
+    notices: list[Notice]
 
 
 def _small(stored: Stored, *shapes: tuple[int, ...]) -> Host:
@@ -110,20 +116,20 @@ def _frame_numbers(stored: Stored, count: int) -> Host:
     return numbers
 
 
-def _decoded_poses(stored: Stored, size: Host) -> tuple[Host, Host]:
-    """VGGT's: a translation, a quaternion xyzw, and the vertical and horizontal field of view."""
-    from scipy.spatial.transform import Rotation  # slow to import
+def _other_size(centre: Host, size: Host) -> list[Notice]:
+    """`centre` counts from the picture's corner."""
+    factors = 2 * centre / size
+    is_off = np.abs(factors - 1) > np.maximum(_OTHER_SIZE, 2 * _OTHER_PIXELS / size)
+    if not is_off.all() or np.ptp(factors) > _ALIKE:
+        return []
+    message = (
+        f"its intrinsics seem to be for {2 * centre[0]:.0f}x{2 * centre[1]:.0f} pixels, not "
+        f"{size[0]}x{size[1]}; if so, save that [width, height] as `intrinsics_size`"
+    )
+    return [Notice("other_intrinsics", message)]
 
-    poses = _small(stored, (9,))
-    if not (poses[:, 3:7].any(axis=1).all() and (np.abs(poses[:, 7:] - np.pi / 2) < 1.57).all()):
-        raise refusal("pose_enc is not VGGT's; save intrinsics and extrinsics instead")
-    k = np.tile(np.eye(3), (len(poses), 1, 1))
-    k[:, 0, 0], k[:, 1, 1] = (size / 2 / np.tan(poses[:, :6:-1] / 2)).T
-    k[:, :2, 2] = (size - 1) / 2
-    return k, np.dstack([Rotation.from_quat(poses[:, 3:7]).as_matrix(), poses[:, :3]])
 
-
-def _intrinsics(arrays: dict[str, Stored], map_size: Host) -> Host:
+def _intrinsics(arrays: dict[str, Stored], map_size: Host) -> tuple[Host, list[Notice]]:
     k, size = _small(arrays["intrinsics"], (3, 3)), map_size
     if "intrinsics_size" in arrays:
         size = np.array(checked_size("intrinsics_size", _small(arrays["intrinsics_size"], (2,))[0]))
@@ -137,10 +143,7 @@ def _intrinsics(arrays: dict[str, Stored], map_size: Host) -> Host:
             f"{size[0]}x{size[1]} pixels; save the [width, height] that they are for "
             "as `intrinsics_size`"
         )
-    k[:, :2, 2] += 0.5
-    k[:, :2] *= (map_size / size)[:, None]
-    k[:, :2, 2] -= 0.5
-    return k
+    return resized(k, map_size / size), _other_size(np.median(k[:, :2, 2], axis=0) + 0.5, size)
 
 
 def _extrinsics(stored: Stored) -> Host:
@@ -150,10 +153,19 @@ def _extrinsics(stored: Stored) -> Host:
     bad |= (np.abs(poses[:, 3:] - (0, 0, 0, 1)) > _ROTATION_SLACK).any(axis=(1, 2))
     if bad.any():
         raise refusal(
-            f"{stored.name}[{bad.argmax()}] is no rotation and translation; "
-            "save camera-from-world matrices [R | t]"
+            f"{stored.name}[{bad.argmax()}] is no rotation and translation; save matrices [R | t]"
         )
     return np.dstack([left @ right, poses[:, :3, 3]])
+
+
+def _cameras(arrays: dict[str, Stored], size: Host) -> tuple[Host, Host, list[Notice]]:
+    """For maps of `size`."""
+    if "intrinsics" in arrays and (poses := arrays.get("extrinsics") or arrays.get("cam_c2w")):
+        (intrinsics, notices), given = _intrinsics(arrays, size), _extrinsics(poses)
+        return intrinsics, given if "extrinsics" in arrays else inverted(given), notices
+    if cameras := decoded_poses(_small(arrays["pose_enc"], (9,)), size.tolist(), size.tolist()):
+        return *cameras, []
+    raise refusal("pose_enc is not VGGT's; save intrinsics and extrinsics instead")
 
 
 def _arrays(path: Path) -> dict[str, Stored]:
@@ -164,7 +176,11 @@ def _arrays(path: Path) -> dict[str, Stored]:
     ours = {name: key for key, others in _NAMES.items() for name in (*others, key)}
     found, names = stored_arrays(path, ours)
     arrays = {ours[name]: stored for name, stored in found.items()}
-    needed = ["depth"] if "pose_enc" in arrays else ["depth", "intrinsics", "extrinsics"]
+    for key, stored in arrays.items():
+        if stored.dtype.kind == "b" and key != "confidence":
+            raise refusal(f"{stored.name} holds bool; save it as one array of numbers")
+    poses = "cam_c2w" if "cam_c2w" in arrays else "extrinsics"
+    needed = ["depth"] if "pose_enc" in arrays else ["depth", "intrinsics", poses]
     if missing := [name for name in needed if name not in arrays]:
         raise refusal(
             f"has no array `{missing[0]}`, only {', '.join(names)[:200] or 'nothing'}; "
@@ -189,15 +205,26 @@ def _metric_entries(
     return np.asarray(numbers.searchsorted(own))
 
 
+def _check_depth(depth: Maps, intrinsics: Host, extrinsics: Host, *, by_name: bool) -> None:
+    """`by_name` is whether the file calls its poses extrinsics."""
+    if not any(is_known(own).any() for own in depth.read(np.arange(depth.count), verify=False)):
+        raise refusal(
+            f"{depth.stored.name} has no positive, finite value; "
+            "save distances along the camera's z, which points forward"
+        )
+    pair = np.array([0, min(_LATER_MAP, depth.count - 1)])
+    maps = np.array(list(depth.read(pair, verify=False)), float)
+    cameras = {"intrinsics": intrinsics[pair], "extrinsics": extrinsics[pair]}
+    if are_inverted(Views(**cameras, depth=maps, confidence=None)):
+        cause = "extrinsics are world-from-camera" if by_name else "its poses are inverted"
+        raise refusal(f"by its depth, {cause}; save their inverses")
+
+
 def read_reconstruction(path: Path) -> Reconstruction:
     """The maps stay in the file until they are needed."""
     arrays = _arrays(path)
     maps = {n: Maps.of(arrays[n]) for n in ("depth", "confidence", "metric_depth") if n in arrays}
-    size = np.array(maps["depth"].shape[::-1])
-    if {"intrinsics", "extrinsics"} <= set(arrays):
-        intrinsics, extrinsics = _intrinsics(arrays, size), _extrinsics(arrays["extrinsics"])
-    else:
-        intrinsics, extrinsics = _decoded_poses(arrays["pose_enc"], size)
+    intrinsics, extrinsics, notices = _cameras(arrays, np.array(maps["depth"].shape[::-1]))
 
     count = maps["depth"].count
     counts = {"intrinsics": len(intrinsics), "extrinsics": len(extrinsics)}
@@ -212,10 +239,7 @@ def read_reconstruction(path: Path) -> Reconstruction:
     numbers = _frame_numbers(arrays["frames"], count) if "frames" in arrays else None
     intrinsics = np.broadcast_to(intrinsics, (count, 3, 3))
     extrinsics = np.broadcast_to(extrinsics, (count, 3, 4))
-    pair = np.array([0, min(_LATER_MAP, count - 1)])
-    depths = np.array(list(maps["depth"].read(pair, verify=False)), float)
-    if are_inverted(depths, intrinsics[pair], extrinsics[pair]):
-        raise refusal("by its depth, extrinsics are world-from-camera; save their inverses")
+    _check_depth(maps["depth"], intrinsics, extrinsics, by_name="extrinsics" in arrays)
     metric, unit = maps.get("metric_depth"), arrays.get("metres_per_unit")
     return Reconstruction(
         count=count,
@@ -227,4 +251,5 @@ def read_reconstruction(path: Path) -> Reconstruction:
         metres_per_unit=_number(unit) if unit else None,
         metric_depth=metric,
         metric_entries=_metric_entries(arrays, metric, numbers, count) if metric else np.arange(0),
+        notices=notices,
     )

@@ -1,8 +1,10 @@
 """Streams the frames of any video at the analysis rate, each with its true time."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -71,6 +73,7 @@ class Video:
         if times is None:
             raise no_frame_rate("a folder of frames" if path.is_dir() else "the file")
         self._times, self._wanted = times, frames_at_rate(times, rate)
+        self._rate = rate
         self.count, self.duration = len(times), float(times[-1])
         self.fps = (len(times) - 1) / self.duration if self.duration else None
         self.notices = [*self._footage.notices, *_long_gaps(times)]
@@ -94,6 +97,17 @@ class Video:
     def frames(self) -> Frames:
         """The analysed ones."""
         return Frames(number=self.numbers, time=self._times[self._wanted])
+
+    def at(self, numbers: Host) -> Self:
+        """The same video, with these as its analysed frames."""
+        other = copy(self)
+        other._wanted = np.isin(np.arange(1, self.count + 1), numbers)
+        return other
+
+    def among(self, numbers: Host) -> Host:
+        """Those of these frames that would be analysed if it had no others."""
+        times = self._times[numbers - 1]
+        return np.asarray(numbers[frames_at_rate(times - times[:1], self._rate)])
 
     def __iter__(self) -> Iterator[Picture]:
         shape, count = None, 0

@@ -12,8 +12,11 @@ from ..geometry.depth import Source, place_by_depth
 from ..io.tensors import Reel
 from ..io.video import Video
 from ..settings import Settings
-from .depth_sources import FileSource, Keyframes, Networks, NetworkSource, SavedViews
+from .depth_networks import Keyframes, Networks, NetworkSource
+from .file_source import FileSource
+from .pose_checks import check_unit, unexplained_motion
 from .reading import Reading
+from .saved_views import SavedViews
 
 
 def with_depth(
@@ -38,10 +41,16 @@ def with_depth(
         )
     numbers, cuts = rows.frames.number, np.arange(0) if scene is None else scene.cuts
     analysed, total = (video.numbers, video.count) if isinstance(video, Video) else (numbers, None)
-    saved = SavedViews.open(file, numbers, analysed, total, rows.size) if file else None
+    saved, notices = SavedViews.open(file, rows, analysed, total) if file else None, reading.notices
+    if saved:
+        doubts = check_unit(saved, rows, cuts) + unexplained_motion(saved, rows, scene)
+        notices = notices + saved.notices + doubts
+    pictures = video.at(numbers) if isinstance(video, Video) else video
 
     def place(tracks: Tracks) -> Placement:
-        metric = Keyframes(networks, video, tracks.frames) if video and needs_pictures else None
+        metric = (
+            Keyframes(networks, pictures, tracks.frames) if pictures and needs_pictures else None
+        )
         source: Source
         if saved:
             source = FileSource(saved, metric, cuts)
@@ -57,4 +66,4 @@ def with_depth(
             placement, details=placement.details | ran, notices=placement.notices + fallbacks
         )
 
-    return replace(reading, place_by_depth=place)
+    return replace(reading, notices=notices, place_by_depth=place)

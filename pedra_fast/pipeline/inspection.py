@@ -4,15 +4,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..data import Camera, Tracks, Trajectories
 from ..errors import UsageError
 from ..io.discovery import is_footage
 from ..io.video import Video
+from ..kernels.arrays import Host
 from .clip import Clip
 from .plan import Plan
+from .planned import PlannedReader
 from .progress import Progress
 from .single import blaming, one_clip
-from .stages import Reader
+
+_SMOOTH_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,12 @@ class Inspection:
     geometry: dict[str, Any]
 
 
+def _drawn(video: Video, measured: Host) -> Video:
+    """Saved tracks may be on other frames. Those are drawn, unless the video would stutter."""
+    is_smooth = len(measured) >= _SMOOTH_SHARE * len(video)
+    return video.at(measured) if is_smooth and not np.isin(measured, video.numbers).all() else video
+
+
 def inspect_video(path: Path, out: Path, plan: Plan, progress: Progress) -> Inspection:
     source = one_clip(path, out)
     if not is_footage(source):
@@ -34,7 +45,7 @@ def inspect_video(path: Path, out: Path, plan: Plan, progress: Progress) -> Insp
     if out.suffix.lower() != ".mp4":
         raise UsageError(f"{out}: --out must end in .mp4")
     companions, _ = plan.companions.paired_with([source])
-    reader = Reader.following(replace(plan, companions=companions), progress)
+    reader = PlannedReader(replace(plan, companions=companions), progress, to_draw=True)
     with blaming(source):
         video, reading = reader.open_video(source), reader.read(source)
         people = reading.people(plan.settings)
@@ -47,7 +58,7 @@ def inspect_video(path: Path, out: Path, plan: Plan, progress: Progress) -> Insp
     problems = [notice.message for notice in clip.notices] + [str(clip.error)] * bool(clip.error)
     return Inspection(
         source=source,
-        video=video,
+        video=_drawn(video, people.frames.number),
         tracks=reading.rows if isinstance(reading.rows, Tracks) else people,
         trajectories=clip.trajectories,
         events=clip.events.to_dicts() if clip.events else [],

@@ -83,9 +83,9 @@ class Plan:
     ) -> Self:
         """The options are those of `score`. `stay` is `Hardware`'s."""
         saved = checked_path("reconstruction", reconstruction)
+        if saved and homography is not None:
+            raise UsageError("--reconstruction replaces --homography; leave out one of them")
         if saved and geometry is None:
-            if homography is not None:
-                raise UsageError("--reconstruction replaces --homography; leave out one of them")
             geometry = "depth"
         chosen = resolve_settings(settings, detector=detector, geometry=geometry, fov=fov)
         chosen = _with_depth(chosen, depth_model, reconstruction_model, saved is not None)

@@ -12,10 +12,10 @@ from ..kernels.arrays import Array, on_gpu
 from ..settings import Settings
 from .clip import Clip
 from .plan import Plan
+from .planned import PlannedReader
 from .progress import Progress
 from .results import Scores
 from .scoring import score_sources
-from .stages import Reader
 
 _log = logging.getLogger("pedra_fast")
 
@@ -60,7 +60,7 @@ class Scorer:
             runtime=runtime,
         )
         self._settings, self._camera = plan.settings, plan.camera
-        self._reader = Reader.following(plan, _LoggedNotes())
+        self._reader = PlannedReader(plan, _LoggedNotes())
         self._detector = self._reader.detector()
         self._on_cpu_by_default = device is None and plan.hardware.gpu is None
 

@@ -15,6 +15,7 @@ from ..metrics import measure_trajectories
 from ..settings import Settings
 from .clip import Clip
 from .plan import Plan
+from .planned import PlannedReader
 from .progress import Progress
 from .reading import Reading, Rows
 from .results import ClipScore, Scores
@@ -104,7 +105,7 @@ def score_clips(inputs: Input | Iterable[Input], plan: Plan, progress: Progress)
     names = {path: name for name, path in found.clips.items()}
     work: list[tuple[Clip, Source]] = [(Clip(id=names[p], source=str(p)), p) for p in paths]
     work += [(Clip(id=name, source=None), item) for name, item in in_memory.items()]
-    reader = Reader.following(replace(plan, companions=companions), progress)
+    reader = PlannedReader(replace(plan, companions=companions), progress)
     clips = score_sources(work, reader, plan.camera, plan.settings, progress)
     return Scores(clips=clips, skipped=tuple(map(str, found.skipped)))
 

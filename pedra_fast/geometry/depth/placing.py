@@ -130,6 +130,17 @@ def _rescaled_notices(worlds: list[_World], settings: Settings) -> list[Notice]:
     return [Notice("rescaled_to_height", message)]
 
 
+def _unused_metric_notices(worlds: list[_World], source: Source) -> list[Notice]:
+    if not len(source.keyframes) or all(len(world.survey.scales) for world in worlds):
+        return []
+    where = " in a part of the clip" if any(len(world.survey.scales) for world in worlds) else ""
+    message = (
+        f"the metric depth is unknown or unlike the reconstruction{where}, so people's heights "
+        "give the scale; check `metric_depth` or --depth-model"
+    )
+    return [Notice("no_metric_depth", message)]
+
+
 def place_by_depth(tracks: Tracks, source: Source, cuts: Host, settings: Settings) -> Placement:
     """`cuts` are the indices of the analysed frames that follow one."""
     hidden = hidden_feet(tracks, settings.geometry)
@@ -168,6 +179,6 @@ def place_by_depth(tracks: Tracks, source: Source, cuts: Host, settings: Setting
         placement,
         camera=_camera(worlds, len(tracks.frames)),
         details=details | placement.details,
-        notices=placement.notices + notices,
+        notices=placement.notices + notices + _unused_metric_notices(worlds, source),
         confidence=sure[np.isfinite(sure)],
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data import Tracks, Views
+from ...io.cameras import resized
 from ...kernels import fit_scale
 from ...kernels.arrays import Host
 from .chunks import Source
@@ -93,13 +94,10 @@ def survey(
     if views.confidence is not None:
         confidence[:] = read_at(views.confidence, frame, tracks.foot[rows] / tracks.size)
     map_size = views.depth.shape[2], views.depth.shape[1]
-    zoom = np.divide(tracks.size, map_size)
-    intrinsics[:, :2] *= zoom[:, None]
-    intrinsics[:, :2, 2] += (zoom - 1) / 2
     reach = _FARTHEST * float(np.nanmedian(patches.depth))
     surveyed = Survey(
         frames=frames,
-        intrinsics=intrinsics,
+        intrinsics=resized(intrinsics, np.divide(tracks.size, map_size)),
         rotations=rotations @ axes.T,
         centres=centres @ axes.T - (0, 0, level),
         rows=rows,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ...data.views import Views
 from ...errors import UnmeasurableError, needs_extra
+from ...io.cameras import decoded_poses
 from ...kernels.arrays import Host
 from ..feeding import Size
 from ..runtime import Answer
@@ -51,23 +51,16 @@ class Framing:
         return batch
 
     def views(self, answer: Answer) -> Views:
-        """`pose_enc` is a translation, a quaternion xyzw of any length, and the vertical and the
-        horizontal field of view of the canvas, in radians."""
-        shift, turn, angles = np.split(answer["pose_enc"].astype(float), [3, 7], axis=1)
-        if not (((angles > 0) & (angles < np.pi)).all() and turn.any(axis=1).all()):
+        if (cameras := decoded_poses(answer["pose_enc"], self.canvas, self.size)) is None:
             raise UnmeasurableError(
                 "VGGT found no camera for a frame; try --geometry people", code="no_usable_geometry"
             )
-        intrinsics = np.tile(np.eye(3), (len(shift), 1, 1))
-        intrinsics[:, [0, 1], [0, 1]] = np.divide(self.canvas, 2 * np.tan(angles[:, ::-1] / 2))
-        # VGGT's own decoder gives size / 2, which is half a pixel off the centre for OpenCV.
-        intrinsics[:, :2, 2] = np.subtract(self.size, 1) / 2
         depth, confidence = (answer[name][..., self._columns] for name in ("depth", "depth_conf"))
         # Both come from an exponential, which can overflow.
         is_known = np.isfinite(depth) & (depth > 0) & np.isfinite(confidence)
         return Views(
-            intrinsics=intrinsics,
-            extrinsics=np.dstack([Rotation.from_quat(turn).as_matrix(), shift]),
+            intrinsics=cameras[0],
+            extrinsics=cameras[1],
             depth=np.where(is_known, depth, np.float32(np.nan)),
             confidence=np.where(is_known, confidence, np.float32(1)),
         )

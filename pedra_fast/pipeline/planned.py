@@ -1,0 +1,79 @@
+"""Reads clips with the files and networks that a call's options add to them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from ..data import Trajectories
+from ..io.footage import damaged
+from ..io.reconstruction import read_reconstruction
+from ..io.tensors import Reel
+from ..io.video import Picture, Video
+from .blame import naming
+from .by_depth import with_depth
+from .depth_networks import Networks
+from .plan import Plan
+from .progress import Progress
+from .reading import Reading
+from .stages import Reader, Source, require_duration
+
+
+class PlannedReader(Reader):
+    def __init__(self, plan: Plan, progress: Progress, *, to_draw: bool = False) -> None:
+        """`to_draw` accepts saved tracks that could not be scored."""
+        super().__init__(plan.settings, plan.options, plan.hardware, progress)
+        self._companions, self._names_depth_model = plan.companions, plan.names_depth_model
+        self._networks = Networks(plan.settings.depth, plan.hardware, progress)
+        self._by_depth, self._to_draw = plan.settings.geometry.method == "depth", to_draw
+
+    def _read_opened(
+        self, source: Source, video: Video | Reel | None, pictures: Iterable[Picture]
+    ) -> Reading:
+        path = source if isinstance(source, Path) else None
+        saved = self._companions.tracks_of(path) if path and video is not None else None
+        if video is not None and self._by_depth:
+            self._check_depth(self._companions.reconstruction_of(path))
+        if saved:
+            assert isinstance(video, Video)
+            reading = self._beside(saved, video, iter(pictures))
+        else:
+            reading = super()._read_opened(source, video, pictures)
+        if not self._by_depth or isinstance(reading.rows, Trajectories):
+            return reading
+        work = reading, video, self._companions.reconstruction_of(path), self._networks
+        return with_depth(*work, self._settings, names_depth_model=self._names_depth_model)
+
+    def _check_depth(self, file: Path | None) -> None:
+        """So that a bad file or model fails before the detector's long run."""
+        if file:
+            with naming(file):
+                read_reconstruction(file)
+        if file is None or self._names_depth_model:
+            self._networks.check(reconstructs=file is None)
+
+    def _beside(self, saved: Path, video: Video, pictures: Iterator[Picture]) -> Reading:
+        """The boxes come from a file, and the video still shows how its camera moves."""
+        from ..io.paired_tracks import read_paired
+        from .watching import watch_beside
+
+        if not self._to_draw:
+            require_duration(video.duration, len(video), self._settings)
+        first = next(pictures)
+        with naming(saved):
+            size = first.image.shape[1], first.image.shape[0]
+            rows, notices = read_paired(saved, video, size, self._options, to_draw=self._to_draw)
+        numbers = rows.frames.number
+        are_coming = np.isin(numbers, video.numbers).all()
+        pictures = chain([first], pictures) if are_coming else iter(video.at(numbers))
+        cues = watch_beside(_one_for_each(numbers.tolist(), pictures), rows, self._progress)
+        return Reading(rows, [*video.notices, *notices], cues=cues)
+
+
+def _one_for_each(numbers: list[int], pictures: Iterator[Picture]) -> Iterator[Picture]:
+    for number in numbers:
+        picture = next((picture for picture in pictures if picture.number >= number), None)
+        if picture is None or picture.number != number:
+            raise damaged(f"frame {number} does not come out")
+        yield picture
