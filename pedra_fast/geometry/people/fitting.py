@@ -46,7 +46,7 @@ class _Priors:
 
 
 def _best(fits: Fits) -> Poses:
-    return fits[fits.cost.argmin(keepdims=True)].poses
+    return fits[fits.cost.argmin(0, keepdims=True)].poses
 
 
 def _nearest(fits: Fits, lens: float) -> Poses:
