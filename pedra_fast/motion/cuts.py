@@ -18,8 +18,8 @@ _LONGEST_FLASH = 2
 # A dissolve is sought this many seconds to either side. Its middle frame is a blend of those two,
 # to within this share of their difference, and both have this much contrast.
 _DISSOLVE_REACH, _BLEND_ERROR, _LEAST_CONTRAST = 0.6, 0.25, 5
-# A pan over smooth shades also looks like a blend, but its corners go further than these pixels.
-_LONGEST_WAY = 50
+# A slow pan also looks like a blend, but moves the picture as a whole by more pixels than this.
+_LONGEST_WAY = 3
 
 
 def _compared(first: Host, second: Host) -> tuple[float, float]:
@@ -61,9 +61,10 @@ def find_cuts(frames: Sequence[Followed], times: Host) -> Host:
     reach = times.searchsorted([times - _DISSOLVE_REACH, times + _DISSOLVE_REACH]).clip(
         max=len(times) - 1
     )
-    way = np.cumsum([frame.travel or 0 for frame in frames])
+    # How far each step takes a corner of the picture, and a pixel well inside it.
+    ways = np.cumsum([(f.shift, f.shift + (f.scale - 1) * (160 + 90j)) for f in frames], axis=0)
     for index, (first, last) in enumerate(reach.T.tolist()):
-        if way[last] - way[first] > _LONGEST_WAY:
+        if np.abs(ways[last] - ways[first]).max() > _LONGEST_WAY:
             continue
         share = _blend(*(frames[at].thumbnail for at in (first, index, last)))
         if 0.45 <= share <= 0.8 and not any(first <= cut <= last for cut in cuts):
