@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from ..data.scene import Motion
 from ..kernels.arrays import Host
-from .bundle import Adjuster, Bundle, Cameras, Solution, resected
+from .adjusting import Adjuster, Solution, resected
+from .bundle import Bundle, Cameras
 from .corners import Corners
 from .following import FEWEST_CORNERS, Followed
 from .travelling import solve_travelling

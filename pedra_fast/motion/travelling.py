@@ -4,7 +4,8 @@ import numpy as np
 
 from ..errors import needs_extra
 from ..kernels.arrays import Host
-from .bundle import Adjuster, Bundle, Cameras, Solution
+from .adjusting import Adjuster, Solution
+from .bundle import Bundle, Cameras
 from .following import FEWEST_CORNERS
 
 with needs_extra("video"):

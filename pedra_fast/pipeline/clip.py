@@ -107,7 +107,7 @@ class Clip:
             self.notices.append(Notice("cuts", message))
 
     def add_motion(self, totals: Totals, settings: MetricSettings) -> None:
-        self.trajectories = None
+        self.trajectories = self.camera = None
         if totals["velocity"].size:
             self.totals = totals | self.totals
             self._check_speed(settings)

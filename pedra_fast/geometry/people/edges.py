@@ -12,7 +12,9 @@ from .pose import BEARING, LENS, Poses
 FEWEST_LINES, _MOST_LINES = 20, 300
 # An edge's aim is off by this angle, and its ends by this share of the focal length.
 _CROOKEDNESS, _END_NOISE = np.radians(0.5), 4e-4
+# Rounds in which the edges are shared among the vanishing points.
 _SHARINGS = 4
+# Of the stray edges below the horizon, and the most that perspective flattens them.
 _STREAK_SHARE, _FLATTEST = 0.8, 0.04
 # The same edges are seen again and again, and a whole facade may be askew.
 _MOST_EVIDENCE = 60

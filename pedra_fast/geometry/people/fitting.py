@@ -82,7 +82,7 @@ def _with_edges(
         rough = solved([*cues, blurred], blurred.aimed(starts), unknowns, _ROUGH_STEPS)
         return solved([*cues, edges], rough.poses, unknowns, 2 * _ROUGH_STEPS)
 
-    some = plain.values[len(plain) // 4 : None : _LENS_STRIDE]
+    some = plain.values[len(plain) // 4 :: _LENS_STRIDE]
     starts = Poses(np.repeat(some, len(_PITCHES_FOR_EDGES), axis=0))
     starts = starts.having(PITCH, np.tile(_PITCHES_FOR_EDGES, len(some)))
     starts = solved(

@@ -48,16 +48,11 @@ def ranges(
 
     by_foot = seen.nearness_by_foot(poses)
     by_height = seen.nearness_by_height(poses, settings.person_height)
+    # Looking steeply down, a box's height says nothing, and the foot's range must serve.
+    rough = np.maximum(np.where(whole, by_height, by_foot), by_foot / _WIDEST_STATURE)
     # The share by which the foot's range changes if the foot moves by the box's height.
     drop = np.abs(poses.rise(seen.upward)) / poses.camera_height(seen.centre)
-    grazing = drop / np.maximum(np.where(whole, by_height, by_foot), 1 / _FARTHEST)
-    # Looking steeply down, a box's height says nothing.
-    grazing = np.minimum(
-        grazing,
-        drop
-        / np.maximum(by_foot, by_height / _WIDEST_STATURE).clip(1 / _FARTHEST)
-        * _WIDEST_STATURE,
-    )
+    grazing = drop / np.maximum(rough, 1 / _FARTHEST)
     angle = np.linalg.norm(seen.upward, axis=1) / np.linalg.norm(seen.foot, axis=1)
     side = settings.box_noise**2 / 2
     ground = grazing**2 * (
