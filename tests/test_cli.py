@@ -166,7 +166,7 @@ def test_the_example_from_pixels_to_metrics(pedra, tmp_path):
     assert pedra("track", EXAMPLES / "pets.mp4", "--out", tmp_path / "pets.txt")[0] == 0
     known = score(tmp_path / "pets.txt", homography=EXAMPLES / "pets_homography.txt").summary
     assert known["velocity"] == pytest.approx(truth, rel=0.1)
-    assert score(tmp_path / "pets.txt").summary["velocity"] == pytest.approx(truth, rel=0.2)
+    assert score(tmp_path / "pets.txt").summary["velocity"] == pytest.approx(truth, rel=0.1)
 
 
 @pytest.mark.weights

@@ -10,9 +10,10 @@ from scenes import write_movie
 from warping import filmed_by_hand
 from windows import WINDOW_SECONDS, cues_of, outcome, placed, velocity
 
-from pedra_fast import Detections, Frames, Tracks
+from pedra_fast import Camera, Detections, Frames, Settings, Tracks, score
 from pedra_fast.io.tensors import TensorClip
 from pedra_fast.io.video import Video
+from pedra_fast.pipeline.reading import Reading
 
 # Files of true boxes with world positions: frame rate, image size and true focal length.
 PETS = "pets/gt.txt", 7, (768, 576), 1190
@@ -53,14 +54,19 @@ def rendered_streets():
         yield outcome(tracks, xy, cues, standing=np.arange(street.standing) + 1)
 
 
-def _velocity_of(rows, cues):
-    found = placed(rows, cues).trajectories
-    return np.nan if found is None else velocity(found)
+def _velocities(detections, cues, homographies):
+    """With no camera data, and of the same rows through the true homographies."""
+    tracks = Reading(detections, cues=cues).people(Settings())
+    if (found := placed(tracks, cues).trajectories) is None:
+        return np.nan, np.nan
+    same = tracks._where(np.isin(tracks.id + 1j * tracks.frame, found.id + 1j * found.frame))
+    known = score(same, homography=Camera(homography=homographies))
+    return velocity(found), known.summary["velocity"]
 
 
-def pets_in_hand(reader, pictures, detections):
-    """For each window, the velocity with a pan, zoom and shake added, and without. The detector
-    runs again on the warped frames."""
+def pets_in_hand(reader, pictures, detections, homography):
+    """For each window, both velocities with a pan, zoom and shake added, and both without. The
+    detector runs again on the warped frames."""
     length = WINDOW_SECONDS * PETS[1]
     for seed, first in enumerate(range(0, len(pictures) - length + 1, length)):
         part, rows = (
@@ -70,9 +76,10 @@ def pets_in_hand(reader, pictures, detections):
         columns = {name: getattr(detections, name)[rows] for name in ("frame", "box", "score")}
         frames = Frames(number=[p.number for p in part], time=[p.time for p in part])
         still = Detections(**columns, frames=frames, size=detections.size)
-        warped, _ = filmed_by_hand([p.image for p in part], PETS[3] if seed % 2 else None, seed)
+        warped, warps = filmed_by_hand([p.image for p in part], PETS[3] if seed % 2 else None, seed)
         moving = reader.read(TensorClip(np.stack(warped).transpose(0, 3, 1, 2), PETS[1], (0, 1)))
-        yield _velocity_of(moving.rows, moving.cues), _velocity_of(still, cues_of(part, still))
+        in_hand = _velocities(moving.rows, moving.cues, homography @ np.linalg.inv(warps))
+        yield *in_hand, *_velocities(still, cues_of(part, still), homography)
 
 
 def generated_clips(data, reader):

@@ -38,14 +38,15 @@ def cases(data, pictures):
 
 def row_of(name, target, windows):
     errors = [window.error for window in windows]
+    measured = [error for error in errors if error < np.inf]
     reach = np.nanmedian([window.interval[1] for window in windows]) - 1
     inside = np.mean([window.is_inside for window in windows])
     goal = target and f"{target:.0%}, {verdict(np.median(errors) <= target)}"
     return [
         name,
-        str(len(errors)),
+        f"{len(measured)} of {len(errors)}",
         f"{np.median(errors):.1%}",
-        f"{max(errors):.0%}",
+        f"{max(measured):.0%}",
         goal,
         f"+{reach:.0%}",
         f"{inside:.0%}",
@@ -54,7 +55,7 @@ def row_of(name, target, windows):
 
 def print_errors(data, pictures):
     measured = {(name, target): list(windows) for name, target, windows in cases(data, pictures)}
-    header = ["Case", "Windows", "Median", "Worst", "Target", "Interval", "Truth inside"]
+    header = ["Case", "Measured", "Median", "Worst", "Target", "Interval", "Truth inside"]
     print_table(header, (row_of(*case, windows) for case, windows in measured.items()))
     pools = {"all cases": "", "the `people` method": "`depth`"}
     for pool, but in pools.items():
@@ -76,15 +77,28 @@ def print_errors(data, pictures):
     )
 
 
-def print_moving_pets(reader, pictures, detections):
-    moving, still = np.array(list(pets_in_hand(reader, pictures, detections))).T
-    changes = np.abs(moving / still - 1)
-    print(
-        f"\nPETS with a pan, zoom and shake, against its still result: {np.median(changes):.1%} "
-        f"in the median window ({verdict(np.median(changes) <= SAME_AS_STILL)}), "
-        f"{changes.max():.0%} in the worst, "
-        f"and {moving.mean() / still.mean() - 1:+.1%} over all {len(changes)}"
-    )
+def print_moving_pets(data, reader, pictures, detections):
+    """The two runs of the detector find other rows. Dividing each velocity by that of its own rows
+    through the true homography leaves the geometry's part."""
+    windows = pets_in_hand(reader, pictures, detections, np.loadtxt(data / "pets/H.txt"))
+    moving, moving_known, still, still_known = np.array(list(windows)).T
+    rows = []
+    for name, a, b in (
+        ("As scored", moving, still),
+        ("On the same rows", moving / moving_known, still / still_known),
+    ):
+        changes = np.abs(a / b - 1)
+        goal = f"{SAME_AS_STILL:.0%}, {verdict(np.median(changes) <= SAME_AS_STILL)}"
+        rows.append(
+            [
+                name,
+                f"{np.median(changes):.1%}",
+                f"{changes.max():.0%}",
+                goal,
+                f"{a.mean() / b.mean() - 1:+.1%}",
+            ]
+        )
+    print_table(["PETS, moving against still", "Median", "Worst", "Target", "All windows"], rows)
 
 
 def print_generated(data, reader):
@@ -109,5 +123,5 @@ def print_generated(data, reader):
 def main(data, reader, pets):
     pictures = list(reader.open_video(data / "pets/video.mp4"))
     print_errors(data, pictures)
-    print_moving_pets(reader, pictures, pets.rows)
+    print_moving_pets(data, reader, pictures, pets.rows)
     print_generated(data, reader)
