@@ -34,3 +34,8 @@ def hidden_feet(tracks: Tracks, settings: GeometrySettings) -> Host:
         | (tracks.box[:, 3] < settings.min_height_share * height_at_foot(tracks.box))
         | (tracks.flags & RowFlag.FEET_HIDDEN > 0)
     )
+
+
+def whole_boxes(tracks: Tracks, hidden: Host, edges: Host) -> Host:
+    """Those that were detected from head to foot, by `hidden_feet` and `touches_edges`."""
+    return np.asarray(~hidden & ~edges.any(axis=1) & (tracks.flags & RowFlag.FILLED == 0))

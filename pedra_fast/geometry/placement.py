@@ -11,7 +11,7 @@ from ..kernels.arrays import Host
 from ..settings import GeometrySettings
 
 # The normal quantile that leaves 5% on either side.
-_NINETY = 1.645
+NINETY = 1.645
 _WORTH_A_WARNING = 0.1
 
 
@@ -26,7 +26,7 @@ class Placement:
 
 def interval_of(spread: float) -> list[float]:
     """From the standard deviation of the logarithm of the clip's velocity."""
-    factor = float(np.exp(_NINETY * min(spread, 5)))
+    factor = float(np.exp(NINETY * min(spread, 5)))
     return [round(1 / factor, 4), round(factor, 4)]
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..data import Trajectories
+from ..data import Camera, Trajectories
+from ..io.cameras import inverted
 from ..kernels.arrays import Host
-from ..pipeline.inspection import Inspection
 
 # The view holds all but this share of the rows at each side, and so many metres.
 _STRAYS, _LEAST_SPAN = 0.02, 6
@@ -18,17 +18,14 @@ def _ground(homography: Host, pixels: Host) -> Host:
 
 
 class Floor:
-    def __init__(self, seen: Inspection, placed: Trajectories) -> None:
-        self._frames, self._to_pixels = seen.tracks.frames, None
-        self._turn, self.camera_path = np.diag([1.0, -1]), None
-        if camera := seen.camera:
-            every_frame = len(self._frames), 3, 3
-            self._to_pixels = np.broadcast_to(np.linalg.inv(camera.homography), every_frame)
-            self._face_the_people(placed)
-            if camera.extrinsics is not None:
-                rotation, shift = camera.extrinsics[..., :3], camera.extrinsics[..., 3]
-                centres = -np.einsum("fji,fj->fi", rotation, shift)[:, :2]
-                self.camera_path = np.broadcast_to(centres, (len(self._frames), 2))
+    def __init__(self, camera: Camera, placed: Trajectories) -> None:
+        self._frames, self.camera_path = placed.frames, None
+        every_frame = len(self._frames), 3, 3
+        self._to_pixels = np.broadcast_to(np.linalg.inv(camera.homography), every_frame)
+        self._face_the_people(placed)
+        if camera.extrinsics is not None:
+            centres = inverted(camera.extrinsics)[:, :2, 3]
+            self.camera_path = np.broadcast_to(centres, (len(self._frames), 2))
         low, high = np.quantile(placed.xy @ self._turn, [_STRAYS, 1 - _STRAYS], axis=0)
         if self.camera_path is not None:
             path, reach = (
@@ -43,7 +40,6 @@ class Floor:
     def _face_the_people(self, placed: Trajectories) -> None:
         """Finds the sign that is in front, and the turn or mirror of the ground that best matches
         the picture's right and down."""
-        assert self._to_pixels is not None
         row = np.argsort(placed.frame, kind="stable")[len(placed) // 2]
         to_pixels = self._to_pixels[placed._frame_index[row]]
         *pixel, weight = to_pixels @ np.r_[placed.xy[row], 1]
@@ -64,8 +60,8 @@ class Floor:
         return np.asarray((xy @ self._turn - self._middle) / self.span + 0.5)
 
     def in_picture(self, xy: Host, number: int) -> Host:
-        """The pixels of those points that are in front of the camera, if that is known."""
-        if self._to_pixels is None or (index := self.place_of(number)) is None:
+        """The pixels of those points that are in front of the camera, in a measured frame."""
+        if (index := self.place_of(number)) is None:
             return np.zeros((0, 2))
         to_pixels = self._to_pixels[index]
         return _ground(to_pixels, xy[xy @ to_pixels[2, :2] + to_pixels[2, 2] > 0])

@@ -27,7 +27,7 @@ def write_overlay(out: Path, seen: Inspection, progress: Progress) -> None:
     assert seen.tracks.size is not None
     width, height = seen.tracks.size
     side = int(np.clip(height, _LEAST_HEIGHT, _MOST_HEIGHT)) // 2 * 2
-    floor = Floor(seen, seen.trajectories) if seen.trajectories else None
+    floor = Floor(seen.camera, seen.trajectories) if seen.camera and seen.trajectories else None
     camera = CameraPanel(seen, floor, (max(round(width * side / height / 2), 1) * 2, side))
     ground = GroundPanel(seen, floor, side)
     progress.frames(0, len(seen.video))

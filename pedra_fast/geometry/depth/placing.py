@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Camera, Notice, RowFlag, Tracks, Trajectories
+from ...data import Camera, Notice, Tracks, Trajectories
 from ...data.columns import group_of_rows
 from ...errors import UnmeasurableError
 from ...kernels import smooth_tracks
 from ...kernels.arrays import Host
 from ...settings import Settings
-from ..feet import hidden_feet, touches_edges
+from ..feet import hidden_feet, touches_edges, whole_boxes
 from ..placement import Placement, placement_of, scale_interval
 from ..steadying import steadied
 from .chunks import Source
@@ -53,8 +53,7 @@ class _World:
 def _scaled_worlds(
     tracks: Tracks, hidden: Host, source: Source, cuts: Host, settings: Settings
 ) -> list[_World]:
-    whole = ~hidden & ~touches_edges(tracks, settings.geometry).any(axis=1)
-    whole &= tracks.flags & RowFlag.FILLED == 0
+    whole = whole_boxes(tracks, hidden, touches_edges(tracks, settings.geometry))
     worlds, has_ground = [], False
     for chunks in worlds_of(source, tracks, hidden, cuts, settings.depth.chunk_overlap):
         world, has_ground = merged(chunks), True

@@ -11,13 +11,14 @@ import numpy as np
 from ...data.columns import run_offsets
 from ...kernels.arrays import Host
 from ...settings import Settings
+from ..placement import NINETY
 
 # Errors of logarithms that no clip can show of itself, and that more frames do not average out: of
 # metric depth in one scene, and of a crowd's mean height as its boxes give it.
 METRIC_BIAS, HEIGHT_BIAS = 0.12, 0.03
 _SPREAD_PER_DEVIATION, _CLIPPED_SPREADS = 1.4826, 2
 # The normal quantile that leaves 10% on one side, over the one that leaves 5%.
-_ONE_SIDED, _NINETY = 1.282 / 1.645, 1.645
+_ONE_SIDED = 1.282 / NINETY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +70,7 @@ def choose_scale(keyframes: Host, stature: Host, person: Host, settings: Setting
             # The truth is likeliest between the two scales, and the interval must reach there.
             trust = doubt**2 / (doubt**2 + spread**2)
             offset, spread = trust * abs(by_people - metric), np.sqrt(trust) * spread
-            spread = max(np.hypot(spread, offset / _NINETY), offset / _NINETY + _ONE_SIDED * spread)
+            spread = max(np.hypot(spread, offset / NINETY), offset / NINETY + _ONE_SIDED * spread)
     return Scale(
         metres_per_unit=float(np.exp(chosen)),
         spread=float(np.hypot(spread, misfit)),

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...kernels.arrays import Host
 from ...settings import GeometrySettings
+from ..placement import NINETY
 from .pose import focal_length
 
 LENSES = np.r_[np.linspace(-1.05, 0.9, 14), 1.15, 1.45, 1.8, 2.2]
@@ -17,7 +18,6 @@ _USUAL_SPREAD, _ODD_SHARE, _ODD_LENS, _ODD_SPREAD = 0.28, 0.06, 0.5, 0.9
 _BLUR = 0.08
 # And it may mislead altogether, as where nothing is square or the motion is no real camera's.
 _MISLEADING = {"edges": 1e-2, "motion": 1e-3, "heights": 1e-4, "headings": 1e-4}
-_NINETY = 1.645
 # A cue counts as telling if it narrows the usual spread to this share.
 _TELLING = 0.8
 
@@ -60,7 +60,7 @@ def _summary(evidence: dict[str, Host]) -> tuple[float, float]:
     low, middle, high = np.interp(
         [0.05, 0.5, 0.95], (chance.cumsum() - chance / 2) / chance.sum(), _FINE_LENSES
     )
-    return float(middle), float(high - low) / (2 * _NINETY)
+    return float(middle), float(high - low) / (2 * NINETY)
 
 
 def weighed(evidence: dict[str, Host]) -> Lens:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data import RowFlag, Stretch, Tracks
+from ...data import Stretch, Tracks
 from ...errors import UnmeasurableError
 from ...kernels.arrays import Host
 from ...settings import GeometrySettings
 from ...tracking.native import running_median
-from ..feet import hidden_feet, touches_edges
+from ..feet import hidden_feet, touches_edges, whole_boxes
 from ..placement import scale_interval
 from ..steadying import leftover_speed, steadied
 from .fitting import Fit, fit_pose
@@ -93,7 +93,7 @@ def locate(
         hidden_feet(tracks, settings),
         touches_edges(tracks, settings),
     )
-    whole = ~hidden & ~edges.any(axis=1) & (tracks.flags & RowFlag.FILLED == 0)
+    whole = whole_boxes(tracks, hidden, edges)
     periods = seen[whole].by_period() if whole.any() else seen[whole]
     if len(periods) < _FEWEST_SIGHTINGS:
         raise UnmeasurableError(
