@@ -5,13 +5,13 @@ import json
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..errors import ModelError, first_line, needs_extra
+from .hub_cache import cached_snapshot, is_hub_name
 
 # Pickled weights are never read, and no code from a checkpoint is run.
 _CHECKPOINT_FILES = ["*.json", "*.safetensors"]
@@ -47,21 +47,18 @@ def _is_checkpoint(folder: Path) -> bool:
 
 
 def fetched_copy(name: str) -> Path | None:
-    with needs_extra("video"):
-        from huggingface_hub import try_to_load_from_cache
-    config = try_to_load_from_cache(name, "config.json")
-    is_whole = isinstance(config, str) and _is_checkpoint(Path(config).parent)
-    return Path(str(config)).parent if is_whole else None
+    snapshot = cached_snapshot(name)
+    return snapshot if snapshot and _is_checkpoint(snapshot) else None
 
 
 def _download(name: str, flag: str, announce: Callable[[str], None]) -> Path:
     """The copy on disk comes first, so that scores do not change when the hub's model does."""
+    if folder := fetched_copy(name):
+        return folder
     with needs_extra("video"):
         from huggingface_hub import snapshot_download
         from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
     try:
-        if folder := fetched_copy(name):
-            return folder
         announce(f"Fetching {name}")
         with disable_progress_bars():
             return Path(snapshot_download(name, allow_patterns=_CHECKPOINT_FILES))
@@ -85,15 +82,17 @@ def find_checkpoint(name: str, flag: str, announce: Callable[[str], None]) -> Ch
     return Checkpoint(name, folder, local.is_dir())
 
 
+def checkpoint_on_disk(name: str) -> Checkpoint | None:
+    """What `find_checkpoint` would give without the hub."""
+    local = Path(name).expanduser()
+    folder = local if local.is_dir() else fetched_copy(name)
+    return Checkpoint(name, folder, local.is_dir()) if folder and _is_checkpoint(folder) else None
+
+
 def checkpoint_at_hand(name: str, flag: str) -> Checkpoint | None:
     """As `find_checkpoint`, but None where only the hub could tell."""
-    with needs_extra("video"):
-        from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
-
-    with suppress(ValueError):  # it is no name on the hub, and so must be a folder
-        validate_repo_id(name)
-        if not Path(name).expanduser().is_dir() and fetched_copy(name) is None:
-            return None
+    if is_hub_name(name) and not Path(name).expanduser().is_dir() and fetched_copy(name) is None:
+        return None
     return find_checkpoint(name, flag, lambda _: None)
 
 
