@@ -47,13 +47,13 @@ def _role_and_unit(name: str) -> tuple[str | None, str | None]:
     return None, None
 
 
-def known_names(names: list[str]) -> int:
-    return len({_role_and_unit(name)[0] for name in names} - {None})
+def known_roles(names: list[str]) -> set[str]:
+    return {role for role, _ in map(_role_and_unit, names) if role}
 
 
 def parse_header(names: list[str]) -> Header | None:
     """None unless at least three of the names are known."""
-    if known_names(names) < 3:
+    if len(known_roles(names)) < 3:
         return None
     meanings = [_role_and_unit(name) for name in names]
     roles = [role for role, _ in meanings]

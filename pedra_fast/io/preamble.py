@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from ..errors import InputError
-from .header import UNITS, Header, known_names, parse_header
+from .header import UNITS, Header, known_roles, parse_header
 from .text import MISSING, SEPARATORS, is_comment, is_number, split_cells, split_numbers
 
 MOST_TITLE_LINES = 10_000
@@ -86,7 +86,7 @@ def unknown_header(preamble: list[str], separator: str, width: int) -> str | Non
         names = _header_cells(line, separator)
         fits = len(names) == width and sum(map(bool, names)) > 2
         if is_comment(line):
-            if fits and known_names(names) >= 2:
+            if fits and len(known_roles(names)) >= 2:
                 return line
         elif any(names):
             return line if fits else None
