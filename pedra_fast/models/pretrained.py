@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from ..errors import ModelError
+from .hub import read_config
 
 _SAFELY = {"local_files_only": True, "trust_remote_code": False}
 
@@ -27,6 +28,18 @@ def _quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+def _settled_config(checkpoint: Path) -> dict[str, Any]:
+    """transformers asks the hub whether a timm backbone with options is a model there, even for
+    local files. So it is given the config that it would make after a no."""
+    config = read_config(checkpoint)
+    name, options = config.get("backbone"), config.get("backbone_kwargs")
+    is_timm = config.get("use_timm_backbone") and isinstance(name, str) and "/" not in name
+    if not (is_timm and options) or config.get("backbone_config"):
+        return {}
+    config["backbone_config"] = {"model_type": "timm_backbone", "backbone": name, **options}
+    return {"config": transformers.AutoConfig.for_model(**config)}
+
+
 def load_model(family: Any, checkpoint: Path, purpose: str, attention: str | None = None) -> Any:
     with _quietly():
         model, report = family.from_pretrained(
@@ -35,6 +48,7 @@ def load_model(family: Any, checkpoint: Path, purpose: str, attention: str | Non
             dtype=torch.float32,
             attn_implementation=attention,
             output_loading_info=True,
+            **_settled_config(checkpoint),
             **_SAFELY,
         )
     if missing := sorted(report["missing_keys"]):
@@ -44,4 +58,5 @@ def load_model(family: Any, checkpoint: Path, purpose: str, attention: str | Non
 
 def load_processor(checkpoint: Path) -> Any:
     with _quietly():
-        return transformers.AutoImageProcessor.from_pretrained(checkpoint, **_SAFELY)
+        options = _settled_config(checkpoint) | _SAFELY
+        return transformers.AutoImageProcessor.from_pretrained(checkpoint, **options)
