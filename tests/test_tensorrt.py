@@ -1,5 +1,6 @@
 """Engines, their cache and the fallback, with a stand-in for TensorRT and a tiny network."""
 
+import errno
 import signal
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 import torch
 from emulation import tensorrt as stand_in
 from numpy.testing import assert_allclose
+from test_fetch import listing, make_read_only
 
 from pedra_fast import InputError, MissingExtraError, ModelError
 from pedra_fast.io.video import Picture
@@ -268,3 +270,36 @@ def test_the_comparison_minds_detections_and_not_their_order():
     assert disagreement(source | {"scores": 0 * source["scores"]}, source)
     faint = source | {"scores": source["scores"] / 100}
     assert disagreement(faint | {"scores": 0 * source["scores"]}, faint)
+
+
+def test_a_read_only_cache_gives_its_engines_and_new_ones_go_elsewhere(
+    network, install, monkeypatch, tmp_path
+):
+    api, cache = install(), tmp_path / "cache"
+    monkeypatch.setenv("PEDRA_CACHE", str(cache))
+    monkeypatch.setattr("pedra_fast.models.folders.gettempdir", lambda: tmp_path)
+    Worker(network).check()
+    make_read_only(monkeypatch, cache)
+    before = listing(cache)
+    for size in [(24, 16), (32, 16), (32, 16)]:
+        assert Worker(network, "tensorrt").check(size=size).name == "tensorrt"
+    assert len(api.builds) == 2 and listing(cache) == before
+
+
+def test_an_engine_that_cannot_be_stored_stays_in_memory(network, install, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    api = install()
+    for step in ("locked", "write_atomically"):
+        monkeypatch.setattr(f"pedra_fast.models.tensorrt.store.{step}", full)
+    worker = Worker(network, "tensorrt")
+    assert worker.check().name == worker.check().name == "tensorrt" and len(api.builds) == 1
+
+
+def test_with_no_room_to_build_torch_stands_in(network, install, cuda_torch, monkeypatch):
+    install()
+    monkeypatch.setenv("PEDRA_CACHE", "/dev/null/cache")
+    monkeypatch.setattr("pedra_fast.models.folders.gettempdir", lambda: "/dev/null")
+    record = Worker(network).check()
+    assert record.name == "torch" and "make room" in record.fallback

@@ -11,6 +11,7 @@ from .. import __version__
 from ..errors import InputError, PedraError
 from ..report.text import printable
 from . import commands
+from .fetch import fetch
 
 app = typer.Typer(
     name="pedra",
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (commands.score, commands.track, commands.overlay, commands.doctor):
+for command in (commands.score, commands.track, commands.overlay, fetch, commands.doctor):
     app.command()(command)
 
 

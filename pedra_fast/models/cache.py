@@ -1,23 +1,26 @@
 """Exports a checkpoint to ONNX once, and keeps the result."""
 
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from pydantic import TypeAdapter
 
-from ..errors import ModelError, needs_extra
+from ..errors import ModelError
 from ..io.atomic import write_atomically
-from .card import CARD_FILE, DetectorCard
+from .card import CARD_FILE, GRAPH_FILE, DetectorCard
 from .depth import card as depth_card
-from .folders import EXPORT_VERSION, cache_errors, cache_folder
+from .folders import EXPORT_VERSION, cache_errors, cache_folder, locked, staged, writable_place
 from .hub import Checkpoint, find_checkpoint
+from .record import has_record, require_whole
 
 _Card = TypeVar("_Card")
 _DETECTORS, _DEPTH = (f"{shelf}/v{EXPORT_VERSION}" for shelf in ("detectors", "depth"))
+_MEND = "set PEDRA_CACHE to a folder that is writable, or that pedra fetch has filled"
 
 
 def _read_card(kind: type[_Card], path: Path) -> _Card:
@@ -52,28 +55,62 @@ def _run_exporter(program: str, name: str, arguments: list[str]) -> None:
         raise ModelError(f"{name}: {cause or killed}")
 
 
-def _export_once(
-    checkpoint: Checkpoint, target: Path, program: str, *options: str, warn: Callable[[], None]
-) -> None:
-    with needs_extra("video"):
-        from filelock import FileLock
+@dataclass(frozen=True)
+class Export:
+    """One export of a checkpoint, whether or not it has been made."""
 
-    if target.exists():
-        return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_suffix(".lock")):
-        if target.exists():
-            return
-        warn()
-        partial = target.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
-        try:
-            arguments = [checkpoint.revision, str(checkpoint.folder), str(partial), *options]
-            _run_exporter(program, checkpoint.name, arguments)
-            partial.rename(target)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+    checkpoint: Checkpoint
+    entry: Path  # its folder, within a cache
+    graph_file: str
+    program: str
+    options: tuple[str, ...]
+    note: str
+
+    @classmethod
+    def of_detector(cls, checkpoint: Checkpoint) -> Self:
+        note = f"Exporting {checkpoint.name} to ONNX; this takes a minute, once"
+        return cls(checkpoint, Path(_DETECTORS, checkpoint.key), GRAPH_FILE, "export", (), note)
+
+    @classmethod
+    def of_depth(cls, checkpoint: Checkpoint, task: depth_card.Task, size: tuple[int, int]) -> Self:
+        shape = "{}x{}".format(*size)
+        note = f"Exporting {checkpoint.name} to ONNX for {shape}; this may take minutes, once"
+        entry = Path(_DEPTH, f"{checkpoint.key}-{shape}")
+        return cls(checkpoint, entry, depth_card.GRAPH_FILE, "depth.export", (task, shape), note)
+
+    def write(self, folder: Path, announce: Callable[[str], None]) -> None:
+        announce(self.note)
+        source = self.checkpoint
+        arguments = [source.revision, str(source.folder), str(folder), *self.options]
+        _run_exporter(self.program, source.name, arguments)
+
+    def check_card(self, folder: Path) -> None:
+        if self.graph_file == GRAPH_FILE:
+            _read_card(DetectorCard, folder / CARD_FILE)
+        else:
+            _read_card(depth_card.DepthCard, folder / depth_card.CARD_FILE)
+
+
+def _place_of(export: Export) -> Path:
+    """Where it is, or else where it can be made."""
+    cache = cache_folder()
+    is_there = (cache / export.entry).exists()
+    return cache / export.entry if is_there else writable_place(cache, export.entry)
+
+
+def _export_once(export: Export, target: Path, announce: Callable[[str], None]) -> None:
+    if not target.exists():
+        with locked(target):
+            if not target.exists():
+                if target != cache_folder() / export.entry:
+                    announce(
+                        f"PEDRA_CACHE is read-only and lacks an export, which goes to {target}; "
+                        "pedra fetch can store it for every node"
+                    )
+                with staged(target) as partial:
+                    export.write(partial, announce)
+    if has_record(target):
+        require_whole(target)
 
 
 def exported_detector(
@@ -81,10 +118,9 @@ def exported_detector(
 ) -> tuple[Path, Path, DetectorCard]:
     """The folders of the checkpoint and the export of `name`, a model on the hub or a folder."""
     checkpoint = find_checkpoint(name, "--detector", announce)
-    note = f"Exporting {name} to ONNX; this takes a minute, once"
-    with cache_errors():
-        target = cache_folder() / _DETECTORS / checkpoint.key
-        _export_once(checkpoint, target, "export", warn=lambda: announce(note))
+    with cache_errors(_MEND):
+        export = Export.of_detector(checkpoint)
+        _export_once(export, target := _place_of(export), announce)
     return checkpoint.folder, target, _read_card(DetectorCard, target / CARD_FILE)
 
 
@@ -97,19 +133,18 @@ def exported_depth_graph(
     only_once: bool = False,
 ) -> Path:
     """For inputs of one width and height. `only_once` remembers a failure, which cost minutes."""
-    shape = "{}x{}".format(*size)
-    note = f"Exporting {checkpoint.name} to ONNX for {shape}; this may take minutes, once"
-    with cache_errors():
-        target = cache_folder() / _DEPTH / f"{checkpoint.key}-{shape}"
+    with cache_errors(_MEND):
+        export = Export.of_depth(checkpoint, task, size)
+        target = _place_of(export)
         rejection = target.with_suffix(".rejected")
         if only_once and rejection.exists() and not target.exists():
             reason = rejection.read_text("utf-8", "replace")
             raise ModelError(f"{reason}; to export again, remove {rejection}")
         try:
-            options = "depth.export", task, shape
-            _export_once(checkpoint, target, *options, warn=lambda: announce(note))
+            _export_once(export, target, announce)
         except ModelError as error:
-            if only_once:
-                write_atomically(rejection, str(error))
+            if only_once and not target.exists():
+                with suppress(OSError):
+                    write_atomically(rejection, str(error))
             raise
-    return target / depth_card.GRAPH_FILE
+    return target / export.graph_file

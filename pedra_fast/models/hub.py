@@ -1,4 +1,4 @@
-"""Finds a model's checkpoint, in a folder or on the hub."""
+"""Finds a model's checkpoint, in a folder, in a cache or on the hub."""
 
 import hashlib
 import json
@@ -10,11 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..errors import ModelError, first_line, needs_extra
+from ..errors import ModelError, first_line
+from .download import CHECKPOINT_FILES, HubError, commit_on_hub, download_to_hub_cache
+from .fetched import StoredModel
+from .folders import cache_folder
 from .hub_cache import cached_snapshot, is_hub_name
 
-# Pickled weights are never read, and no code from a checkpoint is run.
-_CHECKPOINT_FILES = ["*.json", "*.safetensors"]
+# Seconds that scoring waits for the hub's first answer.
+_PATIENCE = 10
 
 
 @dataclass(frozen=True)
@@ -34,64 +37,82 @@ class Checkpoint:
         return f"{stem}-{self.revision}"
 
 
+def checkpoint_files(folder: Path) -> list[Path]:
+    return sorted(path for pattern in CHECKPOINT_FILES for path in folder.glob(pattern))
+
+
 def _content_digest(folder: Path) -> str:
     digest = hashlib.sha256()
-    for path in sorted(path for pattern in _CHECKPOINT_FILES for path in folder.glob(pattern)):
+    for path in checkpoint_files(folder):
         with path.open("rb") as file:
             digest.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:40]
 
 
-def _is_checkpoint(folder: Path) -> bool:
+def is_checkpoint(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
 
 
+def require_checkpoint(name: str, folder: Path) -> None:
+    if not is_checkpoint(folder):
+        raise ModelError(
+            f"{name}: has no config.json with weights in safetensors; pickled weights are not "
+            "read, so save the model again with save_pretrained"
+        )
+
+
+def local_folder(name: str) -> Path | None:
+    try:
+        folder = Path(name).expanduser()
+        return folder if folder.is_dir() else None
+    except (OSError, RuntimeError):  # the latter for the home of an unknown user
+        return None
+
+
 def fetched_copy(name: str) -> Path | None:
+    """What `pedra fetch` stored comes before the hub's own cache."""
+    if stored := StoredModel(cache_folder(), name).weights_in_use():
+        return stored
     snapshot = cached_snapshot(name)
-    return snapshot if snapshot and _is_checkpoint(snapshot) else None
+    return snapshot if snapshot and is_checkpoint(snapshot) else None
+
+
+def require_hub_name(name: str, flag: str) -> None:
+    if not is_hub_name(name):
+        raise ModelError(
+            f"{name}: is no folder, and no name on the hub; check the name, or give {flag} a folder"
+            + ("; only pedra fetch takes NAME@REVISION" if "@" in name else ""),
+            code="model_unavailable",
+        )
 
 
 def _download(name: str, flag: str, announce: Callable[[str], None]) -> Path:
-    """The copy on disk comes first, so that scores do not change when the hub's model does."""
-    if folder := fetched_copy(name):
-        return folder
-    with needs_extra("video"):
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+    require_hub_name(name, flag)
     try:
+        commit_on_hub(name, None, _PATIENCE)
         announce(f"Fetching {name}")
-        with disable_progress_bars():
-            return Path(snapshot_download(name, allow_patterns=_CHECKPOINT_FILES))
-    except Exception as error:  # the hub's, the HTTP client's and the disk's
+        return download_to_hub_cache(name)
+    except HubError as error:
         raise ModelError(
-            f"{name}: is no folder, and cannot be fetched from the hub ({first_line(error)}); "
-            f"check the name, or give {flag} a folder",
+            f"{name}: is no folder, is not in {cache_folder()}, and cannot be fetched from the hub "
+            f"({error}); check the name, or run `pedra fetch {flag} {name}` on a machine that is "
+            "online and set PEDRA_CACHE to its folder",
             code="model_unavailable",
         ) from error
 
 
 def find_checkpoint(name: str, flag: str, announce: Callable[[str], None]) -> Checkpoint:
-    """`flag` is the option by which the user chooses this model."""
-    local = Path(name).expanduser()
-    folder = local if local.is_dir() else _download(name, flag, announce)
-    if not _is_checkpoint(folder):
-        raise ModelError(
-            f"{name}: has no config.json with weights in safetensors; pickled weights are not "
-            "read, so save the model again with save_pretrained"
-        )
-    return Checkpoint(name, folder, local.is_dir())
-
-
-def checkpoint_on_disk(name: str) -> Checkpoint | None:
-    """What `find_checkpoint` would give without the hub."""
-    local = Path(name).expanduser()
-    folder = local if local.is_dir() else fetched_copy(name)
-    return Checkpoint(name, folder, local.is_dir()) if folder and _is_checkpoint(folder) else None
+    """`flag` is the option by which the user chooses this model. A copy on disk comes first, so
+    that scores do not change when the hub's model does."""
+    local = local_folder(name)
+    folder = local or fetched_copy(name) or _download(name, flag, announce)
+    require_checkpoint(name, folder)
+    return Checkpoint(name, folder, local is not None)
 
 
 def checkpoint_at_hand(name: str, flag: str) -> Checkpoint | None:
     """As `find_checkpoint`, but None where only the hub could tell."""
-    if is_hub_name(name) and not Path(name).expanduser().is_dir() and fetched_copy(name) is None:
+    if is_hub_name(name) and not local_folder(name) and not fetched_copy(name):
         return None
     return find_checkpoint(name, flag, lambda _: None)
 

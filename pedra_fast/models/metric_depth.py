@@ -1,19 +1,19 @@
 """Depth in metres from one picture: Depth Pro, or a model that stands in for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ..errors import InputError, ModelError, first_line, needs_extra
+from ..errors import InputError, ModelError, UsageError, first_line, needs_extra
 from ..kernels.arrays import Host
 from .depth.families import require_metric
 from .depth.pictures import picture_size
 from .depth.runner import Runner
 from .feeding import Size
 from .hardware import Hardware
-from .hub import checkpoint_at_hand, find_checkpoint
+from .hub import Checkpoint, checkpoint_at_hand, find_checkpoint
 from .runtime import RuntimeRecord
 
 if TYPE_CHECKING:
@@ -23,15 +23,49 @@ if TYPE_CHECKING:
 _USUAL_PICTURE = (640, 360)
 
 
+def _processor_of(checkpoint: Checkpoint) -> "Processor":
+    with needs_extra("video"):
+        from .depth.monocular import Processor
+    try:
+        return Processor(checkpoint.folder)
+    except (OSError, ValueError, AttributeError) as error:
+        raise ModelError(
+            f"{checkpoint.name}: has no image processor for depth ({first_line(error)}); "
+            "save its own beside it with save_pretrained"
+        ) from error
+
+
+def _input_size(processor: "Processor", picture: Size) -> Size:
+    shape = processor.pixels(np.zeros((*picture[::-1], 3), np.uint8)).shape
+    return shape[3], shape[2]
+
+
+def _takes_one_size(processor: "Processor") -> bool:
+    return _input_size(processor, _USUAL_PICTURE) == _input_size(processor, _USUAL_PICTURE[::-1])
+
+
+def input_sizes(checkpoint: Checkpoint, pictures: Sequence[Size]) -> list[Size]:
+    """Those that `pictures` are resized to. A network of one size gives it even for none."""
+    processor = _processor_of(checkpoint)
+    if _takes_one_size(processor):
+        pictures = [_USUAL_PICTURE]
+    try:
+        return sorted({_input_size(processor, picture) for picture in pictures})
+    except (RuntimeError, ValueError) as error:
+        cause = first_line(error)
+        raise UsageError(
+            f"--size: {checkpoint.name} cannot take it ({cause}); enlarge it"
+        ) from error
+
+
 class MetricDepth:
     """Holds no state of any clip."""
 
     def __init__(self, processor: "Processor", runner: Runner) -> None:
         self._processor, self._runner = processor, runner
-        self._usual_input = self._input_size(_USUAL_PICTURE)
+        self._usual_input = _input_size(processor, _USUAL_PICTURE)
         # Where the clips have no say in the size, a bad checkpoint fails before any is read.
-        one_size = self._usual_input == self._input_size(_USUAL_PICTURE[::-1])
-        if one_size or not runner.hardware.needs_graph:
+        if _takes_one_size(processor) or not runner.hardware.needs_graph:
             runner.start(self._usual_input)
 
     @staticmethod
@@ -46,15 +80,9 @@ class MetricDepth:
     ) -> Self:
         checkpoint = find_checkpoint(settings.model, "--depth-model", announce)
         require_metric(checkpoint)
-        with needs_extra("video"):
-            from .depth.monocular import Processor, load_monocular
-        try:
-            processor = Processor(checkpoint.folder)
-        except (OSError, ValueError, AttributeError) as error:
-            raise ModelError(
-                f"{checkpoint.name}: has no image processor for depth ({first_line(error)}); "
-                "save its own beside it with save_pretrained"
-            ) from error
+        processor = _processor_of(checkpoint)
+        from .depth.monocular import load_monocular
+
         runner = Runner(
             checkpoint=checkpoint,
             task="metric",
@@ -68,10 +96,6 @@ class MetricDepth:
     @property
     def record(self) -> RuntimeRecord:
         return self._runner.record(self._usual_input)
-
-    def _input_size(self, picture: Size) -> Size:
-        shape = self._processor.pixels(np.zeros((*picture[::-1], 3), np.uint8)).shape
-        return shape[3], shape[2]
 
     def metres(self, image: Host, size: Size) -> Host:
         """Depth along the camera's z, [h, w] in float32, over the whole of an RGB picture.

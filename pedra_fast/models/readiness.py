@@ -1,11 +1,12 @@
 """Whether models are on this machine, and getting them there before the first clip."""
 
+import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from ..errors import ModelError, needs_extra
-from .hub import checkpoint_on_disk, find_checkpoint
+from .hub import checkpoint_at_hand, find_checkpoint
 
 if TYPE_CHECKING:
     from ..settings import DepthSettings, DetectorSettings
@@ -15,7 +16,7 @@ def _require(*modules: str) -> None:
     """Looks for them without the seconds that importing takes."""
     with needs_extra("video"):
         for module in modules:
-            if find_spec(module) is None:
+            if not sys.modules.get(module) and find_spec(module) is None:
                 raise ModuleNotFoundError(f"No module named {module!r}")
 
 
@@ -23,7 +24,7 @@ def revision_at_hand(name: str) -> str | None:
     """The revision that scoring would use; None if the model or the video extra is missing."""
     try:
         _require("huggingface_hub")
-        checkpoint = checkpoint_on_disk(name)
+        checkpoint = checkpoint_at_hand(name, "the option")
         return checkpoint.revision if checkpoint else None
     except (ImportError, ModelError, OSError, RuntimeError, ValueError):
         return None

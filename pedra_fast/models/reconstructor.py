@@ -22,7 +22,7 @@ from .runtime import RuntimeRecord
 if TYPE_CHECKING:
     from ..settings import DepthSettings
 
-_LICENCE = (
+LICENCE = (
     "VGGT's default weights, facebook/VGGT-1B, are licensed for non-commercial use only; "
     "--reconstruction-model chooses others"
 )
@@ -70,7 +70,7 @@ class Reconstructor:
         # These two can fail, and should before gigabytes are fetched.
         vggt_class()
         largest_batch(_USUAL_CANVAS)
-        announce(_LICENCE)
+        announce(LICENCE)
         name = settings.reconstruction_model
         checkpoint = find_checkpoint(name, "--reconstruction-model", announce)
         runner = Runner(

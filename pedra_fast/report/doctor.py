@@ -14,7 +14,8 @@ from ..errors import PedraError, install_command
 from ..kernels import get_num_threads
 from ..models.cache import cached_depth_networks, cached_detectors
 from ..models.depth import VGGT_INSTALL
-from ..models.folders import cache_folder
+from ..models.fetched import StoredModel
+from ..models.folders import cache_folder, is_writable
 from ..models.gpu import Gpu
 
 _PACKAGE = "pedra-fast"
@@ -77,6 +78,8 @@ def diagnose() -> dict[str, Any]:
         "packages": extras.pop(None, {}),
         "extras": extras,
         "cache": str(cache_folder()),
+        "cache_writable": is_writable(cache_folder()),
+        "fetched": [model.summary() for model in StoredModel.all_in(cache_folder())],
         "models": [{"name": card.model, "revision": card.revision} for card in cached_detectors()],
         "depth_models": [
             {"name": card.model, "revision": card.revision, "task": card.task, "size": card.size}
@@ -106,7 +109,11 @@ def doctor_lines(facts: dict[str, Any]) -> Iterator[str]:
         mend = f"lacks {missing}; in a clone, run: {install_command(extra)}"
         rows[f"[{extra}] extra"] = mend if missing else _listed(packages)
     rows["vggt"] = facts["vggt"] or f"missing; for --geometry depth, run: {VGGT_INSTALL}"
-    rows["cache"] = facts["cache"]
+    rows["cache"] = facts["cache"] + ("" if facts["cache_writable"] else " (read-only)")
+    fetched = (
+        model["fault"] or "{name} at {revision:.10}".format(**model) for model in facts["fetched"]
+    )
+    rows["fetched"] = ", ".join(fetched) or "none; for a machine that is offline, run: pedra fetch"
     models = (f"{model['name']} at {model['revision'][:10]}" for model in facts["models"])
     rows["models"] = ", ".join(models) or "none yet"
     exports = (

@@ -88,6 +88,13 @@ class TensorRtRuntime:
                     stored.accept(plan)
                 except EngineError as error:
                     stored.reject(str(error))
+                    if not stored.rejection():
+                        raise
+                except OSError as error:  # not remembered, since the next run may find room
+                    raise EngineError(
+                        f"an engine's scratch files cannot be written ({first_line(error)}); "
+                        "make room in PEDRA_CACHE, or in TMPDIR if that is read-only"
+                    ) from error
         if engine is None:
             mend = f"to build again, remove {stored.rejection_path}"
             raise EngineError(f"{stored.rejection()}; {mend}")
