@@ -85,6 +85,7 @@ def test_rates(save, cell, fps):
     [
         MATRIX,
         [MATRIX[:3], MATRIX[3:6], MATRIX[6:]],
+        list(map(str, MATRIX)),
         "1.5,0,2,0,3,-4,0,0,1",
         "1,5 0 2; 0 3 -4; 0 0 1",
         "[[ 1.5  0.  2. ]\n [ 0.  3e0 -4. ]\n [ 0.  0.  1. ]]",

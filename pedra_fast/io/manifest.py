@@ -56,7 +56,7 @@ def _homography(cell: str) -> str | tuple[float, ...]:
     bracketed = cell.startswith(("[", "{")) and cell.endswith(("]", "}"))
     if not bracketed and not re.fullmatch(r"[-+−\d\s.,;eE]*\d[\s.,;]*", cell):
         return cell
-    groups = re.findall(r"\[([^\[\]]*)\]", cell) or [cell]
+    groups = re.findall(r"\[([^\[\]]*)\]", cell.replace('"', "")) or [cell]
     # A comma marks decimals only where the rest already separates nine numbers.
     for number in (r"[^\s;]+", r"[^\s;,]+"):
         rows = [re.findall(number, group) for group in groups]
