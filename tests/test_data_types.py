@@ -22,6 +22,22 @@ def test_rows_are_sorted_copied_and_frozen():
         rows.xy = xy
 
 
+@pytest.mark.parametrize("order", ["by id", "by frame", "shuffled"])
+@pytest.mark.parametrize(("id_step", "frame_step"), [(1, 1), (-3, 2), (2**16, 10**9)])
+def test_any_order_of_rows_gives_the_same_tracks(order, id_step, frame_step):
+    pairs = sorted((i * id_step, (f - 2) * frame_step) for i in range(4) for f in range(i, 7))
+    ids, frame = np.array(pairs).T
+    rows = {
+        "by id": np.arange(len(ids)),
+        "by frame": np.argsort(frame),
+        "shuffled": np.random.default_rng(0).permutation(len(ids)),
+    }[order]
+    built = Trajectories(frame=frame[rows], id=ids[rows], xy=np.array(pairs)[rows], fps=2)
+    assert built.xy.tolist() == np.column_stack([built.id, built.time * 2]).tolist()
+    assert list(zip(built.id, built.frame, strict=True)) == pairs
+    assert built.frames.number.tolist() == sorted(set(frame))
+
+
 def test_detections_keep_their_empty_frames():
     rows = Detections(**BOXES, frames=Frames(number=[1, 2, 3, 4], time=[0, 0.1, 0.3, 0.4]))
     assert rows.offsets.tolist() == [0, 1, 1, 2, 2]

@@ -81,6 +81,28 @@ def checked_size(name: str, size: Any) -> tuple[int, int]:
     return width, height
 
 
+def distinct_places(values: Host) -> tuple[Host, Host]:
+    """The distinct whole numbers in order, and each value's place among them."""
+    if not len(values) or int(values.max()) - int(low := values.min()) > 16 * len(values):
+        return np.unique(values, return_inverse=True)
+    # Frame numbers lie close together, so counting them spares the sort.
+    steps = values - low
+    seen = np.bincount(steps) > 0
+    return np.flatnonzero(seen) + low, (np.cumsum(seen) - 1)[steps]
+
+
+def sorting_order(frame: Host, ids: Host | None) -> Host | None:
+    """The stable order by id and then frame, or None if the rows are in it."""
+    rising = frame[1:] >= frame[:-1]
+    if ids is None:
+        return None if rising.all() else np.argsort(frame, kind="stable")
+    if ((ids[1:] > ids[:-1]) | ((ids[1:] == ids[:-1]) & rising)).all():
+        return None
+    if ids.dtype.kind == "i" and ids.min() >= 0 and ids.max() < 2**16:
+        ids = ids.astype(np.uint16)  # which NumPy sorts by radix
+    return np.argsort(ids, kind="stable") if rising.all() else np.lexsort((frame, ids))
+
+
 def run_offsets(keys: Host) -> Host:
     """The offsets of the runs of equal keys."""
     starts = np.flatnonzero(keys[1:] != keys[:-1]) + 1

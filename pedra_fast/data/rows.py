@@ -8,7 +8,16 @@ import numpy as np
 
 from ..errors import InputError
 from ..kernels.arrays import Array, Host, require_shape, to_host
-from .columns import Frozen, checked_fps, checked_size, reals, run_offsets, wholes
+from .columns import (
+    Frozen,
+    checked_fps,
+    checked_size,
+    distinct_places,
+    reals,
+    run_offsets,
+    sorting_order,
+    wholes,
+)
 from .frames import Frames
 
 PERSON = "person"
@@ -48,15 +57,15 @@ class _Rows(Frozen):
             raise InputError("frames: expected Frames(number=..., time=...), or give fps= instead")
         if isinstance(classes, str):
             raise InputError(f"classes: expected a list of names, such as [{classes!r}]")
+        numbers, index = distinct_places(frame)
         if frames is None:
-            numbers = np.unique(frame)
             frames = Frames(number=numbers, time=numbers / checked_fps(fps))
-        index = np.searchsorted(frames.number, frame)
-        if (index == len(frames)).any() or (frames.number[index] != frame).any():
+        places = np.searchsorted(frames.number, numbers)
+        if (places == len(frames)).any() or (frames.number[places] != numbers).any():
             stray = frame[~np.isin(frame, frames.number)][0]
             raise InputError(f"frame: {stray} is not among the clip's frames")
 
-        columns["_frame_index"] = index
+        columns["_frame_index"] = places[index]
         for name, values, bound in (("label", label, len(classes)), ("flags", flags, 256)):
             column = np.zeros(len(frame), np.uint8)
             if values is not None:
@@ -66,8 +75,9 @@ class _Rows(Frozen):
             columns[name] = column.astype(np.min_scalar_type(bound - 1))
         self._set(frames=frames, classes=tuple(classes), _columns=tuple(columns))
 
-        order = np.lexsort((frame, columns["id"]) if "id" in columns else (frame,))
-        self._fill({name: column[order] for name, column in columns.items()})
+        if (order := sorting_order(frame, columns.get("id"))) is not None:
+            columns = {name: column.take(order, 0) for name, column in columns.items()}
+        self._fill(columns)
 
     def _fill(self, columns: dict[str, Host]) -> None:
         self._set(**columns)
@@ -135,7 +145,7 @@ class _Boxes(_Rows):
     ) -> dict[str, Host]:
         numbers = wholes("frame", frame, ("N",))
         boxes = reals("box", box, (len(numbers), 4), limit=1e9)
-        flat = np.flatnonzero((boxes[:, 2:] <= 0).any(axis=1))
+        flat = np.flatnonzero((boxes[:, 2] <= 0) | (boxes[:, 3] <= 0))
         if len(flat):
             raise InputError(f"box: expected a positive width and height in row {flat[0]}")
         scores = np.full(len(numbers), np.nan)
