@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scenes import View, crowd, write_mot
 
 from pedra_fast import Detections, InputError, Tracks, score
-from pedra_fast.io import table
+from pedra_fast.io import cells, table
 from pedra_fast.io.formats import read_rows
 from pedra_fast.io.homography import read_matrix
 from pedra_fast.io.options import ReadOptions
@@ -43,6 +45,9 @@ SAME_ROWS = {
     "dated title": "Recorded 2024 05 17\nRun 3, 2024, 12, 5\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "comments": CLEAN.replace("\n2", "\n# half way, 1,2,3,4,5,6\n2"),
+    "ragged": "frame,id,x,y,note\n1,7,0.5,-2.25\n2,7,1.5,-2,a,# why\n\n1,8,3,4.125,b\n",
+    "padded quotes": 'note, frame, id, x, y\n "a, b",1, "7",0.5,-2.25\n5",2,7,1.5,-2\n,1,8,3,4.125',
+    "aligned": "  1\t 7   0.5 -2.25 \n \n  2\t 7   1.5 -2\t\n  1\t 8   3   4.125",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "other names": "Frame No.,Track_ID,Pos X (m),Pos Y (m)\n" + BARE,
     "other order": 'note,y,x,ID,frame\na,-2.25,0.5,7,1\n,-2,1.5,7,2\n"b,c",4.125,3,8,1\n',
@@ -81,6 +86,11 @@ def test_files_as_people_save_them(read, form):
         (CLEAN + "2,8,1,5,1\n", {}, "line 5 has more than the 4 cells"),
         (CLEAN + "2,8,1,5,1,5\n", {}, "line 5 has more than the 4 cells"),
         (CLEAN + '2,8,"1,234",1\n', {}, "decimals or thousands"),
+        (CLEAN + "2,8\n\n3,8,1,1,\n4,0x1F,1,1\n", {}, "line 8: id is '0x1F'"),
+        (CLEAN + "2,8,nan(1),1\n", {}, "line 5: x is 'nan(1)'"),
+        (CLEAN + "2,99999999999999999999,1,1\n", {}, "line 5: id is '99999999999999999999'"),
+        ('frame,id,x,y,note\n1,7,0,0,"a\n2,7,1,1,b\n', {}, "a quote is never closed"),
+        pytest.param("1," * 9999 + "\n1" * 9999, {}, "most lines are far shorter", id="sparse"),
         (CLEAN + "2,7,1,1\n", {}, "id 7 has two rows in frame 2"),
         (CLEAN.replace(".", ","), {}, "header has 4 names"),
         ("who,when,a,b\n" + BARE, {}, "header 'who,when,a,b' is not one that is known"),
@@ -127,6 +137,39 @@ def test_a_mangled_file_gets_a_status(tmp_path, text, edits):
     (tmp_path / "rows.csv").write_text(text)
     clip = score(tmp_path / "rows.csv", fps=1).clips[0]
     assert clip.status == "ok" or "\n" not in clip.reason
+
+
+@pytest.mark.parametrize("separator", ",\t ")
+def test_floats_and_lines_are_exact_across_blocks(read, monkeypatch, separator):
+    monkeypatch.setattr(cells, "_BLOCK", 1000)
+    monkeypatch.setattr(cells, "_options", cells._options.__wrapped__)
+    rng = np.random.default_rng(0)
+    xy = rng.normal(size=(500, 2)) * 10.0 ** rng.integers(-300, 9, (500, 2))
+    ends = rng.choice(["\n", "\n\n", ",\n"], 500)
+    rows = (f"{frame},1,{x!r},{y:.25e}{ends[frame]}" for frame, (x, y) in enumerate(xy.tolist()))
+    text = "".join(rows).replace(",", separator)
+    assert_array_equal(read(text)[0].xy, xy)
+    with pytest.raises(InputError, match=f"line {len(text.splitlines()) + 1} has more"):
+        read(text + separator.join("1234567"))
+
+
+def test_reading_does_not_import_pandas(tmp_path):
+    for number, form in enumerate(["ragged", "aligned", "semicolons", "named people"]):
+        (tmp_path / f"{number}.txt").write_text(SAME_ROWS[form])
+    write_mot(tmp_path / "mot.txt", View().boxes(crowd(side=6)))
+    script = (
+        "import pathlib, sys; from pedra_fast.io.formats import ReadOptions, read_rows\n"
+        "for path in pathlib.Path(sys.argv[1]).iterdir(): read_rows(path, ReadOptions(fps=1))\n"
+        "assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+
+
+def test_a_first_row_like_pandas_default_header_gets_a_warning(read):
+    rows, notices = read("0,1,2,3\n" + BARE)
+    assert (len(rows), [notice.code for notice in notices]) == (4, ["numbered_header"])
+    for text in ("frame,id,x,y\n0,1,2,3\n", "0,1,2.0,3.0\n" + BARE, BARE + "0,1,2,3\n"):
+        assert read(text)[1] == []
 
 
 def test_hidden_points_are_left_out_with_a_warning(read):

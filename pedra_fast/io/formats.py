@@ -45,10 +45,9 @@ def _format_by_shape(table: Table) -> str:
     if table.width in (4, 5):
         return "sgan" if table.width == 4 else "petrack"
     if 6 <= table.width <= 10:
-        last = table.cells[table.width - 1]
         if table.width == 8 and not table.numbers(3, "z").any():
             return "obsmat"
-        if last.dtype.kind in "iuf" or last.astype(str).str.contains(r"\d").any():
+        if table.has_numbers(table.width - 1):
             sizes = table.numbers(4, "width"), table.numbers(5, "height")
             if ((sizes[0] > 0) & (sizes[1] > 0)).mean() > 0.9:
                 return "mot"
@@ -67,6 +66,17 @@ def _positional_columns(table: Table, given: str | None) -> tuple[bool, dict[str
     return name == "mot", columns
 
 
+def _numbered_header(table: Table) -> list[Notice]:
+    """pandas names columns 0, 1, 2, ..., but a real row could hold just those values."""
+    if table.header or any(table.cell(0, place) != str(place) for place in range(table.width)):
+        return []
+    message = (
+        f"line {table.lines[0]} counts from 0 to {table.width - 1}, as pandas' default header "
+        "does, and was read as a row; if it is a header, remove it or name the columns"
+    )
+    return [Notice("numbered_header", message)]
+
+
 def read_rows(
     path: Path, options: ReadOptions
 ) -> tuple[Detections | Tracks | Trajectories, list[Notice]]:
@@ -77,6 +87,9 @@ def read_rows(
         boxes, columns = _named_columns(table.header, options.format)
     else:
         boxes, columns = _positional_columns(table, options.format)
-    if boxes:
-        return mot.read_mot(path, table, columns, options)
-    return read_trajectories(table, columns, options)
+    rows, notices = (
+        mot.read_mot(path, table, columns, options)
+        if boxes
+        else read_trajectories(table, columns, options)
+    )
+    return rows, _numbered_header(table) + notices

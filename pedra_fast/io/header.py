@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..errors import InputError
 
@@ -36,6 +37,7 @@ class Header:
     units: frozenset[str]  # those that x and y are said to be in
 
 
+@lru_cache(maxsize=256)  # a run's files share their header
 def _role_and_unit(name: str) -> tuple[str | None, str | None]:
     words = re.findall(r"[^\W_]+", name.lower())
     if role := _ROLES.get("".join(words)):

@@ -1,12 +1,14 @@
 """MOTChallenge text: frame, id, left, top, width, height, score, ..."""
 
+import csv
+import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..data import Detections, Frames, Notice, RowFlag, Tracks
+from ..data.columns import distinct_places
 from ..data.rows import PERSON
 from ..errors import InputError
 from ..kernels.arrays import Host
@@ -29,38 +31,36 @@ def _frames(numbers: Host, info: SequenceInfo, given_fps: float | None) -> Frame
     fps = given_fps or info.fps
     if fps is None:
         raise no_frame_rate()
-    numbers = np.unique(numbers)
+    numbers = distinct_places(numbers)[0]
     return Frames(number=numbers, time=numbers / fps)
 
 
 def _boxes(table: Table, columns: dict[str, int]) -> Host:
-    box = np.column_stack([table.numbers(columns[role], role) for role in BOX])
-    for values, role in zip(box.T, BOX, strict=True):
+    sides = [table.numbers(columns[role], role) for role in BOX]
+    for values, role in zip(sides, BOX, strict=True):
         table.refuse(~(np.abs(values) <= 1e9), columns[role], role, "expected a number of pixels")
-    if len(box) and box[:, 2:].max() <= 1:
+    if len(table.lines) and max(sides[2].max(), sides[3].max()) <= 1:
         raise InputError(
             "no box is over 1 pixel in size; if they are shares of the image, scale them to pixels",
             code="bad_unit",
         )
-    return box
+    return np.column_stack(sides)
 
 
 def _scores(
     table: Table, columns: dict[str, int], detected: bool, notices: list[Notice]
 ) -> tuple[Host, Host]:
     """Each row's score or NaN, and whether the row counts."""
-    score, counts = np.full(len(table.cells), np.nan), np.ones(len(table.cells), bool)
+    score, counts = np.full(len(table.lines), np.nan), np.ones(len(table.lines), bool)
     if columns.get("score", table.width) >= table.width:
         return score, counts
     values = table.numbers(columns["score"], "score")
-    known = ~np.isin(values, (_FILLED,) if detected else (_FILLED, _FILLED_UNPLACED)) & ~np.isnan(
-        values
-    )
-    distinct = np.unique(values[known])
-    if not detected and distinct.tolist() == [0, 1]:
-        return score, values != 0  # ground truth, where 0 marks a row to ignore
-    if len(distinct) < 2:
+    known = (values != _FILLED) & (detected | (values != _FILLED_UNPLACED)) & ~np.isnan(values)
+    given = values[known]
+    if (given == given[:1]).all():  # a constant is no score
         return score, counts
+    if not detected and ((given == 0) | (given == 1)).all():
+        return score, values != 0  # ground truth, where 0 marks a row to ignore
     outside = known & ((values < 0) | (values > 1))
     if detected:
         table.refuse(outside, columns["score"], "score", "rescale the scores to run from 0 to 1")
@@ -84,11 +84,11 @@ def read_mot(
     score, keep = _scores(table, columns, detected, notices)
 
     for code, fault, bad in (
-        ("empty_boxes", "no width or no height", (box[:, 2:] <= 0).any(axis=1)),
+        ("empty_boxes", "no width or no height", (box[:, 2] <= 0) | (box[:, 3] <= 0)),
         ("untracked_rows", "the id -1", anonymous & (not detected)),
     ):
         if (bad := bad & keep).any():
-            line = table.cells.index[bad.argmax()]
+            line = table.lines[bad.argmax()]
             message = f"{bad.sum()} boxes have {fault} and were left out, from line {line} on"
             notices.append(Notice(code, message))
             keep &= ~bad
@@ -101,7 +101,7 @@ def read_mot(
             )
         box = box * np.tile(np.divide(size, options.box_size), 2)
     if size and keep.any():
-        outside = np.mean((box[keep, :2] >= size).any(axis=1))
+        outside = np.mean(((box[:, 0] >= size[0]) | (box[:, 1] >= size[1]))[keep])
         if outside > 0.05:
             raise InputError(
                 f"{outside:.0%} of the boxes lie outside the {size[0]}x{size[1]} image; check "
@@ -109,7 +109,11 @@ def read_mot(
                 code="boxes_outside_image",
             )
 
-    rows: dict[str, Any] = {"frame": frame[keep], "box": box[keep], "score": score[keep]}
+    rows: dict[str, Any] = {
+        "frame": frame[keep],
+        "box": box.compress(keep, 0),
+        "score": score[keep],
+    }
     rows |= {"frames": _frames(frame, info, options.fps), "size": size}
     if detected:
         return Detections(**rows), notices
@@ -137,7 +141,10 @@ def write_mot(path: Path, tracks: Tracks) -> None:
     """Plain MOT rows, which other tools read, and the frames file beside them."""
     filled = np.where(tracks.flags & RowFlag.FEET_HIDDEN, _FILLED_UNPLACED, _FILLED)
     score = np.where(tracks.flags & RowFlag.FILLED, filled, np.nan_to_num(tracks.score, nan=1))
-    columns = [tracks.frame, tracks.id, *tracks.box.T, score]
-    rows = pd.DataFrame(dict(enumerate([*columns, -1, -1, -1]))).sort_values([0, 1])
+    order = np.lexsort((tracks.id, tracks.frame))
+    columns = [own[order].tolist() for own in (tracks.frame, tracks.id, *tracks.box.T, score)]
+    text = io.StringIO()
+    rows = ((*row, -1, -1, -1) for row in zip(*columns, strict=True))
+    csv.writer(text, lineterminator="\n").writerows(rows)
     write_atomically(frames_path(path), frames_document(tracks))
-    write_atomically(path, rows.to_csv(header=False, index=False, lineterminator="\n"))
+    write_atomically(path, text.getvalue())

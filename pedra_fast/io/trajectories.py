@@ -66,18 +66,19 @@ def read_trajectories(
 ) -> tuple[Trajectories, list[Notice]]:
     notices: list[Notice] = []
     frame, ids = table.wholes(columns["frame"], "frame"), table.ids(columns["id"])
-    xy = np.column_stack([table.numbers(columns[axis], axis) for axis in "xy"])
-    known = ~np.isnan(xy).any(axis=1)
+    x, y = (table.numbers(columns[axis], axis) for axis in "xy")
+    known = ~(np.isnan(x) | np.isnan(y))
     if not known.any():
         raise InputError("no row has both an x and a y; check those columns", code="no_rows")
     if not known.all():
-        line = table.cells.index[known.argmin()]
+        line = table.lines[known.argmin()]
         message = f"{(~known).sum()} rows have no position and were left out, from line {line} on"
         notices.append(Notice("missing_positions", message))
+        frame, ids, x, y = frame[known], ids[known], x[known], y[known]
     trajectories = Trajectories(
-        frame=frame[known],
-        id=ids[known],
-        xy=xy[known] * _metres_per_unit(table, options.unit),
+        frame=frame,
+        id=ids,
+        xy=np.column_stack([x, y]) * _metres_per_unit(table, options.unit),
         fps=_frame_rate(table, options.fps, notices),
     )
     return trajectories, notices
