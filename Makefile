@@ -9,7 +9,12 @@ NATIVE := $(shell find csrc bindings -type f)
 FORMATTED := $(NATIVE) $(shell find tests examples -name "*.?pp")
 CORE := .venv/core-$(WERROR).stamp
 
-.PHONY: demo test lint format sanitize install-check portability bench accuracy gpu-check clean
+.PHONY: demo test lint lint-workflows format sanitize install-check portability
+.PHONY: bench bench-compare bench-history accuracy gpu-check clean
+
+ifeq ($(filter bench-compare,$(MAKECMDGOALS))$(BASE),bench-compare)
+$(error Name the commit to compare with, as in: make bench-compare BASE=main)
+endif
 
 demo: $(CORE)
 	$(BIN)/pedra score examples/pets.mp4
@@ -24,6 +29,11 @@ lint: $(CORE) .venv/lint.stamp
 	$(BIN)/lint-imports
 	@$(BIN)/clang-format --dry-run --Werror $(FORMATTED)
 	sh tests/native/check_variant_symbols.sh build/dev
+
+lint-workflows:
+	@command -v actionlint > /dev/null || { echo "actionlint is not on PATH. conda-forge and" \
+		"Homebrew have it, and shellcheck, with which it also checks the scripts." >&2; exit 2; }
+	actionlint
 
 format: .venv/lint.stamp
 	$(BIN)/ruff format .
@@ -43,6 +53,15 @@ portability: .venv/build.stamp
 bench: $(CORE) .venv/test.stamp .venv/peers.stamp
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q benchmarks $(ARGS)
 
+# Only the Markdown goes to standard output. BASE reaches the script through the environment,
+# since a ref may hold characters that the shell would act on.
+bench-compare: export BASE := $(BASE)
+bench-compare: .venv/dependencies.stamp .venv/peers.stamp
+	@$(BIN)/python benchmarks/compare.py --base="$$BASE" $(ARGS)
+
+bench-history: .venv/bench.stamp
+	@$(BIN)/python benchmarks/history.py
+
 accuracy: $(CORE) .venv/peers.stamp
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
@@ -54,13 +73,18 @@ clean:
 	rm -rf .venv build dist
 
 .venv/pip.stamp:
-	@echo "Setting up .venv"
+	@echo "Setting up .venv" >&2
 	@$(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
 	@touch $@
 
 .venv/peers.stamp: .venv/bench.stamp
 	$(PIP) --no-deps trackers trackeval
+	@touch $@
+
+# The package's dependencies, for a target that makes its own builds of the core.
+.venv/dependencies.stamp: .venv/build.stamp
+	@$(MAKE) --no-print-directory $(CORE) >&2
 	@touch $@
 
 .PRECIOUS: .venv/%.stamp

@@ -1,4 +1,4 @@
-"""Prints the figures of docs/accuracy.md, from the public data in PEDRA_DATA.
+"""Prints and saves the figures of docs/accuracy.md, from the public data in PEDRA_DATA.
 
 It takes the parts to run, `metres` and `tracking`; the default is both.
 """
@@ -7,6 +7,10 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
+
+from regression import CannotRunError, git, records
+from regression.machine import describe_machine
+from tables import FIGURES
 
 from pedra_fast import Settings
 from pedra_fast.io.options import ReadOptions
@@ -22,9 +26,15 @@ if __name__ == "__main__":
         sys.exit("Set PEDRA_DATA to the folder of public data; docs/development.md describes it.")
     if not set(parts := sys.argv[1:] or PARTS) <= set(PARTS):
         sys.exit(f"The parts are {' and '.join(PARTS)}.")
+    try:
+        folder, state = records.writable(records.results_folder()), git.tree_state()
+    except CannotRunError as error:
+        sys.exit(str(error))
     sys.path += map(str, [HERE / "geometry", HERE / "tracking", HERE.parent / "tests"])
     data = Path(os.environ["PEDRA_DATA"])
     reader = Reader(Settings(), ReadOptions(), Hardware(), Progress())
     pets = reader.read(data / "pets/video.mp4")
     for part in parts:
         import_module(PARTS[part]).main(data, reader, pets)
+    record = records.Record("accuracy", **state, machine=describe_machine(), figures=FIGURES)
+    print(f"Wrote {records.save(record, folder)}", file=sys.stderr)

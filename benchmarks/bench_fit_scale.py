@@ -2,6 +2,7 @@ import numba_peers
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from regression.inputs import depth_maps
 from sklearn.linear_model import HuberRegressor, LinearRegression, RANSACRegressor
 
 from pedra_fast import kernels
@@ -64,12 +65,7 @@ CONTENDERS = {
 
 @pytest.fixture(scope="module")
 def depths():
-    rng = np.random.default_rng(0)
-    relative = rng.uniform(0.3, 10, (16, 294 * 518))
-    metric = SCALE * relative * rng.normal(1, 0.02, relative.shape)
-    spoilt = rng.random(relative.shape) < 0.3
-    metric[spoilt] *= np.exp(rng.uniform(-1.5, 1.5, spoilt.sum()))
-    return relative.astype(np.float32), metric.astype(np.float32)
+    return depth_maps(16, 294 * 518, SCALE)
 
 
 @pytest.mark.parametrize("name", CONTENDERS)

@@ -1,20 +1,29 @@
-"""Times each contender with pytest-benchmark, and prints the ratios beside their targets.
+"""Times each contender with pytest-benchmark, prints the ratios, and saves the times.
 
 A benchmark calls `race(work, contender, function)` and checks the answer that comes back.
 """
 
-import platform
 import time
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
+from regression import CannotRunError, git, records
+from regression.machine import describe_machine, processor
 from targets import BUDGETS, TARGETS
 
 from pedra_fast import _core, kernels
 
 LAPS, SECONDS_PER_LAP = 4, 0.5
 _seconds, _rounds = defaultdict(dict), {}
+_raced = defaultdict(set)  # each benchmark's works and contenders
+_STATE = git.tree_state()
+
+
+def pytest_configure():
+    try:
+        records.writable(records.results_folder())
+    except CannotRunError as error:
+        raise pytest.UsageError(error) from None
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -44,6 +53,7 @@ def race(benchmark, lap):
             fitting = int(SECONDS_PER_LAP / (time.perf_counter() - start))
             _rounds[work, contender] = min(max(fitting, 1), 200)
         benchmark.group = work
+        _raced[benchmark.fullname].add((work, contender))
         answer = benchmark.pedantic(function, rounds=rounds or _rounds[work, contender])
         seconds = benchmark.stats.stats.median / share
         _seconds[work][contender] = min(seconds, _seconds[work].get(contender, seconds))
@@ -60,11 +70,19 @@ def pytest_collection_modifyitems(items):
     ]
 
 
-def processor():
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.machine()
+def save_times(terminalreporter):
+    """The time of a wrong answer is left out."""
+    failed = terminalreporter.stats.get("failed", [])
+    wrong = {entry for report in failed for entry in _raced[report.nodeid]}
+    figures = [
+        records.Figure(f"{work}: {name}", 1e3 * seconds, "ms", peer=not name.startswith("ours"))
+        for work, contenders in _seconds.items()
+        for name, seconds in contenders.items()
+        if (work, name) not in wrong
+    ]
+    if figures:
+        record = records.Record("bench", **_STATE, machine=describe_machine(), figures=figures)
+        terminalreporter.write_line(f"\nWrote {records.save(record, records.results_folder())}")
 
 
 def verdict(target, ratio):
@@ -99,3 +117,4 @@ def pytest_terminal_summary(terminalreporter):
             taken = "" if seconds is None else f"{1e3 * seconds:.1f}"
             met = "NOT RUN" if seconds is None else "met" if 1e3 * seconds <= budget else "MISSED"
             write(f"| {work}{ours.removeprefix('ours')} | {taken} | | | | ≤ {budget} ms | {met} |")
+    save_times(terminalreporter)

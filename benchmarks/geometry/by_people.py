@@ -1,49 +1,31 @@
 """The cases on which the `people` method is measured."""
 
 import tempfile
-from itertools import product
 from pathlib import Path
 
 import numpy as np
-from rendering import Street
+from footage import BOX_JITTER, PETS, WINDOW_SECONDS, travelling_streets, true_windows
 from scenes import write_movie
 from warping import filmed_by_hand
-from windows import WINDOW_SECONDS, cues_of, outcome, placed, velocity
+from windows import cues_of, outcome, placed, velocity
 
 from pedra_fast import Camera, Detections, Frames, Settings, Tracks, score
 from pedra_fast.io.tensors import TensorClip
 from pedra_fast.io.video import Video
 from pedra_fast.pipeline.reading import Reading
 
-# Files of true boxes with world positions: frame rate, image size and true focal length.
-PETS = "pets/gt.txt", 7, (768, 576), 1190
-KITTI = "boxes/kitti_0016.txt", 10, (1224, 370), 707
-WILDTRACK = [(f"boxes/wildtrack_view{view}.txt", 2, (1920, 1080), 1740) for view in (0, 2, 5)]
-TRAVELLING = ("forward", "backward", "sideways", "orbit", "rising")
-BOX_JITTER = 0.015
-
 
 def true_boxes(data, scene, *, with_fov, pictures=None):
-    name, fps, size, focal = scene
-    rows = np.loadtxt(data / name, delimiter=",")
-    rows = rows[np.lexsort(rows[:, :2].T)]
-    rows = rows[rows[:, 6] > 0]
+    *_, size, focal = scene
     fov = float(np.degrees(2 * np.arctan(size[0] / 2 / focal))) if with_fov else None
-    window = (rows[:, 0] - 1) // (WINDOW_SECONDS * fps)
-    for part in (rows[window == index] for index in np.unique(window)[:-1]):
-        tracks = Tracks(frame=part[:, 0], id=part[:, 1], box=part[:, 2:6], fps=fps, size=size)
+    for tracks, xy in true_windows(data, scene):
         seen = pictures and [cues_of((pictures[n - 1] for n in tracks.frames.number), tracks)]
-        yield outcome(tracks, part[:, 7:9], *seen or (), fov=fov)
+        yield outcome(tracks, xy, *seen or (), fov=fov)
 
 
 def rendered_streets():
-    """Through H.264, with jitter on the boxes. Half are at eye level."""
-    for seed, (path, raised) in enumerate(product(TRAVELLING, 2 * [False, True]), 1000):
-        rng = np.random.default_rng(seed)
-        height = rng.uniform(3, 8) if raised else rng.uniform(1.4, 2)
-        pitch = np.degrees(np.arctan(height / 12)) if raised else rng.uniform(-2, 6)
-        view = {"height": height, "pitch": pitch, "yaw": rng.uniform(-35, 35)}
-        street = Street(seed, path, **view, fov=rng.uniform(40, 80), size=(854, 480))
+    """Through H.264, with jitter on the boxes."""
+    for street in travelling_streets():
         boxes, true = street.rows(BOX_JITTER)
         frames = Frames(number=np.arange(len(street)) + 1, time=street.times)
         tracks = Tracks(**boxes, frames=frames, size=street.size)

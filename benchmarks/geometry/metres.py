@@ -2,16 +2,9 @@
 
 import numpy as np
 from by_depth import rendered_depth_windows
-from by_people import (
-    KITTI,
-    PETS,
-    WILDTRACK,
-    generated_clips,
-    pets_in_hand,
-    rendered_streets,
-    true_boxes,
-)
-from tables import print_table
+from by_people import generated_clips, pets_in_hand, rendered_streets, true_boxes
+from footage import KITTI, PETS, WILDTRACK
+from tables import keep, print_table
 
 STANDING_SPEED, COVERAGE, MEASURABLE_CLIPS, SAME_AS_STILL = 0.15, (0.8, 0.97), 4, 0.1
 
@@ -41,6 +34,8 @@ def row_of(name, target, windows):
     measured = [error for error in errors if error < np.inf]
     reach = np.nanmedian([window.interval[1] for window in windows]) - 1
     inside = np.mean([window.is_inside for window in windows])
+    keep(f"{name}: velocity error", 100 * np.median(errors), "%")
+    keep(f"{name}: truth inside", 100 * inside, "%", "higher")
     goal = target and f"{target:.0%}, {verdict(np.median(errors) <= target)}"
     return [
         name,
@@ -70,6 +65,7 @@ def print_errors(data, pictures):
             f"\nTruth inside the interval, {pool}: {np.mean(inside):.1%} of {len(inside)} ({met})"
         )
     standing = [w.standing for case in measured.values() for w in case if w.standing >= 0]
+    keep("People who stand still: speed", np.mean(standing), "m/s")
     print(
         f"\nPeople who stand still, under a travelling camera: {np.mean(standing):.2f} m/s "
         f"({verdict(np.mean(standing) < STANDING_SPEED)}), "
@@ -88,6 +84,7 @@ def print_moving_pets(data, reader, pictures, detections):
         ("On the same rows", moving / moving_known, still / still_known),
     ):
         changes = np.abs(a / b - 1)
+        keep(f"PETS, moving against still: {name.lower()}", 100 * np.median(changes), "%")
         goal = f"{SAME_AS_STILL:.0%}, {verdict(np.median(changes) <= SAME_AS_STILL)}"
         rows.append(
             [
@@ -117,6 +114,7 @@ def print_generated(data, reader):
         ["Generated clip", "Camera", "Travel, m", "Boxes placed", "Velocity", "Interval"], rows
     )
     measurable = sum(row[-1] is not None for row in rows)
+    keep("Generated clips: measurable", measurable, "clips", "higher")
     print(f"\nMeasurable: {measurable} of {len(rows)} ({verdict(measurable >= MEASURABLE_CLIPS)})")
 
 

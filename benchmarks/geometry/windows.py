@@ -11,8 +11,6 @@ from pedra_fast.pipeline.reading import Reading
 from pedra_fast.pipeline.watching import watch_beside
 from pedra_fast.tracking import NO_CUES
 
-WINDOW_SECONDS = 5
-
 
 @dataclass(frozen=True)
 class Outcome:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import peers
 import planting
-from sequences import FILES, Sequence
-from tables import print_table
-from truth import identity_scores
+from sequences import Sequence
+from tables import keep, print_table
+from truth import FILES, identity_scores
 from windows import placed, velocity
 
 from pedra_fast import score
@@ -30,7 +30,7 @@ def measured(parts, tracks):
     )
 
 
-def beside_peers(name, parts):
+def beside_peers(name, parts, title):
     true, names = [part.truth.tracks for part in parts], IN_METRES + IN_PIXELS
     yield [f"**{name}**: true boxes", None, None, *map(measured(parts, true).get, names)]
     for tracker in [*peers.PEERS, "Ours"]:
@@ -40,8 +40,11 @@ def beside_peers(name, parts):
             )
             for part in parts
         ]
-        identity = identity_scores(zip(true, found, strict=True)).values()
-        yield [tracker, *identity, *map(measured(parts, found).get, names)]
+        identity = identity_scores(zip(true, found, strict=True))
+        for measure, value in identity.items():
+            label = f"{name}, {title.lower()}: {measure}, {tracker}"
+            keep(label, value, "", "higher", peer=tracker != "Ours")
+        yield [tracker, *identity.values(), *map(measured(parts, found).get, names)]
 
 
 def floors(windows):
@@ -51,6 +54,7 @@ def floors(windows):
     each = [(measured(windows, a), measured(windows, b)) for a, b in zip(true, found, strict=True)]
     for name in IN_METRES + OTHERS + IN_PIXELS:
         errors = [abs(b[name] - a[name]) for a, b in each if None not in (a[name], b[name])]
+        keep(f"PETS, video: pooled error of {name}", abs(pooled[1][name] - pooled[0][name]), "")
         yield [
             f"`{name}`",
             pooled[0][name],
@@ -64,6 +68,7 @@ def found_share(name, cases):
     for failure, window in cases:
         outcomes[failure.kind].append(failure.is_found(window.tracked()))
     columns = [*(outcomes[kind] for kind in planting.KINDS), sum(outcomes.values(), [])]  # noqa: RUF017
+    keep(f"{name}: planted failures found", 100 * np.mean(columns[-1]), "%", "higher")
     return [name, *(f"{sum(column)} of {len(column)}" for column in columns)]
 
 
@@ -96,7 +101,9 @@ def main(data, reader, seen):
     from_video = replace(sequences["PETS, DETR"], detections=seen.rows, cues=seen.cues)
     sequences = {"PETS, video": from_video} | sequences
     for title, cut in (("Whole", lambda whole: [whole]), ("In 5 s windows", Sequence.windows)):
-        rows = (row for name, one in sequences.items() for row in beside_peers(name, cut(one)))
+        rows = (
+            row for name, one in sequences.items() for row in beside_peers(name, cut(one), title)
+        )
         print_table([title, "HOTA", "IDF1", *IN_METRES, *IN_PIXELS], rows)
     tracks = from_video.truth.without_ignored(from_video.tracked())
     unaided = velocity(placed(tracks, seen.cues).trajectories)

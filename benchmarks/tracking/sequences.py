@@ -3,19 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from truth import Truth
+from truth import FILES, Truth
 
 from pedra_fast import Detections, Frames, Settings
 from pedra_fast.tracking import NO_CUES, Cues, track
 
 WINDOW_SECONDS = 5
-# True boxes, detections, frame rate and size.
-FILES = {
-    "PETS, DETR": ("pets/gt.txt", "pets/det_detr.txt", 7, (768, 576)),
-    "PETS, Faster R-CNN": ("pets/gt.txt", "pets/det_frcnn.txt", 7, (768, 576)),
-    "MOT17-02": (*(f"mot/MOT17-02-FRCNN/{n}/{n}.txt" for n in ("gt", "det")), 30, (1920, 1080)),
-    "TUD-Stadtmitte": (*(f"mot/TUD-Stadtmitte/{n}/{n}.txt" for n in ("gt", "det")), 25, (640, 480)),
-}
 
 
 @dataclass(frozen=True)

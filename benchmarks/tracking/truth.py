@@ -7,6 +7,13 @@ from scipy.optimize import linear_sum_assignment
 
 from pedra_fast import Frames, Tracks
 
+# True boxes, detections, frame rate and size.
+FILES = {
+    "PETS, DETR": ("pets/gt.txt", "pets/det_detr.txt", 7, (768, 576)),
+    "PETS, Faster R-CNN": ("pets/gt.txt", "pets/det_frcnn.txt", 7, (768, 576)),
+    "MOT17-02": (*(f"mot/MOT17-02-FRCNN/{n}/{n}.txt" for n in ("gt", "det")), 30, (1920, 1080)),
+    "TUD-Stadtmitte": (*(f"mot/TUD-Stadtmitte/{n}/{n}.txt" for n in ("gt", "det")), 25, (640, 480)),
+}
 # MOT17's person on a vehicle, static person, distractor and reflection.
 DISTRACTORS = (2, 7, 8, 12)
 
@@ -54,7 +61,9 @@ class Truth:
             overlap = overlaps(true[:, 2:6], tracks.box[found])
             i, j = linear_sum_assignment(np.where(overlap >= 0.5, overlap, 0), maximize=True)
             keep[found[j[(overlap[i, j] >= 0.5) & (true[i, 6] == 0)]]] = False
-        return tracks._where(keep)
+        columns = {name: getattr(tracks, name) for name in ("frame", "id", "box", "score", "flags")}
+        kept = {name: column[keep] for name, column in columns.items() if column is not None}
+        return Tracks(**kept, frames=tracks.frames, size=tracks.size)
 
 
 def identity_scores(pairs):

@@ -1,0 +1,216 @@
+"""The accuracy figures: errors against a truth, through the public API and the command only."""
+
+import json
+import os
+import runpy
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice, product
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from .inputs import depth_maps, filmed, once, square, write_detections
+
+
+@dataclass(frozen=True)
+class Scale:
+    name: str
+    unit: str
+    tolerance: float  # by how much it may get worse, in its own unit
+    better: str = "lower"
+
+
+@dataclass(frozen=True)
+class Case:
+    measure: Callable  # from the package and the folder of inputs to a value on each scale
+    scales: tuple[Scale, ...]
+    needs_data: bool = False
+
+
+VELOCITY = (Scale("velocity error", "%", 0.5),)
+SCALE = (Scale("scale error", "%", 0.02),)
+METRICS = (Scale("largest error", "ppm", 1),)
+TRACKING = (
+    Scale("HOTA", "", 0.005, "higher"),
+    Scale("IDF1", "", 0.005, "higher"),
+    Scale("disappearance error", "points", 2),
+)
+
+
+def _data():
+    return Path(os.environ["PEDRA_DATA"])
+
+
+def _velocity_error(pedra, windows):
+    """The mean over pairs of scores and true trajectories. What is unmeasurable is 100% off."""
+    errors = [
+        abs((scores.summary["velocity"] or 0) / pedra.score(true).summary["velocity"] - 1)
+        for scores, true in windows
+    ]
+    return [100 * np.mean(errors)]
+
+
+def _largest_error(pairs):
+    """Relative, or absolute where the true value is under 1."""
+    errors = [
+        abs(found[name] - value) / max(abs(value), 1)
+        for found, expected in pairs
+        for name, value in expected.items()
+    ]
+    return [1e6 * np.max(errors)]
+
+
+def seeded_metrics(pedra, _):
+    from oracle import trajectory_metrics
+    from scenes import crowd
+
+    crowds = [crowd(seed, people=20, side=6, noise=0.03) for seed in range(3)]
+    return _largest_error(
+        (
+            pedra.score(pedra.Trajectories(**rows, fps=10)).summary,
+            trajectory_metrics(*rows.values(), 10),
+        )
+        for rows in crowds
+    )
+
+
+def public_metrics(pedra, _):
+    expected = json.loads((_data() / "expected_metrics.json").read_text())
+    return _largest_error(
+        (pedra.score(_data() / name, fps=values.pop("fps")).summary, values)
+        for name, values in expected.items()
+    )
+
+
+def seeded_scale(pedra, _):
+    fit = pedra.kernels.fit_scale(*depth_maps(16, 50_000, 3.7))
+    return [100 * np.abs(fit.scale / 3.7 - 1).mean()]
+
+
+def still_streets(pedra, _):
+    from footage import BOX_JITTER
+    from rendering import Street
+
+    def window(seed, view):
+        street = Street(seed, "still", **view, size=(854, 480))
+        boxes, true = street.rows(BOX_JITTER)
+        tracks = pedra.Tracks(**boxes, fps=street.fps, size=street.size)
+        return pedra.score(tracks), pedra.Trajectories(**true, fps=street.fps)
+
+    views = product(range(6), [{}, {"height": 6, "pitch": 25}])
+    return _velocity_error(pedra, (window(*view) for view in views))
+
+
+def travelling_streets(pedra, inputs):
+    import footage
+
+    def window(index, street):
+        video, tracks = filmed(street, footage.BOX_JITTER, inputs / f"travelling-{index}")
+        true = pedra.Trajectories(**street.rows()[1], fps=street.fps)
+        return pedra.score(video, tracks=tracks), true
+
+    # Forward at eye level, and sideways from above. Rendering more would take long.
+    streets = islice(footage.travelling_streets(), 0, None, 11)
+    return _velocity_error(pedra, (window(*one) for one in enumerate(streets)))
+
+
+def reconstructed_streets(pedra, inputs):
+    from footage import BOX_JITTER
+    from rendering import Street
+
+    def window(path):
+        street = Street(0, path, size=(320, 180), frames=20)
+
+        def write(file):
+            depth = np.array([street.frame(index)[1] for index in range(len(street))])
+            depth *= np.random.default_rng(0).normal(1, 0.02, depth.shape)
+            cameras = {"intrinsics": street.intrinsics, "extrinsics": street.extrinsics}
+            np.savez(file, depth=depth, **cameras, metres_per_unit=1)
+
+        boxes, true = street.rows(BOX_JITTER)
+        tracks = pedra.Tracks(**boxes, fps=street.fps, size=street.size)
+        scores = pedra.score(tracks, reconstruction=once(inputs / f"{path}.npz", write))
+        return scores, pedra.Trajectories(**true, fps=street.fps)
+
+    return _velocity_error(pedra, map(window, ["still", "forward", "orbit"]))
+
+
+def public_boxes(name, pedra, _):
+    import footage
+
+    def window(tracks, xy):
+        true = pedra.Trajectories(frame=tracks.frame, id=tracks.id, xy=xy, frames=tracks.frames)
+        return pedra.score(tracks), true
+
+    scenes = {"PETS": [footage.PETS], "KITTI": [footage.KITTI], "WildTrack": footage.WILDTRACK[:1]}
+    windows = (one for scene in scenes[name] for one in footage.true_windows(_data(), scene))
+    return _velocity_error(pedra, (window(*one) for one in windows))
+
+
+def _command(*arguments):
+    """In this process, where the origin of every module is checked."""
+    with patch.object(sys, "argv", ["pedra", *map(str, arguments)]):
+        try:
+            runpy.run_module("pedra_fast", run_name="__main__")
+        except SystemExit as exit:
+            if exit.code:
+                raise RuntimeError(f"pedra {arguments[0]} exited with {exit.code}") from None
+
+
+def _tracking(pedra, true_boxes, detections, fps, size):
+    from truth import Truth, identity_scores
+
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder) / "tracks.txt"
+        _command("track", detections, "--fps", fps, "--size", "{}x{}".format(*size), "--out", out)
+        rows = np.loadtxt(out, delimiter=",")
+    truth = Truth.read(true_boxes, fps, size)
+    columns = {"frame": rows[:, 0], "id": rows[:, 1], "box": rows[:, 2:6]}
+    found = truth.without_ignored(pedra.Tracks(**columns, frames=truth.frames, size=size))
+    identity = identity_scores([(truth.tracks, found)])
+    # Events need no metres, and any homography spares the fit.
+    true, measured = (
+        pedra.score(tracks, homography=np.diag([0.02, 0.02, 1])).summary["disappearance"]
+        for tracks in (truth.tracks, found)
+    )
+    return [identity["HOTA"], identity["IDF1"], abs(measured - true)]
+
+
+def seeded_tracking(pedra, inputs):
+    from scenes import write_mot
+
+    view, boxes, _ = square(1, people=60, frames=80, fps=10)
+    true = once(inputs / "crowd.txt", lambda to: write_mot(to, boxes))
+    spoilt = partial(write_detections, boxes=boxes, jitter=0.03, missed=0.2)
+    return _tracking(pedra, true, once(inputs / "crowd-det.txt", spoilt), 10, view.size)
+
+
+def public_tracking(name, pedra, _):
+    from truth import FILES
+
+    true, found, fps, size = FILES[name]
+    return _tracking(pedra, _data() / true, _data() / found, fps, size)
+
+
+CASES = {
+    "metrics, seeded": Case(seeded_metrics, METRICS),
+    "metrics, public files": Case(public_metrics, METRICS, needs_data=True),
+    "fit_scale, seeded": Case(seeded_scale, SCALE),
+    "people, seeded, still": Case(still_streets, VELOCITY),
+    "people, seeded, travelling": Case(travelling_streets, VELOCITY),
+    **{
+        f"people, {name}": Case(partial(public_boxes, name), VELOCITY, needs_data=True)
+        for name in ("PETS", "KITTI", "WildTrack")
+    },
+    "depth, seeded": Case(reconstructed_streets, VELOCITY),
+    "tracking, seeded": Case(seeded_tracking, TRACKING),
+    **{
+        f"tracking, {name}": Case(partial(public_tracking, name), TRACKING, needs_data=True)
+        for name in ("PETS, DETR", "MOT17-02", "TUD-Stadtmitte")
+    },
+}
