@@ -11,7 +11,8 @@ from .errors import InputError, MissingExtraError, ModelError, PedraError, Usage
 
 if TYPE_CHECKING:
     from .data import Camera, Detections, Frames, Tracks, Trajectories
-    from .pipeline import ClipScore, Scorer, Scores, score
+    from .pipeline import ClipScore, Scorer, Scores
+    from .runs import score
     from .settings import Settings
 
 __version__ = "0.1.0"
@@ -40,7 +41,8 @@ __path__ = extend_path(__path__, __name__)
 # Imported on first use, so that the kernels and `pedra --help` load nothing heavy.
 _LAZY = {
     "data": ("Camera", "Detections", "Frames", "Tracks", "Trajectories"),
-    "pipeline": ("ClipScore", "Scorer", "Scores", "score"),
+    "pipeline": ("ClipScore", "Scorer", "Scores"),
+    "runs": ("score",),
     "settings": ("Settings",),
 }
 

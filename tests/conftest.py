@@ -76,3 +76,14 @@ def cuda_torch(cupy):
 
     with torch_on_card():
         yield torch
+
+
+@pytest.fixture
+def planted(tmp_path, monkeypatch):
+    """The stand-ins of `faults`, in this process and in those that it starts."""
+    import faults
+
+    monkeypatch.setenv("PLANTED", str(tmp_path / "planted"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "planted"), prepend=os.pathsep)
+    faults.plant(monkeypatch.setattr)
+    return faults.Planted(tmp_path / "planted")

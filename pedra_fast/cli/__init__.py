@@ -3,7 +3,11 @@
 Commands import the library when they run, so that `--help` is quick.
 """
 
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -40,12 +44,31 @@ def _root(
     """Measures whether the people in a video move like real people."""
 
 
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """SIGTERM unwinds the stack as Ctrl-C does. A second one kills."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        sys.exit(128 + number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0, with 1 if a clip failed, or with 2 for a wrong call."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="pedra")
+        with _stopping_cleanly():
+            app(arguments, prog_name="pedra")
     except PedraError as error:
         typer.echo(f"error: {printable(str(error))}", err=True)
         sys.exit(1 if isinstance(error, InputError) else 2)

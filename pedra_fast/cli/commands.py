@@ -1,4 +1,5 @@
 import json
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,12 +19,19 @@ from .options import (
     Homography,
     HomographyAxes,
     Json,
+    Manifest,
+    Out,
     Reconstruction,
     ReconstructionModel,
+    RetryFailed,
     Runtime,
+    Scheduler,
     SettingsFile,
+    Shard,
     Size,
+    Timeout,
     Tracks,
+    Workers,
     parse_size,
 )
 
@@ -40,7 +48,7 @@ def _print_json(document: dict[str, Any]) -> None:
     typer.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
-def _plan(context: typer.Context, *own: str) -> "Plan":
+def _plan(context: typer.Context, *own: str, **others: Any) -> "Plan":
     """From all of a command's parameters but its `own`."""
     from ..io.options import ReadOptions
     from ..pipeline.plan import Plan
@@ -51,19 +59,21 @@ def _plan(context: typer.Context, *own: str) -> "Plan":
         box_size=parse_size("--box-size", given.pop("box_size")),
         **{name: given.pop(name, None) for name in ("fps", "format", "unit")},
     )
-    return Plan.of(options, stay=True, **given)
+    return Plan.of(options, stay=True, **given | others)
 
 
 def score(
     context: typer.Context,
     inputs: Annotated[
-        list[str],
+        list[str] | None,
         Argument(
             metavar="INPUT...",
             help="Videos, folders of frames, MOT files, trajectory files, or folders of these.",
         ),
-    ],
+    ] = None,
+    out: Out = None,
     as_json: Json = False,
+    manifest: Manifest = None,
     fps: Fps = None,
     size: Size = None,
     format: Annotated[
@@ -87,21 +97,32 @@ def score(
     device: Device = None,
     runtime: Runtime = None,
     settings: SettingsFile = None,
+    workers: Workers = None,
+    shard: Shard = None,
+    scheduler: Scheduler = None,
+    retry_failed: RetryFailed = False,
+    timeout: Timeout = None,
 ) -> None:
     """Score how realistically the people in some clips move."""
-    from ..pipeline.scoring import score_clips
+    from ..pipeline.listing import list_clips, split_inputs
+    from ..report.document import document_lines
     from ..report.table import problem_lines, table_lines
+    from ..runs.routing import score_listed
+    from ..runs.spread import Spread
     from .progress import shown_progress
 
-    plan = _plan(context, "inputs", "as_json")
+    where = ("out", "workers", "shard", "scheduler", "retry_failed", "timeout")
+    spread = Spread.of(**{name: context.params[name] for name in where})
+    items, listed = split_inputs(inputs or [], manifest)
+    plan = _plan(context, "inputs", "as_json", *where, manifest=listed)
     with shown_progress() as progress:
-        scores = score_clips(inputs, plan, progress)
+        scores = score_listed(list_clips(items, plan), plan, spread, progress, may_spread=True)
     if as_json:
-        _print_json(scores.to_dict())
+        sys.stdout.writelines(document_lines(scores))
     else:
         _print(table_lines(scores))
     _print(problem_lines(scores), err=True)
-    raise typer.Exit(1 if scores.counts["failed"] else 0)
+    raise typer.Exit(1 if scores.counts["failed"] or (scores.unfinished and not shard) else 0)
 
 
 def track(
@@ -143,7 +164,7 @@ def track(
     with shown_progress() as progress:
         reader = Reader(chosen, options, hardware, progress, classes_to_detect(wanted or ()))
         tracks, reading = track_file(input, out, chosen, reader, wanted)
-    _print((f"warning: {input}: {notice.message}" for notice in reading.notices), err=True)
+    _print((f"warning: {input}: {notice.message}" for notice in reading.warnings(chosen)), err=True)
     people, frames = counted(len(tracks.offsets) - 1, "track"), counted(len(tracks.frames), "frame")
     runtimes = [reading.runtime.to_dict()] if reading.runtime else []
     _print([f"{out}: {people} in {frames}{ran_on(runtimes)}"])

@@ -92,6 +92,38 @@ Runtime = Annotated[
 SettingsFile = Annotated[
     Path | None, Option(metavar="FILE.toml", readable=False, help="Thresholds to change.")
 ]
+Out = Annotated[
+    str | None,
+    Option(
+        metavar="RUN", help="A folder to store every stage in. A second run does what is missing."
+    ),
+]
+Manifest = Annotated[
+    str | None,
+    Option(
+        metavar="FILE", help="CSV or JSON Lines: each clip's labels, frame rate and homography."
+    ),
+]
+Workers = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="Processes; 0 works in this one. [default: one for each GPU, or each core]",
+    ),
+]
+Shard = Annotated[
+    str | None, Option(metavar="i/N", help="Do every Nth clip, as task i of a job array.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+RetryFailed = Annotated[bool, Option("--retry-failed", help="Do the run's failed clips again.")]
+Timeout = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS", help="Fail a clip that shows no progress for so long. [default: 900]"
+    ),
+]
 
 
 def parse_size(flag: str, text: str | None) -> tuple[int, int] | None:

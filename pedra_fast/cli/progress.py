@@ -4,53 +4,103 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
-from rich import progress as bars
-from rich.console import Console
+from ..pipeline.progress import Effort, Progress
+from ..report.text import counted, printable
 
-from ..pipeline import Progress
-from ..report.text import printable
-
-_SECONDS_BETWEEN_LINES = 30
+# Lines come ever more seldom, so that a log of days stays short.
+_FIRST_PAUSE, _LONGEST_PAUSE = 5, 60
 
 
-class _Bars(Progress):
-    def __init__(self, display: bars.Progress) -> None:
-        self._display = display
-        self._clips = display.add_task("clips", visible=False)
-        self._frames = display.add_task("frames", visible=False)
+def _rate(clips: int, seconds: float) -> str:
+    rate = clips / max(seconds, 1e-9)
+    units = (("second", rate), ("minute", 60 * rate), ("hour", 3600 * rate))
+    unit, count = next((own for own in units if own[1] >= 1), units[-1])
+    return f"{count:,.1f} clips {'an' if unit == 'hour' else 'a'} {unit}"
+
+
+class _Shown(Progress):
+    _pace = ""  # the rate and the time left, once a clip is done
+    _start = 0.0
 
     def clips(self, done: int, total: int) -> None:
-        self._display.update(self._clips, completed=done, total=total, visible=total > 1)
-        self._display.update(self._frames, visible=False)
+        if done:
+            seconds = time.monotonic() - self._start
+            left = timedelta(seconds=round(seconds / done * (total - done)))
+            self._pace = f"{_rate(done, seconds)}, {left} left"
+        else:
+            self._start, self._pace = time.monotonic(), ""
+
+    def spent(self, effort: Effort) -> None:
+        workers = f" on {counted(effort.workers, 'worker')}" if effort.workers else ""
+        self.note(
+            f"Did {counted(effort.clips, 'clip')} in {effort.seconds:,.1f} s{workers}, "
+            f"{_rate(effort.clips, effort.seconds)}"
+        )
+        if total := sum(effort.stages.values()):
+            stages = (
+                f"{name} {own:,.2f} s ({own / total:.0%})" for name, own in effort.stages.items()
+            )
+            self.note(f"Time in each stage: {', '.join(stages)}")
+
+
+class _Bars(_Shown):
+    def __init__(self) -> None:
+        from rich import progress as bars
+        from rich.console import Console
+
+        self.display = bars.Progress(
+            bars.TextColumn("{task.description}"),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TextColumn("{task.fields[pace]}"),
+            console=Console(stderr=True),
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._clips = self.display.add_task("clips", visible=False, pace="")
+        self._frames = self.display.add_task("frames", visible=False, pace="")
+
+    def clips(self, done: int, total: int) -> None:
+        super().clips(done, total)
+        self.display.update(
+            self._clips, completed=done, total=total, visible=total > 1, pace=self._pace
+        )
+        self.display.update(self._frames, visible=False)
 
     def frames(self, done: int, total: int) -> None:
-        if done == 0:
-            self._display.reset(self._frames)
-        self._display.update(self._frames, completed=done, total=total, visible=True)
+        [task] = (task for task in self.display.tasks if task.id == self._frames)
+        if done <= task.completed:
+            self.display.reset(self._frames)
+        self.display.update(self._frames, completed=done, total=total, visible=True)
+        left = task.time_remaining
+        self.display.update(self._frames, pace=f"{timedelta(seconds=left)} left" if left else "")
 
     def note(self, message: str) -> None:
-        self._display.console.out(printable(message), highlight=False)
+        self.display.console.out(printable(message), highlight=False)
 
 
-class _Lines(Progress):
+class _Lines(_Shown):
     def __init__(self) -> None:
-        self._clip = ""
-        self._last_line = time.monotonic()
+        self._clips = ""
+        self._last_line, self._pause = time.monotonic(), _FIRST_PAUSE
 
     def clips(self, done: int, total: int) -> None:
-        self._clip = f"clip {min(done + 1, total)} of {total}"
-        self._now_and_then(self._clip)
+        super().clips(done, total)
+        self._clips = f"{done:,} of {counted(total, 'clip')} done, {self._pace}".rstrip(", ")
+        if 0 < done < total:
+            self._now_and_then(self._clips)
 
     def frames(self, done: int, total: int) -> None:
-        self._now_and_then(f"{self._clip}, frame {done} of {total}".lstrip(", "))
+        self._now_and_then(f"{self._clips}; frame {done} of {total}".lstrip("; "))
 
     def note(self, message: str) -> None:
         print(printable(message), file=sys.stderr)
 
     def _now_and_then(self, line: str) -> None:
-        if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
+        if time.monotonic() - self._last_line >= self._pause:
+            self._last_line, self._pause = time.monotonic(), min(2 * self._pause, _LONGEST_PAUSE)
             self.note(line)
 
 
@@ -59,13 +109,5 @@ def shown_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield _Lines()
         return
-    with bars.Progress(
-        bars.TextColumn("{task.description}"),
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=4,
-    ) as display:
-        yield _Bars(display)
+    with (bars := _Bars()).display:
+        yield bars

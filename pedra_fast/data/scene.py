@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from ..kernels.arrays import Host
 
 # "unseen": there is too little background to tell. "unsteady": no camera explains its motion.
@@ -30,6 +32,12 @@ class Stretch:
     # reciprocal of its distance along that ray, and the spread of that reciprocal.
     points: Host
     misfit: float  # how far the typical corner strays from its camera in a second, in 640ths
+
+    def __post_init__(self) -> None:
+        # As they come from a file, so that a stored clip gives the same sums to the last bit.
+        for name in ("to_rays", "centres", "lines", "points"):
+            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name), np.float64))
+        object.__setattr__(self, "misfit", float(self.misfit))
 
     @property
     def end(self) -> int:

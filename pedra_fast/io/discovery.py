@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import InputError, UsageError
 from .homography import read_matrix
@@ -18,30 +19,52 @@ TABLE_SUFFIXES = frozenset({".txt", ".csv", ".tsv"})
 
 # Videos and tables that are not read. In a folder they are listed, so that none goes unnoticed.
 _UNREAD_SUFFIXES = frozenset({".mpg", ".mpeg", ".ts", ".flv", ".wmv", ".ogv", ".xls", ".xlsx"})
-
+_FOOTAGE_SUFFIXES = MOVIE_SUFFIXES | ANIMATION_SUFFIXES | IMAGE_SUFFIXES
 _SNIFFED_BYTES = 1 << 16
+_DIGITS = re.compile(r"([0-9]+)")
+# Too many for a matrix, and no prose.
+_FOUR_ROWS = re.compile(rb"(?:\n(?:-?[0-9]++(?:\.[0-9]++)?[, \t]){3}[-0-9., \t]++\r?){4}")
+
+# Paths are strings here, since a Path costs as much as the rest of the work on a stored clip.
+_Entry: TypeAlias = os.DirEntry[str]
+
+
+class FoundClip(NamedTuple):
+    source: str  # as the user would write it
+    absolute: str
+    is_footage: bool
 
 
 @dataclass(frozen=True)
 class Found:
-    clips: dict[str, Path]  # by id
-    skipped: list[Path]  # files in folders that might have been clips, but are not
+    clips: list[FoundClip]
+    roots: list[str]  # the absolute folder of each input
+    skipped: list[str]  # files in folders that might have been clips, but are not
 
 
-def natural_order(path: Path) -> list[int | str]:
+def _natural_order(entry: _Entry) -> list[int | str]:
     """So that frame 2 comes before frame 10."""
-    parts = re.split(r"([0-9]+)", path.name.lower())
-    return [*(int(part) if odd % 2 else part for odd, part in enumerate(parts)), -1, path.name]
+    parts: list[Any] = _DIGITS.split(entry.name.lower())
+    parts[1::2] = map(int, parts[1::2])
+    return [*parts, -1, entry.name]
+
+
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
 
 
 def is_footage(path: Path) -> bool:
-    return (
-        path.is_dir() or path.suffix.lower() in MOVIE_SUFFIXES | ANIMATION_SUFFIXES | IMAGE_SUFFIXES
-    )
+    return path.suffix.lower() in _FOOTAGE_SUFFIXES or path.is_dir()
 
 
-def _entries(folder: Path) -> list[Path]:
-    return sorted((p for p in folder.iterdir() if not p.name.startswith(".")), key=natural_order)
+def _entries(folder: str | Path) -> list[_Entry]:
+    with os.scandir(folder) as entries:
+        return sorted((entry for entry in entries if entry.name[0] != "."), key=_natural_order)
+
+
+def _followed(entry: _Entry) -> _Entry | Path:
+    """A Path answers False for a link that leads in a circle, where an entry raises."""
+    return Path(entry) if entry.is_symlink() else entry
 
 
 def _is_animated_webp(path: Path) -> bool:
@@ -52,95 +75,122 @@ def _is_animated_webp(path: Path) -> bool:
     return len(start) == 21 and start[12:16] == b"VP8X" and bool(start[20] & 2)
 
 
-def _is_video_file(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return _is_animated_webp(path) if suffix == ".webp" else suffix in MOVIE_SUFFIXES | {".gif"}
+def _is_video_file(entry: _Entry, suffix: str) -> bool:
+    if suffix == ".webp":
+        return _is_animated_webp(Path(entry))
+    return suffix in MOVIE_SUFFIXES or suffix == ".gif"
 
 
-def _is_frame_file(path: Path) -> bool:
-    numbered_image = path.suffix.lower() in IMAGE_SUFFIXES and re.search("[0-9]", path.stem)
-    return bool(numbered_image) and path.is_file() and not _is_video_file(path)
+def _is_frame_file(entry: _Entry, suffix: str) -> bool:
+    numbered_image = suffix in IMAGE_SUFFIXES and _DIGITS.search(entry.name)
+    return bool(numbered_image) and _followed(entry).is_file() and not _is_video_file(entry, suffix)
 
 
 def frame_files(folder: Path) -> list[Path]:
     """The numbered still images of a folder, in order."""
-    return list(filter(_is_frame_file, _entries(folder)))
+    return [folder / e.name for e in _entries(folder) if _is_frame_file(e, _suffix(e.name))]
 
 
-def _is_plainly_no_clip(path: Path) -> bool:
+def _begins_with_rows(path: str) -> bool:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return _FOUR_ROWS.search(os.read(descriptor, 1024)) is not None
+    finally:
+        os.close(descriptor)
+
+
+def _is_plainly_no_clip(entry: _Entry) -> bool:
     """Prompts, notes and homographies often lie beside clips. A damaged table is not skipped."""
     try:
-        read_matrix(path)
+        if _begins_with_rows(entry.path):
+            return False
+        read_matrix(Path(entry))
     except InputError:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        with Path(entry).open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(_SNIFFED_BYTES)
     except OSError:
         return False
     else:
         return True
-    prose = path.suffix.lower() == ".txt" and bool(text.strip()) and "\0" not in text
+    prose = _suffix(entry.name) == ".txt" and bool(text.strip()) and "\0" not in text
     return prose and not any(looks_like_a_row(*split_numbers(line)) for line in text.splitlines())
 
 
-def _walk(folder: Path, skipped: list[Path], seen: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in seen:
+def _walk(folder: FoundClip, skipped: list[str], seen: set[str]) -> Iterator[FoundClip]:
+    if (real := os.path.realpath(folder.source)) in seen:
         return
-    seen.add(folder.resolve())
-    entries = _entries(folder)
-    # A broken link is kept, to be reported as a clip that failed.
-    files = [path for path in entries if path.is_file() or not path.exists()]
-    videos = [path for path in files if _is_video_file(path)]
-    tables = [path for path in files if path.suffix.lower() in TABLE_SUFFIXES]
-    others = [path for path in tables if _is_plainly_no_clip(path)]
-    skipped += others + [path for path in files if path.suffix.lower() in _UNREAD_SUFFIXES]
-    clips = {*videos, *tables} - {*others}
+    seen.add(real)
+    shown = "" if folder.source == "." else folder.source.rstrip("/") + "/"
+    absolute = folder.absolute.rstrip("/") + "/"
+    below: list[tuple[FoundClip, bool]] = []
+    frames = clips = 0
+    for entry in _entries(folder.source):
+        name, suffix, target = entry.name, _suffix(entry.name), _followed(entry)
+        # A broken link is kept, to be reported as a clip that failed.
+        if not target.is_file() and (target is entry or Path(entry).exists()):
+            if target.is_dir():
+                below.append((FoundClip(shown + name, absolute + name, True), True))
+        elif suffix in _UNREAD_SUFFIXES or (
+            suffix in TABLE_SUFFIXES and _is_plainly_no_clip(entry)
+        ):
+            skipped.append(shown + name)
+        elif suffix in TABLE_SUFFIXES or _is_video_file(entry, suffix):
+            clips += 1
+            is_video = suffix not in TABLE_SUFFIXES
+            below.append((FoundClip(shown + name, absolute + name, is_video), False))
+        else:
+            frames += _is_frame_file(entry, suffix)
     # A few images among clips are their thumbnails or plots.
-    if sum(map(_is_frame_file, files)) > 3 * len(clips):
+    if frames > 3 * clips:
         yield folder
-    for path in entries:
-        if path in clips:
-            yield path
-        elif path.is_dir():
-            yield from _walk(path, skipped, seen)
+    for found, is_folder in below:
+        yield from _walk(found, skipped, seen) if is_folder else (found,)
 
 
-def _files_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def _files_below(folder: Path, seen: set[Path]) -> Iterator[_Entry]:
     if folder.resolve() not in seen:
         seen.add(folder.resolve())
-        for path in _entries(folder):
-            yield from _files_below(path, seen) if path.is_dir() else [path]
+        for entry in _entries(folder):
+            if _followed(entry).is_dir():
+                yield from _files_below(Path(entry), seen)
+            elif _followed(entry).is_file():
+                yield entry
 
 
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """To any depth, without hidden files, prompts and homographies."""
     try:
-        files = [p for p in _files_below(folder, set()) if p.suffix.lower() in suffixes]
-        files = [path for path in files if path.is_file()]
         return [
-            p for p in files if p.suffix.lower() not in TABLE_SUFFIXES or not _is_plainly_no_clip(p)
+            Path(entry)
+            for entry in _files_below(folder, set())
+            if (suffix := _suffix(entry.name)) in suffixes
+            and not (suffix in TABLE_SUFFIXES and _is_plainly_no_clip(entry))
         ]
     except OSError as error:
         raise UsageError(f"{error.filename}: cannot be read ({error.strerror})") from None
 
 
+def as_clip(path: Path) -> FoundClip:
+    return FoundClip(str(path), os.path.normpath(path.absolute()), is_footage(path))
+
+
 def find_clips(paths: Sequence[Path]) -> Found:
-    """Each clip's id is its path below the folder that all the inputs share."""
-    clips: dict[Path, Path] = {}
-    skipped: list[Path] = []
+    """Each once, in the order given."""
+    clips: dict[str, FoundClip] = {}
+    skipped: list[str] = []
     roots = []
     for path in paths:
         try:
             if not (path.is_file() or path.is_dir()):
                 kind = "is not a file or a folder" if path.exists() else "does not exist"
                 raise UsageError(f"{path}: {kind}; check the path")
-            found = list(_walk(path, skipped, set())) if path.is_dir() else [path]
+            given = as_clip(path)
+            found = list(_walk(given, skipped, set())) if path.is_dir() else [given]
         except OSError as error:
             raise UsageError(f"{error.filename}: cannot be read ({error.strerror})") from None
         if not found:
             raise UsageError(f"{path}: holds no video, numbered frames or table of tracks")
-        absolute = Path(os.path.normpath(path.absolute()))
-        roots.append(absolute.parent if path in found else absolute)
+        roots.append(str(Path(given.absolute).parent) if found[0] == given else given.absolute)
         for clip in found:
-            clips.setdefault(Path(os.path.normpath(clip.absolute())), clip)
-    root = os.path.commonpath(roots) if roots else ""
-    return Found({key.relative_to(root).as_posix(): clip for key, clip in clips.items()}, skipped)
+            clips.setdefault(clip.absolute, clip)
+    return Found(list(clips.values()), roots, skipped)

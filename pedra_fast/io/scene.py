@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ..data import Scene, Stretch, Tracks
+from ..data import Detections, Scene, Stretch, Tracks
 from ..data.columns import checked_size, reals, wholes
 from ..data.scene import Motion
 from ..errors import InputError, first_line
@@ -23,19 +23,18 @@ def scene_path(tracks: Path) -> Path:
     return tracks.with_name(tracks.name + ".camera.json")
 
 
+def scene_document(scene: Scene, size: tuple[int, int] | None) -> str:
+    stretches = list(map(asdict, scene.stretches))
+    document = {"version": _VERSION, "size": size, "cuts": scene.cuts, "stretches": stretches}
+    return json.dumps(document, default=np.ndarray.tolist)
+
+
 def write_scene(path: Path, tracks: Tracks, scene: Scene | None) -> None:
     """With no scene, that of the tracks which were there before goes."""
     if scene is None:
         scene_path(path).unlink(missing_ok=True)
-        return
-    stretches = list(map(asdict, scene.stretches))
-    document = {
-        "version": _VERSION,
-        "size": tracks.size,
-        "cuts": scene.cuts,
-        "stretches": stretches,
-    }
-    write_atomically(scene_path(path), json.dumps(document, default=np.ndarray.tolist) + "\n")
+    else:
+        write_atomically(scene_path(path), scene_document(scene, tracks.size) + "\n")
 
 
 def _positive(name: str, value: Any) -> float:
@@ -62,7 +61,8 @@ def _stretch(entry: dict[str, Any], shrunk: Host) -> Stretch:
     )
 
 
-def _scene(document: dict[str, Any], rows: Tracks) -> Scene:
+def parse_scene(text: str, rows: Detections | Tracks) -> Scene:
+    document = json.loads(text)
     if document["version"] != _VERSION:
         raise InputError(f"its version is {document['version']}, which needs a newer pedra_fast")
     cuts, size = wholes("cuts", document["cuts"], ("C",)), checked_size("size", document["size"])
@@ -86,7 +86,7 @@ def read_scene(path: Path, rows: Tracks) -> Scene | None:
     if not (beside := scene_path(path)).is_file():
         return None
     try:
-        return _scene(json.loads(read_text(beside, _LARGEST_FILE)), rows)
+        return parse_scene(read_text(beside, _LARGEST_FILE), rows)
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
         raise InputError(

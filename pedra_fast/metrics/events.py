@@ -31,29 +31,33 @@ class Ends:
     cause: Host  # indices into CAUSES
     counted: Host  # as a disappearance, or an appearance
 
-    def to_dicts(self, kind: str) -> list[dict[str, Any]]:
-        columns = {
-            "track": self.id,
-            "cause": np.array(CAUSES)[self.cause],
-            "counted": self.counted,
-            "frame": self.frame,
-            "time": self.time.round(6),
-            "x": self.foot[:, 0].round(1),
-            "y": self.foot[:, 1].round(1),
-            "height": self.height.round(1),
-        }
-        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        return [{"kind": kind, **dict(zip(columns, row, strict=True))} for row in rows]
-
 
 @dataclass(frozen=True)
 class Events:
     starts: Ends
     ends: Ends
 
+    def columns(self) -> dict[str, Host]:
+        """In order of time."""
+        both = {k: np.concatenate([v, vars(self.ends)[k]]) for k, v in vars(self.starts).items()}
+        columns = {
+            "kind": np.repeat(["start", "end"], len(self.starts.id)),
+            "track": both["id"],
+            "cause": np.array(CAUSES)[both["cause"]],
+            "counted": both["counted"],
+            "frame": both["frame"],
+            "time": both["time"].round(6),
+            "x": both["foot"][:, 0].round(1),
+            "y": both["foot"][:, 1].round(1),
+            "height": both["height"].round(1),
+        }
+        order = np.argsort(both["frame"], kind="stable")
+        return {name: column[order] for name, column in columns.items()}
+
     def to_dicts(self) -> list[dict[str, Any]]:
-        events = self.starts.to_dicts("start") + self.ends.to_dicts("end")
-        return sorted(events, key=lambda event: event["frame"])
+        columns = self.columns()
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _drift(tracks: Tracks, rows: Host, ahead: float) -> Host:

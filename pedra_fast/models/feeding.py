@@ -13,6 +13,7 @@ from ..errors import InputError, ModelError, PedraError, first_line, is_out_of_m
 from ..io.ahead import Ahead
 from ..io.video import Picture
 from ..kernels.arrays import Array
+from ..timing import timed
 from .gpu import Gpu
 from .runtime import Answer, Runtime
 
@@ -62,7 +63,8 @@ class HostFeeder:
         for target, crop in zip(batch, crops, strict=True):
             image = crop.of(crop.picture.image)
             target[: size[1], : size[0]] = cv2.resize(image, size, interpolation=method)
-        return self.runtime.run({"images": batch})
+        with timed("networks"):
+            return self.runtime.run({"images": batch})
 
 
 class GpuFeeder(HostFeeder):
@@ -113,7 +115,7 @@ class GpuFeeder(HostFeeder):
         from ..kernels.cuda.images import fit_images
 
         try:
-            with self._gpu.working():
+            with self._gpu.working(), timed("networks"):
                 batch = fit_images(list(map(self._placed, crops)), size, canvas, _PADDING_GREY)
                 return self.runtime.run({"images": batch})
         except PedraError:

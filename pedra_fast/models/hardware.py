@@ -16,15 +16,16 @@ RUNTIMES = ("auto", "onnxruntime", "tensorrt", "torch")
 
 
 @dataclass(frozen=True)
-class Hardware:
-    gpu: Gpu | None = None
-    runtime: str = "auto"
+class Choice:
+    """What the user asked for. It holds no device, so it can go to another process."""
+
+    on_gpu: bool
+    card: int | None  # None is any
+    runtime: str
 
     @classmethod
-    def choose(
-        cls, device: object = None, runtime: str | None = None, *, stay: bool = False
-    ) -> Self:
-        """Refuses at once what cannot be had. `device` may be torch's."""
+    def of(cls, device: object = None, runtime: str | None = None) -> Self:
+        """`device` may be torch's."""
         runtime = checked_choice("runtime", "auto" if runtime is None else runtime, RUNTIMES)
         if device is None:
             device = "cuda" if runtime == "tensorrt" else "cpu"
@@ -38,10 +39,26 @@ class Hardware:
             raise UsageError(
                 f"runtime: {runtime} does not run on {device}; leave out one of the two"
             )
-        gpu = Gpu(int(named[2]) if named[2] else None, stay=stay) if named[1] else None
-        if runtime == "tensorrt":
+        return cls(bool(named[1]), int(named[2]) if named[2] else None, runtime)
+
+    def open(self, *, stay: bool = False) -> "Hardware":
+        """Refuses at once what cannot be had."""
+        gpu = Gpu(self.card, stay=stay) if self.on_gpu else None
+        if self.runtime == "tensorrt":
             installed_library()
-        return cls(gpu, runtime)
+        return Hardware(gpu, self.runtime)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpu: Gpu | None = None
+    runtime: str = "auto"
+
+    @staticmethod
+    def choose(
+        device: object = None, runtime: str | None = None, *, stay: bool = False
+    ) -> "Hardware":
+        return Choice.of(device, runtime).open(stay=stay)
 
     @property
     def needs_graph(self) -> bool:

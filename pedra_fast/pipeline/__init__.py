@@ -3,7 +3,6 @@
 from .progress import Progress
 from .results import ClipScore, Scores
 from .scorer import Scorer
-from .scoring import score
 from .track_file import track_file
 
-__all__ = ["ClipScore", "Progress", "Scorer", "Scores", "score", "track_file"]
+__all__ = ["ClipScore", "Progress", "Scorer", "Scores", "track_file"]

@@ -1,13 +1,13 @@
 """One clip on its way to a score."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..data import Camera, Notice, RowFlag, Scene, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError
-from ..geometry import place_by_homography, place_by_people
+from ..geometry import Placement, place_by_homography, place_by_people
 from ..kernels.arrays import Host
 from ..metrics import Totals, lasting_tracks, measure_tracks
 from ..metrics.events import Events, find_events
@@ -15,8 +15,9 @@ from ..metrics.heights import count_by_height, failures
 from ..metrics.table import Total
 from ..models.runtime import RuntimeRecord
 from ..settings import MetricSettings, Settings
+from ..timing import timed
 from .blame import clip_errors
-from .reading import Reading
+from .reading import Reading, Stages
 from .results import ClipScore
 from .stages import require_duration
 
@@ -30,6 +31,7 @@ class Clip:
 
     id: str
     source: str | None
+    labels: Mapping[str, str] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     geometry: dict[str, Any] = field(
         default_factory=lambda: {"method": None, "scale_interval": None}
@@ -51,18 +53,40 @@ class Clip:
             # A copy, since the traceback would keep the clip's data alive.
             self.error = type(error)(str(error), code=error.code)
 
-    def prepare(self, reading: Reading, camera: Camera | None, settings: Settings) -> None:
-        rows = reading.rows
+    def prepare(
+        self,
+        reading: Reading,
+        camera: Camera | None,
+        settings: Settings,
+        stages: Stages | None = None,
+    ) -> None:
+        rows, stages = reading.rows, stages or Stages()
+        self.notices, self.runtime = reading.warnings(settings), reading.runtime
         if len(rows):
             require_duration(rows.frames.duration, len(rows.frames), settings)
         if isinstance(rows, Trajectories):
             self.geometry["method"] = "given"
             self.trajectories = rows._people()
+            stages.placement = Placement(self.trajectories, None, {})
+            return
+        with timed("tracking"):
+            known = stages.known_tracks(rows)
+            stages.tracks = reading.people(settings) if known is None else known
+        with timed("metrics"):
+            tracks = self._measure_boxes(stages.tracks, reading.cues.scene, settings)
+        self.geometry["method"] = (
+            "depth" if reading.place_by_depth else "homography" if camera else "people"
+        )
+        if stages.placement is None:
+            with timed("geometry"):
+                stages.placement = _placed(tracks, reading, camera, settings)
+        if isinstance(stages.placement, UnmeasurableError):
+            self.error = stages.placement
         else:
-            self._place(reading, camera, settings)
+            self._add_placement(stages.placement, tracks)
 
-    def _place(self, reading: Reading, camera: Camera | None, settings: Settings) -> None:
-        tracks, scene = reading.people(settings), reading.cues.scene
+    def _measure_boxes(self, tracks: Tracks, scene: Scene | None, settings: Settings) -> Tracks:
+        """Gives the rows that are to be placed."""
         if scene:
             self._note_cuts(tracks, scene)
         totals = measure_tracks(tracks, settings.metrics)
@@ -79,16 +103,9 @@ class Clip:
             self.by_height = count_by_height(tracks, self.events)
         # Where someone is only supposed to be, behind another, is not measured.
         supposed = RowFlag.FILLED | RowFlag.FEET_HIDDEN
-        tracks = tracks._where(tracks.flags & supposed != supposed)
-        if reading.place_by_depth:
-            self.geometry["method"] = "depth"
-            placement = reading.place_by_depth(tracks)
-        elif camera is None:
-            self.geometry["method"] = "people"
-            placement = place_by_people(tracks, settings.geometry, scene)
-        else:
-            self.geometry["method"] = "homography"
-            placement = place_by_homography(tracks, camera, settings.geometry, scene)
+        return tracks._where(tracks.flags & supposed != supposed)
+
+    def _add_placement(self, placement: Placement, tracks: Tracks) -> None:
         if tracks.size is None:
             message = "disappearance, appearance and merge need the image's size; pass --size WxH"
             self.notices.append(Notice("missing_size", message))
@@ -145,6 +162,7 @@ class Clip:
         return ClipScore(
             id=self.id,
             source=self.source,
+            labels=dict(self.labels),
             status="failed" if failed else "unmeasurable" if unmeasurable else "ok",
             geometry=self.geometry,
             runtime=self.runtime.to_dict() if self.runtime else None,
@@ -155,6 +173,19 @@ class Clip:
             _events=None if failed else self.events,
             _by_height=None if failed else self.by_height,
         )
+
+
+def _placed(
+    tracks: Tracks, reading: Reading, camera: Camera | None, settings: Settings
+) -> Placement | UnmeasurableError:
+    try:
+        if reading.place_by_depth:
+            return reading.place_by_depth(tracks)
+        if camera:
+            return place_by_homography(tracks, camera, settings.geometry, reading.cues.scene)
+        return place_by_people(tracks, settings.geometry, reading.cues.scene)
+    except UnmeasurableError as error:
+        return UnmeasurableError(str(error), code=error.code)
 
 
 def _nobody(settings: MetricSettings) -> UnmeasurableError:

@@ -1,14 +1,14 @@
 """The files that come with the clips: their tracks, and their reconstructions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Self
 
 from ..errors import InputError, UsageError
-from ..io.discovery import TABLE_SUFFIXES, files_below, is_footage
+from ..io.discovery import TABLE_SUFFIXES, files_below
 from ..io.pairing import Pairing, pair_by_name
+from .subject import Subject
 
 
 def checked_path(name: str, path: object) -> Path | None:
@@ -37,45 +37,50 @@ class Companions:
 
     tracks: Path | None = None
     reconstruction: Path | None = None
-    _tracks: Pairing | None = None
-    _reconstructions: dict[bool, Pairing] = field(default_factory=dict)  # for videos, and tables
 
-    def paired_with(self, paths: Sequence[Path], in_memory: int = 0) -> tuple[Self, list[Path]]:
-        """Also gives those of `paths` that are still clips, and not some video's tracks."""
-        videos, tracks, reconstructions = list(filter(is_footage, paths)), None, {}
-        if self.tracks:
-            if not videos:
-                raise UsageError(
-                    "--tracks needs the videos as inputs; give a MOT file without one as an input"
-                )
-            if self.tracks.is_dir():
-                files = files_below(self.tracks, TABLE_SUFFIXES)
-                tracks = pair_by_name(videos, self.tracks, files, "--tracks", ".txt")
-            elif len(videos) > 1:
-                raise _one_for_many(self.tracks, "--tracks", len(videos))
-            used = tracks.used if tracks else {self.tracks.resolve()}
-            paths = [path for path in paths if is_footage(path) or path.resolve() not in used]
-        if (folder := self.reconstruction) and folder.is_dir():
-            files = files_below(folder, {".npz"})
-            # A video and the tracks that were saved from it may share a file.
-            for kind in (True, False):
-                clips = [path for path in paths if is_footage(path) == kind]
-                reconstructions[kind] = pair_by_name(
-                    clips, folder, files, "--reconstruction", ".npz"
-                )
-        elif folder and len(paths) + in_memory > 1:
-            raise _one_for_many(folder, "--reconstruction", len(paths) + in_memory)
-        return replace(self, _tracks=tracks, _reconstructions=reconstructions), list(paths)
+    def paired_with(self, subjects: Sequence[Subject]) -> list[Subject]:
+        """Those that are still clips, and not some video's tracks, each with its files."""
+        subjects = self._with_tracks(self.tracks, subjects) if self.tracks else list(subjects)
+        if not (folder := self.reconstruction):
+            return subjects
+        if not folder.is_dir():
+            if len(subjects) > 1:
+                raise _one_for_many(folder, "--reconstruction", len(subjects))
+            return [subject._replace(reconstruction=folder) for subject in subjects]
+        files, pairings = files_below(folder, {".npz"}), {}
+        # A video and the tracks that were saved from it may share a file.
+        for kind in (True, False):
+            clips = [each.path for each in subjects if each.source and each.is_footage == kind]
+            pairings[kind] = pair_by_name(clips, folder, files, "--reconstruction", ".npz")
+        return [s._replace(reconstruction=_file_of(s, pairings[s.is_footage])) for s in subjects]
 
-    def tracks_of(self, video: Path) -> Path | None:
-        return self._tracks.file_of(video) if self._tracks else self.tracks
-
-    def reconstruction_of(self, clip: Path | None) -> Path | None:
-        if not self._reconstructions:
-            return self.reconstruction
-        if clip is None:
-            raise InputError(
-                "data in memory has no name to find its reconstruction by; give the file itself",
-                code="no_pair",
+    @staticmethod
+    def _with_tracks(tracks: Path, subjects: Sequence[Subject]) -> list[Subject]:
+        if not (videos := [subject.path for subject in subjects if subject.is_footage]):
+            raise UsageError(
+                "--tracks needs the videos as inputs; give a MOT file without one as an input"
             )
-        return self._reconstructions[is_footage(clip)].file_of(clip)
+        pairing = None
+        if tracks.is_dir():
+            files = files_below(tracks, TABLE_SUFFIXES)
+            pairing = pair_by_name(videos, tracks, files, "--tracks", ".txt")
+        elif len(videos) > 1:
+            raise _one_for_many(tracks, "--tracks", len(videos))
+        used = pairing.used if pairing else {tracks.resolve()}
+        return [
+            s._replace(tracks=_file_of(s, pairing) if pairing else tracks) if s.is_footage else s
+            for s in subjects
+            if s.is_footage or not s.source or s.path.resolve() not in used
+        ]
+
+
+def _file_of(subject: Subject, pairing: Pairing) -> Path | InputError:
+    if not subject.source:
+        return InputError(
+            "data in memory has no name to find its reconstruction by; give the file itself",
+            code="no_pair",
+        )
+    try:
+        return pairing.file_of(subject.path)
+    except InputError as error:
+        return error.with_traceback(None)

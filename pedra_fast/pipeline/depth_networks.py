@@ -15,6 +15,7 @@ from ..kernels.arrays import Host
 from ..models.hardware import Hardware
 from ..models.runtime import RuntimeRecord
 from ..settings import DepthSettings
+from ..timing import timed
 from .progress import Progress
 from .window import Window
 
@@ -43,12 +44,14 @@ class Networks:
         MetricDepth.check(self.settings)
 
     @cached_property
+    @timed("loading")
     def reconstructor(self) -> "Reconstructor":
         from ..models.reconstructor import Reconstructor
 
         return Reconstructor.load(self.settings, self.progress.note, self.hardware)
 
     @cached_property
+    @timed("loading")
     def metric_depth(self) -> "MetricDepth":
         from ..models.metric_depth import MetricDepth
 
@@ -56,8 +59,9 @@ class Networks:
 
     def with_metric_depth(self, use: Callable[["MetricDepth"], _Result]) -> _Result:
         # A failed run frees what the device held in reserve, so a second may fit.
+        self.progress.alive()
         for _ in range(2):
-            with suppress(MemoryError):
+            with suppress(MemoryError), timed("networks"):
                 return use(self.metric_depth)
         raise InputError(
             f"Depth Pro or its stand-in ({self.settings.model}) does not fit in the memory that "
@@ -102,7 +106,9 @@ class NetworkSource:
 
     def views(self, frames: Host) -> Views:
         self._networks.progress.frames(int(frames[0]), len(self.frames))
-        views = self._networks.reconstructor.reconstruct(self._metric.pictures.take(frames))
+        pictures = self._metric.pictures.take(frames)
+        with timed("networks"):
+            views = self._networks.reconstructor.reconstruct(pictures)
         self._metric.records["reconstruction"] = self._networks.reconstructor.record
         return views
 

@@ -1,6 +1,6 @@
 """One video with all that was measured in it, for `pedra overlay`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ from .clip import Clip
 from .plan import Plan
 from .planned import PlannedReader
 from .progress import Progress
+from .reading import Stages
 from .single import blaming, one_clip
+from .subject import Subject
 
 _SMOOTH_SHARE = 0.9
 
@@ -44,17 +46,15 @@ def inspect_video(path: Path, out: Path, plan: Plan, progress: Progress) -> Insp
         raise UsageError(f"{source}: is no video; give the video, and this file as --tracks")
     if out.suffix.lower() != ".mp4":
         raise UsageError(f"{out}: --out must end in .mp4")
-    companions, _ = plan.companions.paired_with([source])
-    reader = PlannedReader(replace(plan, companions=companions), progress, to_draw=True)
+    [subject] = plan.companions.paired_with([Subject.of(source)])
+    reader = PlannedReader(plan, progress, to_draw=True)
     with blaming(source):
-        video, reading = reader.open_video(source), reader.read(source)
+        video, reading = reader.open_video(source), reader.read_subject(subject, Stages())
         people = reading.people(plan.settings)
 
-    clip = Clip(id=source.name, source=None, notices=reading.notices)
-    # The colours belong to the detections, which are tracked by now.
-    tracked = replace(reading, rows=people, cues=replace(reading.cues, colours=None))
+    clip = Clip(id=source.name, source=None)
     with clip.keeping_errors():
-        clip.prepare(tracked, plan.camera, plan.settings)
+        clip.prepare(reading, plan.camera, plan.settings, Stages(tracks=people))
     problems = [notice.message for notice in clip.notices] + [str(clip.error)] * bool(clip.error)
     return Inspection(
         source=source,

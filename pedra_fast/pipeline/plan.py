@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from ..data import Camera
 from ..errors import UsageError
 from ..io.options import ReadOptions
 from ..kernels.arrays import Array
-from ..models.hardware import Hardware
+from ..models.hardware import Choice
 from ..settings import Settings
 from .camera import known_camera
 from .companions import Companions, checked_path
@@ -58,7 +59,10 @@ class Plan:
     settings: Settings
     options: ReadOptions
     camera: Camera | None
-    hardware: Hardware
+    homography_axes: str
+    manifest: Path | None
+    choice: Choice
+    stay: bool  # whether a GPU may remain the thread's device
     companions: Companions
     names_depth_model: bool  # only then does that network run beside a saved reconstruction
 
@@ -79,9 +83,10 @@ class Plan:
         reconstruction_model: Named = None,
         device: Any = None,
         runtime: str | None = None,
+        manifest: Named = None,
         stay: bool = False,
     ) -> Self:
-        """The options are those of `score`. `stay` is `Hardware`'s."""
+        """The options are those of `score`."""
         saved = checked_path("reconstruction", reconstruction)
         if saved and homography is not None:
             raise UsageError("--reconstruction replaces --homography; leave out one of them")
@@ -89,11 +94,18 @@ class Plan:
             geometry = "depth"
         chosen = resolve_settings(settings, detector=detector, geometry=geometry, fov=fov)
         chosen = _with_depth(chosen, depth_model, reconstruction_model, saved is not None)
+        # A manifest may give each clip the homography that the call lacks.
+        left_open = manifest is not None and homography is None
         return cls(
             settings=chosen,
             options=options,
-            camera=known_camera(homography, homography_axes, chosen.geometry),
+            camera=None
+            if left_open
+            else known_camera(homography, homography_axes, chosen.geometry),
             companions=Companions(checked_path("tracks", tracks), saved),
-            hardware=Hardware.choose(device, runtime, stay=stay),
+            homography_axes=homography_axes,
+            manifest=checked_path("manifest", manifest),
+            choice=Choice.of(device, runtime),
+            stay=stay,
             names_depth_model=depth_model is not None,
         )

@@ -16,34 +16,42 @@ from .by_depth import with_depth
 from .depth_networks import Networks
 from .plan import Plan
 from .progress import Progress
-from .reading import Reading
-from .stages import Reader, Source, require_duration
+from .reading import Reading, Stages
+from .stages import Reader, require_duration
+from .subject import Subject, paired
 
 
 class PlannedReader(Reader):
     def __init__(self, plan: Plan, progress: Progress, *, to_draw: bool = False) -> None:
         """`to_draw` accepts saved tracks that could not be scored."""
-        super().__init__(plan.settings, plan.options, plan.hardware, progress)
-        self._companions, self._names_depth_model = plan.companions, plan.names_depth_model
-        self._networks = Networks(plan.settings.depth, plan.hardware, progress)
+        super().__init__(plan.settings, plan.options, plan.choice.open(stay=plan.stay), progress)
+        self._names_depth_model = plan.names_depth_model
+        self._networks = Networks(plan.settings.depth, self.hardware, progress)
         self._by_depth, self._to_draw = plan.settings.geometry.method == "depth", to_draw
 
-    def _read_opened(
-        self, source: Source, video: Video | Reel | None, pictures: Iterable[Picture]
-    ) -> Reading:
-        path = source if isinstance(source, Path) else None
-        saved = self._companions.tracks_of(path) if path and video is not None else None
-        if video is not None and self._by_depth:
-            self._check_depth(self._companions.reconstruction_of(path))
-        if saved:
-            assert isinstance(video, Video)
-            reading = self._beside(saved, video, iter(pictures))
+    def read_subject(self, subject: Subject, stages: Stages) -> Reading:
+        if stages.reading is None:
+            video, pictures = self._open(subject)
+            stages.reading = self._read_opened(subject, video, pictures)
         else:
-            reading = super()._read_opened(source, video, pictures)
-        if not self._by_depth or isinstance(reading.rows, Trajectories):
-            return reading
-        work = reading, video, self._companions.reconstruction_of(path), self._networks
+            if stages.reading.span:
+                require_duration(*stages.reading.span, self._settings)
+            video = self.open_video(subject.path, subject.fps) if self._by_depth else None
+        if not self._by_depth or isinstance(stages.reading.rows, Trajectories):
+            return stages.reading
+        work = stages.reading, video, paired(subject.reconstruction), self._networks
         return with_depth(*work, self._settings, names_depth_model=self._names_depth_model)
+
+    def _read_opened(
+        self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Picture]
+    ) -> Reading:
+        saved = paired(subject.tracks)
+        if video is not None and self._by_depth:
+            self._check_depth(paired(subject.reconstruction))
+        if not saved:
+            return super()._read_opened(subject, video, pictures)
+        assert isinstance(video, Video)
+        return self._beside(saved, video, iter(pictures))
 
     def _check_depth(self, file: Path | None) -> None:
         """So that a bad file or model fails before the detector's long run."""
@@ -68,7 +76,8 @@ class PlannedReader(Reader):
         are_coming = np.isin(numbers, video.numbers).all()
         pictures = chain([first], pictures) if are_coming else iter(video.at(numbers))
         cues = watch_beside(_one_for_each(numbers.tolist(), pictures), rows, self._progress)
-        return Reading(rows, [*video.notices, *notices], cues=cues)
+        span = video.duration, len(video)
+        return Reading(rows, [*video.notices, *notices], cues=cues, span=span)
 
 
 def _one_for_each(numbers: list[int], pictures: Iterator[Picture]) -> Iterator[Picture]:

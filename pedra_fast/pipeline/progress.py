@@ -1,3 +1,13 @@
+from typing import NamedTuple
+
+
+class Effort(NamedTuple):
+    clips: int
+    workers: int
+    seconds: float
+    stages: dict[str, float]  # the seconds of all workers together
+
+
 class Progress:
     """Hears how the work goes. This one does nothing with it."""
 
@@ -9,3 +19,9 @@ class Progress:
 
     def note(self, message: str) -> None:
         """Why there will be a wait."""
+
+    def alive(self) -> None:
+        """A long step that has no count begins."""
+
+    def spent(self, effort: Effort) -> None:
+        """At the end of a job."""

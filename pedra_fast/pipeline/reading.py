@@ -2,6 +2,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..data import Detections, Notice, Tracks, Trajectories
+from ..errors import UnmeasurableError
 from ..geometry import Placement
 from ..models.runtime import RuntimeRecord
 from ..settings import Settings
@@ -19,10 +20,21 @@ class Reading:
     runtime: RuntimeRecord | None = None  # where a network ran
     cues: Cues = NO_CUES
     place_by_depth: Callable[[Tracks], Placement] | None = None  # where that method is chosen
+    span: tuple[float, int] | None = None  # a video's seconds and analysed frames
+    drift: float | None = None  # of its background, in long sides of the picture a second
 
     def __post_init__(self) -> None:
         if self.cues.scene and isinstance(self.rows, Tracks):
             object.__setattr__(self, "rows", split_at_cuts(self.rows, self.cues.scene.cuts))
+
+    def warnings(self, settings: Settings) -> list[Notice]:
+        if self.drift is None or self.drift <= settings.video.max_camera_speed:
+            return list(self.notices)
+        message = (
+            f"the background moves by {self.drift:.1%} of the picture a second, so the metres also "
+            "rest on the camera's recovered motion"
+        )
+        return [*self.notices, Notice("camera_moves", message)]
 
     def people(self, settings: Settings) -> Tracks:
         """Of boxes, which are tracked if they have no identities."""
@@ -30,3 +42,16 @@ class Reading:
         if isinstance(self.rows, Tracks):
             return self.rows._people()
         return track(self.rows._people(), settings.tracker, self.cues)
+
+
+@dataclass
+class Stages:
+    """What each stage made of one clip. A stage whose result is here already does not run."""
+
+    reading: Reading | None = None
+    tracks: Tracks | None = None
+    placement: Placement | UnmeasurableError | None = None
+
+    def known_tracks(self, boxes: Detections | Tracks) -> Tracks | None:
+        """Those of these boxes, which give stored tracks their frames."""
+        return self.tracks

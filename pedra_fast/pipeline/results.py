@@ -1,15 +1,18 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from ..data import Notice
 from ..kernels.arrays import Host
 from ..metrics import Totals, means, pooled
-from ..metrics.events import Events
 from ..metrics.heights import NO_FAILURES, shares_by_height
 
 SCHEMA = 1
 STATUSES = ("ok", "unmeasurable", "failed")
+
+
+class EventList(Protocol):
+    def to_dicts(self) -> list[dict[str, Any]]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +27,9 @@ class ClipScore:
     warnings: tuple[Notice, ...] = ()
     reason: str | None = None
     reason_code: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
     _totals: Totals = field(default_factory=dict, repr=False)
-    _events: Events | None = field(default=None, repr=False, compare=False)
+    _events: EventList | None = field(default=None, repr=False, compare=False)
     _by_height: Host | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -53,6 +57,7 @@ class ClipScore:
         return {
             "id": self.id,
             "source": self.source,
+            "labels": dict(self.labels),
             "status": self.status,
             **(reason if self.status != "ok" else {}),
             "metrics": self.metrics,
@@ -72,8 +77,9 @@ def _pooled_by_height(clips: Iterable[ClipScore]) -> list[dict[str, Any]]:
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
-    clips: tuple[ClipScore, ...]
+    clips: Sequence[ClipScore]
     skipped: tuple[str, ...] = ()  # files in the given folders that are no clips of a known kind
+    unfinished: tuple[str, ...] = ()  # the ids of the clips that have no result yet
 
     @property
     def counts(self) -> dict[str, int]:
@@ -90,11 +96,21 @@ class Scores:
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `pedra score --json` prints."""
+        clips = [clip.to_dict() for clip in self.clips]
+        return {"schema": SCHEMA, "clips": clips} | self._overall()
+
+    def _overall(self) -> dict[str, Any]:
         return {
-            "schema": SCHEMA,
-            "clips": [clip.to_dict() for clip in self.clips],
             "counts": self.counts,
             "summary": self.summary,
             "by_height": self.by_height,
             "skipped": list(self.skipped),
+            "unfinished": list(self.unfinished),
         }
+
+    def _troubled(self) -> Iterable[ClipScore]:
+        """The clips with a warning or a reason."""
+        return (clip for clip in self.clips if clip.warnings or clip.reason)
+
+    def _runtimes(self) -> list[dict[str, str | None]]:
+        return [*{str(clip.runtime): clip.runtime for clip in self.clips if clip.runtime}.values()]

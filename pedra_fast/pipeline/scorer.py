@@ -10,12 +10,12 @@ from ..io.options import ReadOptions
 from ..io.tensors import TensorClip, split_clips
 from ..kernels.arrays import Array, on_gpu
 from ..settings import Settings
-from .clip import Clip
 from .plan import Plan
 from .planned import PlannedReader
 from .progress import Progress
 from .results import Scores
-from .scoring import score_sources
+from .scoring import score_subjects
+from .subject import Subject
 
 _log = logging.getLogger("pedra_fast")
 
@@ -62,7 +62,7 @@ class Scorer:
         self._settings, self._camera = plan.settings, plan.camera
         self._reader = PlannedReader(plan, _LoggedNotes())
         self._detector = self._reader.detector()
-        self._on_cpu_by_default = device is None and plan.hardware.gpu is None
+        self._on_cpu_by_default = device is None and not plan.choice.on_gpu
 
     def __call__(
         self, clips: Array, fps: float, *, value_range: tuple[float, float] = (0, 1)
@@ -78,13 +78,11 @@ class Scorer:
             _log.warning('Clips on a GPU are scored on the CPU; pass device="cuda" to Scorer')
         # A training loop's need for memory comes and goes.
         self._detector.feeder.start_afresh()
-        work = [
-            (Clip(id=f"#{place}", source=None), TensorClip(frames, rate, bounds))
+        subjects = [
+            Subject(f"#{place}", None, TensorClip(frames, rate, bounds), camera=self._camera)
             for place, frames in enumerate(arrays)
         ]
-        return Scores(
-            clips=score_sources(work, self._reader, self._camera, self._settings, Progress())
-        )
+        return Scores(clips=score_subjects(subjects, self._reader, self._settings, Progress()))
 
 
 def _checked_range(value_range: Any) -> tuple[float, float]:

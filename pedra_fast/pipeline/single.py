@@ -11,7 +11,7 @@ from .blame import clip_errors
 
 def one_clip(path: Path, out: Path) -> Path:
     """The clip at `path`, once it is clear that `out` can be written and is not it."""
-    clips = list(find_clips([path]).clips.values())
+    clips = [Path(clip.source) for clip in find_clips([path]).clips]
     if len(clips) > 1:
         raise UsageError(f"{path}: holds {len(clips)} clips; name one of them")
     if out.is_dir() or not out.parent.is_dir():

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,22 +11,21 @@ from ..data import Tracks
 from ..data.columns import TIME_SLACK
 from ..data.rows import PERSON
 from ..errors import UnmeasurableError
-from ..io.discovery import is_footage
 from ..io.options import ReadOptions
 from ..io.scene import read_scene
 from ..io.tensors import Reel, TensorClip
 from ..io.video import Picture, Video
 from ..models.hardware import Hardware
 from ..settings import Settings
+from ..timing import timed
 from ..tracking import Cues
 from .decoding import Decoders
 from .progress import Progress
 from .reading import Reading, Rows
+from .subject import Subject
 
 if TYPE_CHECKING:
     from ..models.detector import Detector
-
-Source = Path | Rows | TensorClip
 
 
 def require_duration(seconds: float, frames: int, settings: Settings) -> None:
@@ -57,18 +58,19 @@ class Reader:
 
     def detector(self) -> "Detector":
         if self._detector is None:
-            from ..models.detector import Detector
+            with timed("loading"):
+                from ..models.detector import Detector
 
-            settings = self._settings.detector
-            self._detector = Detector.load(settings, self._progress.note, self.hardware)
+                settings = self._settings.detector
+                self._detector = Detector.load(settings, self._progress.note, self.hardware)
         return self._detector
 
     @contextmanager
-    def expecting(self, sources: Iterable[Source]) -> Iterator[None]:
+    def expecting(self, subjects: Iterable[Subject]) -> Iterator[None]:
         """With a GPU, videos are decoded ahead of their turn. Otherwise the cores are busy."""
         if self.hardware.gpu:
-            paths = [path for path in sources if isinstance(path, Path)]
-            self._decoders = Decoders(paths, self.open_video)
+            videos = [subject for subject in subjects if subject.is_footage]
+            self._decoders = Decoders(partial(self.open_video, v.path, v.fps) for v in videos)
         try:
             yield
         finally:
@@ -76,46 +78,45 @@ class Reader:
                 self._decoders.close()
             self._decoders = None
 
-    def read(self, source: Source) -> Reading:
-        return self._read_opened(source, *self._open(source))
+    def read(self, source: Path | Rows | TensorClip) -> Reading:
+        subject = Subject.of(source)
+        return self._read_opened(subject, *self._open(subject))
 
     def _read_opened(
-        self, source: Source, video: Video | Reel | None, pictures: Iterable[Picture]
+        self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Picture]
     ) -> Reading:
         if video is not None:
             require_duration(video.duration, len(video), self._settings)
             return self._watch(video, pictures)
-        if isinstance(source, Rows):
-            return Reading(source)
-        assert isinstance(source, Path)
-        return self._from_table(source)
+        if isinstance(subject.data, Rows):
+            return Reading(subject.data)
+        return self._from_table(subject.path, subject.fps)
 
-    def _from_table(self, path: Path) -> Reading:
-        from ..io.formats import read_rows  # pandas is slow to import
+    def _from_table(self, path: Path, fps: float | None) -> Reading:
+        from ..io.formats import read_rows  # a video needs no table parser
 
-        rows, notices = read_rows(path, self._options)
+        rows, notices = read_rows(path, replace(self._options, fps=fps) if fps else self._options)
         scene = read_scene(path, rows) if isinstance(rows, Tracks) else None
         return Reading(rows, notices, cues=Cues(scene=scene))
 
-    def _open(self, source: Source) -> tuple[Video | Reel | None, Iterable[Picture]]:
-        if isinstance(source, Rows):
-            return None, ()
-        if isinstance(source, TensorClip):
-            gpu = self.hardware.gpu
-            reel = source.read(self._settings.video.analysis_rate, gpu.device.id if gpu else None)
+    def _open(self, subject: Subject) -> tuple[Video | Reel | None, Iterable[Picture]]:
+        if isinstance(subject.data, TensorClip):
+            gpu, rate = self.hardware.gpu, self._settings.video.analysis_rate
+            reel = subject.data.read(rate, gpu.device.id if gpu else None)
             return reel, reel
-        if self._decoders and (decoding := self._decoders.take()):
-            return decoding
-        video = self.open_video(source) if is_footage(source) else None
-        return video, video or ()
+        if not subject.is_footage:
+            return None, ()
+        if self._decoders:
+            return self._decoders.take()
+        video = self.open_video(subject.path, subject.fps)
+        return video, video
 
-    def open_video(self, path: Path) -> Video:
-        return Video(path, fps=self._options.fps, rate=self._settings.video.analysis_rate)
+    def open_video(self, path: Path, fps: float | None = None) -> Video:
+        return Video(path, fps=fps or self._options.fps, rate=self._settings.video.analysis_rate)
 
     def _watch(self, video: Video | Reel, pictures: Iterable[Picture]) -> Reading:
         from .watching import watch
 
-        detector, settings = self.detector(), self._settings.video
-        work = pictures, len(video), self._classes
-        detections, cues, notices = watch(*work, detector, settings, self._progress)
-        return Reading(detections, [*video.notices, *notices], detector.runtime.record, cues)
+        reading = watch(pictures, len(video), self._classes, self.detector(), self._progress)
+        notices = [*video.notices, *reading.notices]
+        return replace(reading, notices=notices, span=(video.duration, len(video)))

@@ -18,7 +18,7 @@ def track_file(
     path: Path, out: Path, settings: Settings, reader: Reader, classes: Sequence[str] | None
 ) -> tuple[Tracks, Reading]:
     """A video or MOT detections in, MOT tracks out."""
-    from ..io.mot import write_mot  # pandas is slow to import
+    from ..io.mot import write_mot  # pyarrow is slow to import
 
     source = one_clip(path, out)
     if out.exists() and is_footage(out):

@@ -11,9 +11,9 @@ from ..io.video import Picture
 from ..kernels import get_num_threads
 from ..models.detector import Detector
 from ..motion import BackgroundMotion
-from ..settings import VideoSettings
 from ..tracking.cues import BANDS, Cues, colours_of
 from .progress import Progress
+from .reading import Reading
 
 
 def watch(
@@ -21,9 +21,8 @@ def watch(
     count: int,
     classes: Sequence[str],
     detector: Detector,
-    settings: VideoSettings,
     progress: Progress,
-) -> tuple[Detections, Cues, list[Notice]]:
+) -> Reading:
     numbers, times, found, colours = [], [], [], []
     size = None
     progress.frames(0, count)
@@ -49,12 +48,6 @@ def watch(
         batch = detector.runtime.batch_size
         message = f"the GPU was short of memory, so frames went in batches of {batch}; free some"
         notices.append(Notice("gpu_memory", message))
-    if (speed := background.speed or 0) > settings.max_camera_speed:
-        message = (
-            f"the background moves by {speed:.1%} of the picture a second, so the metres also "
-            "rest on the camera's recovered motion"
-        )
-        notices.append(Notice("camera_moves", message))
     detections = Detections(
         frame=np.repeat(numbers, [len(people.score) for people in found]),
         box=np.concatenate([people.box for people in found]),
@@ -69,7 +62,7 @@ def watch(
         to_first_frame=background.to_first_frame,
         scene=background.scene,
     )
-    return detections, cues, notices
+    return Reading(detections, notices, detector.runtime.record, cues, drift=background.speed)
 
 
 def watch_beside(

@@ -1,17 +1,24 @@
 """Scores as a table for the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, cast
 
 from rich.cells import cell_len
 
 from ..metrics import METRICS
 from ..pipeline import ClipScore, Scores
+from ..pipeline.results import STATUSES
 from .text import counted, printable, ran_on, sureness
+
+if TYPE_CHECKING:
+    from ..runs.stored import StoredScores
 
 # With more clips than this, each has a row and not a column.
 _MOST_COLUMNS = 3
 _ROW_METRICS = ("velocity", "acceleration", "collision", "population", "disappearance")
+# A stored run with more has a row for each model. Its clips.parquet has the clips.
+_MOST_ROWS = 100
 _WARNINGS_OF_A_KIND = 5
 
 
@@ -39,11 +46,25 @@ def _by_metric(columns: dict[str, dict[str, float | None]]) -> Iterator[str]:
     return _aligned([["metric", "unit", *columns], *rows], left_columns=2)
 
 
-def _by_clip(clips: tuple[ClipScore, ...]) -> Iterator[str]:
+def _by_clip(clips: Sequence[ClipScore]) -> Iterator[str]:
     rows = [
         [clip.id, clip.status, *map(_figure, map(clip.metrics.get, _ROW_METRICS))] for clip in clips
     ]
     return _aligned([["clip", "status", *_ROW_METRICS], *rows], left_columns=2)
+
+
+def _by_model(scores: "StoredScores") -> Iterator[str]:
+    rows = [
+        [
+            model or "-",
+            *(f"{counts[s]:,}" for s in STATUSES),
+            *(_figure(own[m]) for m in _ROW_METRICS),
+        ]
+        for model, (counts, own) in scores._by_model().items()
+    ]
+    if len(rows) > 1:
+        yield from _aligned([["model", *STATUSES, *_ROW_METRICS], *rows], left_columns=1)
+        yield ""
 
 
 def _description(clip: ClipScore) -> str:
@@ -55,26 +76,31 @@ def _description(clip: ClipScore) -> str:
 
 
 def table_lines(scores: Scores) -> Iterator[str]:
-    clips = scores.clips
-    columns = {} if len(clips) == 1 else {"all clips": scores.summary}
+    clips, summary, left = scores.clips, scores.summary, len(scores.unfinished)
+    is_lone = len(clips) == 1 and not left
+    columns = {} if is_lone else {"finished clips" if left else "all clips": summary}
     if len(clips) <= _MOST_COLUMNS:
         columns = {clip.id: clip.metrics for clip in clips} | columns
+    elif len(clips) > _MOST_ROWS and not isinstance(clips, tuple):
+        yield from _by_model(cast("StoredScores", scores))
     else:
         yield from _by_clip(clips)
         yield ""
-    if any(value is not None for value in scores.summary.values()):
+    if any(value is not None for value in summary.values()):
         yield from _by_metric(columns)
         yield ""
-    statuses = ", ".join(f"{count} {status}" for status, count in scores.counts.items() if count)
-    lone = f"; {_description(clips[0])}" if len(clips) == 1 and clips[0].status == "ok" else ""
-    runtimes = ran_on(clip.runtime for clip in clips if clip.runtime)
-    yield f"{counted(len(clips), 'clip')}: {statuses}{lone}{runtimes}"
+    counts = scores.counts | {"unfinished": left}
+    statuses = ", ".join(f"{count} {status}" for status, count in counts.items() if count)
+    lone = f"; {_description(clips[0])}" if is_lone and clips[0].status == "ok" else ""
+    yield f"{counted(len(clips) + left, 'clip')}: {statuses}{lone}{ran_on(scores._runtimes())}"
 
 
 def problem_lines(scores: Scores) -> Iterator[str]:
     """Every reason, and the first few warnings of each kind."""
     seen: Counter[str] = Counter()
-    for clip in scores.clips:
+    reasons = []
+    for clip in scores._troubled():
+        reasons += [f"{clip.status}: {clip.reason}"] * bool(clip.reason)
         for warning in clip.warnings:
             seen[warning.code] += 1
             if seen[warning.code] <= _WARNINGS_OF_A_KIND:
@@ -85,6 +111,7 @@ def problem_lines(scores: Scores) -> Iterator[str]:
     if scores.skipped:
         more = f" and {len(scores.skipped) - 1} more" if len(scores.skipped) > 1 else ""
         yield f"skipped: {scores.skipped[0]}{more}: not a kind of clip that is read"
-    for clip in scores.clips:
-        if clip.reason:
-            yield f"{clip.status}: {clip.reason}"
+    if len(kinds := {f"{own['name']} in {own['precision']}" for own in scores._runtimes()}) > 1:
+        both = " and in ".join(sorted(kinds))
+        yield f"warning: the detector ran in {both}, whose boxes differ a little"
+    yield from reasons

@@ -1,0 +1,132 @@
+"""Turns the inputs and the manifest of a call into its clips."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..data import Camera, Detections, Tracks, Trajectories
+from ..errors import UsageError
+from ..io.discovery import FoundClip, as_clip, find_clips
+from ..io.manifest import Entry, is_manifest, read_manifest
+from .camera import known_camera
+from .plan import Named, Plan
+from .reading import Rows
+from .subject import Subject
+
+Input: TypeAlias = str | PathLike[str] | Detections | Tracks | Trajectories
+_INPUT_TYPES = (Trajectories, Tracks, Detections, str, PathLike)
+
+LABELS = ("model", "scene", "category", "prompt")
+_BY_DEPTH = LABELS[:3]
+
+
+class Listing(NamedTuple):
+    subjects: list[Subject]
+    skipped: tuple[str, ...]
+
+
+def split_inputs(inputs: Any, manifest: Named) -> tuple[list[Input], Named]:
+    """A manifest may stand in the place of the only input."""
+    single = isinstance(inputs, _INPUT_TYPES) or not isinstance(inputs, Iterable)
+    items = [inputs] if single else list(inputs)
+    for item in items:
+        if not isinstance(item, _INPUT_TYPES):
+            raise UsageError(
+                "inputs: expected paths, Detections, Tracks or Trajectories, "
+                f"got {type(item).__name__}"
+            )
+    if (not items and manifest is None) or "" in items:
+        raise UsageError("inputs: expected at least one clip, and no empty path")
+    if manifest is None and len(items) == 1 and not isinstance(only := items[0], Rows):
+        return ([], only) if is_manifest(Path(only)) else (items, None)
+    return items, manifest
+
+
+@lru_cache(maxsize=256)
+def _folder_labels(folders: str) -> Mapping[str, str]:
+    parts = [part.partition("=") for part in folders.split("/") if part]
+    named = {key.lower(): value for key, _, value in parts if key and value}
+    plain = ["".join(part) for part in parts if not (part[0] and part[2])]
+    return dict(zip((key for key in _BY_DEPTH if key not in named), plain, strict=False)) | named
+
+
+class _Manifest:
+    """Its rows, each by the clip that it names."""
+
+    def __init__(self, path: Path, folders: list[Path], plan: Plan) -> None:
+        self._path, self._folders, self._plan = path, [path.parent, *folders], plan
+        self._cameras: dict[tuple[object, str], Camera | None] = {}
+        self.rows: dict[str, tuple[FoundClip, Entry]] = {}
+        entries = read_manifest(path)
+        for entry in entries:
+            clip = as_clip(self._located(entry.path))
+            if (first := self.rows.setdefault(clip.absolute, (clip, entry))[1]) is not entry:
+                raise self._refusal(entry, f"names the clip of line {first.line}; keep one row")
+        if not any(os.path.lexists(absolute) for absolute in self.rows):
+            raise self._refusal(
+                entries[0],
+                f"{entries[0].path} does not exist, nor does any other clip; "
+                "write the paths from the manifest's folder, or give their folder as an input",
+            )
+
+    def _refusal(self, entry: Entry, cause: str) -> UsageError:
+        return UsageError(f"{self._path}: line {entry.line}: {cause}", code="bad_manifest")
+
+    def _located(self, written: str) -> Path:
+        places = [folder / written for folder in self._folders]
+        return next(filter(os.path.lexists, places), places[0])
+
+    def camera(self, entry: Entry) -> Camera | None:
+        if entry.homography is None and self._plan.camera:
+            return self._plan.camera
+        given = entry.homography
+        axes = (entry.homography_axes or self._plan.homography_axes) if given else "xy"
+        if (given, axes) not in self._cameras:
+            is_file = isinstance(given, str)
+            matrix = self._located(str(given)) if is_file else given and np.reshape(given, (3, 3))
+            try:
+                self._cameras[given, axes] = known_camera(
+                    matrix, axes, self._plan.settings.geometry
+                )
+            except UsageError as error:
+                raise self._refusal(entry, str(error)) from None
+        return self._cameras[given, axes]
+
+
+def list_clips(items: list[Input], plan: Plan) -> Listing:
+    """Files come first, in the order given, then the manifest's others, then the data in memory.
+    A file's id is its path below the folder that all the inputs share."""
+    paths = [Path(item) for item in items if not isinstance(item, Rows)]
+    found = find_clips(paths)
+    clips, roots, manifest = found.clips, found.roots, None
+    if plan.manifest:
+        manifest = _Manifest(plan.manifest, [path for path in paths if path.is_dir()], plan)
+        itself = as_clip(plan.manifest).absolute
+        clips = [clip for clip in clips if clip.absolute != itself]
+        listed = {clip.absolute for clip in clips}
+        others = [clip for clip, _ in manifest.rows.values() if clip.absolute not in listed]
+        folders = {clip.absolute.rpartition("/")[0] or "/" for clip in others}
+        clips, roots = clips + others, [*roots, *folders]
+
+    start = len(os.path.commonpath(roots).rstrip("/")) + 1 if roots else 0
+    subjects = []
+    for source, absolute, is_footage in clips:
+        id = absolute[start:]
+        labels, fps, camera = _folder_labels(id.rpartition("/")[0]), None, plan.camera
+        if manifest and absolute in manifest.rows:
+            entry = manifest.rows[absolute][1]
+            fps, camera = entry.fps, manifest.camera(entry)
+            by_folders = labels if entry.labels.keys().isdisjoint(_BY_DEPTH) else {}
+            labels = {**by_folders, **entry.labels}
+        elif not camera and plan.settings.geometry.method == "homography":
+            raise UsageError(f"{source}: has no homography; add it to the manifest")
+        subjects.append(Subject(id, source, None, is_footage, labels, fps, camera))
+    for place, item in enumerate(items):
+        if isinstance(item, Rows):
+            subjects.append(Subject(f"#{place}", None, item, camera=plan.camera))
+    return Listing(plan.companions.paired_with(subjects), tuple(found.skipped))

@@ -1,0 +1,47 @@
+"""One clip, with all that the call says about it alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from ..data import Camera
+from ..errors import InputError
+from ..io.discovery import is_footage
+from ..io.tensors import TensorClip
+from .reading import Rows
+
+# A file that comes with a clip, or why none could be paired with it.
+Companion: TypeAlias = Path | InputError | None
+
+
+class Subject(NamedTuple):
+    id: str
+    source: str | None  # its path, unless it is `data` in memory
+    data: Rows | TensorClip | None = None
+    is_footage: bool = False
+    labels: Mapping[str, str] = {}
+    fps: float | None = None  # wins over the call's
+    camera: Camera | None = None
+    tracks: Companion = None
+    reconstruction: Companion = None
+
+    @staticmethod
+    def of(source: Path | Rows | TensorClip) -> "Subject":
+        if isinstance(source, Path):
+            return Subject(source.name, str(source), is_footage=is_footage(source))
+        return Subject("#0", None, source)
+
+    @property
+    def needs_detector(self) -> bool:
+        return self.is_footage and self.tracks is None
+
+    @property
+    def path(self) -> Path:
+        assert self.source is not None
+        return Path(self.source)
+
+
+def paired(companion: Companion) -> Path | None:
+    if isinstance(companion, InputError):
+        raise InputError(str(companion), code=companion.code)
+    return companion

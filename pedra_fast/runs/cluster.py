@@ -1,0 +1,132 @@
+"""Batches on Dask distributed. Each runs in a child of a Dask worker, as it does on one machine,
+so that a bad clip costs the cluster no worker."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from ..errors import InputError, PedraError, UsageError, first_line, needs_extra
+from ..pipeline.plan import Plan
+from ..pipeline.progress import Progress
+from .job import Batch, Job, Outcome
+from .keys import Revisions
+from .models import ready_models
+from .process import DIED, Seat, WorkerProcess
+
+_SECONDS_TO_CONNECT = 20
+# Enough for any cluster, and few enough for its scheduler.
+_MOST_UNDER_WAY = 4096
+
+# In a Dask worker, by job.
+_children: defaultdict[str, dict[object, tuple[WorkerProcess, threading.Lock]]] = defaultdict(dict)
+_children_lock = threading.Lock()
+
+
+def _do(job: Job, batch: Batch) -> Outcome:
+    """A Dask worker's threads have a child each, but share one where there is a GPU."""
+    from distributed import get_worker
+
+    worker, shared = get_worker(), job.plan.choice.on_gpu
+    owner = worker.address if shared else threading.get_ident()
+    with _children_lock:
+        if owner not in _children[job.token]:
+            seat = Seat(worker.state.nthreads if shared else 1)
+            _children[job.token][owner] = WorkerProcess(job, seat, Progress()), threading.Lock()
+        child, turn = _children[job.token][owner]
+    with turn:
+        return _caught(child.do, batch)  # type: ignore[no-any-return]
+
+
+def _caught(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Our errors come back as values, or Dask would log each with a traceback."""
+    try:
+        return work(*arguments)
+    except PedraError as error:
+        return error.with_traceback(None)
+
+
+def _dismiss(token: str) -> None:
+    with _children_lock:
+        children = _children.pop(token, {})
+    for child, _ in children.values():
+        child.close()
+
+
+class Cluster:
+    def __init__(self, address: str, progress: Progress) -> None:
+        with needs_extra("cluster"):
+            from distributed import Client
+        self._address = address
+        try:
+            self._client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        except Exception as error:  # a bad address raises one of many
+            raise UsageError(
+                f"{address}: no Dask scheduler answers ({first_line(error)}); check --scheduler",
+                code="no_scheduler",
+            ) from None
+        threads = sum(self._client.nthreads().values())
+        if not threads:
+            progress.note(f"Waiting for workers to join {address}")
+        self.workers = threads
+
+    def ready_models(self, plan: Plan, *, detects: bool) -> Revisions:
+        """On a worker, since this machine need not have them."""
+        future = self._client.submit(_caught, ready_models, plan, detects, print, pure=False)
+        return self._result(future)  # type: ignore[no-any-return]
+
+    def _result(self, future: Any) -> Any:
+        from distributed import KilledWorker
+
+        try:
+            result = future.result()
+        except KilledWorker:
+            message = "its Dask workers died; check the file, and the nodes' memory"
+            return Outcome(mishap=InputError(message, code=DIED))
+        except (Exception, CancelledError) as error:
+            raise PedraError(
+                f"{self._address}: the cluster failed ({first_line(error)}); check that it is up, "
+                "and that its workers have this pedra_fast",
+                code="cluster_failed",
+            ) from error
+        if isinstance(result, PedraError):
+            raise result
+        return result
+
+    def crew(self, job: Job) -> "_Crew":
+        return _Crew(self, job)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class _Crew:
+    capacity = _MOST_UNDER_WAY
+
+    def __init__(self, cluster: Cluster, job: Job) -> None:
+        self._cluster, self._client, self._job = cluster, cluster._client, job
+        self._under_way: set[Any] = set()  # Dask drops a task that nobody holds
+
+    def submit(self, batch: Batch, done: Callable[[Future[Outcome]], object]) -> None:
+        def finish(task: Any) -> None:
+            future: Future[Outcome] = Future()
+            try:
+                future.set_result(self._cluster._result(task))
+            except PedraError as error:
+                future.set_exception(error)
+            self._under_way.discard(task)
+            done(future)
+
+        # In a partial, or Dask would search the batch for tasks.
+        task = self._client.submit(partial(_do, self._job, batch), key=f"pedra-{uuid4().hex}")
+        self._under_way.add(task)
+        task.add_done_callback(finish)
+
+    def close(self) -> None:
+        with suppress(Exception):  # the cluster may be gone
+            self._client.cancel(list(self._under_way))
+            self._client.run(_dismiss, self._job.token, on_error="ignore")

@@ -1,0 +1,133 @@
+"""Does a job's batches, in whichever process it is, and stores what they give."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import ModelError, PedraError, UsageError
+from ..models.readiness import revision_at_hand
+from ..pipeline.clip import Clip
+from ..pipeline.planned import PlannedReader
+from ..pipeline.progress import Progress
+from ..pipeline.results import ClipScore
+from ..pipeline.scoring import score_subjects
+from ..pipeline.subject import Subject
+from ..timing import take_seconds, timed
+from .fingerprint import content_of, stamp_of, stamp_to_store
+from .job import Batch, Job, Outcome
+from .keys import Recipe
+from .layout import RUN_FILE, TABLES
+from .part import Entry
+from .stages import StoredStages, score_piece, stage_pieces
+from .store import Piece, Store, disk_errors
+
+
+class Desk:
+    def __init__(self, job: Job, progress: Progress) -> None:
+        if job.version != __version__:
+            raise UsageError(
+                f"a worker has pedra_fast {__version__}, and this is {job.version}; "
+                "install the same on all"
+            )
+        self._job, self._progress = job, progress
+        self._reader = PlannedReader(job.plan, progress)
+        self._recipe, self._has_models = Recipe(job.plan, job.revisions), False
+        self._store = Store(job.out) if job.out else None
+        if self._store:
+            if not (self._store.folder / RUN_FILE).exists():
+                raise UsageError(
+                    f"{job.out}: a worker cannot see it; put the run and its inputs on a file "
+                    "system that all workers share"
+                )
+            with disk_errors(self._store.folder):
+                self._store.refresh()
+
+    def warm_up(self, batch: Batch) -> None:
+        """What goes wrong here is no clip's fault."""
+        if not batch.is_heavy:
+            return
+        if any(each.needs_detector for each in batch.subjects):
+            self._reader.detector()
+        for name, revision in {} if self._has_models else self._job.revisions.items():
+            if (own := revision_at_hand(name)) not in (None, revision):
+                raise ModelError(
+                    f"{name}: one worker has the revision {own}, and another {revision}; "
+                    "give all the same cache, from `pedra fetch`"
+                )
+        self._has_models = True
+
+    def do(self, batch: Batch) -> Outcome:
+        try:
+            if self._store is None:
+                return Outcome(self._scores(batch.subjects), take_seconds())
+            with disk_errors(self._store.folder):
+                self._score_and_store(batch.subjects, self._store)
+        except ModelError as error:
+            return Outcome(mishap=error.with_traceback(None))
+        return Outcome(seconds=take_seconds())
+
+    def _scores(
+        self, subjects: Sequence[Subject], kept: Sequence[StoredStages] = ()
+    ) -> tuple[ClipScore, ...]:
+        return score_subjects(subjects, self._reader, self._job.plan.settings, self._progress, kept)
+
+    @timed("storing")
+    def _score_and_store(self, subjects: list[Subject], store: Store) -> None:
+        stamps, contents = [*map(stamp_of, subjects)], [*map(content_of, subjects)]
+        all_keys = [*map(self._recipe.keys, subjects, contents)]
+        kept = [StoredStages(store, s.id, keys) for s, keys in zip(subjects, all_keys, strict=True)]
+        with timed("other"):
+            scores = self._scores(subjects, kept)
+
+        pieces: dict[str, dict[Entry, Piece]] = defaultdict(dict)
+        for subject, stamp, content, keys, stages, score in zip(
+            subjects, stamps, contents, all_keys, kept, scores, strict=True
+        ):
+            if stamp_of(subject).text != stamp.text:
+                continue  # it changed while it was read
+            if score.status == "failed" and _is_unwatched(self._job, subject, stages.reading):
+                keys = keys.of_failed_video()
+            made_by = stages.made_by or _made_by(self._job, subject)
+            makers = dict(stage_pieces(stages, score, made_by))
+            for table, make in makers.items():
+                entry = Entry(subject.id, getattr(keys, TABLES[table].stage))
+                if not store.holds(table, entry):
+                    pieces[table][entry] = make()
+            pieces["scores"][Entry(subject.id, keys.score)] = score_piece(score) | {
+                "made_by": made_by,
+                "tables": " ".join(makers),
+                "content": content,
+                "stamp": stamp_to_store(stamp, content),
+            }
+        for table in TABLES:
+            store.add(table, pieces[table])
+
+
+def _made_by(job: Job, subject: Subject) -> str:
+    name, made_by = job.plan.settings.detector.model, {"pedra_fast": __version__}
+    if subject.needs_detector:
+        made_by |= {"detector": name, "revision": job.revisions.get(name) or ""}
+    return json.dumps(made_by)
+
+
+def _is_unwatched(job: Job, subject: Subject, reading: object) -> bool:
+    """The depth method checks its own inputs first, so there a failure need not be the video's."""
+    return subject.is_footage and not reading and job.plan.settings.geometry.method != "depth"
+
+
+def failure_of(subject: Subject, error: PedraError) -> ClipScore:
+    return Clip(id=subject.id, source=subject.source, labels=subject.labels, error=error).result()
+
+
+def store_failure(store: Store, job: Job, subject: Subject, error: PedraError) -> None:
+    """For a clip whose worker could not."""
+    stamp, content = stamp_of(subject), content_of(subject)
+    piece = score_piece(failure_of(subject, error))
+    piece |= {"made_by": _made_by(job, subject), "tables": "", "content": content}
+    piece["stamp"] = stamp_to_store(stamp, content)
+    keys = Recipe(job.plan, job.revisions).keys(subject, content)
+    store.refresh()
+    if _is_unwatched(job, subject, store.can_reuse(Entry(subject.id, keys.detections), "videos")):
+        keys = keys.of_failed_video()
+    store.add("scores", {Entry(subject.id, keys.score): piece})

@@ -1,0 +1,121 @@
+"""What a clip's input is: its content, and a stamp by which to know it again without reading it."""
+
+import hashlib
+import os
+import time
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..io.discovery import frame_files
+from ..pipeline.subject import Companion, Subject
+from ..timing import timed
+
+# A file that changed this lately could change again, and keep its times.
+_FRESH_NS, _FRESH_IN_WHOLE_SECONDS_NS = 50_000_000, 2_000_000_000
+_UNREADABLE = "unreadable"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+class Stamp(NamedTuple):
+    text: str  # of the files' sizes, times and inodes
+    is_settled: bool  # whether any later change will show in it
+    bytes: int
+
+
+@lru_cache(maxsize=1024)
+def _sequence_file(folder: str, current: str) -> str:
+    above = Path(current, folder)
+    return str((above.parent if above.name in ("gt", "det") else above) / "seqinfo.ini")
+
+
+def _with_sidecars(path: str) -> list[str]:
+    """All that the readers in `io` may look at."""
+    folder = path[: path.rfind("/") + 1]
+    sequence = _sequence_file(folder, "" if folder[:1] == "/" else os.getcwd())  # noqa: PTH109
+    beside = path + ".frames.json", path + ".camera.json", sequence
+    return [path, *(file for file in beside if os.access(file, os.F_OK))]
+
+
+def _own_files(subject: Subject) -> list[str]:
+    if subject.source is None:
+        return []
+    if not subject.is_footage:
+        return _with_sidecars(subject.source)
+    if not subject.path.is_dir():
+        return [subject.source]
+    return [*map(str, frame_files(subject.path)), *_with_sidecars(subject.source)[1:]]
+
+
+def _files(subject: Subject) -> tuple[list[str], list[str], list[str]]:
+    tracks, views = subject.tracks, subject.reconstruction
+    return (
+        _own_files(subject),
+        _with_sidecars(str(tracks)) if isinstance(tracks, Path) else [],
+        [str(views)] if isinstance(views, Path) else [],
+    )
+
+
+def _unpaired(companion: Companion) -> str:
+    return str(companion) if isinstance(companion, InputError) else ""
+
+
+def stamp_of(subject: Subject) -> Stamp:
+    text, size, changed = _unpaired(subject.tracks) + _unpaired(subject.reconstruction), 0, 0
+    try:
+        for role, files in enumerate(_files(subject)):
+            for file in files:
+                own = os.stat(file)  # noqa: PTH116
+                text += (
+                    f"{role}{file} {own.st_size} {own.st_mtime_ns} {own.st_ctime_ns} {own.st_ino}\n"
+                )
+                size, changed = size + own.st_size, max(changed, own.st_ctime_ns)
+    except OSError:
+        return Stamp(_UNREADABLE, False, 0)
+    fresh = _FRESH_NS if changed % 1_000_000_000 else _FRESH_IN_WHOLE_SECONDS_NS
+    return Stamp(digest(text), bool(subject.source) and time.time_ns() - changed > fresh, size)
+
+
+def _of_files(files: list[str], *, named: bool) -> str:
+    """A file's name is no part of it, but for its suffix, which chooses the reader."""
+    text = ""
+    for path in map(Path, files):
+        with path.open("rb", buffering=0) as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        text += f"{path.name if named else path.suffix.lower()} {content}\n"
+    return text
+
+
+def _of_data(rows: object) -> str:
+    """Of every column and attribute."""
+    content = hashlib.sha256(type(rows).__name__.encode())
+    for name, value in sorted(vars(rows).items()):
+        if isinstance(value, np.ndarray):
+            content.update(f"{name} {value.dtype} {value.shape}".encode() + value.tobytes())
+        else:
+            content.update((_of_data(value) if name == "frames" else repr(value)).encode())
+    return content.hexdigest()
+
+
+@timed("hashing")
+def content_of(subject: Subject) -> str:
+    """Two digests, as "clip/reconstruction", since the first alone bears on the detections."""
+    try:
+        own, tracks, views = _files(subject)
+        clip = _of_data(subject.data) if subject.source is None else ""
+        clip += _of_files(own, named=bool(own) and own[0] != subject.source)
+        clip += "tracks" + _of_files(tracks, named=False) + _unpaired(subject.tracks)
+        reconstruction = _of_files(views, named=False) + _unpaired(subject.reconstruction)
+    except OSError as error:
+        return f"{_UNREADABLE}/{error.errno}"
+    return f"{digest(clip)}/{digest(reconstruction) if reconstruction else ''}"
+
+
+def stamp_to_store(stamp: Stamp, content: str) -> str | None:
+    return stamp.text if stamp.is_settled and not content.startswith(_UNREADABLE) else None

@@ -1,0 +1,94 @@
+"""Each stage's key: a digest of its input and of the settings that affect it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import NamedTuple
+
+from .. import __version__
+from ..pipeline.plan import Plan
+from ..pipeline.subject import Subject
+from .fingerprint import digest
+
+# Raise a stage's number when it gives other results than before. The stages after the networks are
+# also keyed by the package's version, so an upgrade repeats them, and keeps the detections.
+METHODS = {"detections": 1, "tracks": 1, "geometry": 1, "score": 1}
+_COSTLY = "net-"
+
+# By each model's name. None where it is not on this machine.
+Revisions = Mapping[str, str | None]
+
+
+class Keys(NamedTuple):
+    detections: str
+    tracks: str
+    geometry: str
+    score: str
+
+    def of_failed_video(self) -> "Keys":
+        """A video that cannot be decoded stays failed when a later stage's setting changes."""
+        return self._replace(score=self.detections.removeprefix(_COSTLY))
+
+
+def is_costly(key: str) -> bool:
+    """Whether a network or a pass over a video made it."""
+    return key.startswith(_COSTLY)
+
+
+def depth_models(plan: Plan) -> list[str]:
+    """The metric-depth model first."""
+    depth = plan.settings.depth
+    if plan.settings.geometry.method != "depth":
+        return []
+    if plan.companions.reconstruction:
+        return [depth.model] * plan.names_depth_model
+    return [depth.model, depth.reconstruction_model]
+
+
+class Recipe:
+    """The device and the runtime are no part of it, so that a run can go on elsewhere."""
+
+    def __init__(self, plan: Plan, revisions: Revisions) -> None:
+        settings, options = plan.settings.model_dump(), asdict(plan.options)
+        video, metrics, geometry = settings["video"], settings["metrics"], settings["geometry"]
+        detector = settings["detector"] | {"gpu_batch": None}
+        detector["model"] = revisions.get(detector["model"])
+        depth = None
+        if geometry.pop("method") == "depth":
+            depth = settings["depth"] | {"model": None, "reconstruction_model": None}
+            # The interval of this method rests on the smoothing.
+            depth |= {"tau": metrics["tau"], "models": [*map(revisions.get, depth_models(plan))]}
+        self._fps, rate = options.pop("fps"), video["analysis_rate"]
+        self._runs_depth_networks = bool(depth_models(plan))
+        inputs = {
+            "video": [METHODS["detections"], rate, detector],
+            "paired": [METHODS["detections"], rate, options["box_size"], options["format"]],
+            "table": [METHODS["detections"], __version__, options],
+            "tracks": [METHODS["tracks"], __version__, settings["tracker"]],
+            "geometry": [METHODS["geometry"], geometry, metrics["min_duration"], depth],
+            "score": [METHODS["score"], metrics, video["max_camera_speed"]],
+        }
+        self._of = {name: digest(_canonical(own)) for name, own in inputs.items()}
+        self.digest = digest(_canonical([self._of, self._fps]))
+
+    def keys(self, subject: Subject, content: str) -> Keys:
+        clip, _, reconstruction = content.partition("/")
+        kind = "table" if not subject.is_footage else "paired" if subject.tracks else "video"
+        detections = digest(f"{self._of[kind]} {clip} {subject.fps or self._fps}")
+        tracks = digest(self._of["tracks"] + detections)
+        geometry = digest(f"{self._of['geometry']} {tracks} {reconstruction} {camera_of(subject)}")
+        return Keys(
+            _COSTLY * subject.is_footage + detections,
+            tracks,
+            _COSTLY * (subject.is_footage and self._runs_depth_networks) + geometry,
+            digest(self._of["score"] + geometry),
+        )
+
+
+def camera_of(subject: Subject) -> str:
+    return subject.camera.homography.tobytes().hex() if subject.camera else ""
+
+
+def _canonical(value: object) -> str:
+    """A setting that is typed as 10 is the default 10.0."""
+    return json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)

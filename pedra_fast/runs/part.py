@@ -1,0 +1,124 @@
+"""One Parquet file of a table. It is never changed, and its footer says which rows are whose."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..errors import UsageError
+from .arrow import Table, repeated
+from .layout import VERSION
+
+_FOOTER_KEY = "pedra_fast"
+# The most that has to be decoded to get at one clip.
+_GROUP_BYTES = 2 << 20
+_STEADY = ("frame", "track")
+_REPETITIVE = ("clip", "key", "time", "track_name", "flags", "label")
+
+
+class Entry(NamedTuple):
+    """What one stage made of one clip."""
+
+    clip: str
+    key: str
+
+
+class DamagedError(Exception):
+    pass
+
+
+def encode(table: Table, footer: dict[str, Any], *, is_bulky: bool = False) -> bytes:
+    options: dict[str, Any] = {"compression": "zstd"}
+    if is_bulky:
+        options = {
+            "compression": {"colours.list.element": "zstd"},
+            "use_dictionary": [name for name in _REPETITIVE if name in table.column_names],
+            "column_encoding": dict.fromkeys(_STEADY, "DELTA_BINARY_PACKED"),
+            "write_statistics": ["clip"],
+        }
+    sink, size = pa.BufferOutputStream(), table.get_total_buffer_size()
+    with pq.ParquetWriter(
+        sink, table.schema, store_schema=False, write_page_checksum=True, **options
+    ) as writer:
+        writer.write_table(table, max(len(table) * _GROUP_BYTES // max(size, 1), 1))
+        writer.add_key_value_metadata({_FOOTER_KEY: json.dumps({"version": VERSION} | footer)})
+    return sink.getvalue()  # type: ignore[no-any-return]
+
+
+def encode_part(
+    table: Table, entries: Sequence[Entry], counts: Sequence[int], *, is_bulky: bool
+) -> bytes:
+    clips, keys = zip(*entries, strict=True)
+    footer = {"clips": clips, "keys": keys, "rows": counts, "bytes": table.nbytes}
+    for place, (name, texts) in enumerate((("clip", clips), ("key", keys))):
+        table = table.add_column(place, name, repeated(texts, counts))
+    return encode(table, footer, is_bulky=is_bulky)
+
+
+@contextmanager
+def opened(source: Path | bytes) -> Iterator[Any]:
+    """Raises DamagedError for what is wrong with the bytes, and OSError for the disk's faults."""
+    with source.open("rb") if isinstance(source, Path) else pa.BufferReader(source) as file:
+        try:
+            yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+        except (OSError, ValueError, LookupError, TypeError, pa.ArrowException) as error:
+            if getattr(error, "errno", None) or isinstance(error, UsageError | MemoryError):
+                raise
+            raise DamagedError from error
+
+
+def footer_of(file: Any) -> dict[str, Any]:
+    footer = json.loads(file.metadata.metadata[_FOOTER_KEY.encode()])
+    require_version(footer["version"], "the run")
+    return dict(footer)
+
+
+def require_version(version: object, subject: object) -> None:
+    if version != VERSION:
+        raise UsageError(
+            f"{subject}: has the format version {version}, which needs a newer pedra_fast",
+            code="bad_run",
+        )
+
+
+class Part:
+    def __init__(self, source: Path | bytes) -> None:
+        self.source = source
+        with opened(source) as file:
+            footer, groups = footer_of(file), range(file.num_row_groups)
+            self.entries = list(map(Entry, footer["clips"], footer["keys"]))
+            self.offsets = np.array([0, *accumulate(footer["rows"])])
+            self.bytes = int(footer["bytes"])
+            sizes = (file.metadata.row_group(group).num_rows for group in groups)
+            self._groups = np.array([0, *accumulate(sizes)])
+            self._columns = file.schema_arrow.names[2:]
+        self._held: tuple[range, Table] | None = None
+
+    def content(self) -> bytes:
+        return self.source.read_bytes() if isinstance(self.source, Path) else self.source
+
+    def read(self) -> Table:
+        with opened(self.source) as file:
+            return file.read(self._columns, use_threads=False)
+
+    def rows_of(self, place: int) -> Table:
+        """Keeps what it decodes, since the next entry is likely wanted next."""
+        first, end = self.offsets[place : place + 2].tolist()
+        wanted = range(
+            self._groups.searchsorted(first, "right") - 1, self._groups.searchsorted(end)
+        )
+        held = self._held[0] if self._held else range(0)
+        if not self._held or not held.start <= wanted.start <= wanted.stop <= held.stop:
+            with opened(self.source) as file:
+                self._held = wanted, file.read_row_groups(wanted, self._columns, use_threads=False)
+        groups, table = self._held
+        return table.slice(first - self._groups[groups.start], end - first)
+
+    def forget(self) -> None:
+        self._held = None

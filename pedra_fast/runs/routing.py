@@ -1,0 +1,51 @@
+"""Scores a call's clips here, on workers, or into a run folder."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from ..pipeline import ClipScore, Progress, Scores
+from ..pipeline.listing import Listing
+from ..pipeline.plan import Plan
+from ..pipeline.planned import PlannedReader
+from ..pipeline.scoring import score_subjects
+from ..pipeline.subject import Subject
+from .spread import Spread
+
+# From here on, the command starts workers even where it stores nothing.
+_MANY_VIDEOS, _MANY_CLIPS = 8, 1000
+
+
+def score_listed(
+    listing: Listing, plan: Plan, spread: Spread, progress: Progress, *, may_spread: bool = False
+) -> Scores:
+    """`may_spread` lets a large call take the whole machine unasked."""
+    own = [each for place, each in enumerate(listing.subjects) if spread.owns(place)]
+    others = tuple(s.id for place, s in enumerate(listing.subjects) if not spread.owns(place))
+    is_large = len(own) >= _MANY_CLIPS or sum(each.is_footage for each in own) >= _MANY_VIDEOS
+    is_asked = spread.workers or spread.scheduler or spread.timeout
+    if not (spread.out or is_asked or (may_spread and is_large and spread.workers is None)):
+        return Scores(clips=_here(own, plan, progress), skipped=listing.skipped, unfinished=others)
+
+    # These bring in pyarrow's Parquet.
+    from .run import Run
+    from .store import disk_errors
+    from .unstored import score_unstored
+    from .workforce import Workforce
+
+    with closing(Workforce(plan, spread, progress)) as workforce:
+        if spread.out:
+            with disk_errors(spread.out):
+                scores: Scores = Run(spread.out, listing, plan, spread, progress).finish(workforce)
+        else:
+            clips = score_unstored(own, workforce)
+            scores = Scores(clips=clips, skipped=listing.skipped, unfinished=others)
+        if workforce.clips_done:
+            progress.spent(workforce.effort())
+    return scores
+
+
+def _here(subjects: Sequence[Subject], plan: Plan, progress: Progress) -> tuple[ClipScore, ...]:
+    reader = PlannedReader(plan, progress)
+    if any(each.needs_detector for each in subjects) and not subjects[0].is_footage:
+        reader.detector()  # a missing one fails before the first clip
+    return score_subjects(subjects, reader, plan.settings, progress)

@@ -1,0 +1,198 @@
+"""One table of a run: a folder of parts, which any number of jobs share without a lock.
+
+Three rules keep that safe. A part appears whole, by renaming. Where several parts hold an entry,
+the one with the greatest name counts. A part goes only after what is wanted of it stands in one
+with a greater name.
+"""
+
+import os
+import re
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from errno import ENOENT, ESTALE
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..io.atomic import write_atomically
+from .arrow import Table
+from .keys import is_costly
+from .layout import Layout
+from .part import DamagedError, Entry, Part, encode_part
+
+_PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}\.parquet")
+# Parts under this size, decoded, are merged into ones of up to twice that.
+_SMALL = 4 << 20
+_ATTEMPTS = 20
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """Tries again if a job that is starting takes the unfinished file for a dead job's."""
+    for _ in range(_ATTEMPTS):
+        with suppress(FileNotFoundError):
+            return write_atomically(path, content)
+    return write_atomically(path, content)
+
+
+class _GoneError(Exception):
+    """Another job has merged the part into a new one."""
+
+
+class Shelf:
+    def __init__(self, folder: Path, layout: Layout) -> None:
+        self.folder, self._layout = folder, layout
+        self.parts: dict[str, Part] = {}
+        self.places: dict[Entry, tuple[str, int]] = {}
+        self._by_key: dict[str, Entry] = {}
+        self._last_read: Part | None = None
+
+    def names(self) -> list[str]:
+        try:
+            return sorted(filter(_PART_NAME.fullmatch, os.listdir(self.folder)))  # noqa: PTH208
+        except FileNotFoundError:
+            return []
+
+    def refresh(self) -> None:
+        for _ in range(_ATTEMPTS):
+            names, known = self.names(), self.parts
+            if names == list(known):
+                return
+            self.parts = {}
+            for name in names:
+                with suppress(_GoneError):
+                    self.parts[name] = known.get(name) or self._guarded(name, Part)
+            self.places = {
+                entry: (name, place)
+                for name, part in self.parts.items()
+                for place, entry in enumerate(part.entries)
+            }
+            self._by_key = {}
+            if len(self.parts) == len(names):
+                return
+
+    def _guarded(self, name: str, read: Callable[[Path], Table]) -> Table:
+        try:
+            return read(self.folder / name)
+        except DamagedError:
+            # Hidden, so that other readers pass over it. Its clips are done again.
+            with suppress(FileNotFoundError):
+                (self.folder / name).rename(self.folder / f".{name}.damaged")
+        except OSError as error:
+            if error.errno not in (ENOENT, ESTALE):
+                raise
+        raise _GoneError
+
+    def find(self, entry: Entry) -> Entry | None:
+        """That one, or the same result under another clip's name."""
+        self._by_key = self._by_key or {own.key: own for own in self.places}
+        return entry if entry in self.places else self._by_key.get(entry.key)
+
+    def rows_of(self, entry: Entry) -> Table | None:
+        for _ in range(_ATTEMPTS):
+            if (found := self.find(entry)) is None:
+                break
+            name, place = self.places[found]
+            if self._last_read and self._last_read is not self.parts[name]:
+                self._last_read.forget()
+            self._last_read = part = self.parts[name]
+            with suppress(_GoneError):
+                return self._guarded(name, lambda _: part.rows_of(place))  # noqa: B023
+            self.refresh()
+        return None
+
+    def read_all(self, read: Callable[[Part], Table]) -> dict[str, Table]:
+        """Each part, as of one moment."""
+        found: dict[str, Table] = {}
+        while True:
+            self.refresh()
+            with suppress(_GoneError):
+                for name in self.parts.keys() - found.keys():
+                    found[name] = self._guarded(name, lambda _: read(self.parts[name]))  # noqa: B023
+                return {name: found[name] for name in self.parts}
+
+    def add(self, table: Table, entries: Sequence[Entry], counts: Sequence[int]) -> None:
+        self._write(table, entries, counts, max(time.time_ns(), _number_after(self.parts)))
+
+    def _write(
+        self, table: Table, entries: Sequence[Entry], counts: Sequence[int], number: int
+    ) -> None:
+        content = encode_part(table, entries, counts, is_bulky=self._layout.is_bulky)
+        if self.folder.parent.parent.is_dir():
+            self.folder.parent.mkdir(exist_ok=True)
+        self.folder.mkdir(exist_ok=True)
+        write_file(self.folder / f"{number:016x}-{secrets.token_hex(4)}.parquet", content)
+
+    def tidy(self, is_stale: Callable[[Entry], bool], spare: "Shelf | None" = None) -> bool:
+        """Merges small parts, and drops what is stale or stands twice. `spare` gets the stale
+        entries that a network made. Says whether there was anything to do."""
+        self.refresh()
+        wanted = {
+            name: [self.places[e] == (name, i) and not is_stale(e) for i, e in enumerate(p.entries)]
+            for name, p in self.parts.items()
+        }
+        groups = [g for g in self._groups(wanted) if len(g) > 1 or not all(wanted[g[0]])]
+        for group in groups:
+            with suppress(_GoneError):
+                self._replace({name: wanted[name] for name in group}, spare)
+        self.refresh()
+        return bool(groups)
+
+    def _groups(self, wanted: dict[str, list[bool]]) -> Iterator[list[str]]:
+        small: list[str] = []
+        size = 0
+        for name, part in self.parts.items():
+            if part.bytes >= _SMALL or not any(wanted[name]):
+                yield [name]
+                continue
+            small.append(name)
+            if (size := size + part.bytes) >= _SMALL:
+                yield small
+                small, size = [], 0
+        if small:
+            yield small
+
+    def _replace(self, wanted: dict[str, list[bool]], spare: "Shelf | None") -> None:
+        if spare is not None:
+            costly = {
+                name: [
+                    not keep and is_costly(entry.key) and self.places[entry] == (name, place)
+                    for place, (entry, keep) in enumerate(zip(self.parts[name].entries, own))  # noqa: B905
+                ]
+                for name, own in wanted.items()
+            }
+            self._copy(costly, spare)
+        self._copy(wanted, self)
+        for name in wanted:
+            (self.folder / name).unlink(missing_ok=True)
+
+    def _copy(self, chosen: dict[str, list[bool]], target: "Shelf") -> None:
+        slices, entries, counts = [], [], []
+        for name, marks in chosen.items():
+            if not any(marks):
+                continue
+            part, places = self.parts[name], np.flatnonzero(marks)
+            table = self._guarded(name, lambda _: part.read())  # noqa: B023
+            edges = part.offsets[np.flatnonzero(np.diff([0, *marks, 0]))].tolist()
+            slices += [table[first:end] for first, end in zip(edges[::2], edges[1::2], strict=True)]
+            entries += [part.entries[place] for place in places]
+            counts += np.diff(part.offsets)[places].tolist()
+        if entries:
+            # Not the present time, or this copy would outrank a result that is newer than it.
+            table = pa.concat_tables(slices).combine_chunks()
+            target._write(table, entries, counts, _number_after(chosen))
+            _flush_folder(target.folder)
+
+
+def _number_after(names: Iterable[str]) -> int:
+    return int(max(names, default="0" * 16)[:16], 16) + 1
+
+
+def _flush_folder(folder: Path) -> None:
+    """So that a power cut cannot undo the new name and keep the removal of the old."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    with suppress(OSError):  # some shared file systems refuse
+        os.fsync(descriptor)
+    os.close(descriptor)

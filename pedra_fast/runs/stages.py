@@ -1,0 +1,203 @@
+"""The results of the stages as rows of a run's tables, and back."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..data import Camera, Detections, Frames, Notice, Tracks, Trajectories
+from ..errors import InputError, UnmeasurableError
+from ..geometry import Placement
+from ..io.scene import parse_scene, scene_document
+from ..kernels.arrays import Host
+from ..metrics.events import Events
+from ..models.runtime import RuntimeRecord
+from ..pipeline.reading import Reading, Stages
+from ..pipeline.results import ClipScore
+from ..tracking import Cues
+from ..tracking.cues import BANDS
+from .arrow import Table, to_numbers
+from .keys import Keys
+from .layout import TABLES
+from .part import Entry
+from .store import Piece, Store
+
+_BOX = ("left", "top", "width", "height")
+_MATRICES = {"homography": 3, "intrinsics": 3, "extrinsics": 4}
+
+
+def _warnings(notices: Iterable[Notice]) -> str:
+    return json.dumps([vars(notice) for notice in notices])
+
+
+def parse_warnings(text: str) -> list[Notice]:
+    return [Notice(**notice) for notice in json.loads(text)]
+
+
+def _identities(ids: Host) -> Piece:
+    """Named tracks are numbered too, so that `track` is always there."""
+    if ids.dtype.kind != "U":
+        return {"track": ids}
+    return {"track": np.unique(ids, return_inverse=True)[1] + 1, "track_name": ids}
+
+
+def _rows(rows: Detections | Tracks | Trajectories) -> Piece:
+    piece = {"frame": rows.frame, "time": rows.time}
+    if not isinstance(rows, Detections):
+        piece |= _identities(rows.id)
+    if isinstance(rows, Trajectories):
+        return piece | {"x": rows.xy[:, 0], "y": rows.xy[:, 1]}
+    boxes = dict(zip(_BOX, rows.box.T, strict=True))
+    return piece | boxes | {"score": rows.score, "flags": rows.flags, "label": rows.label}
+
+
+def _frames(frames: Frames) -> Piece:
+    return {"frame_number": frames.number, "frame_time": frames.time}
+
+
+def _video(reading: Reading, made_by: str) -> Piece:
+    rows, cues = reading.rows, reading.cues
+    assert not isinstance(rows, Trajectories) and rows.size and reading.span and cues.scene
+    assert cues.to_first_frame is not None
+    return _frames(rows.frames) | {
+        "width": rows.size[0],
+        "height": rows.size[1],
+        "duration": reading.span[0],
+        "analysed": reading.span[1],
+        "drift": reading.drift,
+        "to_first_frame": np.ascontiguousarray(cues.to_first_frame, complex).view(float),
+        "is_tracked": isinstance(rows, Tracks),
+        "classes": json.dumps(rows.classes),
+        "camera": scene_document(cues.scene, rows.size),
+        "warnings": _warnings(reading.notices),
+        "runtime": reading.runtime and json.dumps(asdict(reading.runtime)),
+        "made_by": made_by,
+    }
+
+
+def _geometry(placement: Placement | UnmeasurableError) -> Piece:
+    if isinstance(placement, UnmeasurableError):
+        return {"reason_code": placement.code, "reason": str(placement)}
+    camera = {name: getattr(placement.camera, name, None) for name in _MATRICES}
+    told = {"details": json.dumps(placement.details), "warnings": _warnings(placement.notices)}
+    return (
+        _frames(placement.trajectories.frames)
+        | camera
+        | told
+        | {"confidence": placement.confidence}
+    )
+
+
+def stage_pieces(
+    stages: Stages, score: ClipScore, made_by: str
+) -> Iterator[tuple[str, Callable[[], Piece]]]:
+    """For each table in which the clip has rows, what makes them."""
+    reading, tracks, placement = stages.reading, stages.tracks, stages.placement
+    if reading and (reading.span or isinstance(reading.rows, Detections)):
+        # Tracks that came with a video have no use for their colours.
+        colours = reading.cues.colours if isinstance(reading.rows, Detections) else None
+        yield "detections", lambda: _rows(reading.rows) | {"colours": colours}
+    if reading and reading.span:
+        yield "videos", lambda: _video(reading, made_by)
+    if tracks is not None:
+        yield "tracks", lambda: _rows(tracks)
+    if placement is not None:
+        yield "geometry", lambda: _geometry(placement)
+    if isinstance(placement, Placement):
+        yield "trajectories", lambda: _rows(placement.trajectories)
+    if isinstance(events := score._events, Events):
+        yield "events", lambda: (own := events.columns()) | _identities(own["track"])
+
+
+def score_piece(score: ClipScore) -> Piece:
+    piece: Piece = {
+        "status": score.status,
+        "reason_code": score.reason_code,
+        "reason": score.reason and score.reason.removeprefix(f"{score.source or score.id}: "),
+        "by_height": score._by_height,
+        "geometry": json.dumps(score.geometry),
+        "warnings": _warnings(score.warnings),
+        "runtime": score.runtime and json.dumps(score.runtime),
+    }
+    for name, total in score._totals.items():
+        piece[f"{name}_sum"], piece[f"{name}_count"] = total
+    return piece
+
+
+def _ids(rows: Table) -> Host:
+    named = rows["track_name"].null_count < len(rows)
+    return np.array(rows["track_name"].to_pylist()) if named else to_numbers(rows["track"])
+
+
+def _box_columns(rows: Table) -> dict[str, Any]:
+    box = np.column_stack([to_numbers(rows[name]) for name in _BOX])
+    return {"box": box} | {name: to_numbers(rows[name]) for name in ("frame", "score", "flags")}
+
+
+def _frames_of(row: Table) -> Frames:
+    return Frames(number=to_numbers(row["frame_number"]), time=to_numbers(row["frame_time"]))
+
+
+def _reading(video: Table, rows: Table) -> Reading:
+    own = {name: video[name][0].as_py() for name in TABLES["videos"].columns}
+    columns = _box_columns(rows)
+    columns["label"] = to_numbers(rows["label"])
+    columns |= {"frames": _frames_of(video), "size": (own["width"], own["height"])}
+    columns["classes"] = json.loads(own["classes"])
+    boxes = Tracks(id=_ids(rows), **columns) if own["is_tracked"] else Detections(**columns)
+    cues = Cues(
+        colours=None if own["is_tracked"] else to_numbers(rows["colours"]).reshape(-1, 3 * BANDS),
+        to_first_frame=to_numbers(video["to_first_frame"]).view(complex).reshape(-1, 2),
+        scene=parse_scene(own["camera"], boxes),
+    )
+    runtime = RuntimeRecord(**json.loads(own["runtime"])) if own["runtime"] else None
+    span = own["duration"], own["analysed"]
+    return Reading(boxes, parse_warnings(own["warnings"]), runtime, cues, None, span, own["drift"])
+
+
+def _placement(geometry: Table, rows: Table) -> Placement:
+    matrices = {
+        name: to_numbers(geometry[name]).reshape(-1, 3, columns)
+        for name, columns in _MATRICES.items()
+        if not geometry[name].null_count
+    }
+    xy, frames = np.column_stack([to_numbers(rows[axis]) for axis in "xy"]), _frames_of(geometry)
+    return Placement(
+        Trajectories(frame=to_numbers(rows["frame"]), id=_ids(rows), xy=xy, frames=frames),
+        Camera(**matrices) if matrices else None,
+        json.loads(geometry["details"][0].as_py()),
+        parse_warnings(geometry["warnings"][0].as_py()),
+        None if geometry["confidence"].null_count else to_numbers(geometry["confidence"]),
+    )
+
+
+class StoredStages(Stages):
+    """Starts with what the run has of a clip."""
+
+    def __init__(self, store: Store, clip: str, keys: Keys) -> None:
+        super().__init__()
+
+        def rows(table: str) -> Table | None:
+            return store.rows_of(table, Entry(clip, getattr(keys, TABLES[table].stage)))
+
+        self.made_by: str | None = None  # of its detections, if those are the stored ones
+        were_detections = store.can_reuse(Entry(clip, keys.detections), "detections")
+        self._tracks = rows("tracks") if were_detections else None
+        if (video := rows("videos")) is not None and (boxes := rows("detections")) is not None:
+            with suppress(InputError):  # a camera beyond the limits of a camera file
+                self.reading, self.made_by = _reading(video, boxes), video["made_by"][0].as_py()
+        if (geometry := rows("geometry")) is None:
+            return
+        if code := geometry["reason_code"][0].as_py():
+            self.placement = UnmeasurableError(geometry["reason"][0].as_py(), code=code)
+        elif (placed := rows("trajectories")) is not None:
+            self.placement = _placement(geometry, placed)
+
+    def known_tracks(self, boxes: Detections | Tracks) -> Tracks | None:
+        if self._tracks is None:
+            return None
+        columns = _box_columns(self._tracks)
+        return Tracks(id=_ids(self._tracks), frames=boxes.frames, size=boxes.size, **columns)

@@ -1,0 +1,137 @@
+"""A run folder's tables."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import PedraError, UsageError, first_line
+from .arrow import Table, of_arrays, of_values
+from .layout import CLIPS_FILE, RUN_FILE, SPARE, TABLES, VERSION
+from .part import Entry, require_version
+from .shelf import Shelf, write_file
+
+FORMAT = "pedra_fast run"
+_LOGS = (".out", ".err", ".log")
+_MOST_ROUNDS = 10
+
+# One entry's columns. Each is an array, or in a table of one row for each clip, a single value.
+Piece = dict[str, Any]
+
+
+@contextmanager
+def disk_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PedraError(
+            f"{folder}: cannot be written ({error.strerror or first_line(error)}); "
+            "mend that, and the same command goes on from what is stored",
+            code="cannot_store",
+        ) from error
+
+
+def read_run_file(folder: Path) -> dict[str, Any]:
+    path = folder / RUN_FILE
+    try:
+        document = dict(json.loads(path.read_bytes()))
+        if document["format"] != FORMAT:
+            raise KeyError("format")
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise UsageError(
+            f"{path}: is damaged, or another program's; remove it, or choose another folder",
+            code="bad_run",
+        ) from None
+    require_version(document.get("version"), folder)
+    return document
+
+
+def write_run_file(folder: Path, document: dict[str, Any]) -> None:
+    whole = {"format": FORMAT, "version": VERSION} | document
+    write_file(folder / RUN_FILE, json.dumps(whole, indent=2) + "\n")
+
+
+def claim(folder: Path) -> dict[str, Any]:
+    """The run file of a folder that is a run, or may become one."""
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder}: is a file; --out names a folder", code="bad_run")
+    names = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    if RUN_FILE in names:
+        return read_run_file(folder)
+    others = sorted(name for name in names - {*TABLES, SPARE, CLIPS_FILE} if name[0] != ".")
+    if others := [name for name in others if not name.endswith(_LOGS)]:
+        raise UsageError(
+            f"{folder}: holds {others[0]}, and is no run; give --out a new or empty folder",
+            code="bad_run",
+        )
+    return {}
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.shelves = {name: Shelf(folder / name, own) for name, own in TABLES.items()}
+        self._spares = {name: Shelf(folder / SPARE / name, own) for name, own in TABLES.items()}
+
+    def refresh(self) -> None:
+        # Entries move only from a shelf to its spare, and are written before their scores.
+        for shelf in (*reversed(self.shelves.values()), *self._spares.values()):
+            shelf.refresh()
+
+    def files(self) -> list[tuple[str, int]]:
+        """The name and size of every part, as they are now."""
+        found = []
+        for table, shelf in self.shelves.items():
+            for name in shelf.names():
+                with suppress(FileNotFoundError):
+                    found.append((f"{table}/{name}", (shelf.folder / name).stat().st_size))
+        return found
+
+    def entries(self) -> Iterator[tuple[str, Entry]]:
+        return ((name, entry) for name, shelf in self.shelves.items() for entry in shelf.places)
+
+    @property
+    def has_spares(self) -> bool:
+        return bool(self._spares["videos"].places)
+
+    def holds(self, table: str, entry: Entry) -> bool:
+        return entry in self.shelves[table].places
+
+    def can_reuse(self, entry: Entry, *tables: str) -> bool:
+        return all(self.shelves[t].find(entry) or self._spares[t].find(entry) for t in tables)
+
+    def rows_of(self, table: str, entry: Entry) -> Table | None:
+        rows = self.shelves[table].rows_of(entry)
+        return self._spares[table].rows_of(entry) if rows is None else rows
+
+    def add(self, table: str, pieces: dict[Entry, Piece]) -> None:
+        layout, own = TABLES[table], list(pieces.values())
+        if not own:
+            return
+        counts = [1 if layout.has_one_row else len(piece["frame"]) for piece in own]
+        columns = {}
+        for name, kind in layout.columns.items():
+            cells = [piece.get(name) for piece in own]
+            one = layout.has_one_row
+            columns[name] = of_values(cells, kind) if one else of_arrays(cells, counts, kind)
+        table_of_all = pa.Table.from_arrays(list(columns.values()), list(columns))
+        self.shelves[table].add(table_of_all, list(pieces), counts)
+
+    def tidy(self, is_stale: Callable[[str, Entry], bool] = lambda *_: False) -> None:
+        """Goes on while there is something to do, since jobs that merge at once leave copies."""
+        # Scores go first, so that none outlives its rows.
+        for name, shelf in reversed(self.shelves.items()):
+            for _ in range(_MOST_ROUNDS):
+                if not shelf.tidy(partial(is_stale, name), self._spares[name]):
+                    break
+            self._spares[name].tidy(lambda _: False)
+
+    def sweep(self) -> None:
+        """Removes what killed jobs were writing."""
+        for pattern in ("", *(f"{above}{name}/" for name in TABLES for above in ("", f"{SPARE}/"))):
+            for path in self.folder.glob(f"{pattern}.{'[0-9a-f]' * 16}.partial"):
+                path.unlink(missing_ok=True)

@@ -1,0 +1,196 @@
+"""The scores of a run. They stay columns, and a clip becomes an object only when it is asked
+for."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import PedraError, UsageError
+from ..metrics import METRICS, Total, means
+from ..metrics.heights import NO_FAILURES, shares_by_height
+from ..pipeline.results import STATUSES, ClipScore, Scores
+from .arrow import Table, to_numbers
+from .layout import CLIPS_FILE, RUN_FILE, TABLES, TOTALS
+from .part import DamagedError, Entry, Part
+from .shelf import Shelf
+from .stages import parse_warnings
+from .store import read_run_file
+from .view import UNFINISHED, read_view
+
+_CLIPS_AT_A_TIME = 256
+_EVENT_KEYS = ("kind", "track", "cause", "counted", "frame", "time", "x", "y", "height")
+
+
+class _EventFiles:
+    """Held compressed, so that the scores outlive whatever happens to the folder."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._files = list(shelf.read_all(Part.content).values())
+        self._last: Part | None = None
+
+    @cached_property
+    def _places(self) -> dict[Entry, tuple[Part, int]]:
+        parts = map(Part, self._files)
+        return {entry: (part, i) for part in parts for i, entry in enumerate(part.entries)}
+
+    def of(self, entry: Entry) -> list[dict[str, Any]]:
+        if entry not in self._places:
+            return []
+        part, place = self._places[entry]
+        if self._last and self._last is not part:
+            self._last.forget()
+        self._last, rows = part, part.rows_of(place)
+        track = "track" if rows["track_name"].null_count else "track_name"
+        columns = [track if key == "track" else key for key in _EVENT_KEYS]
+        return list(rows.select(columns).rename_columns(_EVENT_KEYS).to_pylist())
+
+
+@dataclass(frozen=True)
+class _Events:
+    files: _EventFiles
+    entry: Entry
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        try:
+            return self.files.of(self.entry)
+        except DamagedError:
+            raise PedraError(
+                "the run's events are damaged; remove its folder `events`, and score it again",
+                code="bad_run",
+            ) from None
+
+
+class StoredClips(Sequence[ClipScore]):
+    def __init__(self, table: Table, rows: list[int], events: _EventFiles) -> None:
+        self.table, self.rows, self.events = table, rows, events
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @overload
+    def __getitem__(self, index: int) -> ClipScore: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[ClipScore, ...]: ...
+    def __getitem__(self, index: int | slice) -> ClipScore | tuple[ClipScore, ...]:
+        if isinstance(index, slice):
+            return tuple(self.at(self.rows[index]))
+        return self._clip(self.table.slice(self.rows[index], 1).to_pylist()[0])
+
+    def __iter__(self) -> Iterator[ClipScore]:
+        return self.at(self.rows)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} clips>"
+
+    def at(self, rows: Sequence[int]) -> Iterator[ClipScore]:
+        for first in range(0, len(rows), _CLIPS_AT_A_TIME):
+            own = np.array(rows[first : first + _CLIPS_AT_A_TIME])
+            runs = np.split(own, np.flatnonzero(np.diff(own) != 1) + 1)
+            chunk = pa.concat_tables(self.table.slice(run[0], len(run)) for run in runs)
+            yield from map(self._clip, chunk.to_pylist())
+
+    def _clip(self, row: dict[str, Any]) -> ClipScore:
+        totals = {name: Total(row[f"{name}_sum"], row[f"{name}_count"]) for name in TOTALS}
+        counts = row["by_height"]
+        return ClipScore(
+            id=row["clip"],
+            source=row["source"],
+            labels=json.loads(row["labels"]),
+            status=row["status"],
+            geometry=json.loads(row["geometry"]),
+            runtime=row["runtime"] and json.loads(row["runtime"]),
+            warnings=tuple(parse_warnings(row["warnings"])),
+            reason=row["reason"] and f"{row['source'] or row['clip']}: {row['reason']}",
+            reason_code=row["reason_code"],
+            _totals={name: total for name, total in totals.items() if total.size is not None},
+            _events=counts and _Events(self.events, Entry(row["clip"], row["score_key"])),
+            _by_height=counts and np.reshape(counts, NO_FAILURES.shape),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StoredScores(Scores):
+    clips: StoredClips
+
+    @staticmethod
+    def of(folder: Path, table: Table, skipped: Sequence[str]) -> "StoredScores":
+        is_done = [status != UNFINISHED for status in table["status"].to_pylist()]
+        ids = [] if all(is_done) else zip(table["clip"].to_pylist(), is_done, strict=True)
+        events = _EventFiles(Shelf(folder / "events", TABLES["events"]))
+        return StoredScores(
+            clips=StoredClips(table, np.flatnonzero(is_done).tolist(), events),
+            skipped=tuple(skipped),
+            unfinished=tuple(id for id, done in ids if not done),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scores) and vars(self) == vars(other)
+
+    def _column(self, name: str) -> list[Any]:
+        column, rows = self.clips.table[name], self.clips.rows
+        values = column.to_pylist()
+        return list(values) if len(rows) == len(column) else [values[row] for row in rows]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(self._column("status"))
+        return {status: counts[status] for status in STATUSES}
+
+    @property
+    def summary(self) -> dict[str, float | None]:
+        return self._summaries([self.clips.rows])[0]
+
+    def _summaries(self, groups: Sequence[list[int]]) -> list[dict[str, float | None]]:
+        totals: list[dict[str, Total]] = [{} for _ in groups]
+        for name in (metric.name for metric in METRICS):
+            sums, counts = (to_numbers(self.clips.table[f"{name}_{of}"]) for of in ("sum", "count"))
+            for own, rows in zip(totals, map(np.array, groups), strict=True):
+                if len(rows):
+                    own[name] = Total(math.fsum(sums[rows].tolist()), int(counts[rows].sum()))
+        return [*map(means, totals)]
+
+    @property
+    def by_height(self) -> list[dict[str, Any]]:
+        counts = to_numbers(self.clips.table["by_height"]).reshape(-1, *NO_FAILURES.shape)
+        return shares_by_height(counts.sum(axis=0))
+
+    def _by_model(self) -> dict[str | None, tuple[Counter[str], dict[str, float | None]]]:
+        """Each one's statuses and summary."""
+        rows: dict[str | None, list[int]] = defaultdict(list)
+        statuses = self.clips.table["status"].to_pylist()
+        for row, model in enumerate(self.clips.table["model"].to_pylist()):
+            rows[model].append(row)
+        counts = (Counter(statuses[row] for row in own) for own in rows.values())
+        summaries = self._summaries(list(rows.values()))
+        return dict(zip(rows, zip(counts, summaries, strict=True), strict=True))
+
+    def _troubled(self) -> Iterable[ClipScore]:
+        own = zip(self.clips.rows, self._column("warnings"), self._column("reason"), strict=True)
+        return self.clips.at([row for row, warnings, reason in own if reason or warnings != "[]"])
+
+    def _runtimes(self) -> list[dict[str, str | None]]:
+        return [json.loads(text) for text in dict.fromkeys(self._column("runtime")) if text]
+
+
+def read_run(folder: Path) -> StoredScores:
+    """As its last job left it. The inputs are not needed."""
+    if not (folder / RUN_FILE).is_file():
+        raise UsageError(f"{folder}: is no run; make one with `pedra score --out`", code="bad_run")
+    skipped = read_run_file(folder).get("skipped", ())
+    if (view := read_view(folder)) is None:
+        raise UsageError(
+            f"{folder / CLIPS_FILE}: is missing or damaged; run its `pedra score` again",
+            code="bad_run",
+        )
+    return StoredScores.of(folder, view.table, skipped)

@@ -1,0 +1,26 @@
+"""Workers without a run folder."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from ..pipeline import ClipScore
+from ..pipeline.subject import Subject
+from .desk import failure_of
+from .fingerprint import stamp_of
+from .workforce import Workforce
+
+
+def score_unstored(subjects: Sequence[Subject], workforce: Workforce) -> tuple[ClipScore, ...]:
+    heavy = [each for each in subjects if each.is_footage]
+    light = [(each, stamp_of(each).bytes) for each in subjects if not each.is_footage]
+    job = workforce.job(workforce.ready_models(heavy) if heavy else {}, is_heavy=bool(heavy))
+    scores: dict[str, ClipScore] = {}
+    with closing(workforce.work(job, heavy, light)) as work:
+        for batch, outcome in work:
+            own = (
+                [failure_of(batch.subjects[0], outcome.mishap)]
+                if outcome.mishap
+                else outcome.scores
+            )
+            scores |= {score.id: score for score in own}
+    return tuple(scores[each.id] for each in subjects)
