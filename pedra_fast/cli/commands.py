@@ -104,10 +104,10 @@ def score(
     timeout: Timeout = None,
 ) -> None:
     """Score how realistically the people in some clips move."""
-    from ..pipeline.listing import list_clips, split_inputs
+    from ..pipeline.listing import split_inputs
     from ..report.document import document_lines
     from ..report.table import problem_lines, table_lines
-    from ..runs.routing import score_listed
+    from ..runs.routing import score_inputs
     from ..runs.spread import Spread
     from .progress import shown_progress
 
@@ -116,7 +116,7 @@ def score(
     items, listed = split_inputs(inputs or [], manifest)
     plan = _plan(context, "inputs", "as_json", *where, manifest=listed)
     with shown_progress() as progress:
-        scores = score_listed(list_clips(items, plan), plan, spread, progress, may_spread=True)
+        scores = score_inputs(items, plan, spread, progress, may_spread=True)
     if as_json:
         sys.stdout.writelines(document_lines(scores))
     else:

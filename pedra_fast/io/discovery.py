@@ -123,6 +123,7 @@ def _walk(folder: FoundClip, skipped: list[str], seen: set[str]) -> Iterator[Fou
     shown = "" if folder.source == "." else folder.source.rstrip("/") + "/"
     absolute = folder.absolute.rstrip("/") + "/"
     below: list[tuple[FoundClip, bool]] = []
+    unread: list[str] = []
     frames = clips = 0
     for entry in _entries(folder.source):
         name, suffix, target = entry.name, _suffix(entry.name), _followed(entry)
@@ -130,9 +131,9 @@ def _walk(folder: FoundClip, skipped: list[str], seen: set[str]) -> Iterator[Fou
         if not target.is_file() and (target is entry or Path(entry).exists()):
             if target.is_dir():
                 below.append((FoundClip(shown + name, absolute + name, True), True))
-        elif suffix in _UNREAD_SUFFIXES or (
-            suffix in TABLE_SUFFIXES and _is_plainly_no_clip(entry)
-        ):
+        elif suffix in _UNREAD_SUFFIXES:
+            unread.append(shown + name)
+        elif suffix in TABLE_SUFFIXES and _is_plainly_no_clip(entry):
             skipped.append(shown + name)
         elif suffix in TABLE_SUFFIXES or _is_video_file(entry, suffix):
             clips += 1
@@ -140,6 +141,7 @@ def _walk(folder: FoundClip, skipped: list[str], seen: set[str]) -> Iterator[Fou
             below.append((FoundClip(shown + name, absolute + name, is_video), False))
         else:
             frames += _is_frame_file(entry, suffix)
+    skipped += unread
     # A few images among clips are their thumbnails or plots.
     if frames > 3 * clips:
         yield folder

@@ -15,24 +15,45 @@ def _no_gpu(cause: str) -> UsageError:
     return UsageError(f"there is no usable GPU ({cause}); pass --device cpu", code="no_gpu")
 
 
+@contextmanager
+def _as_no_gpu() -> Iterator[None]:
+    try:
+        yield
+    except MissingExtraError:
+        if find_library("cuda"):
+            raise
+        raise _no_gpu("no NVIDIA driver is installed") from None
+    except UsageError:
+        raise
+    except Exception as error:  # the driver's, NVRTC's and the loader's
+        lacks_driver = "InsufficientDriver" in str(error) and not find_library("cuda")
+        cause = "no NVIDIA driver is installed" if lacks_driver else first_line(error)
+        raise _no_gpu(cause) from error
+
+
+@_as_no_gpu()
+def count_gpus(index: int | None) -> int:
+    """Refuses if there is none of that index. It takes no memory on any."""
+    from ..kernels.cuda.library import cupy
+
+    count = int(cupy.cuda.runtime.getDeviceCount())
+    if index is not None and index >= count:
+        raise _no_gpu(f"cuda:{index} is asked for, and the last is cuda:{count - 1}")
+    return count
+
+
 class Gpu:
     """Opening one proves that a kernel can be compiled and run on it."""
 
     def __init__(self, index: int | None, *, stay: bool = False) -> None:
         """`stay` leaves it as the thread's device. Going back to another takes memory there."""
-        try:
-            from ..kernels import backproject
-            from ..kernels.cuda.library import cupy, using_stream
-        except MissingExtraError:
-            if find_library("cuda"):
-                raise
-            raise _no_gpu("no NVIDIA driver is installed") from None
+        count_gpus(index)
+        from ..kernels import backproject
+        from ..kernels.cuda.library import cupy, using_stream
+
         self.cupy: Any = cupy
         self._using_stream = using_stream
-        try:
-            count = cupy.cuda.runtime.getDeviceCount()
-            if index is not None and index >= count:
-                raise _no_gpu(f"cuda:{index} is asked for, and the last is cuda:{count - 1}")
+        with _as_no_gpu():
             self.device = cupy.cuda.Device(index)
             if stay:
                 self.device.use()
@@ -40,12 +61,6 @@ class Gpu:
             self.stream = self.new_stream()
             with self.working():
                 backproject(cupy.asarray(np.ones((1, 1, 1))), [np.eye(3)])
-        except UsageError:
-            raise
-        except Exception as error:  # the driver's, NVRTC's and the loader's
-            lacks_driver = "InsufficientDriver" in str(error) and not find_library("cuda")
-            cause = "no NVIDIA driver is installed" if lacks_driver else first_line(error)
-            raise _no_gpu(cause) from error
         self.name = card["name"].decode()
         self.architecture = f"sm{card['major']}{card['minor']}"
 

@@ -8,7 +8,7 @@ from typing import Self
 from ..errors import MissingExtraError, ModelError, UsageError
 from ..io.options import checked_choice
 from .fallback import WithFallback, stand_in
-from .gpu import Gpu
+from .gpu import Gpu, count_gpus
 from .runtime import Network, OnnxRuntime, Runtime
 from .tensorrt.library import installed_library
 
@@ -41,12 +41,16 @@ class Choice:
             )
         return cls(bool(named[1]), int(named[2]) if named[2] else None, runtime)
 
-    def open(self, *, stay: bool = False) -> "Hardware":
-        """Refuses at once what cannot be had."""
-        gpu = Gpu(self.card, stay=stay) if self.on_gpu else None
+    def cards(self) -> list[int | None]:
+        """A place for each worker; None is as chosen. Refuses what this machine lacks."""
+        count = count_gpus(self.card) if self.on_gpu else 0
         if self.runtime == "tensorrt":
             installed_library()
-        return Hardware(gpu, self.runtime)
+        return [*range(count)] if count and self.card is None else [None]
+
+    def open(self, *, stay: bool = False) -> "Hardware":
+        self.cards()
+        return Hardware(Gpu(self.card, stay=stay) if self.on_gpu else None, self.runtime)
 
 
 @dataclass(frozen=True)

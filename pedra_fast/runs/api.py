@@ -6,10 +6,10 @@ from ..data import Camera
 from ..io.options import ReadOptions
 from ..kernels.arrays import Array
 from ..pipeline import Progress, Scores
-from ..pipeline.listing import Input, list_clips, split_inputs
+from ..pipeline.listing import Input, split_inputs
 from ..pipeline.plan import Plan
 from ..settings import Settings
-from .routing import score_listed
+from .routing import score_inputs
 from .spread import Spread
 
 
@@ -72,4 +72,4 @@ def score(
         retry_failed=retry_failed,
         timeout=timeout,
     )
-    return score_listed(list_clips(items, plan), plan, spread, Progress())
+    return score_inputs(items, plan, spread, Progress())

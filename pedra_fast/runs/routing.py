@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from ..pipeline import ClipScore, Progress, Scores
-from ..pipeline.listing import Listing
+from ..pipeline.listing import Input, list_clips
 from ..pipeline.plan import Plan
 from ..pipeline.planned import PlannedReader
 from ..pipeline.scoring import score_subjects
@@ -15,10 +15,13 @@ from .spread import Spread
 _MANY_VIDEOS, _MANY_CLIPS = 8, 1000
 
 
-def score_listed(
-    listing: Listing, plan: Plan, spread: Spread, progress: Progress, *, may_spread: bool = False
+def score_inputs(
+    items: list[Input], plan: Plan, spread: Spread, progress: Progress, *, may_spread: bool = False
 ) -> Scores:
     """`may_spread` lets a large call take the whole machine unasked."""
+    if not (spread.out or spread.scheduler):
+        plan.choice.cards()  # a missing GPU is refused at once, unless it may not be needed here
+    listing = list_clips(items, plan)
     own = [each for place, each in enumerate(listing.subjects) if spread.owns(place)]
     others = tuple(s.id for place, s in enumerate(listing.subjects) if not spread.owns(place))
     is_large = len(own) >= _MANY_CLIPS or sum(each.is_footage for each in own) >= _MANY_VIDEOS

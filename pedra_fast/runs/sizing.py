@@ -40,20 +40,10 @@ def _usable_bytes() -> int:
     return min([installed, *(limit for [limit] in _limits("memory.max"))])
 
 
-def _cards(plan: Plan) -> list[int | None]:
-    """Counting them takes no memory there. If there is none, the worker says why."""
-    if plan.choice.card is None:
-        with suppress(Exception):
-            from ..kernels.cuda.library import cupy
-
-            return [*range(cupy.cuda.runtime.getDeviceCount())] or [None]
-    return [None]
-
-
 def seats(plan: Plan, workers: int | None, heavy: int, light: int) -> list[Seat]:
     """For so many clips that need decoding, and so many that do not."""
     cores, on_gpu = usable_cores(), plan.choice.on_gpu and heavy > 0
-    cards = _cards(plan) if on_gpu else [None]
+    cards = plan.choice.cards() if on_gpu else [None]
     if workers is None and on_gpu:
         workers = len(cards)
     elif workers is None:

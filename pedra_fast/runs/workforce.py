@@ -49,6 +49,7 @@ class Workforce:
         detects = any(each.needs_detector for each in heavy)
         if cluster := self._connected():
             return cluster.ready_models(self._plan, detects=detects)
+        self._plan.choice.cards()
         return ready_models(self._plan, detects, self._progress.note)
 
     def job(self, revisions: Revisions, *, is_heavy: bool) -> Job:
