@@ -5,16 +5,17 @@ A benchmark calls `race(work, contender, function)` and checks the answer that c
 
 import time
 from collections import defaultdict
+from dataclasses import astuple
 
 import pytest
 from regression import CannotRunError, git, records
 from regression.machine import describe_machine, processor
-from targets import BUDGETS, TARGETS
+from targets import BUDGETS, LIMITS, TARGETS
 
 from pedra_fast import _core, kernels
 
 LAPS, SECONDS_PER_LAP = 4, 0.5
-_seconds, _rounds = defaultdict(dict), {}
+_seconds, _rounds, _figures = defaultdict(dict), {}, {}
 _raced = defaultdict(set)  # each benchmark's works and contenders
 _STATE = git.tree_state()
 
@@ -62,6 +63,12 @@ def race(benchmark, lap):
     return run
 
 
+@pytest.fixture
+def figure():
+    """Records the value of one of the LIMITS."""
+    return _figures.__setitem__
+
+
 def pytest_collection_modifyitems(items):
     items[:] = [
         item
@@ -80,14 +87,19 @@ def save_times(terminalreporter):
         for name, seconds in contenders.items()
         if (work, name) not in wrong
     ]
+    figures += [
+        records.Figure(name, _figures[name], unit.strip(), "lower" if at_most else "higher")
+        for name, _, unit, at_most in map(astuple, LIMITS)
+        if name in _figures
+    ]
     if figures:
         record = records.Record("bench", **_STATE, machine=describe_machine(), figures=figures)
         terminalreporter.write_line(f"\nWrote {records.save(record, records.results_folder())}")
 
 
-def verdict(target, ratio):
-    met = ratio <= target.ratio if target.at_most else ratio >= target.ratio
-    return f"{'≤' if target.at_most else '≥'} {target.ratio:g}× | {'met' if met else 'MISSED'}"
+def verdict(value, bound, unit, at_most):
+    met = value <= bound if at_most else value >= bound
+    return f"{'≤' if at_most else '≥'} {bound:g}{unit} | {'met' if met else 'MISSED'}"
 
 
 @pytest.hookimpl(trylast=True)
@@ -100,7 +112,7 @@ def pytest_terminal_summary(terminalreporter):
     write("| Work | Ours, ms | Against | ms | Ratio | Target | |\n|---|--:|---|--:|--:|--:|---|")
     for target in TARGETS:
         seconds = _seconds[target.work]
-        rivals = [name for name in seconds if name.startswith(target.rivals)]
+        rivals = [name for name in seconds.keys() - {target.ours} if name.startswith(target.rivals)]
         if target.ours not in seconds or not rivals:
             write(f"| {target.work} | | {' or '.join(target.rivals)} | | | | NOT RUN |")
             continue
@@ -110,11 +122,16 @@ def pytest_terminal_summary(terminalreporter):
         work = target.work + target.ours.removeprefix("ours")
         write(
             f"| {work} | {1e3 * ours:,.1f} | {rival} | {1e3 * theirs:,.1f} | {ratio:,.2f}× "
-            f"| {verdict(target, ratio)} |"
+            f"| {verdict(ratio, target.ratio, '×', target.at_most)} |"
         )
     for work, budget in BUDGETS.items():
         for ours, seconds in _seconds[work].items() or [("ours", None)]:
             taken = "" if seconds is None else f"{1e3 * seconds:.1f}"
             met = "NOT RUN" if seconds is None else "met" if 1e3 * seconds <= budget else "MISSED"
             write(f"| {work}{ours.removeprefix('ours')} | {taken} | | | | ≤ {budget} ms | {met} |")
+    for name, bound, unit, at_most in map(astuple, LIMITS):
+        if (value := _figures.get(name)) is None:
+            write(f"| {name} | | | | | | NOT RUN |")
+        else:
+            write(f"| {name} | | | | {value:.3g}{unit} | {verdict(value, bound, unit, at_most)} |")
     save_times(terminalreporter)

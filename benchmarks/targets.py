@@ -12,6 +12,22 @@ class Target:
     at_most: bool = False
 
 
+@dataclass(frozen=True)
+class Limit:
+    """For a figure that is no time."""
+
+    name: str
+    bound: float
+    unit: str
+    at_most: bool = True
+
+
+FILES = ["10,000 trajectory files", "10,000 track files"]
+LIMITS = [
+    *(Limit(f"{work}, memory", 1000, " MB") for work in FILES),
+    *(Limit(f"{work}, memory over a tenth's", 1.5, "×") for work in FILES),
+    Limit("videos, time inside the network", 85, "%", at_most=False),
+]
 # The most milliseconds, for work that has no peer.
 BUDGETS = {"people method, a 720p frame": 25}
 
@@ -44,7 +60,11 @@ TARGETS = [
     Target("tracking", ("ByteTrack", "OC-SORT", "BoT-SORT"), 20),
     Target("video to metrics", ("transformers",), 3.5),
     Target("video to metrics", ("the same with malloc",), 1),
-    *(Target(work, ("a tenth",), 12, at_most=True) for work in KERNELS),
+    Target(FILES[0], ("pandas",), 20),
+    *(Target(work, ("ours",), 20, ours="ours, again") for work in FILES),
+    Target("videos", ("ours, two",), 100, ours="ours, a new metric setting"),
+    *(Target(work, ("one",), 1.8, ours="ours, two workers") for work in ("videos", "files")),
+    *(Target(work, ("a tenth",), 12, at_most=True) for work in KERNELS + FILES),
     Target("start-up", ("import numpy",), 2, ours="ours, import kernels", at_most=True),
     Target("start-up", ("import numpy",), 3, ours="ours, --help", at_most=True),
 ]

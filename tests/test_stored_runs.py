@@ -1,0 +1,55 @@
+"""Runs that earlier releases stored. Their folders in `stored` are never made again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from run_helpers import OPTIONS, TABLES, contents
+
+from pedra_fast import Settings, score
+from pedra_fast.runs.keys import METHODS
+from pedra_fast.runs.stored import read_run
+
+
+@pytest.fixture(params=["run_v1"])
+def expected(request, tmp_path, monkeypatch):
+    """What that release said of the run, a copy of which is in the current folder."""
+    monkeypatch.chdir(
+        shutil.copytree(Path(__file__).parent / "stored" / request.param, tmp_path / "c")
+    )
+    return json.loads(Path("expected.json").read_text())
+
+
+def assert_holds(found, expected):
+    """Later releases may add keys."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value)
+    elif isinstance(expected, list):
+        for own, value in zip(found, expected, strict=True):
+            assert_holds(own, value)
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-6, abs=1e-9)
+    else:
+        assert found == expected
+
+
+def test_it_opens_whole_without_its_inputs(expected):
+    shutil.rmtree("clips")
+    assert_holds(read_run(Path("run")).to_dict(), expected["document"])
+    rows = {name: len(own) for name, own in contents(Path("run")).items()}
+    assert rows == expected["rows"] and all(rows[table] for table in TABLES)
+
+
+def test_its_detections_still_serve(expected, planted):
+    """If the scores differ, a stage has changed, and its number in METHODS must be raised."""
+    no_matter = Settings(tracker={"vehicle_speed": 6})
+    scores = score("clips", out="run", workers=0, settings=no_matter, **OPTIONS)
+    detected, tracked, *_ = planted.work()
+    assert tracked == 3
+    if METHODS["detections"] == expected["methods"]["detections"]:
+        assert detected == 0
+    if expected["methods"] == METHODS:
+        for clip, then in zip(scores.clips, expected["document"]["clips"], strict=True):
+            assert_holds(clip.to_dict(), {key: then[key] for key in ("id", "status", "metrics")})
