@@ -10,6 +10,7 @@ sanitizers: str
 # By name: the address, and the types of the result and the parameters as `struct` codes.
 c_interface: dict[str, tuple[int, str]]
 measures: tuple[str, ...]
+samples: tuple[str, ...]
 
 def get_num_threads() -> int: ...
 def set_num_threads(threads: int, /) -> None: ...
@@ -77,7 +78,15 @@ def smooth_tracks(
     /,
 ) -> None: ...
 def measure_clips(
-    clips: Sequence[tuple[_Array, _Array, _Array, _Array]], settings: object, totals: _Array, /
+    clips: Sequence[tuple[_Array, _Array, _Array, _Array]],
+    settings: object,
+    totals: _Array,
+    samples: Sequence[_Array | None],
+    /,
+) -> None: ...
+def resample(seed: int, offsets: _Array, draws: _Array, counts: _Array, /) -> None: ...
+def resampled_emd(
+    values: _Array, unit: _Array, mass: _Array, weights: _Array, distance: _Array, /
 ) -> None: ...
 def suppress_duplicates(
     box: _Array,

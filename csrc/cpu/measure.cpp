@@ -1,5 +1,5 @@
 // The trajectory metrics. Each clip goes through smoothing, grouping by frame and neighbour search
-// while it is in cache, and only sums leave.
+// while it is in cache, and only sums leave, unless the samples are asked for.
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -19,9 +19,11 @@ constexpr double kPi = 3.14159265358979323846;
 
 struct Total {
   double sum = 0, count = 0;
+  double* sample = nullptr;
 
-  // Adds `value` if `counts`, with no branch.
+  // Adds `value` if `counts`, with no branch on that. One that does not count is overwritten.
   void add(double value, bool counts = true) {
+    if (sample) sample[int64_t(count)] = value;
     sum += counts ? value : 0;
     count += counts;
   }
@@ -32,16 +34,19 @@ class ClipMeter {
   explicit ClipMeter(const pedra_measure_options& options)
       : options_(options), smoother_(options.tau, true) {}
 
-  void measure(const pedra_clip& clip, double* sums_and_counts) {
-    std::fill_n(totals_, PEDRA_MEASURES, Total{});
+  void measure(const pedra_clip& clip, double* sums_and_counts, double* const* samples,
+               int64_t first) {
+    for (int i = 0; i < PEDRA_SAMPLES; ++i) {
+      totals_[i] = {0, 0, samples && samples[i] ? samples[i] + first : nullptr};
+    }
     split_tracks(clip);
     smooth(clip);
     for (const SplineTrack& piece : pieces_) measure_track(piece);
     group_by_frame(clip);
     measure_frames(clip.frames);
-    for (const Total& total : totals_) {
-      *sums_and_counts++ = total.sum;
-      *sums_and_counts++ = total.count;
+    for (int i = 0; i < PEDRA_MEASURES; ++i) {
+      *sums_and_counts++ = totals_[i].sum;
+      *sums_and_counts++ = totals_[i].count;
     }
   }
 
@@ -119,22 +124,26 @@ class ClipMeter {
     double* distance = distance_.reserve(rows * k);
     nearest_neighbors(xy_by_frame(), frame_offsets_.data(), frames, k, false, distance, nullptr);
 
-    Total collision, nearest, flow;
+    Total collision = totals_[PEDRA_COLLISION], nearest = totals_[PEDRA_NEAREST_NEIGHBOR];
+    Total flow = totals_[PEDRA_FLOW], density = totals_[PEDRA_DENSITY];
     for (int64_t row = 0; row < rows; ++row) {
       const double closest = distance[row * k];
       const double reach = std::max(distance[row * k + k - 1], options_.flow_min_radius);
       collision.add(closest < options_.collision_radius ? 100 : 0);
       nearest.add(closest, closest < options_.neighbor_radius);
       flow.add(speed_by_frame()[row] * double(k) / (kPi * reach * reach), std::isfinite(reach));
+      if (density.sample) density.add(double(k) / (kPi * reach * reach), std::isfinite(reach));
     }
     totals_[PEDRA_COLLISION] = collision;
     totals_[PEDRA_NEAREST_NEIGHBOR] = nearest;
     totals_[PEDRA_FLOW] = flow;
-    totals_[PEDRA_POPULATION] = {double(rows), double(frames)};
+    for (int64_t frame = 0; frame < frames; ++frame) {
+      totals_[PEDRA_POPULATION].add(double(frame_offsets_[frame + 1] - frame_offsets_[frame]));
+    }
   }
 
   const pedra_measure_options& options_;
-  Total totals_[PEDRA_MEASURES];
+  Total totals_[PEDRA_SAMPLES];
   Smoother<double> smoother_;
   std::vector<SplineTrack> pieces_, by_length_;
   std::vector<int64_t> frame_offsets_;
@@ -155,6 +164,12 @@ void require_clip(const pedra_clip& clip) {
 
 pedra_status pedra_measure_clips(const pedra_clip* clips, int64_t count,
                                  const pedra_measure_options* options, double* totals) {
+  return pedra_sample_clips(clips, count, options, totals, nullptr);
+}
+
+pedra_status pedra_sample_clips(const pedra_clip* clips, int64_t count,
+                                const pedra_measure_options* options, double* totals,
+                                double* const* samples) {
   using namespace pedra;
   return guarded([&] {
     require_arrays(count, {clips, totals});
@@ -165,13 +180,14 @@ pedra_status pedra_measure_clips(const pedra_clip* clips, int64_t count,
     }
     std::vector<int64_t> offsets{0};
     for (int64_t clip = 0; clip < count; ++clip) {
-      offsets.push_back(offsets.back() + std::max<int64_t>(clips[clip].rows, 0));
+      offsets.push_back(offsets.back() +
+                        std::max<int64_t>({clips[clip].rows, clips[clip].frames, 0}));
     }
     auto measure = [&](int64_t begin, int64_t end) {
       ClipMeter meter(*options);
       for (int64_t clip = begin; clip < end; ++clip) {
         require_clip(clips[clip]);
-        meter.measure(clips[clip], totals + clip * PEDRA_MEASURES * 2);
+        meter.measure(clips[clip], totals + clip * PEDRA_MEASURES * 2, samples, offsets[clip]);
       }
     };
     // A lone clip leaves the pool free for its neighbour search.

@@ -111,6 +111,26 @@ enum {
 pedra_status pedra_measure_clips(const pedra_clip* clips, int64_t count,
                                  const pedra_measure_options* options, double* totals);
 
+/* The local density, in people a square metre, at each value of the flow. */
+enum { PEDRA_DENSITY = PEDRA_MEASURES, PEDRA_SAMPLES };
+
+/* The same, and also fills those of samples[PEDRA_SAMPLES] that are not null. In each, a clip has
+ * room for as many values as it has rows or frames, whichever is more, and uses the first. */
+pedra_status pedra_sample_clips(const pedra_clip* clips, int64_t count,
+                                const pedra_measure_options* options, double* totals,
+                                double* const* samples);
+
+/* -> counts[resamples, units]: how often each unit comes up, when draws[s] are taken with
+ * replacement from the units offsets[s] to offsets[s + 1] of each stratum. */
+pedra_status pedra_resample(uint64_t seed, const int64_t* offsets, const int64_t* draws,
+                            int64_t strata, int64_t units, int64_t resamples, double* counts);
+
+/* Two samples merged, in rising order -> their W1 in each resample. Value i has the weight
+ * mass[i] * weights[resample, unit[i]]. Those of one sample sum to 1, and the other's to -1. */
+pedra_status pedra_resampled_emd(const double* values, const int64_t* unit, const double* mass,
+                                 int64_t size, const double* weights, int64_t resamples,
+                                 int64_t units, double* distance);
+
 /* Boxes grouped by frame. */
 typedef struct {
   const double* box; /* left, top, width, height */

@@ -20,13 +20,18 @@ def lasting_tracks(tracks: Tracks, settings: MetricSettings) -> Tracks:
     return tracks._where(lasting[group_of_rows(tracks.offsets)])
 
 
+def measured_rows(time: Host, offsets: Host, settings: MetricSettings) -> tuple[Host, Host]:
+    """Once the tracks are split at their gaps: which rows count, and which pieces."""
+    gaps = np.flatnonzero(np.diff(time) > settings.max_gap + TIME_SLACK) + 1
+    pieces = np.union1d(offsets, gaps)
+    kept = _long_enough(time, pieces, settings)
+    return kept[group_of_rows(pieces)], kept
+
+
 def measure_tracks(tracks: Tracks, settings: MetricSettings) -> Totals:
     """`population` is here too, since someone who cannot be placed on the ground still counts."""
-    time = tracks.time
-    gaps = np.flatnonzero(np.diff(time) > settings.max_gap + TIME_SLACK) + 1
-    pieces = np.union1d(tracks.offsets, gaps)
-    kept = _long_enough(time, pieces, settings)
-    scores = tracks.score[kept[group_of_rows(pieces)]]
+    rows, kept = measured_rows(tracks.time, tracks.offsets, settings)
+    scores = tracks.score[rows]
     return {
         "population": Total(float(len(scores)), len(tracks.frames)),
         "mot_confidence": Total.of(scores[~np.isnan(scores)]),

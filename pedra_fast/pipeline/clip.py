@@ -36,6 +36,7 @@ class Clip:
     geometry: dict[str, Any] = field(
         default_factory=lambda: {"method": None, "scale_interval": None}
     )
+    seconds: float | None = None
     totals: Totals = field(default_factory=dict)
     trajectories: Trajectories | None = None
     camera: Camera | None = None
@@ -62,6 +63,7 @@ class Clip:
     ) -> None:
         rows, stages = reading.rows, stages or Stages()
         self.notices, self.runtime = reading.warnings(settings), reading.runtime
+        self.seconds = rows.frames.duration
         if len(rows):
             require_duration(rows.frames.duration, len(rows.frames), settings)
         if isinstance(rows, Trajectories):
@@ -169,6 +171,7 @@ class Clip:
             warnings=tuple(self.notices),
             reason=f"{self.source or self.id}: {self.error}" if self.error else None,
             reason_code=self.error.code if self.error else None,
+            seconds=None if failed else self.seconds,
             _totals={} if failed else self.totals,
             _events=None if failed else self.events,
             _by_height=None if failed else self.by_height,

@@ -1,8 +1,9 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Protocol
 
-from ..data import Notice
+from ..data import Notice, Trajectories
+from ..errors import UsageError
 from ..kernels.arrays import Host
 from ..metrics import Totals, means, pooled
 from ..metrics.heights import NO_FAILURES, shares_by_height
@@ -28,9 +29,21 @@ class ClipScore:
     reason: str | None = None
     reason_code: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    seconds: float | None = None  # from its first analysed frame to its last
+    reward: float | None = None  # only from a Scorer
     _totals: Totals = field(default_factory=dict, repr=False)
     _events: EventList | None = field(default=None, repr=False, compare=False)
     _by_height: Host | None = field(default=None, repr=False, compare=False)
+    _load: Callable[[], Trajectories] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def trajectories(self) -> Trajectories | None:
+        """In metres, before smoothing, from its run folder. None unless the clip is `ok`."""
+        if self.status != "ok":
+            return None
+        if self._load is None:
+            raise UsageError("trajectories are kept only in a run folder; pass out= to `score`")
+        return self._load()
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -60,6 +73,8 @@ class ClipScore:
             "labels": dict(self.labels),
             "status": self.status,
             **(reason if self.status != "ok" else {}),
+            "seconds": self.seconds,
+            **({} if self.reward is None else {"reward": self.reward}),
             "metrics": self.metrics,
             "tracks": self.tracks,
             "geometry": dict(self.geometry),

@@ -64,6 +64,7 @@ TABLES = {
     "scores": Layout(
         "score",
         dict.fromkeys(("status", "reason_code", "reason"), _TEXT)
+        | {"seconds": _REAL}
         | {f"{name}_sum": _REAL for name in TOTALS}
         | {f"{name}_count": _WHOLE for name in TOTALS}
         | {"by_height": _WHOLES}

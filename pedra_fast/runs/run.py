@@ -1,5 +1,6 @@
 """One job on a run folder: finds what is missing, has it done, and publishes the result."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -201,6 +202,7 @@ class Run:
         table = view_of(survey)
         scores = StoredScores.of(self._store.folder, table, self._skipped)
         record = describe(self._plan, self._revisions, scores)
+        record["sources_from"] = os.path.relpath(Path.cwd(), self._store.folder.resolve())
         write_run_file(self._store.folder, record | {"last_job": self._last_job})
         write_view(self._store.folder, View(table, state))
         return scores

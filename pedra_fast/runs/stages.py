@@ -117,6 +117,7 @@ def score_piece(score: ClipScore) -> Piece:
         "status": score.status,
         "reason_code": score.reason_code,
         "reason": score.reason and score.reason.removeprefix(f"{score.source or score.id}: "),
+        "seconds": score.seconds,
         "by_height": score._by_height,
         "geometry": json.dumps(score.geometry),
         "warnings": _warnings(score.warnings),
@@ -158,15 +159,19 @@ def _reading(video: Table, rows: Table) -> Reading:
     return Reading(boxes, parse_warnings(own["warnings"]), runtime, cues, None, span, own["drift"])
 
 
+def trajectories_of(geometry: Table, rows: Table) -> Trajectories:
+    xy, frames = np.column_stack([to_numbers(rows[axis]) for axis in "xy"]), _frames_of(geometry)
+    return Trajectories(frame=to_numbers(rows["frame"]), id=_ids(rows), xy=xy, frames=frames)
+
+
 def _placement(geometry: Table, rows: Table) -> Placement:
     matrices = {
         name: to_numbers(geometry[name]).reshape(-1, 3, columns)
         for name, columns in _MATRICES.items()
         if not geometry[name].null_count
     }
-    xy, frames = np.column_stack([to_numbers(rows[axis]) for axis in "xy"]), _frames_of(geometry)
     return Placement(
-        Trajectories(frame=to_numbers(rows["frame"]), id=_ids(rows), xy=xy, frames=frames),
+        trajectories_of(geometry, rows),
         Camera(**matrices) if matrices else None,
         json.loads(geometry["details"][0].as_py()),
         parse_warnings(geometry["warnings"][0].as_py()),

@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, overload
 
@@ -20,6 +20,7 @@ from ..pipeline.results import STATUSES, ClipScore, Scores
 from .arrow import Table, to_numbers
 from .layout import CLIPS_FILE, RUN_FILE, TABLES, TOTALS
 from .part import DamagedError, Entry, Part
+from .rows import StoredRows
 from .shelf import Shelf
 from .stages import parse_warnings
 from .store import read_run_file
@@ -69,8 +70,10 @@ class _Events:
 
 
 class StoredClips(Sequence[ClipScore]):
-    def __init__(self, table: Table, rows: list[int], events: _EventFiles) -> None:
-        self.table, self.rows, self.events = table, rows, events
+    def __init__(self, folder: Path, table: Table, rows: list[int]) -> None:
+        self.folder, self.table, self.rows = folder.absolute(), table, rows
+        self.events = _EventFiles(Shelf(folder / "events", TABLES["events"]))
+        self.stored = StoredRows(self.folder)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -113,6 +116,8 @@ class StoredClips(Sequence[ClipScore]):
             warnings=tuple(parse_warnings(row["warnings"])),
             reason=row["reason"] and f"{row['source'] or row['clip']}: {row['reason']}",
             reason_code=row["reason_code"],
+            seconds=row["seconds"],
+            _load=partial(self.stored.trajectories, Entry(row["clip"], row["geometry_key"])),
             _totals={name: total for name, total in totals.items() if total.size is not None},
             _events=counts and _Events(self.events, Entry(row["clip"], row["score_key"])),
             _by_height=counts and np.reshape(counts, NO_FAILURES.shape),
@@ -127,9 +132,8 @@ class StoredScores(Scores):
     def of(folder: Path, table: Table, skipped: Sequence[str]) -> "StoredScores":
         is_done = [status != UNFINISHED for status in table["status"].to_pylist()]
         ids = [] if all(is_done) else zip(table["clip"].to_pylist(), is_done, strict=True)
-        events = _EventFiles(Shelf(folder / "events", TABLES["events"]))
         return StoredScores(
-            clips=StoredClips(table, np.flatnonzero(is_done).tolist(), events),
+            clips=StoredClips(folder, table, np.flatnonzero(is_done).tolist()),
             skipped=tuple(skipped),
             unfinished=tuple(id for id, done in ids if not done),
         )

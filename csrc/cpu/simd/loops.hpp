@@ -16,6 +16,9 @@ constexpr int kFewNeighbors = 8;
 // The sorting network takes up to this many values, in a buffer of this size.
 constexpr int kSortBlock = 4096;
 
+// The bootstrap walks a sample once for this many resamples.
+constexpr int kResampleBlock = 16;
+
 // The most doubles in a vector of any variant.
 constexpr int kMaxLanes = 4;
 
@@ -75,6 +78,9 @@ struct Loops {
   TypedLoops<double> f64;
   // The length of each row of xy[count, 2].
   void (*norms)(const double* xy, int64_t count, double* lengths);
+  // Sorted values, and weights[units, kResampleBlock] -> areas[kResampleBlock].
+  void (*areas_between)(const double* values, const int64_t* unit, const double* mass, int64_t size,
+                        const double* weights, double* areas);
 };
 
 extern const Loops baseline_loops;

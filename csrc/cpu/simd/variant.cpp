@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with PEDRA_VARIANT_TABLE and PEDRA_VARIANT_NAME set.
 #include "backproject.hpp"
+#include "bootstrap.hpp"
 #include "elementwise.hpp"
 #include "loops.hpp"
 #include "neighbors.hpp"
@@ -18,7 +19,7 @@ constexpr TypedLoops<T> kTypedLoops = {all_within<T>, backproject<T>, mark_valid
 
 }  // namespace
 
-const Loops PEDRA_VARIANT_TABLE = {PEDRA_VARIANT_NAME, kLanes<double>, kTypedLoops<float>,
-                                   kTypedLoops<double>, norms};
+const Loops PEDRA_VARIANT_TABLE = {PEDRA_VARIANT_NAME,  kLanes<double>, kTypedLoops<float>,
+                                   kTypedLoops<double>, norms,          areas_between};
 
 }  // namespace pedra

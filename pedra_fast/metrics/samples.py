@@ -1,0 +1,62 @@
+"""The values behind the metrics' means, for many clips at once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _core
+from ..data import Trajectories
+from ..data.columns import expand_ranges, group_of_rows
+from ..kernels.arrays import Host
+from ..settings import MetricSettings
+from .motion import run_meter
+
+# The others in metres are 0 or 100, so their sums and counts say all.
+GRADED = ("velocity", "acceleration", "distance", "population", "flow", "nearest_neighbor")
+
+# The lower edges of the histograms' bins. The last bin has no upper one.
+_STEPS = np.arange(41)
+EDGES = {
+    "velocity": _STEPS * 3 / 40,
+    "acceleration": _STEPS / 20,
+    "distance": _STEPS * 3 / 10,
+    "population": _STEPS * 3.0,
+    "flow": _STEPS / 20,
+    "nearest_neighbor": _STEPS / 8,
+}
+# The same for the speed-density diagram, in people a square metre.
+DENSITY_EDGES = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6])
+
+
+class Sample(NamedTuple):
+    values: Host
+    offsets: Host  # [clips + 1]
+
+    def per_bin(self, edges: Host, weights: Host | None = None) -> Host:
+        """[clips, bins]: how many values each bin holds, or the sum of their weights."""
+        clips, bins = len(self.offsets) - 1, len(edges)
+        cell = group_of_rows(self.offsets) * bins + edges.searchsorted(self.values, "right") - 1
+        return np.bincount(cell, weights, clips * bins).reshape(clips, bins)
+
+
+def sample_trajectories(
+    clips: Sequence[Trajectories], settings: MetricSettings
+) -> dict[str, Sample]:
+    """The GRADED metrics, and the `density` at each value of `flow`."""
+    room = np.cumsum([0, *(max(len(clip), len(clip.frames)) for clip in clips)])
+    buffers = {name: np.empty(room[-1]) for name in (*GRADED, "density")}
+    totals = run_meter(clips, settings, [buffers.get(name) for name in _core.samples])
+    samples = {}
+    for name, buffer in buffers.items():
+        sizes = totals[:, _core.measures.index(name if name in GRADED else "flow"), 1].astype(int)
+        used = expand_ranges(room[:-1], room[:-1] + sizes)[1]
+        samples[name] = Sample(buffer[used], np.r_[0, np.cumsum(sizes)])
+    return samples
+
+
+def speed_by_density(samples: dict[str, Sample]) -> tuple[Host, Host]:
+    """[clips, bins] twice: the sum of the rows' speeds, and their number."""
+    density = samples["density"]
+    speed = samples["flow"].values / density.values
+    return density.per_bin(DENSITY_EDGES, speed), density.per_bin(DENSITY_EDGES)

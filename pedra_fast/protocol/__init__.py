@@ -1,0 +1,1 @@
+"""The PEDRA protocol: suites, real crowds, and the comparison of models."""

@@ -1,0 +1,100 @@
+"""Sorts the clips of some runs into models, scenes, categories and units."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from ..runs.opened import OpenRun
+from .categories import AXES, is_category, level_in, level_named, prompt_in
+from .clips import Clips
+
+Labels = dict[str, str]
+
+
+def _labels(run: OpenRun) -> list[Labels]:
+    return [*map(json.loads, run.column("labels"))]
+
+
+def _level(axis: str, labels: Labels, parts: list[str]) -> str:
+    if axis in labels:
+        return level_named(axis, labels[axis]) or ""
+    return level_in(axis, [labels.get("category", ""), *reversed(parts)]) or ""
+
+
+def _units(labels: Sequence[Labels], names: list[str], scenes: list[str]) -> list[str]:
+    """A prompt that all of a scene's clips have says nothing about which of them belong
+    together."""
+    prompts = defaultdict(set)
+    for own, scene in zip(labels, scenes, strict=True):
+        prompts[scene].add(own.get("prompt"))
+    return [
+        f"{scene}/"
+        + (
+            own.get("start")
+            or prompt_in(name.rpartition("/")[2])
+            or (len(prompts[scene]) > 1 and own.get("prompt"))
+            or name.removeprefix(f"{scene}/").removeprefix(f"scene={scene}/")
+        )
+        for own, name, scene in zip(labels, names, scenes, strict=True)
+    ]
+
+
+def _clips(
+    name: str, run: OpenRun, rows: list[int], labels: list[Labels], all_scenes: list[str]
+) -> Clips:
+    own, scenes = [labels[row] for row in rows], [all_scenes[row] for row in rows]
+    paths = (PurePosixPath(id) for id in run.column("clip")[rows])
+    of_model = name, f"model={name}"
+    parts = [[p for p in path.parent.parts if p not in of_model] + [path.stem] for path in paths]
+    levels = {
+        axis: np.array([_level(axis, *pair) for pair in zip(own, parts, strict=True)], object)
+        for axis in AXES
+    }
+    units = np.array(_units(own, [*map("/".join, parts)], scenes), object)
+    scene = np.array(scenes, object)
+    return Clips(name=name, run=run, row=np.array(rows, int), unit=units, scene=scene, **levels)
+
+
+def real_clips(run: OpenRun) -> Clips:
+    """Where no clip has a scene, the first folder is taken for it, since real clips have no
+    model."""
+    labels = _labels(run)
+    label = "scene" if any("scene" in own for own in labels) else "model"
+    return _clips("", run, [*range(len(labels))], labels, [own.get(label, "") for own in labels])
+
+
+def _models_in(run: OpenRun, scenes: Collection[str]) -> list[Clips]:
+    labels = _labels(run)
+    names = {own["model"] for own in labels if "model" in own}
+    # Without a manifest, the first folder is labelled as the model, whatever it is.
+    are_scenes = bool(names) and names <= set(scenes)
+    are_models = not are_scenes and not all(map(is_category, names))
+    rows = defaultdict(list)
+    for row, own in enumerate(labels):
+        rows[own.get("model", run.name) if are_models else run.name].append(row)
+    only, label = min(scenes) if len(scenes) == 1 else "", "model" if are_scenes else "scene"
+    of_clips = [own.get(label, only) if any(scenes) else "" for own in labels]
+    return [_clips(name, run, own, labels, of_clips) for name, own in rows.items()]
+
+
+def models_of(runs: Sequence[OpenRun], scenes: Collection[str]) -> list[Clips]:
+    """`scenes` are those of the real clips, if there are any."""
+    models = [model for run in runs for model in _models_in(run, scenes)]
+    for longer in (lambda run: run.name, lambda run: str(run.folder)):
+        counts = Counter(model.name for model in models)
+        models = [
+            replace(model, name=_told_apart(model, longer(model.run)))
+            if counts[model.name] > 1
+            else model
+            for model in models
+        ]
+    return models
+
+
+def _told_apart(model: Clips, run_name: str) -> str:
+    own = model.name.removeprefix(f"{model.run.name}/")
+    return run_name if own == model.run.name else f"{run_name}/{own}"

@@ -1,0 +1,96 @@
+"""A run as its last job left it, for those who only read."""
+
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..data import Trajectories
+from ..data.columns import run_offsets
+from ..errors import UsageError
+from ..kernels.arrays import Host
+from ..metrics.heights import NO_FAILURES
+from ..metrics.pixels import measured_rows
+from ..pipeline import ClipScore
+from ..settings import Settings
+from .arrow import Table, to_numbers
+from .layout import RUN_FILE, TABLES
+from .part import Entry
+from .store import read_run_file
+from .stored import StoredScores, read_run
+
+
+def folder_of(run: Any) -> Path:
+    if isinstance(run, StoredScores):
+        return run.clips.folder
+    if not isinstance(run, str | PathLike) or run == "":
+        raise UsageError(
+            f"expected a run's folder, or what `score` gave with out=, got {type(run).__name__}"
+        )
+    return Path(run)
+
+
+class OpenRun:
+    """A `row` is a place in clips.parquet."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, folder.resolve().name
+        self._clips = read_run(folder).clips
+        self.record = read_run_file(folder)
+        self._columns: dict[str, Host] = {}
+
+    @cached_property
+    def settings(self) -> Settings:
+        try:
+            return Settings(**self.record["settings"])
+        except (UsageError, KeyError, TypeError) as error:
+            raise UsageError(
+                f"{self.folder / RUN_FILE}: its settings cannot be used ({error}); "
+                "run its `pedra score` again",
+                code="bad_run",
+            ) from None
+
+    def column(self, name: str) -> Host:
+        """A null is 0 or ""."""
+        if name not in self._columns:
+            column = self._clips.table[name]
+            if column.type == pa.string():
+                values = np.array([text or "" for text in column.to_pylist()], object)
+            elif name == "by_height":
+                values = np.array([own or NO_FAILURES.ravel() for own in column.to_pylist()])
+            else:
+                values = to_numbers(column)
+            self._columns[name] = values
+        return self._columns[name]
+
+    def clip(self, row: int) -> ClipScore:
+        return next(self._clips.at([row]))
+
+    def source(self, row: int) -> Path | None:
+        """Its input, if that is still where it was, as seen from the run or from here."""
+        if not (given := self.column("source")[row]):
+            return None
+        places = self.folder / self.record.get("sources_from", "") / given, Path(given)
+        return next((place for place in places if place.exists()), None)
+
+    def _entry(self, table: str, row: int) -> Entry:
+        return Entry(self.column("clip")[row], self.column(f"{TABLES[table].stage}_key")[row])
+
+    def rows(self, table: str, row: int) -> Table | None:
+        return self._clips.stored.of(table, self._entry(table, row))
+
+    def trajectories(self, row: int) -> Trajectories:
+        """Of an `ok` clip."""
+        return self._clips.stored.trajectories(self._entry("trajectories", row))
+
+    def population(self, row: int) -> Host | None:
+        """Each frame's, in no order. None for a clip that has no boxes."""
+        if (tracks := self.rows("tracks", row)) is None:
+            return None
+        time, offsets = to_numbers(tracks["time"]), run_offsets(to_numbers(tracks["track"]))
+        kept = measured_rows(time, offsets, self.settings.metrics)[0]
+        counts = np.unique(time[kept], return_counts=True)[1]
+        return np.r_[counts, np.zeros(self.column("population_count")[row] - len(counts))]
