@@ -1,13 +1,11 @@
-import json
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from ..report.text import counted, printable, ran_on
+from ..report.text import counted, ran_on
 from .options import (
     BoxSize,
     DepthModel,
@@ -34,18 +32,10 @@ from .options import (
     Workers,
     parse_size,
 )
+from .printing import print_json, print_lines
 
 if TYPE_CHECKING:
     from ..pipeline.plan import Plan
-
-
-def _print(lines: Iterable[str], *, err: bool = False) -> None:
-    for line in lines:
-        typer.echo(printable(line), err=err)
-
-
-def _print_json(document: dict[str, Any]) -> None:
-    typer.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
 def _plan(context: typer.Context, *own: str, **others: Any) -> "Plan":
@@ -120,8 +110,8 @@ def score(
     if as_json:
         sys.stdout.writelines(document_lines(scores))
     else:
-        _print(table_lines(scores))
-    _print(problem_lines(scores), err=True)
+        print_lines(table_lines(scores))
+    print_lines(problem_lines(scores), err=True)
     raise typer.Exit(1 if scores.counts["failed"] or (scores.unfinished and not shard) else 0)
 
 
@@ -164,10 +154,12 @@ def track(
     with shown_progress() as progress:
         reader = Reader(chosen, options, hardware, progress, classes_to_detect(wanted or ()))
         tracks, reading = track_file(input, out, chosen, reader, wanted)
-    _print((f"warning: {input}: {notice.message}" for notice in reading.warnings(chosen)), err=True)
+    print_lines(
+        (f"warning: {input}: {notice.message}" for notice in reading.warnings(chosen)), err=True
+    )
     people, frames = counted(len(tracks.offsets) - 1, "track"), counted(len(tracks.frames), "frame")
     runtimes = [reading.runtime.to_dict()] if reading.runtime else []
-    _print([f"{out}: {people} in {frames}{ran_on(runtimes)}"])
+    print_lines([f"{out}: {people} in {frames}{ran_on(runtimes)}"])
 
 
 def overlay(
@@ -198,9 +190,9 @@ def overlay(
     with shown_progress() as progress:
         seen = inspect_video(input, out, plan, progress)
         write_overlay(out, seen, progress)
-    _print((f"warning: {input}: {message}" for message in seen.problems), err=True)
+    print_lines((f"warning: {input}: {message}" for message in seen.problems), err=True)
     drawn = counted(len(seen.tracks.offsets) - 1, "track")
-    _print([f"{out}: {drawn} in {counted(len(seen.video), 'frame')}"])
+    print_lines([f"{out}: {drawn} in {counted(len(seen.video), 'frame')}"])
 
 
 def doctor(as_json: Json = False) -> None:
@@ -208,6 +200,6 @@ def doctor(as_json: Json = False) -> None:
     from ..report.doctor import diagnose, doctor_lines
 
     if as_json:
-        _print_json(diagnose())
+        print_json(diagnose())
     else:
-        _print(doctor_lines(diagnose()))
+        print_lines(doctor_lines(diagnose()))

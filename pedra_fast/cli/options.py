@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ..errors import UsageError
 
@@ -124,6 +124,20 @@ Timeout = Annotated[
         metavar="SECONDS", help="Fail a clip that shows no progress for so long. [default: 900]"
     ),
 ]
+Runs = Annotated[list[str], Argument(metavar="RUN...", help="Folders from `pedra score --out`.")]
+Reference = Annotated[
+    str | None,
+    Option(
+        metavar="RUN|FILE",
+        help="A run of real clips, for image to video; or a file from `pedra reference`. "
+        "[default: the public crowds that ship with pedra_fast]",
+    ),
+]
+Common = Annotated[
+    bool, Option("--common", help="Use only the prompts that every model was measured on.")
+]
+Resamples = Annotated[int, Option(metavar="N", help="For the intervals.")]
+Seed = Annotated[int, Option(metavar="N", help="Of the resamples.")]
 
 
 def parse_size(flag: str, text: str | None) -> tuple[int, int] | None:
