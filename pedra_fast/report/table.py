@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
-from rich.cells import cell_len
-
 from ..metrics import METRICS
 from ..pipeline import ClipScore, Scores
 from ..pipeline.results import STATUSES
-from .text import counted, printable, ran_on, sureness
+from .text import aligned, counted, ran_on, sureness
 
 if TYPE_CHECKING:
     from ..runs.stored import StoredScores
@@ -26,31 +24,19 @@ def _figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
-def _aligned(rows: list[list[str]], left_columns: int) -> Iterator[str]:
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        cells = (
-            cell + gap if column < left_columns else gap + cell
-            for column, (cell, gap) in enumerate(zip(row, gaps, strict=True))
-        )
-        yield "  ".join(cells).rstrip()
-
-
 def _by_metric(columns: dict[str, dict[str, float | None]]) -> Iterator[str]:
     rows = [
         [metric.name, metric.unit, *(_figure(values[metric.name]) for values in columns.values())]
         for metric in METRICS
     ]
-    return _aligned([["metric", "unit", *columns], *rows], left_columns=2)
+    return aligned([["metric", "unit", *columns], *rows], left_columns=2)
 
 
 def _by_clip(clips: Sequence[ClipScore]) -> Iterator[str]:
     rows = [
         [clip.id, clip.status, *map(_figure, map(clip.metrics.get, _ROW_METRICS))] for clip in clips
     ]
-    return _aligned([["clip", "status", *_ROW_METRICS], *rows], left_columns=2)
+    return aligned([["clip", "status", *_ROW_METRICS], *rows], left_columns=2)
 
 
 def _by_model(scores: "StoredScores") -> Iterator[str]:
@@ -63,7 +49,7 @@ def _by_model(scores: "StoredScores") -> Iterator[str]:
         for model, (counts, own) in scores._by_model().items()
     ]
     if len(rows) > 1:
-        yield from _aligned([["model", *STATUSES, *_ROW_METRICS], *rows], left_columns=1)
+        yield from aligned([["model", *STATUSES, *_ROW_METRICS], *rows], left_columns=1)
         yield ""
 
 
