@@ -14,7 +14,7 @@ def pieces(frame, ids, fps):
                 yield piece
 
 
-def trajectory_metrics(frame, ids, xy, fps):
+def trajectory_samples(frame, ids, xy, fps):
     names = "velocity acceleration distance stationary collision population flow nearest_neighbor"
     samples = {name: [] for name in names.split()}
     position, speed = np.full(xy.shape, np.nan), np.zeros(len(xy))
@@ -38,4 +38,9 @@ def trajectory_metrics(frame, ids, xy, fps):
         samples["nearest_neighbor"].extend(distance[distance[:, 0] < 10, 0])
         if len(rows) >= 5:
             samples["flow"].extend(speed[rows] * 4 / (np.pi * distance[:, 1].clip(0.1) ** 2))
+    return samples
+
+
+def trajectory_metrics(frame, ids, xy, fps):
+    samples = trajectory_samples(frame, ids, xy, fps)
     return {name: np.mean(sample) if sample else None for name, sample in samples.items()}

@@ -24,7 +24,7 @@ def _chance(difference: Series, scale: float) -> float | None:
 def differences(figures: Mapping[str, Mapping[str, Series]]) -> list[dict[str, Any]]:
     """`figures` is by model and then by name. Holm's rule holds the risk of any false "real",
     among all pairs and figures together, to 5%."""
-    found = []
+    found: list[dict[str, Any]] = []
     for (a, of_a), (b, of_b) in combinations(figures.items(), 2):
         for name in (name for name in of_a if name in of_b):
             difference = of_a[name].minus(of_b[name])

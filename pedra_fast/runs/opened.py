@@ -93,4 +93,4 @@ class OpenRun:
         time, offsets = to_numbers(tracks["time"]), run_offsets(to_numbers(tracks["track"]))
         kept = measured_rows(time, offsets, self.settings.metrics)[0]
         counts = np.unique(time[kept], return_counts=True)[1]
-        return np.r_[counts, np.zeros(self.column("population_count")[row] - len(counts))]
+        return np.append(counts, np.zeros(self.column("population_count")[row] - len(counts)))

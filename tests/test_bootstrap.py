@@ -1,0 +1,144 @@
+"""The samples behind the metrics, their resampling, and what is concluded from it."""
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import crowd, subset
+from scipy.stats import wasserstein_distance
+
+from pedra_fast import Frames, InputError, Settings, Trajectories, _core, kernels
+from pedra_fast.metrics.samples import DENSITY_EDGES, GRADED, sample_trajectories, speed_by_density
+from pedra_fast.protocol.bootstrap import Pool, Resamples, draw_counts, resampled_emd
+from pedra_fast.protocol.differences import differences, ranks
+
+
+def test_samples_match_scipy():
+    crowds = [
+        crowd(n, people, side=side, noise=0.03)
+        for n, (people, side) in enumerate([(9, 4), (1, 4), (6, 60)])
+    ]
+    crowds[0] = subset(crowds[0], (crowds[0]["id"] > 1) | (crowds[0]["frame"] < 4))
+    found = sample_trajectories(
+        [Trajectories(**rows, fps=10) for rows in crowds], Settings().metrics
+    )
+    for place, rows in enumerate(crowds):
+        expected = oracle.trajectory_samples(rows["frame"], rows["id"], rows["xy"], 10)
+        for name in GRADED:
+            own = found[name].values[slice(*found[name].offsets[place : place + 2])]
+            np.testing.assert_allclose(own, expected[name], rtol=1e-6)
+
+
+def test_a_clip_may_have_more_frames_than_rows():
+    frames = Frames(number=range(500), time=np.arange(500) / 10)
+    clips = [Trajectories(**crowd(seed, 1, 10), frames=frames) for seed in range(2)]
+    population = sample_trajectories(clips, Settings().metrics)["population"]
+    assert population.values.tolist() == ([0] + [1] * 10 + [0] * 489) * 2
+
+
+def test_a_marching_lattice_is_one_point_of_the_speed_density_diagram():
+    spots, t = np.mgrid[:20, :20].reshape(2, -1).T * 0.7, np.arange(11) / 10
+    xy = (spots[:, None] + t[:, None] * (0.8, 0)).reshape(-1, 2)
+    rows = Trajectories(frame=np.tile(range(11), 400), id=np.repeat(range(400), 11), xy=xy, fps=10)
+    [sums], [counts] = speed_by_density(sample_trajectories([rows], Settings().metrics))
+    band = DENSITY_EDGES.searchsorted(4 / (np.pi * 0.7**2)) - 1
+    assert counts[band] == 18 * 18 * 11 and sums[band] / counts[band] == pytest.approx(0.8)
+
+
+def test_draws_stay_in_their_strata_and_are_even():
+    counts = draw_counts(7, [3, 0, 50], [2, 4, 100], 4000)
+    assert (counts[:, :3].sum(axis=1) == 2).all() and (counts[:, 3:].sum(axis=1) == 100).all()
+    assert counts[:, 3:].mean(axis=0) == pytest.approx(2, abs=0.1)
+    assert counts[:, 3:].var(axis=0).mean() == pytest.approx(100 / 50 * 49 / 50, rel=0.02)
+    assert (counts[:9] == draw_counts(7, [3, 0, 50], [2, 4, 100], 9)).all()
+    assert (counts != draw_counts(8, [3, 0, 50], [2, 4, 100], 4000)).any()
+
+
+def pool_of(rng, size, units):
+    mass = 1.0 * rng.integers(1, 4, size)
+    return Pool(rng.normal(size=size).round(1), rng.integers(units, size=size), mass)
+
+
+@given(st.integers(0, 999), st.integers(1, 60), st.integers(1, 40))
+def test_each_resampled_emd_is_that_of_the_repeated_clips(seed, size, resamples):
+    rng = np.random.default_rng(seed)
+    a, b = pool_of(rng, size, 6), pool_of(rng, 25, 4)
+    of_a, of_b = draw_counts(seed, [6], [6], resamples), draw_counts(seed + 1, [4], [4], resamples)
+    for found, *counts in zip(resampled_emd(a, of_a, b, of_b), of_a, of_b, strict=True):
+        sides = [
+            np.repeat(pool.values, (pool.mass * own[pool.unit]).astype(int))
+            for pool, own in zip((a, b), counts, strict=True)
+        ]
+        expected = wasserstein_distance(*sides) if all(map(len, sides)) else np.nan
+        assert found == pytest.approx(expected, abs=1e-12, nan_ok=True)
+
+
+def test_the_bits_do_not_depend_on_the_variant_or_the_threads():
+    rng, variant, threads = (
+        np.random.default_rng(0),
+        _core.simd_variant(),
+        kernels.get_num_threads(),
+    )
+    a, b, found = pool_of(rng, 40_000, 90), pool_of(rng, 30_000, 90), set()
+    try:
+        for name in _core.supported_simd_variants():
+            for count in (1, 3):
+                _core.select_simd_variant(name)
+                kernels.set_num_threads(count)
+                counts = draw_counts(1, [90], [90], 1000)
+                found.add(resampled_emd(a, counts[:50], b, counts[-50:]).tobytes())
+    finally:
+        _core.select_simd_variant(variant)
+        kernels.set_num_threads(threads)
+    assert len(found) == 1
+
+
+def test_the_core_refuses_what_would_be_read_out_of_bounds():
+    with pytest.raises(InputError, match="unit"):
+        _core.resampled_emd(np.zeros(2), np.array([0, 3]), np.ones(2), np.ones((1, 3)), np.empty(1))
+    with pytest.raises(InputError, match="offsets"):
+        _core.resample(0, np.array([0, 5]), np.array([5]), np.empty((2, 4)))
+
+
+def mean_series(values, units, drawn):
+    return drawn.of(units).mean(values, np.ones(len(values)))
+
+
+@pytest.mark.parametrize(("prompts", "kinds"), [(8, 1), (18, 9), (60, 3)])
+def test_intervals_cover_the_truth_though_clips_of_one_prompt_are_alike(prompts, kinds):
+    rng, units = np.random.default_rng(prompts), [f"{n // 5}" for n in range(5 * prompts)]
+    strata, covered = {f"{n}": (0, n % kinds) for n in range(prompts)}, []
+    for trial in range(400):
+        values = 10 + np.repeat(rng.normal(size=prompts), 5) + rng.normal(0, 0.3, 5 * prompts)
+        figure = mean_series(values, units, Resamples(strata, 200, trial)).figure()
+        covered.append(figure["low"] <= 10 <= figure["high"])
+    assert 0.91 <= np.mean(covered) <= 0.98
+
+
+def test_one_prompt_gives_no_interval():
+    series = mean_series(np.arange(5.0), ["a"] * 5, Resamples({"a": (0, 0)}, 100, 0))
+    assert series.figure() == {"value": 2, "low": None, "high": None}
+
+
+def test_equal_models_seldom_differ_and_a_small_paired_difference_shows():
+    rng, units = np.random.default_rng(0), [*map(str, range(40))]
+    false_alarms, found_it = [], []
+    for trial in range(150):
+        drawn, hardness = Resamples(dict.fromkeys(units, (0, 0)), 200, trial), rng.normal(size=40)
+        figures = {
+            model: {
+                name: mean_series(9 + hardness + rng.normal(shift, 0.1, 40), units, drawn)
+                for name, shift in {"x": 0.15 * (model == "d"), "y": 0, "z": 0}.items()
+            }
+            for model in "abcd"
+        }
+        found = differences(figures)
+        real = [(own["b"], own["figure"]) for own in found if own["real"]]
+        false_alarms.append(any(own != ("d", "x") for own in real))
+        found_it.append(real.count(("d", "x")) == 3)
+    assert np.mean(false_alarms) <= 0.08 and np.mean(found_it) >= 0.95
+    scores = {model: own["x"].value for model, own in figures.items()} | {"e": None}
+    ranked = ranks(scores, found, "x", sign=1)
+    assert ranked["d"] == {"rank": 1, "rank_range": [1, 1]} and [*ranked][-1] == "e"
+    assert ranked["a"]["rank_range"] == [2, 4]
