@@ -255,6 +255,11 @@ def test_what_is_no_run_is_left_alone(tmp_path, run):
     for out, cause in ((file, "is a file"), (tmp_path, "holds a.csv")):
         with pytest.raises(UsageError, match=cause):
             score(file, fps=10, out=out)
+    for name in ("clips.parquet", "videos/a.parquet", "spare/notes.parquet"):
+        (theirs := tmp_path / name[:5] / name).parent.mkdir(parents=True)
+        pd.DataFrame({"clip": ["a"]}).to_parquet(theirs)
+        with pytest.raises(UsageError, match="is no run"):
+            score(file, fps=10, out=tmp_path / name[:5])
     score(file, fps=10, out=run)
     newer = json.dumps(summary_of(run) | {"version": 2})
     for text, cause in ((newer, "needs a newer"), ("{}", "another program's")):

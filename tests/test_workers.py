@@ -104,6 +104,9 @@ def test_a_network_error_is_the_jobs_until_one_clip_has_worked(tmp_path, run, pl
         score([second, first], out=run, workers=0)
     scores = score([first, second], out=run, workers=0)
     assert [clip.reason_code for clip in scores.clips] == [None, "model_error"]
+    (planted.folder / "revision").write_text("second")
+    with pytest.raises(ModelError):
+        score([second, first], out=run, workers=0)
 
 
 def test_a_worker_that_is_killed_from_outside_costs_no_clip(clips, run, planted, undisturbed):
@@ -261,6 +264,28 @@ def test_workers_fit_the_cores_the_quota_and_the_gpus(tmp_path, monkeypatch, cup
     assert seats("cpu", videos=0, tables=999) == [(1, None)] * 8
     assert seats("cpu") == [(4, None)] * 2 and seats("cpu", 5, videos=1) == [(8, None)]
     assert seats("cuda") == [(2, 0), (3, 1), (3, 2)] and seats("cuda:1") == [(8, None)]
+
+
+def test_a_few_large_files_are_shared_out():
+    files = [(name, 2 << 20) for name in "abcd"]
+    plan, light = Plan.of(ReadOptions()), sum(sizing.weight(size) for _, size in files)
+    assert (
+        len(sizing.seats(plan, 4, 0, light))
+        == len([*sizing.batches([], files, 4, on_gpu=False)])
+        == 4
+    )
+
+
+def test_a_stale_handle_from_a_shared_file_system_is_tried_again(tmp_path, run, monkeypatch):
+    faults, flush = [errno.ESTALE] * 3, os.fsync
+
+    def stale_at_first(descriptor):
+        if faults:
+            raise OSError(faults.pop(), "Stale file handle")
+        flush(descriptor)
+
+    monkeypatch.setattr(os, "fsync", stale_at_first)
+    assert score(walk(tmp_path / "a.csv", 1), fps=10, out=run).counts["ok"] == 1 and not faults
 
 
 @pytest.fixture

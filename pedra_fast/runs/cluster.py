@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -15,7 +17,7 @@ from ..pipeline.plan import Plan
 from ..pipeline.progress import Progress
 from .job import Batch, Job, Outcome
 from .keys import Revisions
-from .models import ready_models
+from .models import model_names, ready_models
 from .process import DIED, Seat, WorkerProcess
 
 _SECONDS_TO_CONNECT = 20
@@ -57,6 +59,21 @@ def _dismiss(token: str) -> None:
         child.close()
 
 
+def _absolute(model: str) -> str:
+    return str(Path(model).absolute()) if Path(model).is_dir() else model
+
+
+def _from_anywhere(plan: Plan) -> Plan:
+    """A Dask worker has a current folder of its own."""
+    detector, depth = plan.settings.detector, plan.settings.depth
+    settings = plan.settings._with("detector", model=_absolute(detector.model))._with(
+        "depth",
+        model=_absolute(depth.model),
+        reconstruction_model=_absolute(depth.reconstruction_model),
+    )
+    return replace(plan, settings=settings)
+
+
 class Cluster:
     def __init__(self, address: str, progress: Progress) -> None:
         with needs_extra("cluster"):
@@ -76,8 +93,15 @@ class Cluster:
 
     def ready_models(self, plan: Plan, *, detects: bool) -> Revisions:
         """On a worker, since this machine need not have them."""
-        future = self._client.submit(_caught, ready_models, plan, detects, print, pure=False)
-        return self._result(future)  # type: ignore[no-any-return]
+        work = ready_models, _from_anywhere(plan), detects, print
+        revisions = self._result(self._client.submit(_caught, *work, pure=False))
+        if isinstance(revisions, Outcome):
+            raise PedraError(
+                f"{self._address}: workers die while they ready the models; give them more "
+                "memory, or run `pedra fetch` first",
+                code="cluster_failed",
+            )
+        return {name: revisions[_absolute(name)] for name in model_names(plan, detects=detects)}
 
     def _result(self, future: Any) -> Any:
         from distributed import KilledWorker

@@ -70,7 +70,7 @@ class Run:
         self._begin(survey, is_done=not self._missing(survey, retrying))
         for _ in range(_MOST_PASSES):
             if missing := self._missing(survey, retrying):
-                self._work(missing, workforce)
+                self._work(missing, workforce, networks_work=self._networks_work(survey))
                 self._last_job = workforce.effort()._asdict()
                 self._store.tidy()
                 survey, retrying = self._survey(), False
@@ -112,6 +112,10 @@ class Run:
         is_watched = self._store.can_reuse(entry_of(own, "videos"), "videos", "detections")
         return not is_watched or (is_costly(own.keys.geometry) and not is_placed)
 
+    def _networks_work(self, survey: Survey) -> bool:
+        """Whether the networks of these settings have taken some video all the way."""
+        return any(own.subject.is_footage and not self._is_heavy(own) for own in survey.standings)
+
     def _with_models(self, survey: Survey, workforce: Workforce, retrying: bool) -> Survey:
         """The survey holds for the models that will run, and knows the videos that were renamed."""
         missing = self._missing(survey, retrying)
@@ -138,7 +142,7 @@ class Run:
             self._write(survey)
             self._tidy(survey)
 
-    def _work(self, missing: list[Standing], workforce: Workforce) -> None:
+    def _work(self, missing: list[Standing], workforce: Workforce, *, networks_work: bool) -> None:
         heavy, light = [], []
         for own in missing:
             if self._is_heavy(own):
@@ -147,7 +151,7 @@ class Run:
                 share = _BOXES_PER_VIDEO if own.subject.is_footage else 1
                 light.append((own.subject, int(own.stamp.bytes * share)))
         job = workforce.job(self._revisions, is_heavy=bool(heavy))
-        networks_work, published = bool(self._store.shelves["videos"].places), time.monotonic()
+        published = time.monotonic()
         try:
             with closing(workforce.work(job, heavy, light, networks_work=networks_work)) as work:
                 for count, (batch, outcome) in enumerate(work, 1):

@@ -29,12 +29,20 @@ _SMALL = 4 << 20
 _ATTEMPTS = 20
 
 
+def retried(work: Callable[[], Table]) -> Table:
+    """For a file that another job may replace or remove meanwhile, which NFS reports as stale."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return work()
+        except OSError as error:
+            if error.errno not in (ENOENT, ESTALE):
+                raise
+    return work()
+
+
 def write_file(path: Path, content: str | bytes) -> None:
     """Tries again if a job that is starting takes the unfinished file for a dead job's."""
-    for _ in range(_ATTEMPTS):
-        with suppress(FileNotFoundError):
-            return write_atomically(path, content)
-    return write_atomically(path, content)
+    retried(lambda: write_atomically(path, content))
 
 
 class _GoneError(Exception):
@@ -54,6 +62,10 @@ class Shelf:
             return sorted(filter(_PART_NAME.fullmatch, os.listdir(self.folder)))  # noqa: PTH208
         except FileNotFoundError:
             return []
+
+    def strangers(self) -> list[str]:
+        """What its folder holds that no job has put there."""
+        return sorted({own.name for own in self.folder.glob("[!.]*")}.difference(self.names()))
 
     def refresh(self) -> None:
         for _ in range(_ATTEMPTS):

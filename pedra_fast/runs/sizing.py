@@ -17,7 +17,8 @@ _GROUPS, _OWN_GROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _BYTES_PER_DETECTOR = 2 << 30
 # A batch is what a kill loses, and what one file holds. On a GPU, several videos overlap.
 _MOST_CLIPS, _MOST_BYTES, _VIDEOS_ON_A_GPU = 256, 16 << 20, 8
-_FEWEST_CLIPS = 8
+# A worker is worth starting for this many small clips, or for this many bytes.
+_FEWEST_CLIPS, _FEWEST_BYTES = 8, 1 << 20
 
 
 def _limits(file: str) -> Iterator[list[int]]:
@@ -40,8 +41,13 @@ def _usable_bytes() -> int:
     return min([installed, *(limit for [limit] in _limits("memory.max"))])
 
 
+def weight(size: int) -> int:
+    """How many small clips one of that many bytes counts as."""
+    return min(max(size * _FEWEST_CLIPS // _FEWEST_BYTES, 1), _FEWEST_CLIPS)
+
+
 def seats(plan: Plan, workers: int | None, heavy: int, light: int) -> list[Seat]:
-    """For so many clips that need decoding, and so many that do not."""
+    """For so many clips that need decoding, and so many small ones that do not."""
     cores, on_gpu = usable_cores(), plan.choice.on_gpu and heavy > 0
     cards = plan.choice.cards() if on_gpu else [None]
     if workers is None and on_gpu:
@@ -64,12 +70,13 @@ def batches(
         count = min((len(heavy) - first) // (2 * workers), _VIDEOS_ON_A_GPU) if on_gpu else 1
         yield Batch(list(heavy[first : (first := first + max(count, 1))]), is_heavy=True)
     own: list[Subject] = []
-    held = 0
-    for place, (subject, size) in enumerate(light):
+    held, taken, left = 0, 0, sum(weight(size) for _, size in light)
+    for subject, size in light:
         own.append(subject)
-        fair = max((len(light) - place) // (2 * workers), _FEWEST_CLIPS)
-        if (held := held + size) >= _MOST_BYTES or len(own) >= min(fair, _MOST_CLIPS):
+        held, taken, left = held + size, taken + weight(size), left - weight(size)
+        fair = max(left // (2 * workers), _FEWEST_CLIPS)
+        if held >= _MOST_BYTES or len(own) >= _MOST_CLIPS or taken >= fair:
             yield Batch(own)
-            own, held = [], 0
+            own, held, taken = [], 0, 0
     if own:
         yield Batch(own)

@@ -12,8 +12,8 @@ import pyarrow as pa
 from ..errors import PedraError, UsageError, first_line
 from .arrow import Table, of_arrays, of_values
 from .layout import CLIPS_FILE, RUN_FILE, SPARE, TABLES, VERSION
-from .part import Entry, require_version
-from .shelf import Shelf, write_file
+from .part import DamagedError, Entry, footer_of, opened, require_version
+from .shelf import Shelf, retried, write_file
 
 FORMAT = "pedra_fast run"
 _LOGS = (".out", ".err", ".log")
@@ -38,7 +38,7 @@ def disk_errors(folder: Path) -> Iterator[None]:
 def read_run_file(folder: Path) -> dict[str, Any]:
     path = folder / RUN_FILE
     try:
-        document = dict(json.loads(path.read_bytes()))
+        document = dict(json.loads(retried(path.read_bytes)))
         if document["format"] != FORMAT:
             raise KeyError("format")
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -55,6 +55,16 @@ def write_run_file(folder: Path, document: dict[str, Any]) -> None:
     write_file(folder / RUN_FILE, json.dumps(whole, indent=2) + "\n")
 
 
+def _is_ours(path: Path) -> bool:
+    """A run may have lost its run file, but a user's folder may hold `videos` too."""
+    if path.name == CLIPS_FILE and path.is_file():
+        with suppress(DamagedError, AttributeError), opened(path) as file:
+            return "state" in footer_of(file)
+    if path.name == SPARE and path.is_dir():
+        return all(map(_is_ours, path.iterdir()))
+    return path.name in TABLES and path.is_dir() and not Shelf(path, TABLES[path.name]).strangers()
+
+
 def claim(folder: Path) -> dict[str, Any]:
     """The run file of a folder that is a run, or may become one."""
     if folder.exists() and not folder.is_dir():
@@ -62,8 +72,8 @@ def claim(folder: Path) -> dict[str, Any]:
     names = {path.name for path in folder.iterdir()} if folder.exists() else set()
     if RUN_FILE in names:
         return read_run_file(folder)
-    others = sorted(name for name in names - {*TABLES, SPARE, CLIPS_FILE} if name[0] != ".")
-    if others := [name for name in others if not name.endswith(_LOGS)]:
+    shown = (name for name in sorted(names) if name[0] != "." and not name.endswith(_LOGS))
+    if others := [name for name in shown if not _is_ours(folder / name)]:
         raise UsageError(
             f"{folder}: holds {others[0]}, and is no run; give --out a new or empty folder",
             code="bad_run",

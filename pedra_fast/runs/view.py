@@ -15,7 +15,7 @@ from .fingerprint import stamp_to_store
 from .keys import Keys
 from .layout import CLIPS_FILE
 from .part import DamagedError, encode, footer_of, opened
-from .shelf import write_file
+from .shelf import retried, write_file
 from .survey import Survey
 
 UNFINISHED = "unfinished"
@@ -64,6 +64,9 @@ def write_view(folder: Path, view: View) -> None:
 
 def read_view(folder: Path) -> View | None:
     """It can be made again from the tables, so a damaged one is as good as none."""
-    with suppress(FileNotFoundError, DamagedError), opened(folder / CLIPS_FILE) as file:
+    with (
+        suppress(FileNotFoundError, DamagedError),
+        opened(retried((folder / CLIPS_FILE).read_bytes)) as file,
+    ):
         return View(file.read(use_threads=False), footer_of(file)["state"])
     return None

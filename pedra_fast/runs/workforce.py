@@ -17,7 +17,7 @@ from .dispatch import dispatch
 from .job import Batch, Job, Outcome
 from .keys import Revisions
 from .models import ready_models
-from .sizing import batches, seats
+from .sizing import batches, seats, weight
 from .spread import DEFAULT_TIMEOUT, Spread
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Workforce:
         if asked == 0 or (is_little and asked is None and not self._spread.timeout):
             self._workers = 1
             return ThisProcess(job, self._progress)
-        chosen = seats(job.plan, asked, heavy, len(sizes))
+        chosen = seats(job.plan, asked, heavy, sum(map(weight, sizes)))
         self._workers = len(chosen)
         return Processes(job, chosen, self._progress)
 
