@@ -31,6 +31,7 @@ void pedra::bindings::register_addresses(py::module_& module) {
   functions["pedra_nearest_neighbors"] = described(pedra_nearest_neighbors);
   functions["pedra_close_pairs"] = described(pedra_close_pairs);
   functions["pedra_emd"] = described(pedra_emd);
+  functions["pedra_dtw"] = described(pedra_dtw);
   functions["pedra_smooth_tracks"] = described(pedra_smooth_tracks);
   module.attr("c_interface") = functions;
 }

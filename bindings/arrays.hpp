@@ -22,6 +22,7 @@ void register_backproject(py::module_& module);
 void register_fit_scale(py::module_& module);
 void register_neighbors(py::module_& module);
 void register_emd(py::module_& module);
+void register_dtw(py::module_& module);
 void register_bootstrap(py::module_& module);
 void register_smooth(py::module_& module);
 void register_measure(py::module_& module);

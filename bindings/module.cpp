@@ -20,6 +20,7 @@ PYBIND11_MODULE(_core, module) {
   register_fit_scale(module);
   register_neighbors(module);
   register_emd(module);
+  register_dtw(module);
   register_bootstrap(module);
   register_smooth(module);
   register_measure(module);

@@ -66,6 +66,16 @@ def emd(
     distance: _Array,
     /,
 ) -> None: ...
+def dtw(
+    a: _Array,
+    a_offsets: _Array,
+    b: _Array,
+    b_offsets: _Array,
+    pairs: _Array | None,
+    check: bool,
+    cost: _Array,
+    /,
+) -> None: ...
 def smooth_tracks(
     t: _Array,
     xy: _Array,

@@ -71,6 +71,18 @@ typedef struct {
 pedra_status pedra_emd(pedra_dtype dtype, const pedra_samples* a, const pedra_samples* b,
                        int normalize, int check, void* distance);
 
+typedef struct {
+  const void* xy; /* [rows, 2] */
+  int64_t rows;
+  const int64_t* offsets;
+  int64_t paths;
+} pedra_paths;
+
+/* pairs[count, 2], each a path of `a` and one of `b` -> cost[count]. With null `pairs` the result
+ * is cost[a->paths, b->paths], and `count` must be its size. */
+pedra_status pedra_dtw(pedra_dtype dtype, const pedra_paths* a, const pedra_paths* b,
+                       const int64_t* pairs, int64_t count, int check, void* cost);
+
 /* t[rows], xy[rows, 2] -> position, velocity and acceleration [rows, 2]. */
 pedra_status pedra_smooth_tracks(pedra_dtype dtype, const void* t, const void* xy, int64_t rows,
                                  const int64_t* offsets, int64_t tracks, double tau, int check,

@@ -13,6 +13,7 @@ from .runtime import get_num_threads, set_num_threads
 from .scale import fit_scale
 from .smoothing import smooth_tracks
 from .transport import emd
+from .warping import dtw
 
 __all__ = [
     "Neighbors",
@@ -21,6 +22,7 @@ __all__ = [
     "backproject",
     "backproject_points",
     "close_pairs",
+    "dtw",
     "emd",
     "fit_scale",
     "get_num_threads",

@@ -19,6 +19,10 @@ constexpr int kSortBlock = 4096;
 // The bootstrap walks a sample once for this many resamples.
 constexpr int kResampleBlock = 16;
 
+// Paths of up to this many points are warped side by side. Longer pairs are cut into square tiles.
+constexpr int kShortPath = 128;
+constexpr int kWarpTile = 512;
+
 // The most doubles in a vector of any variant.
 constexpr int kMaxLanes = 4;
 
@@ -45,6 +49,25 @@ constexpr int kSplineScratch = 9;
 constexpr int kSplinePadding = 2;
 
 template <class T>
+struct Path {
+  const T* xy;
+  int64_t count;  // at least 1
+};
+
+// The cost of a row and a column of a matrix goes to the sum of their places.
+template <class T>
+struct PlacedPath {
+  Path<T> path;
+  int64_t place;
+};
+
+template <class T>
+struct PathPair {
+  Path<T> longer, shorter;
+  int64_t place;
+};
+
+template <class T>
 struct TypedLoops {
   bool (*all_within)(const T* values, int64_t count, T limit);
 
@@ -69,6 +92,14 @@ struct TypedLoops {
   // Up to Loops::lanes tracks side by side.
   void (*smooth)(const SplineArrays<T>& arrays, const SplineTrack* tracks, int count,
                  double* scratch);
+
+  // The columns are short.
+  void (*warp_all)(const PlacedPath<T>* rows, int64_t row_count, const PlacedPath<T>* columns,
+                   int64_t column_count, T* cost);
+  // Each `shorter` is short, and the lengths of `longer` never fall.
+  void (*warp_pairs)(const PathPair<T>* pairs, int64_t count, T* cost);
+  // Replaces the costs just above and left of a tile with those of its last row and column.
+  void (*warp_tile)(Path<T> rows, Path<T> columns, T corner, T* above, T* left);
 };
 
 struct Loops {

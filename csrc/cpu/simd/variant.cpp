@@ -7,6 +7,7 @@
 #include "scale.hpp"
 #include "sort.hpp"
 #include "spline.hpp"
+#include "warp.hpp"
 
 namespace pedra {
 namespace {
@@ -15,7 +16,8 @@ static_assert(kLanes<double> <= kMaxLanes);
 
 template <class T>
 constexpr TypedLoops<T> kTypedLoops = {all_within<T>, backproject<T>, mark_valid<T>, huber_sums<T>,
-                                       nearest<T>,    close_pairs<T>, sort_block<T>, smooth<T>};
+                                       nearest<T>,    close_pairs<T>, sort_block<T>, smooth<T>,
+                                       warp_all<T>,   warp_pairs<T>,  warp_tile<T>};
 
 }  // namespace
 

@@ -1,0 +1,42 @@
+"""Dynamic time warping between paths in the plane."""
+
+import numpy as np
+
+from .arrays import Array
+from .operands import Operands
+
+
+def _path_offsets(operands: Operands, name: str, xy: Array, offsets: Array | None) -> Array:
+    if offsets is None:
+        return np.array([0, len(xy)], np.int64)
+    return operands.offsets(f"{name}_offsets", offsets, name.upper())
+
+
+def dtw(
+    a: Array,
+    b: Array,
+    *,
+    a_offsets: Array | None = None,
+    b_offsets: Array | None = None,
+    pairs: Array | None = None,
+    check: bool = True,
+) -> Array:
+    """The least sum of Euclidean distances along a warp with steps (1, 0), (0, 1) and (1, 1).
+
+    a [N, 2] and b [M, 2] are each one path, or several with offsets [A + 1] and [B + 1]. The result
+    is a scalar for two single paths, and otherwise [A, B]. With `pairs` [P, 2], each a path of `a`
+    and one of `b`, it is [P]. The cost is not divided by any length.
+    """
+    with Operands(a=a, b=b) as operands:
+        first, second = operands.take("a", ("N", 2)), operands.take("b", ("M", 2))
+        first_paths = _path_offsets(operands, "a", first, a_offsets)
+        second_paths = _path_offsets(operands, "b", second, b_offsets)
+        shape: tuple[int, ...] = ()
+        if pairs is not None:
+            pairs = operands.indices("pairs", pairs, ("P", 2))
+            shape = (len(pairs),)
+        elif a_offsets is not None or b_offsets is not None:
+            shape = (len(first_paths) - 1, len(second_paths) - 1)
+        cost = operands.empty(shape)
+        operands.core.dtw(first, first_paths, second, second_paths, pairs, bool(check), cost)
+        return operands.answer(cost)
