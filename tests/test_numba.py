@@ -29,6 +29,9 @@ CALLS = [
     ("close_pairs", (XY, OFFSETS, 9.0), {}),
     ("emd", (XY[:, 0], OFFSETS), {"a_weights": TIMES, "normalize": True}),
     ("emd", (TIMES, XY.T), {"a_offsets": np.array([0, 9, 60])}),
+    ("dtw", (XY, XY[::-2]), {}),
+    ("dtw", (np.float32(XY), np.float32(XY**2)), {"b_offsets": OFFSETS[[0, 1, 3]]}),
+    ("dtw", (XY, XY**2), {"a_offsets": OFFSETS[[0, 1, 3]], "pairs": np.int32([[1, 0]] * 3)}),
     ("smooth_tracks", (TIMES, XY, OFFSETS), {"tau": 2.0}),
 ]
 

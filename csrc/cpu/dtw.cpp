@@ -194,7 +194,8 @@ pedra_status pedra_dtw(pedra_dtype dtype, const pedra_paths* a, const pedra_path
     require_arrays(1, {a, b});
     require_arrays(count, {cost});
     const Paths<T> first("a", "a_offsets", *a, check), second("b", "b_offsets", *b, check);
-    if (pairs) return warp_listed(first, second, pairs, count, (T*)cost);
+    // An empty list may well be a null pointer.
+    if (pairs || count == 0) return warp_listed(first, second, pairs, count, (T*)cost);
     if (int64_t every; __builtin_mul_overflow(a->paths, b->paths, &every) || every != count) {
       refuse("count: expected %lld x %lld without pairs, got %lld", Printable(a->paths),
              Printable(b->paths), Printable(count));

@@ -96,6 +96,10 @@ def emd(real_bytes: int, weighted: bool) -> Program:
     )
 
 
+def dtw(real_bytes: int) -> Program:
+    return Program("dtw", real_bytes, threads=32, resident=12, items=8)
+
+
 def smooth(real_bytes: int) -> Program:
     return Program("smooth", real_bytes, threads=64)
 
@@ -104,7 +108,7 @@ RESIZE = Program("resize", 4, resident=5)
 
 
 def every_program() -> list[Program]:
-    found, plain = [RESIZE], (checks, rays, backproject, fit_scale, tree, close_pairs, smooth)
+    found, plain = [RESIZE], (checks, rays, backproject, fit_scale, tree, close_pairs, dtw, smooth)
     for size in (4, 8):
         found += [make(size) for make in plain]
         found += [neighbors(size, held) for held in NEIGHBOR_VARIANTS]

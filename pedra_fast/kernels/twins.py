@@ -145,6 +145,19 @@ def emd(
     return distance / float(np.sqrt(mass @ (b - mass @ b) ** 2))
 
 
+def dtw(a: Host, b: Host) -> float:
+    """For one pair of paths, in their own precision."""
+    distance = np.sqrt(((a[:, None] - b) ** 2).sum(axis=2))
+    cost = np.full((len(a) + 1, len(b) + 1), np.inf, distance.dtype)
+    cost[0, 0] = 0
+    for antidiagonal in range(len(a) + len(b) - 1):
+        i = np.arange(max(antidiagonal - len(b) + 1, 0), min(antidiagonal + 1, len(a)))
+        j = antidiagonal - i
+        before = np.min([cost[i, j], cost[i, j + 1], cost[i + 1, j]], axis=0)
+        cost[i + 1, j + 1] = distance[i, j] + before
+    return float(cost[-1, -1])
+
+
 def _smooth_one_track(t: Host, y: Host, tau: float) -> tuple[Host, Host, Host]:
     h = np.diff(t)
     penalty = tau**4 / h[h <= 1.75 * np.median(h) + 1e-6].mean()

@@ -12,6 +12,12 @@ def _path_offsets(operands: Operands, name: str, xy: Array, offsets: Array | Non
     return operands.offsets(f"{name}_offsets", offsets, name.upper())
 
 
+def _listed_pairs(operands: Operands, pairs: Array) -> Array:
+    if isinstance(pairs, list | tuple) and not pairs:
+        return np.empty((0, 2), np.int64)
+    return operands.indices("pairs", pairs, ("P", 2))
+
+
 def dtw(
     a: Array,
     b: Array,
@@ -33,7 +39,7 @@ def dtw(
         second_paths = _path_offsets(operands, "b", second, b_offsets)
         shape: tuple[int, ...] = ()
         if pairs is not None:
-            pairs = operands.indices("pairs", pairs, ("P", 2))
+            pairs = _listed_pairs(operands, pairs)
             shape = (len(pairs),)
         elif a_offsets is not None or b_offsets is not None:
             shape = (len(first_paths) - 1, len(second_paths) - 1)

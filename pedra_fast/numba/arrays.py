@@ -101,3 +101,19 @@ def scalar_if_single(results: Any, sides: Any) -> Any:
     """`sides` are a, b and their offsets."""
     single = sides[0].ndim == sides[1].ndim == 1 and _is_none(sides[2]) and _is_none(sides[3])
     return (lambda results, sides: results[0]) if single else (lambda results, sides: results)
+
+
+@_by_type
+def path_offsets(name: Any, xy: Any, offsets: Any) -> Any:
+    if _is_none(offsets):
+        return lambda name, xy, offsets: np.array([0, len(xy)])
+    return lambda name, xy, offsets: dense(name, offsets, (ANY,), np.int64)
+
+
+@_by_type
+def shaped_costs(cost: Any, shape: Any, a_offsets: Any, b_offsets: Any, pairs: Any) -> Any:
+    if not _is_none(pairs):
+        return lambda cost, shape, a_offsets, b_offsets, pairs: cost
+    if _is_none(a_offsets) and _is_none(b_offsets):
+        return lambda cost, shape, a_offsets, b_offsets, pairs: cost[0]
+    return lambda cost, shape, a_offsets, b_offsets, pairs: cost.reshape(shape)

@@ -8,7 +8,17 @@ from numba import njit
 from ..errors import InputError
 from ..kernels.arrays import Array
 from . import core, results
-from .arrays import address, dense, real_type, row_offsets, scalar_if_single, target, type_code
+from .arrays import (
+    address,
+    dense,
+    path_offsets,
+    real_type,
+    row_offsets,
+    scalar_if_single,
+    shaped_costs,
+    target,
+    type_code,
+)
 from .core import require_success
 from .refusal import ANY, RefusalError
 
@@ -149,6 +159,32 @@ def emd(
     distance, kept_alive = np.empty(max(len(x_rows) - 1, 0), real), (x, y, u, v, x_rows, y_rows)
     require_success(core.emd((type_code(x), first, second, normalize, check, distance, kept_alive)))
     return scalar_if_single(distance, (a, b, a_offsets, b_offsets))
+
+
+@njit(nogil=True)
+def dtw(
+    a: Array,
+    b: Array,
+    a_offsets: Array = None,
+    b_offsets: Array = None,
+    pairs: Array = None,
+    check: bool = True,
+) -> Array:
+    real = real_type((a, b))
+    x, y = dense("a", a, (ANY, 2), real), dense("b", b, (ANY, 2), real)
+    x_paths, y_paths = (
+        path_offsets("a_offsets", a, a_offsets),
+        path_offsets("b_offsets", b, b_offsets),
+    )
+    # Each is a pedra_paths.
+    first = np.array([address(x), len(x), address(x_paths), len(x_paths) - 1])
+    second = np.array([address(y), len(y), address(y_paths), len(y_paths) - 1])
+    listed = dense("pairs", pairs, (ANY, 2), np.int64)
+    shape = max(len(x_paths) - 1, 0), max(len(y_paths) - 1, 0)
+    cost = np.empty(shape[0] * shape[1] if pairs is None else len(pairs), real)
+    call = type_code(x), first, second, listed, len(cost), check, cost, (x, y, x_paths, y_paths)
+    require_success(core.dtw(call))
+    return shaped_costs(cost, shape, a_offsets, b_offsets, pairs)
 
 
 @njit(nogil=True)

@@ -14,6 +14,7 @@ def calls(groups=3, size=40, seed=0, kernels=backend, place=np.asarray):
     rng = np.random.default_rng(seed)
     rows, offsets = groups * size, place(np.arange(groups + 1) * size)
     frame = place(np.repeat(np.arange(groups), size))
+    thirds = place(np.array([0, 2, 9, 20]))
 
     def values(*shape):
         return rng.integers(1, 200, shape).astype(float)
@@ -39,6 +40,10 @@ def calls(groups=3, size=40, seed=0, kernels=backend, place=np.asarray):
         "weighted_emd": (
             [values(groups, size), values(17), values(groups, size)],
             lambda a, b, w, **kw: kernels.emd(a, b, a_weights=w, normalize=True, **kw),
+        ),
+        "dtw": (
+            [values(rows, 2), values(20, 2)],
+            lambda a, b, **kw: kernels.dtw(a, b, a_offsets=offsets, b_offsets=thirds, **kw),
         ),
         "smooth_tracks": (
             [t, values(rows, 2)],

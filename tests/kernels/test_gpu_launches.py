@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from backend import close_pairs, emd, fields, fit_scale, nearest_neighbors, smooth_tracks
+from backend import close_pairs, dtw, emd, fields, fit_scale, nearest_neighbors, smooth_tracks
 from calls import assert_same, calls
 from hypothesis import given
 from hypothesis import strategies as st
@@ -107,6 +107,7 @@ def test_bad_offsets_on_the_card_are_refused_or_else_harmless(offsets, rows):
         lambda check: close_pairs(xy, offsets, 1, check=check),
         lambda check: smooth_tracks(t, xy, offsets, check=check),
         lambda check: emd(t, t, a_offsets=offsets, a_weights=t, normalize=True, check=check),
+        lambda check: dtw(xy, xy, a_offsets=offsets, check=check),
     ]:
         with pytest.raises(InputError, match="offsets: expected"):
             call(True)
@@ -120,6 +121,21 @@ def test_a_frame_that_does_not_exist_is_refused_or_else_nan(cupy):
     assert np.isnan(points).all(axis=1).tolist() == [False, True, True]
     with pytest.raises(InputError, match="in row 1"):
         kernels.backproject_points(*arrays)
+
+
+def test_a_path_that_is_empty_or_does_not_exist_gives_nan_unchecked():
+    xy, offsets = np.ones((99, 2)), np.array([0, 0, 99])
+    pairs = np.array([[1, 0], [0, 0], [2, 0], [1, -(2**40)]])
+    cost = dtw(xy, xy, a_offsets=offsets, pairs=pairs, check=False)
+    assert_array_equal(cost, [0, np.nan, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_a_few_warps_find_every_long_pair(rng, dtype, check, few_blocks):
+    offsets = np.cumsum([0, *rng.permutation([3] * 9 + [65, 70, 300])])
+    a, b = rng.normal(size=(2, offsets[-1], 2)).astype(dtype)
+    options = {"a_offsets": offsets, "b_offsets": offsets, "check": check}
+    assert_same(dtw(a, b, **options), kernels.dtw(a, b, **options))
 
 
 @pytest.mark.parametrize("size", [40, 3000])

@@ -49,6 +49,11 @@ void run(pedra_dtype dtype) {
   const pedra_samples a{xy.data(), nullptr, rows, offsets.data(), groups};
   const pedra_samples b{metric.data(), nullptr, rows, offsets.data(), groups};
   report("emd", pedra_emd(dtype, &a, &b, 1, 1, few.data()), few);
+  const pedra_paths paths{xy.data(), offsets[4], offsets.data(), 4};
+  const pedra_paths others{&xy[rows], offsets[4], offsets.data(), 4};
+  report("dtw", pedra_dtw(dtype, &paths, &others, nullptr, 16, 1, out.data()), out);
+  const int64_t listed[] = {0, 1, 3, 2, 1, 1, 3, 3, 2, 0};
+  report("listed dtw", pedra_dtw(dtype, &paths, &others, listed, 5, 1, few.data()), few);
   report("smooth_tracks",
          pedra_smooth_tracks(dtype, t.data(), xy.data(), rows, offsets.data(), groups, 0.25, 1,
                              &out[0], &out[2 * rows], &out[4 * rows]),

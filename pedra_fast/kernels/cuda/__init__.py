@@ -9,11 +9,13 @@ from .neighbors import close_pairs, nearest_neighbors
 from .scale import fit_scale
 from .smoothing import smooth_tracks
 from .transport import emd
+from .warping import dtw
 
 __all__ = [
     "backproject",
     "backproject_points",
     "close_pairs",
+    "dtw",
     "emd",
     "fit_scale",
     "nearest_neighbors",
