@@ -15,7 +15,10 @@ from .. import _core
 from ..kernels.arrays import Host
 
 LEVEL = 0.95
-_TAILS = (1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2
+_TAILS = (1 - LEVEL) / 2, (1 + LEVEL) / 2
+
+# Differences this small beside the figures themselves are rounding.
+ROUNDING = 1e-9
 
 Figure = dict[str, float | None]
 
@@ -74,30 +77,38 @@ class Series(NamedTuple):
         own = self.values[1:][~np.isnan(self.values[1:])]
         return own if self.freedom > 0 and self.value is not None else own[:0]
 
+    @property
+    def errors(self) -> Host:
+        """From the resamples' own mean, since resampling inflates a distance."""
+        return np.asarray(self.resampled - self.resampled.mean())
+
     def minus(self, other: "Series") -> "Series":
         return Series(self.values - other.values, min(self.freedom, other.freedom))
 
     def figure(self, least: float = 0.0, most: float = np.inf) -> Figure:
-        """The percentile interval, widened as Student's is for few units. It is moved onto the
-        value, since resampling inflates a distance."""
+        """The percentile interval, widened as Student's is for few units."""
         if self.value is None or not len(self.resampled):
             return {"value": self.value, "low": None, "high": None}
-        low, middle, high = np.quantile(self.resampled, _TAILS)
-        ends = self.value + (np.array([low, high]) - middle) * widening(self.freedom)
-        low, high = ends.clip(least, most).tolist()
-        return {"value": self.value, "low": low, "high": high}
+        below, above = np.quantile(self.errors, _TAILS) * widening(self.freedom)
+        low, high = np.clip(self.value + np.array([min(below, 0), max(above, 0)]), least, most)
+        return {"value": self.value, "low": float(low), "high": float(high)}
 
 
 def widening(freedom: int) -> float:
     return float(stdtrit(freedom, _TAILS[-1]) / ndtri(_TAILS[-1]))
 
 
-def mean_of(parts: Sequence[Series], *, are_independent: bool = False) -> Series:
-    """Of those that have a value. `parts` must not be empty."""
+def mean_of(
+    parts: Sequence[Series], *, are_independent: bool = False, skips_gaps: bool = False
+) -> Series:
+    """Of those that have a value. A resample in which one has none is lost, unless `skips_gaps`."""
     known = [part for part in parts if part.value is not None] or parts[:1]
     freedoms = [part.freedom for part in known]
     freedom = sum(freedoms) if are_independent and min(freedoms) > 0 else min(freedoms)
-    return Series(np.mean([part.values for part in known], axis=0), freedom)
+    values = np.array([part.values for part in known])
+    count = (~np.isnan(values)).sum(axis=0)
+    count = np.where(count >= (1 if skips_gaps else len(known)), count, np.nan)
+    return Series(np.nansum(values, axis=0) / count, freedom)
 
 
 class Weights(NamedTuple):
@@ -106,8 +117,9 @@ class Weights(NamedTuple):
     stratum_of_unit: Host
 
     def freedom(self, used: Host) -> int:
-        """`used` marks units."""
-        return int(used.sum()) - len(np.unique(self.stratum_of_unit[used]))
+        """`used` marks units. A stratum costs one, unless it has others to draw."""
+        having, sizes = np.bincount(self.stratum_of_unit, used), np.bincount(self.stratum_of_unit)
+        return int(min(np.minimum(having, sizes - 1).clip(0).sum(), max(used.sum() - 1, 0)))
 
     def by_unit(self, of_clips: Host) -> Host:
         return np.bincount(self.unit_of_clip, of_clips, len(self.stratum_of_unit))
@@ -130,12 +142,16 @@ class Pool(NamedTuple):
     def sizes(self, units: int) -> Host:
         return np.bincount(self.unit, self.mass, units)
 
-    @property
-    def deviation(self) -> float:
-        """Exactly 0 for a constant sample."""
-        shifted = self.values - self.values[0]
-        mean = np.average(shifted, weights=self.mass)
-        return float(np.sqrt(np.average((shifted - mean) ** 2, weights=self.mass)))
+    def deviations(self, weights: Host) -> Host:
+        """The standard deviation for each row of the weights. NaN where the sample is then empty
+        or constant."""
+        centred = self.values - (self.values.mean() if len(self.values) else 0)
+        powers = [self.mass * centred**power for power in range(3)]
+        by_unit = [np.bincount(self.unit, own, weights.shape[1]) for own in powers]
+        size, total, squares = np.einsum("ru,pu->pr", weights, by_unit)
+        spread = squares * size - total**2
+        varies = spread > ROUNDING * squares * size
+        return np.asarray(np.sqrt(np.where(varies, spread, np.nan)) / np.where(varies, size, 1))
 
 
 def resampled_emd(a: Pool, a_weights: Host, b: Pool, b_weights: Host) -> Host:

@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from .bootstrap import LEVEL, Series
-
-# Differences this small beside the figures themselves are rounding.
-_ROUNDING = 1e-9
+from .bootstrap import LEVEL, ROUNDING, Series
 
 
 def _chance(difference: Series, scale: float) -> float | None:
     """Of one this large between equal models."""
     if difference.value is None or len(difference.resampled) < 2:
         return None
-    error = max(float(difference.resampled.std(ddof=1)), _ROUNDING * scale)
+    error = max(float(difference.resampled.std(ddof=1)), ROUNDING * scale)
     return float(2 * stdtr(difference.freedom, -abs(difference.value) / error)) if error else 1.0
 
 

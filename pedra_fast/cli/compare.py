@@ -1,0 +1,39 @@
+"""`pedra compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from .options import Common, Json, Reference, Resamples, Runs, Seed
+from .printing import print_json, print_lines, print_warnings
+
+
+def compare(
+    runs: Runs,
+    reference: Reference = None,
+    common: Common = False,
+    as_json: Json = False,
+    tables: Annotated[
+        Path | None,
+        Option(
+            metavar="FOLDER", readable=False, help="Write every table as CSV, Markdown and LaTeX."
+        ),
+    ] = None,
+    resamples: Resamples = 1000,
+    seed: Seed = 0,
+) -> None:
+    """Rank the models of some runs against real crowds, with error bars."""
+    from ..protocol.comparison import compare
+    from ..report.exports import write_tables
+    from ..report.grids import grids_of
+    from ..report.terminal import comparison_lines
+
+    found = compare(runs, reference=reference, common=common, resamples=resamples, seed=seed)
+    if tables:
+        write_tables(tables, grids_of(found))
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        print_lines(comparison_lines(grids_of(found)))
+    print_warnings(found.warnings)

@@ -1,0 +1,170 @@
+"""`compare`: from stored runs to a ranking."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ..data import Notice
+from ..errors import UsageError
+from ..metrics.samples import EDGES
+from ..pipeline import Scores
+from ..runs.opened import OpenRun, folder_of
+from ..runs.view import UNFINISHED
+from . import image_to_video, text_to_video
+from .bootstrap import LEVEL, Resamples
+from .clips import Clips
+from .differences import differences, ranks
+from .fairness import cautions, require_same_settings
+from .grouping import models_of, real_clips
+from .reference import load_reference
+
+SCHEMA = 1
+_FEWEST_RESAMPLES, _MOST_RESAMPLES = 100, 100_000
+# Each unit has a weight in each resample, and each pair of models has its differences.
+_MOST_WEIGHTS, _MOST_MODELS = 250_000_000, 100
+
+Run: TypeAlias = str | PathLike[str] | Scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """The attributes are the keys of `pedra compare --json`."""
+
+    protocol: Literal["text_to_video", "image_to_video"]
+    ranked_by: str
+    bootstrap: dict[str, Any]
+    models: list[dict[str, Any]] = field(repr=False)  # best first
+    reference: dict[str, Any] = field(repr=False)
+    average: dict[str, Any] | None = field(default=None, repr=False)
+    differences: list[dict[str, Any]] = field(repr=False)
+    warnings: tuple[Notice, ...]
+    _clips: dict[str, Clips] = field(repr=False, compare=False)  # each model's that were compared
+    _real: Clips | None = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        told = {name: own for name, own in vars(self).items() if not name.startswith("_")}
+        return {"schema": SCHEMA, **copy.deepcopy(told)} | {
+            "warnings": [*map(asdict, self.warnings)],
+            "edges": {name: edges.tolist() for name, edges in EDGES.items()},
+        }
+
+
+def _opened(runs: Run | Iterable[Run]) -> list[OpenRun]:
+    is_one = isinstance(runs, str | PathLike) or not isinstance(runs, Iterable)
+    folders = [*map(folder_of, [runs] if is_one else runs)]  # type: ignore[arg-type]
+    if not folders:
+        raise UsageError("runs: expected at least one folder that `pedra score --out` made")
+    return [*map(OpenRun, {folder.resolve(): folder for folder in folders}.values())]
+
+
+def _finished(clips: Clips) -> Clips:
+    if not (is_done := clips.column("status") != UNFINISHED).any():
+        raise UsageError(
+            f"{clips.run.folder}: no clip{clips.name and f' of {clips.name}'} is scored yet; "
+            "finish its `pedra score`",
+            code="bad_run",
+        )
+    return clips.where(is_done)
+
+
+def _on_common_units(models: list[Clips]) -> list[Clips]:
+    shared = set.intersection(*(set(own.unit[own.is_ok]) for own in models))
+    if not shared:
+        raise UsageError(
+            "no prompt was measured for every model; give clips of one prompt the same file name "
+            "or `prompt` label, or leave out --common",
+            code="no_common_prompt",
+        )
+    return [own.where(np.array([unit in shared for unit in own.unit])) for own in models]
+
+
+def _resamples(groups: Sequence[Clips], count: int, seed: int) -> Resamples:
+    owners = defaultdict(set)
+    kinds: dict[str, tuple[str, ...]] = {}
+    for place, clips in enumerate(groups):
+        for unit, *kind in zip(
+            clips.unit, clips.scene, clips.density, clips.interaction, strict=True
+        ):
+            owners[unit].add(place)
+            kinds.setdefault(unit, tuple(kind))
+    if len(owners) * count > _MOST_WEIGHTS:
+        raise UsageError(
+            f"{count:,} resamples of {len(owners):,} prompts or clips are over the limit of "
+            f"{_MOST_WEIGHTS:,} together; lower --resamples",
+            code="too_large",
+        )
+    return Resamples({u: (frozenset(own), kinds[u]) for u, own in owners.items()}, count, seed)
+
+
+def _checked(name: str, value: object, least: int, most: int) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise UsageError(f"{name}: expected a whole number from {least} to {most}, got {value!r}")
+    return int(value)
+
+
+def compare(
+    runs: Run | Iterable[Run],
+    *,
+    reference: Run | None = None,
+    common: bool = False,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> Comparison:
+    """Ranks the models of some stored runs. The options are those of `pedra compare`.
+
+    `reference` is a run of real clips, for image to video. For text to video it is a file from
+    `pedra reference`, or None for the figures that ship with the package.
+    """
+    count = _checked("resamples", resamples, _FEWEST_RESAMPLES, _MOST_RESAMPLES)
+    seed, opened = _checked("seed", seed, 0, 2**32 - 1), _opened(runs)
+    place = None if reference is None else folder_of(reference)
+    real_run = OpenRun(place) if place and not Path(place).is_file() else None
+    require_same_settings([*opened, *filter(None, [real_run])])
+    all_real = real_clips(real_run) if real_run else None
+    whole = models_of(opened, set(all_real.scene) if all_real else set())
+    if len(whole) > _MOST_MODELS:
+        raise UsageError(
+            f"the runs have {len(whole):,} models, and the limit is {_MOST_MODELS}; the first "
+            "folder of a clip is taken for its model, so name the models in a manifest",
+            code="too_large",
+        )
+    models, real = [*map(_finished, whole)], all_real and _finished(all_real)
+    warnings = [*cautions([*whole, *filter(None, [all_real])])]
+    if real:
+        models = [image_to_video.in_real_scenes(own, real, warnings) for own in models]
+    if common:
+        models = _on_common_units(models)
+    drawn = _resamples([*models, *filter(None, [real])], count, seed)
+    verdict = (
+        image_to_video.judge(models, real, drawn)
+        if real
+        else text_to_video.judge(models, load_reference(place), drawn)
+    )
+
+    found = differences(verdict.series)
+    scores = {name: own[verdict.ranked_by].value for name, own in verdict.series.items()}
+    told = {
+        own.name: {"run": str(own.run.folder), "seconds": own.seconds}
+        | verdict.models[own.name]
+        | {"counts": every.counts, "clips_compared": len(own), "units": len(set(own.unit))}
+        for own, every in zip(models, whole, strict=True)
+    }
+    ranked = ranks(scores, found, verdict.ranked_by, sign=verdict.sign)
+    return Comparison(
+        protocol="image_to_video" if real else "text_to_video",
+        ranked_by=verdict.ranked_by,
+        bootstrap={"resamples": count, "seed": seed, "level": LEVEL, "common": bool(common)},
+        models=[{"name": name} | rank | told[name] for name, rank in ranked.items()],
+        differences=found,
+        warnings=(*warnings, *verdict.warnings),
+        _clips={own.name: own for own in models},
+        _real=real or None,
+        **verdict.overall,
+    )
