@@ -50,8 +50,8 @@ class Distance(NamedTuple):
             return figure | {"floor": None, "floor_high": None, "above_floor": None}
         usual, high = np.quantile(chance, [0.5, LEVEL]) * [1, widening(self.floor.freedom)]
         # The real clips may lack something rare, so the excess must not rest on a clip or two.
-        margin = -np.quantile(self.found.errors, 1 - LEVEL)
-        is_above = figure["value"] > max(high, usual + margin) + ROUNDING
+        each = np.minimum(self.found.resampled, figure["value"] + self.found.errors)
+        is_above = figure["value"] > high and np.quantile(each, 1 - LEVEL) > usual + ROUNDING
         floor = {"floor": float(usual), "floor_high": float(high)}
         return figure | floor | {"above_floor": bool(is_above)}
 

@@ -269,8 +269,13 @@ def _image_to_video(found: Comparison) -> Iterator[Grid]:
         "detections in each scene.",
         columns=_columns(["model", "scene", *statuses, *sizes, "enough"]),
         rows=[
-            [model, scene, *map(own["counts"].get, statuses), *map(own.get, sizes)]
-            + ["yes" if own["enough"] else "no"]
+            [
+                model,
+                scene,
+                *map(own["counts"].get, statuses),
+                *map(own.get, sizes),
+                "yes" if own["enough"] else "no",
+            ]
             for model, group in groups
             for scene, own in group["scenes"].items()
         ],
@@ -282,8 +287,12 @@ def _by_height(found: Comparison) -> Iterator[Grid]:
     failures = "disappearance", "appearance", "merge"
     groups = [(own["name"], own) for own in found.models] + [("(real)", found.reference)]
     rows: list[list[Cell]] = [
-        [name, f"{band['from']} to {band['to']}" if band["to"] else f"{band['from']} or more"]
-        + [band["tracks"], *(_estimate(band[failure]) for failure in failures)]
+        [
+            name,
+            f"{band['from']} to {band['to']}" if band["to"] else f"{band['from']} or more",
+            band["tracks"],
+            *(_estimate(band[failure]) for failure in failures),
+        ]
         for name, own in groups
         for band in own.get("by_height", ())
     ]
