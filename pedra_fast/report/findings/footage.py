@@ -1,0 +1,96 @@
+"""Finds the videos of the clips that are shown, and cuts pictures from those that are unchanged."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import PedraError, needs_extra
+from ...kernels import get_num_threads
+from ...pipeline.blame import clip_errors
+from ...pipeline.companions import Companions
+from ...pipeline.subject import Subject
+from ...runs.fingerprint import content_of
+from ...runs.opened import OpenRun
+from ..page.picture import Picture
+from .events import Loss, Moment, moments_of
+
+_MOST_THREADS = 8
+
+
+class Wanted(NamedTuple):
+    run: OpenRun
+    row: int
+    losses: list[Loss]
+
+
+class Footage(NamedTuple):
+    note: str = ""
+    whole: Picture | None = None
+    close_ups: Sequence[list[tuple[Moment, Picture]]] = ()  # of each loss
+
+
+class _Job(NamedTuple):
+    subject: Subject
+    content: str | None  # None where it cannot be worked out again
+    moments: list[list[Moment]]
+
+
+def _with_tracks(run: OpenRun, videos: dict[int, Subject]) -> dict[int, Subject]:
+    """A clip's digest also covers its file in --tracks. Leaves out those whose file is gone."""
+    if not (given := run.record.get("options", {}).get("tracks")):
+        return videos
+    for place in (run.folder / run.record.get("sources_from", "") / given, Path(given)):
+        try:
+            paired = Companions(tracks=place).paired_with([*videos.values()])
+        except (PedraError, OSError):
+            continue
+        if place.exists():
+            rows = zip(videos, paired, strict=True)
+            return {row: own for row, own in rows if isinstance(own.tracks, Path)}
+    return {}
+
+
+def _jobs(run: OpenRun, wanted: dict[int, list[Loss]]) -> Iterator[tuple[int, _Job | Footage]]:
+    sources = {row: run.source(row) for row in wanted}
+    videos = {row: Subject.of(path) for row, path in sources.items() if path}
+    checkable = _with_tracks(run, {row: own for row, own in videos.items() if own.is_footage})
+    for row, losses in wanted.items():
+        video, tracks = run.rows("videos", row), run.rows("tracks", row)
+        if video is None or not run.column("source")[row]:
+            yield row, Footage()
+        elif row not in videos:
+            yield row, Footage("No pictures: the video is no longer where it was scored.")
+        else:
+            moments = [moments_of(loss, video, tracks) for loss in losses if tracks]
+            content = run.column("content")[row].partition("/")[0] if row in checkable else None
+            yield row, _Job(checkable.get(row, videos[row]), content, moments)
+
+
+def _cut(job: _Job | Footage) -> Footage:
+    if isinstance(job, Footage):
+        return job
+    if job.content and content_of(job.subject).partition("/")[0] != job.content:
+        what = "the video or its file in --tracks" if job.subject.tracks else "the video"
+        return Footage(f"No pictures: {what} has changed since it was scored.")
+    try:
+        with needs_extra("video"), clip_errors():
+            from .stills import stills_of
+
+            whole, pictures = stills_of(job.subject.path, job.moments)
+    except PedraError as error:
+        return Footage(f"No pictures: {error}")
+    doubt = "Its file in --tracks is gone, so whether the video has changed cannot be checked."
+    close_ups = [[*zip(*own, strict=True)] for own in zip(job.moments, pictures, strict=True)]
+    return Footage("" if job.content else doubt, whole, close_ups)
+
+
+def footage_of(wanted: Sequence[Wanted]) -> dict[tuple[OpenRun, int], Footage]:
+    by_run: dict[OpenRun, dict[int, list[Loss]]] = defaultdict(dict)
+    for run, row, losses in wanted:
+        by_run[run][row] = losses
+    # A run's tables are read on this thread only.
+    jobs = {(run, row): job for run, own in by_run.items() for row, job in _jobs(run, own)}
+    with ThreadPoolExecutor(min(get_num_threads(), _MOST_THREADS)) as pool:
+        return dict(zip(jobs, pool.map(_cut, jobs.values()), strict=True))

@@ -1,0 +1,72 @@
+"""One HTML file that holds all it shows, runs no script and makes no request."""
+
+import hashlib
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+from ... import __version__
+from ...errors import UsageError, needs_extra
+from ...io.atomic import write_atomically
+from ...pipeline.single import writing
+from ..exports import FORMATS
+from ..grid import Estimate
+from ..text import counted, printable
+
+with needs_extra("report"):
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
+
+_POLICY = "default-src 'none'; img-src data:; style-src '{}'; base-uri 'none'; form-action 'none'"
+
+
+def _embedded(content: bytes | str, media_type: str) -> Markup:
+    if isinstance(content, str):
+        content, media_type = content.encode(), f"{media_type};charset=utf-8"
+    return Markup(f"data:{media_type};base64,{b64encode(content).decode()}")
+
+
+def _shown(value: object) -> object:
+    """Control characters, and bytes that are not UTF-8, are written as escapes."""
+    is_raw = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(text) if is_raw and not (text := str(value)).isprintable() else value
+
+
+def _shortened(text: str, most: int) -> str:
+    """Keeps both ends, since names often differ only in the last."""
+    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[1 - most // 3 :]}"
+
+
+def check_destination(out: Path) -> None:
+    """The suffix also keeps a slip from replacing a video or a run's file."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{out}: --out must end in .html")
+    with writing(out):
+        if not out.parent.is_dir() or (out.exists() and not out.is_file()):
+            raise UsageError(f"{out}: --out must name a file in a folder that exists")
+
+
+def write_page(out: Path, package: str, name: str, **content: Any) -> None:
+    """From NAME.html, which extends frame.html, and NAME.css in the package's `templates`."""
+    loader = ChoiceLoader([PackageLoader(package), PackageLoader(__package__)])
+    pages = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"embedded": _embedded, "counted": counted, "shortened": _shortened}
+    pages.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
+    style = "".join(loader.get_source(pages, f"{own}.css")[0] for own in ("frame", name))
+    digest = b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    pages.globals |= {
+        "formats": FORMATS,
+        "policy": Markup(_POLICY.format(f"sha256-{digest}")),
+        "style": Markup(style),
+        "version": __version__,
+    }
+    text = pages.get_template(f"{name}.html").render(content)
+    with writing(out):
+        write_atomically(out, text)
