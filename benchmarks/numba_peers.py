@@ -138,6 +138,51 @@ def emd(a, b, pool):
 
 
 @serial
+def _warp(a, x, y, distance, cost):
+    """A row's distances come first, in a loop that vectorises."""
+    cost[: len(x)] = np.inf
+    for i in range(len(a)):
+        px, py = a[i, 0], a[i, 1]
+        for j in range(len(x)):
+            distance[j] = np.sqrt((px - x[j]) ** 2 + (py - y[j]) ** 2)
+        diagonal, left = np.inf if i else 0.0, np.inf
+        for j in range(len(x)):
+            above = cost[j]
+            left = distance[j] + min(min(diagonal, above), left)
+            cost[j], diagonal = left, above
+    return cost[len(x) - 1]
+
+
+@parallel
+def dtw_matrix(a, a_offsets, b, b_offsets):
+    x, y, longest = b[:, 0].copy(), b[:, 1].copy(), np.diff(b_offsets).max()
+    costs = np.empty((len(a_offsets) - 1, len(b_offsets) - 1))
+    for i in prange(len(costs)):
+        path, distance, cost = (
+            a[a_offsets[i] : a_offsets[i + 1]],
+            np.empty(longest),
+            np.empty(longest),
+        )
+        for j in range(costs.shape[1]):
+            first, end = b_offsets[j], b_offsets[j + 1]
+            costs[i, j] = _warp(path, x[first:end], y[first:end], distance, cost)
+    return costs
+
+
+@parallel
+def dtw_listed(a, a_offsets, b, b_offsets, pairs):
+    x, y, longest = b[:, 0].copy(), b[:, 1].copy(), np.diff(b_offsets).max()
+    costs = np.empty(len(pairs))
+    for run in prange((len(pairs) + 255) // 256):
+        distance, cost = np.empty(longest), np.empty(longest)
+        for row in range(256 * run, min(256 * run + 256, len(pairs))):
+            i, j = pairs[row, 0], pairs[row, 1]
+            path, first, end = a[a_offsets[i] : a_offsets[i + 1]], b_offsets[j], b_offsets[j + 1]
+            costs[row] = _warp(path, x[first:end], y[first:end], distance, cost)
+    return costs
+
+
+@serial
 def _smooth(t, xy, tau, position, speed, work):
     """Reinsch's spline. Fills position and speed, and returns the summed acceleration."""
     n = len(t)

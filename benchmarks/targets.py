@@ -32,11 +32,13 @@ LIMITS = [
 BUDGETS = {"people method, a 720p frame": 25}
 
 NUMBA = ("Numba",)
+WARPING = ["dtw", "dtw, listed pairs", "dtw, one long pair"]
 KERNELS = [
     "backproject",
     "fit_scale, 160 frames",
     "nearest_neighbors k=1",
     "emd",
+    "dtw",
     "trajectory metrics",
     "tracking, 10 minutes",
 ]
@@ -55,6 +57,9 @@ TARGETS = [
     Target("a million clustered points", ("SciPy",), 1),
     Target("emd", ("POT", "SciPy"), 15),
     Target("emd", NUMBA, 1),
+    *(Target(work, ("dtaidistance",), 5) for work in WARPING),
+    *(Target(work, NUMBA, 1) for work in WARPING),
+    Target("bootstrap", ("30 SciPy",), 1),
     Target("trajectory metrics", ("SciPy",), 100),
     Target("trajectory metrics", NUMBA, 1),
     Target("tracking", ("ByteTrack", "OC-SORT", "BoT-SORT"), 20),

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 from pedra_fast import kernels
 
-HEIGHT, WIDTH, SCALE, CROWD = 294, 518, 3.7, 110
+HEIGHT, WIDTH, SCALE, CROWD, PATH_POINTS = 294, 518, 3.7, 110, 13
 
 
 def race(work, ours, rivals, check, target):
@@ -145,9 +145,40 @@ def time_emd(share):
     against({"POT": lambda: ot.wasserstein_1d(a.T, b.T, p=1)}, 3)
 
 
+def dtw_in_torch(a, b):
+    """Paths of one length, as [2, points, paths]. All pairs take each antidiagonal at once."""
+    points, backwards = a.shape[1], b.flip(1)
+    older, old, fresh = a.new_full((3, points + 1, a.shape[2], b.shape[2]), torch.inf)
+    older[0] = 0
+    for antidiagonal in range(2 * points - 1):
+        top, end = max(antidiagonal - points + 1, 0), min(antidiagonal + 1, points)
+        across, down = a[:, top:end, :, None] - backwards[:, points - end : points - top, None]
+        before = older[top:end].minimum(old[top:end]).minimum(old[top + 1 : end + 1])
+        torch.add(across.hypot_(down), before, out=fresh[top + 1 : end + 1])
+        older[0] = torch.inf
+        older, old, fresh = old, fresh, older
+    return old[-1]
+
+
+def time_dtw(share):
+    a, b = uniform(0, 20, 2, int(2000 * share**0.5), PATH_POINTS, 2)
+    flat = a.flatten(0, 1), b.flatten(0, 1)
+    offsets = list(range(0, len(flat[0]) + 1, PATH_POINTS))
+    expected = kernels.dtw(*(xy.cpu().numpy() for xy in flat), a_offsets=offsets, b_offsets=offsets)
+    on_card = torch.tensor(offsets).to("cuda")
+    by_point = [side.permute(2, 1, 0).contiguous() for side in (a, b)]
+    race(
+        "dtw",
+        lambda: kernels.dtw(*flat, a_offsets=on_card, b_offsets=on_card, check=False),
+        {"torch": lambda: dtw_in_torch(*by_point)},
+        lambda found: assert_allclose(found, expected, rtol=1e-5),
+        5,
+    )
+
+
 def main(share=1.0):
     torch.manual_seed(0)
-    for benchmark in (time_backproject, time_fit_scale, time_nearest_neighbors, time_emd):
+    for benchmark in (time_backproject, time_fit_scale, time_nearest_neighbors, time_emd, time_dtw):
         benchmark(share)
         torch.cuda.empty_cache()
 

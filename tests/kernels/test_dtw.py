@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from backend import dtw
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -73,6 +73,7 @@ def test_one_pair_has_the_bits_of_the_twin(rng, dtype, n, m):
 
 
 @settings(max_examples=10)
+@example(seed=0, length=600, most_repeats=1)
 @given(st.integers(0, 99), st.sampled_from([1, 13, 200, 600]), st.integers(1, 3))
 def test_pace_is_free_and_distance_is_not(dtype, seed, length, most_repeats):
     """Without repeats, the only free warp goes through the corners of the tiles."""

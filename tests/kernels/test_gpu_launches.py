@@ -131,7 +131,7 @@ def test_a_path_that_is_empty_or_does_not_exist_gives_nan_unchecked():
 
 
 @pytest.mark.parametrize("check", [True, False])
-def test_a_few_warps_find_every_long_pair(rng, dtype, check, few_blocks):
+def test_a_small_grid_finds_every_long_pair(rng, dtype, check, few_blocks):
     offsets = np.cumsum([0, *rng.permutation([3] * 9 + [65, 70, 300])])
     a, b = rng.normal(size=(2, offsets[-1], 2)).astype(dtype)
     options = {"a_offsets": offsets, "b_offsets": offsets, "check": check}

@@ -1,0 +1,108 @@
+"""dtaidistance runs its C code, on all cores where it has a batched call. With a Euclidean inner
+distance it computes our cost."""
+
+from typing import NamedTuple
+
+import numba_peers
+import numpy as np
+import pytest
+from dtaidistance import dtw_ndim
+from numpy.testing import assert_allclose
+
+from pedra_fast import kernels
+from pedra_fast.kernels import twins
+
+PATHS, LISTED, LONG = 2000, 50_000, 10_000
+EUCLIDEAN = {"inner_dist": "euclidean"}
+
+
+class Walks(NamedTuple):
+    xy: np.ndarray
+    offsets: np.ndarray
+    paths: list[np.ndarray]
+
+
+def walks(rng, lengths):
+    paths = [rng.uniform(0, 20, 2) + rng.normal(0.3, 0.2, (n, 2)).cumsum(axis=0) for n in lengths]
+    return Walks(np.concatenate(paths), np.cumsum([0, *lengths]), paths)
+
+
+def crowd(rng, count):
+    """Most people stay for a whole clip of 13 points. The others have 2 to 64."""
+    return walks(rng, np.where(rng.random(count) < 0.9, 13, rng.integers(2, 65, count)))
+
+
+@pytest.fixture(scope="module")
+def sides():
+    rng = np.random.default_rng(0)
+    return crowd(rng, PATHS), crowd(rng, PATHS)
+
+
+def ours(a, b, pairs=None):
+    return kernels.dtw(a.xy, b.xy, a_offsets=a.offsets, b_offsets=b.offsets, pairs=pairs)
+
+
+def matrix_in_dtaidistance(a, b):
+    rows, columns = len(a.paths), len(b.paths)
+    block = (0, rows), (rows, rows + columns)
+    flat = dtw_ndim.distance_matrix_fast(a.paths + b.paths, block=block, compact=True, **EUCLIDEAN)
+    return np.reshape(flat, (rows, columns))
+
+
+def listed_in_dtaidistance(a, b, pairs):
+    return [dtw_ndim.distance_fast(a.paths[i], b.paths[j], **EUCLIDEAN) for i, j in pairs.tolist()]
+
+
+MATRIX = {
+    "ours": ours,
+    "dtaidistance": matrix_in_dtaidistance,
+    "Numba": lambda a, b: numba_peers.dtw_matrix(a.xy, a.offsets, b.xy, b.offsets),
+}
+PAIRS = {
+    "ours": ours,
+    "dtaidistance": listed_in_dtaidistance,
+    "Numba": lambda a, b, pairs: numba_peers.dtw_listed(a.xy, a.offsets, b.xy, b.offsets, pairs),
+}
+
+
+def check(costs, a, b, pairs):
+    some = slice(None, None, len(pairs) // 200 + 1)
+    expected = [twins.dtw(a.paths[i], b.paths[j]) for i, j in pairs[some]]
+    assert_allclose(np.asarray(costs)[some], expected, rtol=1e-12)
+
+
+def check_matrix(matrix, a, b):
+    pairs = np.random.default_rng(0).integers(0, matrix.shape, (200, 2))
+    check(matrix[tuple(pairs.T)], a, b, pairs)
+
+
+@pytest.mark.parametrize("name", MATRIX)
+def bench_matrix(race, sides, name):
+    check_matrix(race("dtw", name, lambda: MATRIX[name](*sides)), *sides)
+
+
+def bench_a_tenth(race, sides):
+    a, b = sides
+    part = walks(np.random.default_rng(1), np.diff(a.offsets)[::10]), b
+    check_matrix(race("dtw", "a tenth of the batch", lambda: ours(*part)), *part)
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def bench_listed(race, sides, name):
+    call = *sides, np.random.default_rng(0).integers(0, PATHS, (LISTED, 2))
+    check(race("dtw, listed pairs", name, lambda: PAIRS[name](*call)), *call)
+
+
+@pytest.fixture(scope="module")
+def long_pair():
+    """With dtaidistance's answer, since the twin would need gigabytes."""
+    rng = np.random.default_rng(0)
+    call = walks(rng, [LONG]), walks(rng, [LONG]), np.zeros((1, 2), np.int64)
+    return call, listed_in_dtaidistance(*call)
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def bench_long(race, long_pair, name):
+    call, expected = long_pair
+    costs = race("dtw, one long pair", name, lambda: PAIRS[name](*call))
+    assert_allclose(costs, expected, rtol=1e-12)
