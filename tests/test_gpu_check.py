@@ -24,7 +24,7 @@ def rehearse(card, cuda_torch, monkeypatch, capsys):
 
 def test_the_kernels_and_their_peers_give_right_answers(rehearse):
     rows = rehearse("time_kernels", 0.004)
-    assert [row[5] for row in rows] == ["≥ 0.8×", "≥ 5×", "≥ 5×", "≥ 5×", "", "≥ 3×"]
+    assert [row[5] for row in rows] == ["≥ 0.8×", "≥ 5×", "≥ 5×", "≥ 5×", "", "≥ 3×", "≥ 5×"]
 
 
 def test_the_detector_runs_with_no_weights(rehearse, monkeypatch, tmp_path):

@@ -89,6 +89,16 @@ def smooth_tracks(pedra, _):
     )
 
 
+def dtw(pedra, _):
+    # People who stand: each step costs the distance between them.
+    spots = np.random.default_rng(0).uniform(0, 30, (400, 2))
+    xy, offsets = spots.repeat(13, axis=0), 13 * np.arange(len(spots) + 1)
+    return (
+        lambda: pedra.kernels.dtw(xy, xy, a_offsets=offsets, b_offsets=offsets),
+        lambda cost: assert_allclose(cost, 13 * np.linalg.norm(spots[:, None] - spots, axis=2)),
+    )
+
+
 def _scored(clips, walkers, fps, tolerance):
     """A check that every clip was measured, at about the speed of those `walkers`."""
     steps = [np.diff(one["xy"], axis=0)[np.diff(one["id"]) == 0] for one in walkers]
@@ -135,6 +145,19 @@ def score_into_run(pedra, inputs):
     # A run that exists would be resumed, with nothing left to do.
     runs, numbers = Path(tempfile.mkdtemp(dir=inputs)), count()
     return lambda: pedra.score(folder, fps=FPS, out=runs / str(next(numbers)), workers=0), check
+
+
+def compare_runs(pedra, inputs):
+    clips = [pedra.Trajectories(**rows, fps=FPS) for rows in _crowds(12)]
+    folder = Path(tempfile.mkdtemp(dir=inputs))
+    made = pedra.score(clips[:6], out=folder / "made", workers=0)
+    real = pedra.score(clips[6:], out=folder / "real", workers=0)
+
+    def check(found):
+        velocity = found.models[0]["metrics"]["velocity"]["value"]
+        assert_allclose(velocity, made.summary["velocity"])
+
+    return lambda: pedra.compare(made, reference=real, resamples=200), check
 
 
 def score_detections(pedra, inputs):
@@ -210,12 +233,14 @@ WORKLOADS = {
     "close_pairs": close_pairs,
     "emd": emd,
     "smooth_tracks": smooth_tracks,
+    "dtw": dtw,
     "score, in memory": score_in_memory,
     "score, CSV files": score_csv,
     "score, CSV files into a run": score_into_run,
     "score, MOT detections": score_detections,
     "score, MOT tracks": score_tracks,
     "score, video with tracks": score_video_with_tracks,
+    "compare": compare_runs,
     "start-up, import kernels": import_kernels,
     "start-up, --help": print_help,
     **SLOW,

@@ -31,7 +31,7 @@ def _ranking(found: Comparison) -> Grid:
     note = (
         "Realism is the mean reward, from 0 to 1; a clip that failed or is unmeasurable has 0."
         if by_text
-        else f"The mean of the next table's EMDs, over the clips that could be measured. {FLOOR_NOTE}"
+        else f"The mean of the next table's EMDs, over the measured clips. {FLOOR_NOTE}"
     )
     scores = [Column(found.ranked_by, digits=3), *[Column("floor", digits=3)] * (not by_text)]
     return Grid(
