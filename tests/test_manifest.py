@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 from dataclasses import replace
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from pedra_fast import UsageError
 from pedra_fast.io import manifest
 from pedra_fast.io.manifest import Entry, is_manifest, read_manifest
+from pedra_fast.io.manifest_text import as_table
 
 CLEAN = "path,model,fps,homography\nwan/a.mp4,Wan,12.5,H.txt\nb.txt,ltx,,\n"
 BODY = CLEAN.partition("\n")[2]
@@ -184,3 +186,20 @@ def test_a_mangled_manifest_is_read_or_refused_in_one_line(save, text, edits):
         assert all(entry.path for entry in read_manifest(save(text)))
     except UsageError as error:
         assert error.code == "bad_manifest" and "\n" not in str(error)
+
+
+def test_a_start_frame_is_a_picture_unless_it_is_a_number(save):
+    text = "path,Start Frame,start_frame_no\na.mp4,frames/a.png,7\nb.mp4,120,\nc.mp4,NA,\n"
+    entries = read_manifest(save(text))
+    assert [own.start_frame for own in entries] == ["frames/a.png", None, None]
+    assert [own.labels for own in entries] == [{"start_frame_no": "7"}, {"start_frame": "120"}, {}]
+    with pytest.raises(UsageError, match="did you mean start_frame"):
+        read_manifest(save("path,start_frme\na.mp4,a.png\n"))
+
+
+@given(st.text("=+-@';,\" a", min_size=1).map(str.strip).filter(bool))
+def test_written_text_is_no_formula_and_comes_back(save, prompt):
+    text = as_table([{"path": "a.mp4", "prompt": prompt}])
+    [_, (_, cell)] = csv.reader(text.splitlines())
+    assert not any(part.startswith(tuple("=+-@")) for part in cell.split(";"))
+    assert read_manifest(save(text))[0].labels == {"prompt": prompt}

@@ -68,7 +68,10 @@ def score(
     size: Size = None,
     format: Annotated[
         str | None,
-        Option(metavar="NAME", help="mot, obsmat, sgan, petrack or csv, if a file does not show."),
+        Option(
+            metavar="NAME",
+            help="mot, obsmat, sgan, petrack, sdd, edinburgh or csv, if a file does not show.",
+        ),
     ] = None,
     unit: Annotated[
         str | None,
@@ -87,6 +90,10 @@ def score(
     device: Device = None,
     runtime: Runtime = None,
     settings: SettingsFile = None,
+    protocol: Annotated[
+        str | None,
+        Option(metavar="paper", help="Use the PEDRA paper's methods, and list what still differs."),
+    ] = None,
     workers: Workers = None,
     shard: Shard = None,
     scheduler: Scheduler = None,

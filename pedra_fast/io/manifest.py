@@ -1,4 +1,4 @@
-"""A list of clips, each with its labels, frame rate and homography."""
+"""A list of clips, each with its labels, frame rate, homography and start frame."""
 
 import math
 import os
@@ -39,6 +39,7 @@ class Entry:
     fps: float | None
     homography: str | tuple[float, ...] | None  # a path as written, or nine numbers, row by row
     homography_axes: str | None
+    start_frame: str | None = None  # a path as written
 
 
 @lru_cache(maxsize=256)
@@ -80,6 +81,10 @@ def _entry(line: int, row: Row) -> Entry:
         cause = f"the path {path[:40]!r} cannot be a file's" if path else "has no path"
         raise InputError(f"{cause}; give the clip's path, or remove the row")
     fps, homography, axes = (row.pop(key, "") for key in ("fps", "homography", "homography_axes"))
+    # A number is no picture, but where the clip starts in some video.
+    picture = "" if is_number(row.get("start_frame", "")) else row.pop("start_frame", "")
+    if "\0" in picture:
+        raise InputError(f"the start_frame {picture[:40]!r} cannot be a file; give its path")
     return Entry(
         line=line,
         path=path,
@@ -87,6 +92,7 @@ def _entry(line: int, row: Row) -> Entry:
         fps=None if fps in MISSING else _fps(fps),
         homography=None if homography in MISSING else _homography(homography),
         homography_axes=None if axes in MISSING else _axes(axes),
+        start_frame=None if picture in MISSING else picture,
     )
 
 

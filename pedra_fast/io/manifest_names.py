@@ -15,10 +15,12 @@ _SPELLINGS = {
     "fps": "fps framerate framespersecond videofps",
     "homography": "homography homographies homographypath homographyfile homographymatrix",
     "homography_axes": "homographyaxes homographyaxis",
+    "start_frame": "startframe startframepath startframefile",
 }
 _FIELDS = {name: field for field, names in _SPELLINGS.items() for name in names.split()}
 # A misspelt path is missed anyway, but these would pass as labels and change the scores.
 _OPTIONAL = [name for name, field in _FIELDS.items() if field != "path"]
+_FRAME_NUMBER = re.compile("startframe(id|idx|index|no|nr|num|number)")
 
 
 def _letters(name: str) -> str:
@@ -31,7 +33,8 @@ def field_of(name: str) -> str | None:
 
 
 def _refuse_near_miss(name: str) -> None:
-    letters = _letters(name)
+    if _FRAME_NUMBER.fullmatch(letters := _letters(name)):
+        return
     near = difflib.get_close_matches(letters, _OPTIONAL, 1, cutoff=0.88)
     if set(letters) == set("fps"):  # too short for a ratio to tell
         near = ["fps"]

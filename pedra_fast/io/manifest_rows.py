@@ -18,6 +18,8 @@ DEEPEST_JSON = 16
 
 _SEPARATORS = ",;\t|"
 _COMMENT_STARTS = ("# ", "```")
+# Where a spreadsheet would begin a formula. With a decimal comma, a semicolon starts a cell too.
+_FORMULA = r"""(?=['"\s]*[-+=@])"""
 
 Row = dict[str, str]  # without its empty cells
 
@@ -42,6 +44,15 @@ class Lines(Iterator[str]):
             self.row_start = self.read
             raise InputError(f"is over {LONGEST_LINE:,} characters; give each clip its own line")
         return line
+
+
+def as_spreadsheet_text(cell: str) -> str:
+    return re.sub(f"(^|;){_FORMULA}", r"\1'", cell)
+
+
+def _as_written(cell: str) -> str:
+    """Undoes `as_spreadsheet_text`."""
+    return re.sub(f"(^|;)'{_FORMULA}", r"\1", cell) if "'" in cell else cell
 
 
 def find_table_header(text: str) -> TableHeader | None:
@@ -81,7 +92,7 @@ def table_rows(lines: Lines, header: TableHeader) -> Iterator[Row]:
     for cells in _records(lines, header.separator):
         if not any(cells) or cells == header.names:  # joined files repeat their header
             continue
-        row = {key: cell for key, cell in zip(keys, cells, strict=False) if cell}
+        row = {key: _as_written(cell) for key, cell in zip(keys, cells, strict=False) if cell}
         if cells[0].startswith(_COMMENT_STARTS) and row.get("path", cells[0]) == cells[0]:
             continue
         # Even an empty cell too many is refused, since "29,97" may have pushed it there.

@@ -10,15 +10,21 @@ from ..io.options import checked_choice
 from ..kernels.arrays import Array
 from ..settings import GeometrySettings
 from .blame import clip_errors
+from .paper import contradiction
 
 
 def known_camera(
-    homography: str | PathLike[str] | Camera | Array | None, axes: str, settings: GeometrySettings
+    homography: str | PathLike[str] | Camera | Array | None,
+    axes: str,
+    settings: GeometrySettings,
+    protocol: str | None = None,
 ) -> Camera | None:
     """None where the camera is to be found from the clip."""
     swapped = checked_choice("homography_axes", axes, ("xy", "rc")) == "rc"
     if homography is None and (settings.method == "homography" or swapped):
         raise UsageError("this geometry needs a homography; pass --homography FILE")
+    if homography is not None and protocol and settings.method == "depth":
+        raise contradiction("uses a homography where there is one", "leave out --geometry depth")
     if homography is None or settings.method in ("people", "depth"):
         return None
 

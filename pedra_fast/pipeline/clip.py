@@ -7,16 +7,19 @@ from typing import Any
 
 from ..data import Camera, Notice, RowFlag, Scene, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError
-from ..geometry import Placement, place_by_homography, place_by_people
+from ..geometry import Placement
+from ..geometry.registration import Registration
 from ..kernels.arrays import Host
 from ..metrics import Totals, lasting_tracks, measure_tracks
-from ..metrics.events import Events, find_events
+from ..metrics.events import Events
 from ..metrics.heights import count_by_height, failures
 from ..metrics.table import Total
 from ..models.runtime import RuntimeRecord
 from ..settings import MetricSettings, Settings
 from ..timing import timed
 from .blame import clip_errors
+from .placing import events_of
+from .placing import placed as _placed
 from .reading import Reading, Stages
 from .results import ClipScore
 from .stages import require_duration
@@ -75,7 +78,7 @@ class Clip:
             known = stages.known_tracks(rows)
             stages.tracks = reading.people(settings) if known is None else known
         with timed("metrics"):
-            tracks = self._measure_boxes(stages.tracks, reading.cues.scene, settings)
+            tracks = self._measure_boxes(stages.tracks, reading, settings)
         self.geometry["method"] = (
             "depth" if reading.place_by_depth else "homography" if camera else "people"
         )
@@ -87,20 +90,23 @@ class Clip:
         else:
             self._add_placement(stages.placement, tracks)
 
-    def _measure_boxes(self, tracks: Tracks, scene: Scene | None, settings: Settings) -> Tracks:
+    def _measure_boxes(self, tracks: Tracks, reading: Reading, settings: Settings) -> Tracks:
         """Gives the rows that are to be placed."""
-        if scene:
+        if scene := reading.cues.scene:
             self._note_cuts(tracks, scene)
+        if isinstance(registration := reading.registration, Registration):
+            self.geometry |= registration.details
+            tracks = registration.inside(tracks)
         totals = measure_tracks(tracks, settings.metrics)
         if not totals["population"].sum:
             self.totals["dropped_tracks"] = totals["dropped_tracks"]
+            if isinstance(registration, UnmeasurableError):
+                raise registration
             raise _nobody(settings.metrics)
         self.totals = totals
         tracks = lasting_tracks(tracks, settings.metrics)
         if tracks.size is not None:
-            self.events = find_events(
-                tracks, tracks.size, settings.metrics, scene.cuts if scene else None
-            )
+            self.events = events_of(tracks, reading, settings.metrics)
             self.totals |= {k: Total.of(100.0 * v) for k, v in failures(self.events).items()}
             self.by_height = count_by_height(tracks, self.events)
         # Where someone is only supposed to be, behind another, is not measured.
@@ -176,19 +182,6 @@ class Clip:
             _events=None if failed else self.events,
             _by_height=None if failed else self.by_height,
         )
-
-
-def _placed(
-    tracks: Tracks, reading: Reading, camera: Camera | None, settings: Settings
-) -> Placement | UnmeasurableError:
-    try:
-        if reading.place_by_depth:
-            return reading.place_by_depth(tracks)
-        if camera:
-            return place_by_homography(tracks, camera, settings.geometry, reading.cues.scene)
-        return place_by_people(tracks, settings.geometry, reading.cues.scene)
-    except UnmeasurableError as error:
-        return UnmeasurableError(str(error), code=error.code)
 
 
 def _nobody(settings: MetricSettings) -> UnmeasurableError:

@@ -55,6 +55,10 @@ def _folder_labels(folders: str) -> Mapping[str, str]:
     return dict(zip((key for key in _BY_DEPTH if key not in named), plain, strict=False)) | named
 
 
+def folder_with(written: str, folders: list[Path]) -> Path | None:
+    return next((folder for folder in folders if os.path.lexists(folder / written)), None)
+
+
 class _Manifest:
     """Its rows, each by the clip that it names."""
 
@@ -63,11 +67,14 @@ class _Manifest:
         self._cameras: dict[tuple[object, str], Camera | None] = {}
         self.rows: dict[str, tuple[FoundClip, Entry]] = {}
         entries = read_manifest(path)
-        for entry in entries:
-            clip = as_clip(self._located(entry.path))
+        homes = [folder_with(entry.path, self._folders) for entry in entries]
+        # A clip that is not made yet belongs with the others, so that their ids stay as it arrives.
+        usual = next(filter(None, homes), path.parent)
+        for entry, home in zip(entries, homes, strict=True):
+            clip = as_clip((home or usual) / entry.path)
             if (first := self.rows.setdefault(clip.absolute, (clip, entry))[1]) is not entry:
                 raise self._refusal(entry, f"names the clip of line {first.line}; keep one row")
-        if not any(os.path.lexists(absolute) for absolute in self.rows):
+        if not any(homes):
             raise self._refusal(
                 entries[0],
                 f"{entries[0].path} does not exist, nor does any other clip; "
@@ -77,9 +84,8 @@ class _Manifest:
     def _refusal(self, entry: Entry, cause: str) -> UsageError:
         return UsageError(f"{self._path}: line {entry.line}: {cause}", code="bad_manifest")
 
-    def _located(self, written: str) -> Path:
-        places = [folder / written for folder in self._folders]
-        return next(filter(os.path.lexists, places), places[0])
+    def located(self, written: str) -> Path:
+        return (folder_with(written, self._folders) or self._path.parent) / written
 
     def camera(self, entry: Entry) -> Camera | None:
         if entry.homography is None and self._plan.camera:
@@ -88,10 +94,10 @@ class _Manifest:
         axes = (entry.homography_axes or self._plan.homography_axes) if given else "xy"
         if (given, axes) not in self._cameras:
             is_file = isinstance(given, str)
-            matrix = self._located(str(given)) if is_file else given and np.reshape(given, (3, 3))
+            matrix = self.located(str(given)) if is_file else given and np.reshape(given, (3, 3))
             try:
                 self._cameras[given, axes] = known_camera(
-                    matrix, axes, self._plan.settings.geometry
+                    matrix, axes, self._plan.settings.geometry, self._plan.protocol
                 )
             except UsageError as error:
                 raise self._refusal(entry, str(error)) from None
@@ -118,14 +124,18 @@ def list_clips(items: list[Input], plan: Plan) -> Listing:
     for source, absolute, is_footage in clips:
         id = absolute[start:]
         labels, fps, camera = _folder_labels(id.rpartition("/")[0]), None, plan.camera
+        start_frame = None
         if manifest and absolute in manifest.rows:
             entry = manifest.rows[absolute][1]
             fps, camera = entry.fps, manifest.camera(entry)
+            start_frame = manifest.located(entry.start_frame) if entry.start_frame else None
             by_folders = labels if entry.labels.keys().isdisjoint(_BY_DEPTH) else {}
             labels = {**by_folders, **entry.labels}
         elif not camera and plan.settings.geometry.method == "homography":
             raise UsageError(f"{source}: has no homography; add it to the manifest")
-        subjects.append(Subject(id, source, None, is_footage, labels, fps, camera))
+        subjects.append(
+            Subject(id, source, None, is_footage, labels, fps, camera, start_frame=start_frame)
+        )
     for place, item in enumerate(items):
         if isinstance(item, Rows):
             subjects.append(Subject(f"#{place}", None, item, camera=plan.camera))

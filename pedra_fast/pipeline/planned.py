@@ -1,12 +1,16 @@
 """Reads clips with the files and networks that a call's options add to them."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from ..data import Trajectories
+from ..errors import InputError, UnmeasurableError
+from ..geometry import Placement
+from ..geometry.registration import Registration
 from ..io.footage import damaged
 from ..io.reconstruction import read_reconstruction
 from ..io.tensors import Reel
@@ -18,6 +22,7 @@ from .plan import Plan
 from .progress import Progress
 from .reading import Reading, Stages
 from .stages import Reader, require_duration
+from .start_frame import register_clip
 from .subject import Subject, paired
 
 
@@ -27,26 +32,49 @@ class PlannedReader(Reader):
         super().__init__(plan.settings, plan.options, plan.choice.open(stay=plan.stay), progress)
         self._names_depth_model = plan.names_depth_model
         self._networks = Networks(plan.settings.depth, self.hardware, progress)
-        self._by_depth, self._to_draw = plan.settings.geometry.method == "depth", to_draw
+        self._by_depth, self._to_draw = plan.places_by_depth, to_draw
 
     def read_subject(self, subject: Subject, stages: Stages) -> Reading:
         if stages.reading is None:
             video, pictures = self._open(subject)
+            registration = self._registration(subject, stages, video)
             stages.reading = self._read_opened(subject, video, pictures)
         else:
             if stages.reading.span:
                 require_duration(*stages.reading.span, self._settings)
-            video = self.open_video(subject.path, subject.fps) if self._by_depth else None
-        if not self._by_depth or isinstance(stages.reading.rows, Trajectories):
-            return stages.reading
-        work = stages.reading, video, paired(subject.reconstruction), self._networks
+            video = self.open_video(subject.path, subject.fps) if self._by_depth(subject) else None
+            registration = self._registration(subject, stages, video)
+        reading = stages.reading
+        if isinstance(reading.rows, Trajectories):
+            return reading
+        if subject.start_frame and not subject.is_footage:
+            raise InputError(
+                "only a video can be registered to a start frame; give that, with this as --tracks",
+                code="missing_video",
+            )
+        if registration:
+            reading = replace(reading, registration=registration)
+        if not self._by_depth(subject):
+            return reading
+        work = reading, video, paired(subject.reconstruction), self._networks
         return with_depth(*work, self._settings, names_depth_model=self._names_depth_model)
+
+    def _registration(
+        self, subject: Subject, stages: Stages, video: Video | Reel | None
+    ) -> Registration | UnmeasurableError | None:
+        if not (subject.start_frame and subject.is_footage):
+            return None
+        if isinstance(stages.placement, Placement):
+            return Registration.among(stages.placement.details)
+        if not isinstance(video, Video):
+            video = self.open_video(subject.path, subject.fps)
+        return register_clip(video, subject.start_frame)
 
     def _read_opened(
         self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Picture]
     ) -> Reading:
         saved = paired(subject.tracks)
-        if video is not None and self._by_depth:
+        if video is not None and self._by_depth(subject):
             self._check_depth(paired(subject.reconstruction))
         if not saved:
             return super()._read_opened(subject, video, pictures)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from ..data import Detections, Notice, Tracks, Trajectories
 from ..errors import UnmeasurableError
 from ..geometry import Placement
+from ..geometry.registration import Registration
 from ..models.runtime import RuntimeRecord
 from ..settings import Settings
 from ..tracking import NO_CUES, Cues, split_at_cuts, track
@@ -22,6 +23,7 @@ class Reading:
     place_by_depth: Callable[[Tracks], Placement] | None = None  # where that method is chosen
     span: tuple[float, int] | None = None  # a video's seconds and analysed frames
     drift: float | None = None  # of its background, in long sides of the picture a second
+    registration: Registration | UnmeasurableError | None = None  # where it has a start frame
 
     def __post_init__(self) -> None:
         if self.cues.scene and isinstance(self.rows, Tracks):

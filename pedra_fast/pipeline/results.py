@@ -95,6 +95,7 @@ class Scores:
     clips: Sequence[ClipScore]
     skipped: tuple[str, ...] = ()  # files in the given folders that are no clips of a known kind
     unfinished: tuple[str, ...] = ()  # the ids of the clips that have no result yet
+    protocol: dict[str, Any] | None = None  # its `name`, and the `differences` that remain
 
     @property
     def counts(self) -> dict[str, int]:
@@ -121,6 +122,7 @@ class Scores:
             "by_height": self.by_height,
             "skipped": list(self.skipped),
             "unfinished": list(self.unfinished),
+            **({"protocol": self.protocol} if self.protocol else {}),
         }
 
     def _troubled(self) -> Iterable[ClipScore]:

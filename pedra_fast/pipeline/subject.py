@@ -24,6 +24,7 @@ class Subject(NamedTuple):
     camera: Camera | None = None
     tracks: Companion = None
     reconstruction: Companion = None
+    start_frame: Path | None = None  # the picture that `camera` is for
 
     @staticmethod
     def of(source: Path | Rows | TensorClip) -> "Subject":

@@ -58,6 +58,7 @@ def _description(clip: ClipScore) -> str:
     sources = {"given": "as given", "homography": "from the homography", "depth": "from depth"}
     metres = sources.get(geometry["method"])
     metres = metres or f"from people's heights (camera {geometry['camera_height']:.1f} m high)"
+    metres += ", registered to its start frame" * ("registration" in geometry)
     return f"{counted(clip.tracks['measured'], 'track')}; metres {metres}{sureness(geometry)}"
 
 
@@ -100,4 +101,7 @@ def problem_lines(scores: Scores) -> Iterator[str]:
     if len(kinds := {f"{own['name']} in {own['precision']}" for own in scores._runtimes()}) > 1:
         both = " and in ".join(sorted(kinds))
         yield f"warning: the detector ran in {both}, whose boxes differ a little"
+    if scores.protocol:
+        for difference in scores.protocol["differences"]:
+            yield f"differs from the paper: {difference['message']}"
     yield from reasons

@@ -34,6 +34,7 @@ def score(
     device: Any = None,
     runtime: str | None = None,
     manifest: str | PathLike[str] | None = None,
+    protocol: str | None = None,
     out: str | PathLike[str] | None = None,
     workers: int | None = None,
     shard: tuple[int, int] | str | None = None,
@@ -63,6 +64,7 @@ def score(
         device=device,
         runtime=runtime,
         manifest=manifest,
+        protocol=protocol,
     )
     spread = Spread.of(
         out=out,

@@ -112,8 +112,10 @@ def _made_by(job: Job, subject: Subject) -> str:
 
 
 def _is_unwatched(job: Job, subject: Subject, reading: object) -> bool:
-    """The depth method checks its own inputs first, so there a failure need not be the video's."""
-    return subject.is_footage and not reading and job.plan.settings.geometry.method != "depth"
+    """A start frame and the depth method's inputs are checked first, so with those a failure need
+    not be the video's."""
+    has_other_inputs = subject.start_frame or job.plan.places_by_depth(subject)
+    return subject.is_footage and not reading and not has_other_inputs
 
 
 def failure_of(subject: Subject, error: PedraError) -> ClipScore:

@@ -53,12 +53,14 @@ def _own_files(subject: Subject) -> list[str]:
     return [*map(str, frame_files(subject.path)), *_with_sidecars(subject.source)[1:]]
 
 
-def _files(subject: Subject) -> tuple[list[str], list[str], list[str]]:
-    tracks, views = subject.tracks, subject.reconstruction
+def _files(subject: Subject) -> tuple[list[str], list[str], list[str], list[str]]:
+    tracks, views, start = subject.tracks, subject.reconstruction, subject.start_frame
     return (
         _own_files(subject),
         _with_sidecars(str(tracks)) if isinstance(tracks, Path) else [],
         [str(views)] if isinstance(views, Path) else [],
+        # One that cannot be read fails the clip, but must not cost it its detections.
+        [str(start)] if start and os.access(start, os.R_OK) and start.is_file() else [],
     )
 
 
@@ -66,10 +68,16 @@ def _unpaired(companion: Companion) -> str:
     return str(companion) if isinstance(companion, InputError) else ""
 
 
+def _start(subject: Subject, files: list[str]) -> str:
+    """Nothing for a clip without a start frame. The name counts only where the file is missing."""
+    return "" if subject.start_frame is None else "start" if files else f"no {subject.start_frame}"
+
+
 def stamp_of(subject: Subject) -> Stamp:
     text, size, changed = _unpaired(subject.tracks) + _unpaired(subject.reconstruction), 0, 0
     try:
-        for role, files in enumerate(_files(subject)):
+        text += _start(subject, (roles := _files(subject))[-1])
+        for role, files in enumerate(roles):
             for file in files:
                 own = os.stat(file)  # noqa: PTH116
                 text += (
@@ -105,16 +113,18 @@ def _of_data(rows: object) -> str:
 
 @timed("hashing")
 def content_of(subject: Subject) -> str:
-    """Two digests, as "clip/reconstruction", since the first alone bears on the detections."""
+    """Two digests, as "clip/geometry". The second is of its reconstruction and its start frame,
+    which do not bear on the detections."""
     try:
-        own, tracks, views = _files(subject)
+        own, tracks, views, start = _files(subject)
         clip = _of_data(subject.data) if subject.source is None else ""
         clip += _of_files(own, named=bool(own) and own[0] != subject.source)
         clip += "tracks" + _of_files(tracks, named=False) + _unpaired(subject.tracks)
-        reconstruction = _of_files(views, named=False) + _unpaired(subject.reconstruction)
+        geometry = _of_files(views, named=False) + _unpaired(subject.reconstruction)
+        geometry += _start(subject, start) + _of_files(start, named=False)
     except OSError as error:
         return f"{_UNREADABLE}/{error.errno}"
-    return f"{digest(clip)}/{digest(reconstruction) if reconstruction else ''}"
+    return f"{digest(clip)}/{digest(geometry) if geometry else ''}"
 
 
 def stamp_to_store(stamp: Stamp, content: str) -> str | None:

@@ -69,18 +69,23 @@ class Recipe:
             "score": [METHODS["score"], metrics, video["max_camera_speed"]],
         }
         self._of = {name: digest(_canonical(own)) for name, own in inputs.items()}
-        self.digest = digest(_canonical([self._of, self._fps]))
+        protocol = [plan.protocol] if plan.protocol else []
+        self.digest = digest(_canonical([self._of, self._fps, *protocol]))
+        # So that a clip with a homography keeps its key when others need the depth method.
+        self._of_homography = digest(_canonical([*inputs["geometry"][:-1], None]))
 
     def keys(self, subject: Subject, content: str) -> Keys:
-        clip, _, reconstruction = content.partition("/")
+        clip, _, for_geometry = content.partition("/")
         kind = "table" if not subject.is_footage else "paired" if subject.tracks else "video"
         detections = digest(f"{self._of[kind]} {clip} {subject.fps or self._fps}")
         tracks = digest(self._of["tracks"] + detections)
-        geometry = digest(f"{self._of['geometry']} {tracks} {reconstruction} {camera_of(subject)}")
+        method = self._of_homography if subject.camera else self._of["geometry"]
+        geometry = digest(f"{method} {tracks} {for_geometry} {camera_of(subject)}")
+        runs_networks = subject.is_footage and self._runs_depth_networks and not subject.camera
         return Keys(
             _COSTLY * subject.is_footage + detections,
             tracks,
-            _COSTLY * (subject.is_footage and self._runs_depth_networks) + geometry,
+            _COSTLY * runs_networks + geometry,
             digest(self._of["score"] + geometry),
         )
 

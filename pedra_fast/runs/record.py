@@ -24,13 +24,16 @@ def _versions() -> dict[str, str]:
 
 def describe(plan: Plan, revisions: Revisions, scores: StoredScores) -> dict[str, Any]:
     files = {"manifest": plan.manifest, **asdict(plan.companions)}
-    record = {
+    record: dict[str, Any] = {
         "versions": _versions(),
         "settings": plan.settings.model_dump(),
         "options": asdict(plan.options)
         | {name: path and str(path) for name, path in files.items()}
-        | {"homography": plan.camera and plan.camera.homography.tolist()},
+        | {"homography": plan.camera and plan.camera.homography.tolist()}
+        | {"protocol": plan.protocol},
         "models": dict(revisions),
     }
+    if plan.protocol:
+        record["protocol"] = plan.protocol_record()
     overall = scores._overall() | {"unfinished": len(scores.unfinished)}
     return record | {"runtimes": scores._runtimes()} | overall

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from ..pipeline import ClipScore, Progress, Scores
-from ..pipeline.listing import Input, list_clips
+from ..pipeline.listing import Input, Listing, list_clips
 from ..pipeline.plan import Plan
 from ..pipeline.planned import PlannedReader
 from ..pipeline.scoring import score_subjects
@@ -22,6 +23,14 @@ def score_inputs(
     if not (spread.out or spread.scheduler):
         plan.choice.cards()  # a missing GPU is refused at once, unless it may not be needed here
     listing = list_clips(items, plan)
+    plan = plan.for_clips(listing.subjects)
+    scores = _score_listed(listing, plan, spread, progress, may_spread=may_spread)
+    return replace(scores, protocol=plan.protocol_record())
+
+
+def _score_listed(
+    listing: Listing, plan: Plan, spread: Spread, progress: Progress, *, may_spread: bool
+) -> Scores:
     own = [each for place, each in enumerate(listing.subjects) if spread.owns(place)]
     others = tuple(s.id for place, s in enumerate(listing.subjects) if not spread.owns(place))
     is_large = len(own) >= _MANY_CLIPS or sum(each.is_footage for each in own) >= _MANY_VIDEOS

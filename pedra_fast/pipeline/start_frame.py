@@ -1,0 +1,54 @@
+"""Registers a clip's first frame to the picture that it was generated from."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError, UnmeasurableError, needs_extra
+from ..geometry.registration import Registration
+from ..io.video import Video
+from ..kernels.arrays import Host
+from ..timing import timed
+from .blame import naming
+
+# Redrawn copies reach 0.7 and more. A mirrored street has reached 0.34.
+_LEAST_LIKENESS = 0.5
+
+
+def _read_picture(path: Path) -> Host:
+    with needs_extra("video"):
+        from ..io.pictures import _decode_files
+    try:
+        with naming(path):
+            if not path.is_file():
+                raise InputError("is no file; give its path from the manifest's folder")
+            [(_, image)] = _decode_files([path], np.ones(1, bool))
+    except InputError as error:
+        raise InputError(f"its start frame {error}", code="bad_start_frame") from None
+    return image
+
+
+@timed("geometry")
+def register_clip(video: Video, start_frame: Path) -> Registration | UnmeasurableError:
+    """Its figures are rounded, so that those of a stored run give the same metres."""
+    start = _read_picture(start_frame)
+    from ..motion.registering import register
+
+    match = register(start, next(iter(video.at(np.array([1])))).image)
+    if match.likeness < _LEAST_LIKENESS:
+        return UnmeasurableError(
+            f"its first frame is not its start frame, however resized, cropped or padded "
+            f"(their likeness is {max(match.likeness, 0):.2f}, and {_LEAST_LIKENESS} is needed); "
+            "check the manifest's start_frame, and that the generator begins with that picture",
+            code="not_start_frame",
+        )
+    scale, shift = match.map
+    area = np.prod((match.picture[2:] - match.picture[:2]) * scale)
+    return Registration(
+        scale=scale.round(6).tolist(),
+        shift=(shift.round(3) + 0.0).tolist(),
+        picture=match.picture.tolist(),
+        shown=round(min(float(area / np.prod(start.shape[:2])), 1.0), 3),
+        likeness=round(match.likeness, 3),
+        changed=round(match.changed, 3),
+    )
