@@ -1,0 +1,75 @@
+"""Cuts a recording into stretches of one length, and writes each with its first frame."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError, needs_extra
+from ..io.video import Picture
+from ..kernels.arrays import Host
+from ..pipeline.single import blaming
+from .recordings import Recording
+
+with needs_extra("video"):
+    import av
+    from PIL import Image
+
+# A whole number of these lies between the frames at every usual rate, and at 7 a second.
+_TICK = Fraction(1, 1_260_000)
+# Timestamps are often rounded to a millisecond.
+_SLACK = 0.002
+# Full colour resolution, which also allows odd sizes.
+_PIXELS, _QUALITY = "yuv444p", {"crf": "8", "preset": "veryfast"}
+
+
+def stretches(times: Host, seconds: float, most: int | None) -> list[range]:
+    """The frame numbers of each. No frame is in two, and `most` are spread over the whole."""
+    found, first = [], 0
+    end_of_video = times[-1] + (np.median(np.diff(times)) if len(times) > 1 else 0)
+    while first < len(times) and times[first] + seconds <= end_of_video + _SLACK:
+        end = int(times.searchsorted(times[first] + seconds - _SLACK))
+        found.append(range(first + 1, end + 1))
+        first = end
+    if not found:
+        raise InputError(
+            f"lasts {end_of_video:.3g} s, which is under {seconds:g}; pass a smaller --seconds",
+            code="too_short",
+        )
+    count = min(most or len(found), len(found))
+    return [found[(2 * place + 1) * len(found) // (2 * count)] for place in range(count)]
+
+
+def pictures_in(recording: Recording, chosen: list[range]) -> Iterator[Iterator[Picture]]:
+    """Each stretch's, in one pass over the video. They must be taken in order."""
+
+    def stream() -> Iterator[Picture]:
+        with blaming(recording.path):
+            numbers = np.concatenate(chosen)
+            pictures = iter(recording.video.at(numbers))
+            for number in numbers:
+                if (picture := next(pictures, None)) is None or picture.number != number:
+                    raise InputError(f"frame {number} does not come out; copy or export it again")
+                yield picture
+
+    pictures = stream()
+    return (islice(pictures, len(own)) for own in chosen)
+
+
+def write_stretch(pictures: Iterable[Picture], fps: float, start_frame: Path, clip: Path) -> None:
+    """The clip begins with the start frame, as a generated one does, and plays in real time."""
+    first = next(pictures := iter(pictures))
+    Image.fromarray(first.image).save(start_frame)
+    with clip.open("w+b") as file, av.open(file, "w", "mp4") as container:
+        rate = Fraction(fps).limit_denominator(1001)
+        stream = container.add_stream("h264", rate=rate, options=_QUALITY)
+        stream.height, stream.width = first.image.shape[:2]
+        stream.pix_fmt = _PIXELS
+        stream.time_base = stream.codec_context.time_base = _TICK
+        for picture in chain([first], pictures):
+            frame = av.VideoFrame.from_ndarray(picture.image, format="rgb24")
+            frame.pts, frame.time_base = round((picture.time - first.time) / _TICK), _TICK
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
