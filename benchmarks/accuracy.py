@@ -1,6 +1,6 @@
 """Prints and saves the figures of docs/accuracy.md, from the public data in PEDRA_DATA.
 
-It takes the parts to run, `metres` and `tracking`; the default is both.
+It takes the parts to run, `metres`, `tracking` and `registration`; the default is all.
 """
 
 import os
@@ -19,13 +19,13 @@ from pedra_fast.pipeline import Progress
 from pedra_fast.pipeline.stages import Reader
 
 HERE = Path(__file__).parent
-PARTS = {"metres": "metres", "tracking": "report"}
+PARTS = {"metres": "metres", "tracking": "report", "registration": "registered"}
 
 if __name__ == "__main__":
     if not os.environ.get("PEDRA_DATA"):
         sys.exit("Set PEDRA_DATA to the folder of public data; docs/development.md describes it.")
     if not set(parts := sys.argv[1:] or PARTS) <= set(PARTS):
-        sys.exit(f"The parts are {' and '.join(PARTS)}.")
+        sys.exit(f"The parts are {', '.join(PARTS)}.")
     try:
         folder, state = records.writable(records.results_folder()), git.tree_state()
     except CannotRunError as error:
@@ -33,7 +33,7 @@ if __name__ == "__main__":
     sys.path += map(str, [HERE / "geometry", HERE / "tracking", HERE.parent / "tests"])
     data = Path(os.environ["PEDRA_DATA"])
     reader = Reader(Settings(), ReadOptions(), Hardware(), Progress())
-    pets = reader.read(data / "pets/video.mp4")
+    pets = reader.read(data / "pets/video.mp4") if set(parts) - {"registration"} else None
     for part in parts:
         import_module(PARTS[part]).main(data, reader, pets)
     record = records.Record("accuracy", **state, machine=describe_machine(), figures=FIGURES)

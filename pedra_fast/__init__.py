@@ -11,7 +11,9 @@ from .errors import InputError, MissingExtraError, ModelError, PedraError, Usage
 
 if TYPE_CHECKING:
     from .data import Camera, Detections, Frames, Tracks, Trajectories
-    from .pipeline import ClipScore, Scorer, Scores
+    from .pipeline import ClipScore, Scores
+    from .protocol.comparison import Comparison, compare
+    from .protocol.scorer import Scorer
     from .runs import score
     from .settings import Settings
 
@@ -20,6 +22,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Camera",
     "ClipScore",
+    "Comparison",
     "Detections",
     "Frames",
     "InputError",
@@ -32,6 +35,7 @@ __all__ = [
     "Tracks",
     "Trajectories",
     "UsageError",
+    "compare",
     "score",
 ]
 
@@ -41,7 +45,9 @@ __path__ = extend_path(__path__, __name__)
 # Imported on first use, so that the kernels and `pedra --help` load nothing heavy.
 _LAZY = {
     "data": ("Camera", "Detections", "Frames", "Tracks", "Trajectories"),
-    "pipeline": ("ClipScore", "Scorer", "Scores"),
+    "pipeline": ("ClipScore", "Scores"),
+    "protocol.comparison": ("Comparison", "compare"),
+    "protocol.scorer": ("Scorer",),
     "runs": ("score",),
     "settings": ("Settings",),
 }

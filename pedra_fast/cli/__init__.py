@@ -15,7 +15,11 @@ from .. import __version__
 from ..errors import InputError, PedraError
 from ..report.text import printable
 from . import commands
+from .compare import compare
 from .fetch import fetch
+from .reference import reference
+from .report import report
+from .suites import prompts, start_frames
 
 app = typer.Typer(
     name="pedra",
@@ -25,7 +29,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (commands.score, commands.track, commands.overlay, fetch, commands.doctor):
+for command in (
+    *(commands.score, compare, report, commands.track, commands.overlay),
+    *(prompts, start_frames, reference, fetch, commands.doctor),
+):
     app.command()(command)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntFlag
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from .columns import (
     wholes,
 )
 from .frames import Frames
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PERSON = "person"
 
@@ -229,3 +232,15 @@ class Trajectories(_Rows):
         rows = len(numbers)
         columns = {"frame": numbers, "id": _ids(id, rows), "xy": reals("xy", xy, (rows, 2))}
         super().__init__(columns, fps, frames, label, flags, classes)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A copy with the columns id, frame, time, x, y and label."""
+        from .exports import to_pandas
+
+        return to_pandas(self)
+
+    def to_pedpy(self, *, fps: float | None = None) -> Any:
+        """The people, as a `pedpy.TrajectoryData`. `fps` resamples them to that rate."""
+        from .exports import to_pedpy
+
+        return to_pedpy(self, fps)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import InputError, UsageError
+from .edinburgh import is_edinburgh
 from .homography import read_matrix
 from .preamble import looks_like_a_row
 from .text import split_numbers
@@ -113,7 +114,8 @@ def _is_plainly_no_clip(entry: _Entry) -> bool:
     else:
         return True
     prose = _suffix(entry.name) == ".txt" and bool(text.strip()) and "\0" not in text
-    return prose and not any(looks_like_a_row(*split_numbers(line)) for line in text.splitlines())
+    rows = (looks_like_a_row(*split_numbers(line)) for line in text.splitlines())
+    return prose and not is_edinburgh(text) and not any(rows)
 
 
 def _walk(folder: FoundClip, skipped: list[str], seen: set[str]) -> Iterator[FoundClip]:

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from ..data import Detections, Notice, Tracks, Trajectories
 from ..errors import InputError
-from . import mot
+from . import mot, sdd
+from .edinburgh import is_edinburgh, read_edinburgh
 from .header import Header
 from .options import FORMATS, ReadOptions
-from .table import Table, read_table
+from .table import Table, parse_table, read_table_text
 from .trajectories import LAYOUTS, read_trajectories
 
 
@@ -82,8 +83,14 @@ def read_rows(
 ) -> tuple[Detections | Tracks | Trajectories, list[Notice]]:
     if (nobody := mot.read_empty_mot(path)) is not None:
         return nobody, []
-    table = read_table(path)
-    if table.header:
+    text = read_table_text(path)
+    if options.format == "edinburgh" or (options.format is None and is_edinburgh(text)):
+        return read_edinburgh(text, options)
+    table = parse_table(text)
+    del text
+    if options.format == "sdd" or (options.format is None and sdd.is_sdd(table)):
+        return sdd.read_sdd(path, table, options)
+    if table.header and options.format != "mot-world":
         boxes, columns = _named_columns(table.header, options.format)
     else:
         boxes, columns = _positional_columns(table, options.format)

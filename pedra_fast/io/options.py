@@ -1,5 +1,6 @@
 """What the user says about the inputs."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,14 +8,30 @@ from typing import Any
 from ..data.columns import checked_fps, checked_size
 from ..errors import InputError, UsageError
 
-FORMATS = ("mot", "obsmat", "sgan", "petrack", "csv")
+FORMATS = ("mot", "obsmat", "sgan", "petrack", "csv", "sdd", "edinburgh", "mot-world")
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+
+_UNIT = re.compile(r"(\d{1,6}(?:\.\d{0,20})?|\.\d{1,20})? ?(m|cm|mm)")
 
 
 def checked_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     if str(value).lower() not in choices:
         raise UsageError(f"{name}: expected one of {', '.join(choices)}, got {value!r}")
     return str(value).lower()
+
+
+def metres_in(unit: str) -> float:
+    """A unit may also be a length, such as the 24.7mm of a pixel."""
+    if not (found := _UNIT.fullmatch(unit)) or not float(found[1] or 1):
+        raise UsageError(
+            f"unit: expected one of m, cm, mm, or a pixel's length such as 24.7mm, got {unit!r}"
+        )
+    return float(found[1] or 1) * METRES_PER_UNIT[found[2]]
+
+
+def _checked_unit(unit: object) -> str:
+    metres_in(name := str(unit).lower())
+    return name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +48,7 @@ class ReadOptions:
             "size": lambda size: checked_size("size", size),
             "box_size": lambda size: checked_size("box_size", size),
             "format": lambda name: checked_choice("format", name, FORMATS),
-            "unit": lambda name: checked_choice("unit", name, tuple(METRES_PER_UNIT)),
+            "unit": _checked_unit,
         }
         for name, check in checks.items():
             if (value := getattr(self, name)) is not None:
@@ -39,6 +56,16 @@ class ReadOptions:
                     object.__setattr__(self, name, check(value))
                 except InputError as error:
                     raise UsageError(str(error)) from None
+
+    def pixel_length(self) -> float | None:
+        """In metres, for a file of positions in pixels."""
+        if self.unit in METRES_PER_UNIT:
+            raise InputError(
+                f"is in pixels, but --unit says {self.unit}; leave it out, or give a pixel's "
+                "length, such as 24.7mm",
+                code="bad_unit",
+            )
+        return metres_in(self.unit) if self.unit else None
 
 
 def no_frame_rate(subject: str = "the file") -> InputError:

@@ -68,6 +68,11 @@ class Table:
                 return np.array(names, str)
         return self._wholes(self._numbers(plain, column, "id"), column, "id")
 
+    def words(self, column: int, name: str) -> Host:
+        """In lower case."""
+        self.refuse(~is_given(self.columns[column]), column, name, "every row needs one")
+        return np.strings.strip(np.char.lower(np.array(self._text(column), "U64")), "\"'")
+
     def _numbers(self, plain: Host | None, column: int, name: str) -> Host:
         values = self._parse_text(column, name) if plain is None else plain
         self.refuse(np.abs(values) > LARGEST_WHOLE, column, name, "expected a smaller number")
@@ -96,8 +101,11 @@ class Table:
         )
 
 
-def read_table(path: Path) -> Table:
-    text = read_text(path, LARGEST_TABLE)
+def read_table_text(path: Path) -> str:
+    return read_text(path, LARGEST_TABLE)
+
+
+def parse_table(text: str) -> Table:
     if not text or text.isspace():
         raise InputError("is empty; save or copy it again", code="empty_file")
     preamble, separator, first_width = split_preamble(text)

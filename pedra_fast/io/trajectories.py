@@ -8,7 +8,7 @@ from ..data import Notice, Trajectories
 from ..data.columns import checked_fps
 from ..errors import InputError
 from .header import UNITS
-from .options import METRES_PER_UNIT, ReadOptions, no_frame_rate
+from .options import METRES_PER_UNIT, ReadOptions, metres_in, no_frame_rate
 from .table import Table
 from .text import with_decimal_point
 
@@ -17,6 +17,8 @@ LAYOUTS = {
     "sgan": {"frame": 0, "id": 1, "x": 2, "y": 3},
     "csv": {"frame": 0, "id": 1, "x": 2, "y": 3},
     "petrack": {"id": 0, "frame": 1, "x": 2, "y": 3},
+    # MOT15's truth. Later years have nine columns, with a class and a visibility in these places.
+    "mot-world": {"frame": 0, "id": 1, "counts": 6, "x": 7, "y": 8, "z": 9},
 }
 
 _FRAME_RATE = re.compile(
@@ -45,6 +47,8 @@ def _metres_per_unit(table: Table, given: str | None) -> float:
     units = {UNITS.get(word, word) for word in _STATED_UNIT.findall(preamble)}
     units |= {UNITS[word] for word in _MENTIONED_UNIT.findall(preamble) if word in UNITS}
     units |= table.header.units if table.header else set()
+    if given and given not in METRES_PER_UNIT:
+        units -= {"px"}
     if unknown := units - set(METRES_PER_UNIT):
         raise InputError(
             f"x and y are in {min(unknown)}; convert them to m, cm or mm", code="bad_unit"
@@ -58,7 +62,7 @@ def _metres_per_unit(table: Table, given: str | None) -> float:
             f"says that it is in {min(units)}, but --unit says {given}; leave out --unit",
             code="bad_unit",
         )
-    return METRES_PER_UNIT[given or next(iter(units), "m")]
+    return metres_in(given or next(iter(units), "m"))
 
 
 def read_trajectories(
@@ -68,13 +72,18 @@ def read_trajectories(
     frame, ids = table.wholes(columns["frame"], "frame"), table.ids(columns["id"])
     x, y = (table.numbers(columns[axis], axis) for axis in "xy")
     known = ~(np.isnan(x) | np.isnan(y))
+    counts = np.ones(len(x), bool)
+    if "counts" in columns:
+        known &= (x != -1) | (y != -1)  # MOT's mark for no position
+        counts = table.numbers(columns["counts"], "the flag") != 0
     if not known.any():
         raise InputError("no row has both an x and a y; check those columns", code="no_rows")
     if not known.all():
         line = table.lines[known.argmin()]
         message = f"{(~known).sum()} rows have no position and were left out, from line {line} on"
         notices.append(Notice("missing_positions", message))
-        frame, ids, x, y = frame[known], ids[known], x[known], y[known]
+    if not (used := known & counts).all():
+        frame, ids, x, y = frame[used], ids[used], x[used], y[used]
     trajectories = Trajectories(
         frame=frame,
         id=ids,

@@ -2,7 +2,6 @@
 
 from .progress import Progress
 from .results import ClipScore, Scores
-from .scorer import Scorer
 from .track_file import track_file
 
-__all__ = ["ClipScore", "Progress", "Scorer", "Scores", "track_file"]
+__all__ = ["ClipScore", "Progress", "Scores", "track_file"]

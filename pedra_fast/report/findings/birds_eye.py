@@ -12,7 +12,7 @@ from .events import track_names
 
 # These bound the size of a plot, however long the clip.
 MOST_SECONDS, _MOST_POINTS, _POINTS_A_SECOND = 20, 3000, 4
-_SIDE = 190
+_SIDE = 200
 
 
 def birds_eye(rows: Table, lost: Collection[str]) -> Picture:
@@ -25,7 +25,7 @@ def birds_eye(rows: Table, lost: Collection[str]) -> Picture:
     kept = np.unique(np.r_[firsts, lasts, ticks[:: len(ticks) // _MOST_POINTS + 1]])
     xy = np.column_stack([to_numbers(rows["x"]), to_numbers(rows["y"])])
     xy -= (xy[kept].min(axis=0) + xy[kept].max(axis=0)) / 2
-    half = 1.15 * max(np.abs(xy[kept]).max(), 1)
+    half = 1.2 * max(np.abs(xy[kept]).max(), 1)
     step = np.diff(round_ticks(0, 2 * half, 10))[0]
     lines = np.arange(-0.92 * half, half, step)
     is_whole = np.r_[track[1:] != track[:-1], True][lasts]

@@ -10,6 +10,7 @@ from ...kernels.arrays import Host
 from ...pipeline import ClipScore
 from ...protocol.clips import Clips
 from ...protocol.reference import Reference
+from ...protocol.reward import faults
 from ...protocol.text_to_video import realism_of
 from ..page.picture import Picture
 from .birds_eye import birds_eye
@@ -17,11 +18,14 @@ from .events import losses_of
 from .footage import Wanted
 
 _CLIPS_A_LIST, _LOSSES_A_CLIP = 3, 2
+# A smaller one costs a clip under a tenth of its realism.
+_LEAST_FAULT = 1 / 3
 
 
 class Example(NamedTuple):
     score: ClipScore
     realism: float
+    faults: list[str]  # what lowers it most, in order
     losses: int
     merges: int
     from_above: Picture | None
@@ -45,13 +49,15 @@ class Examples:
     reasons: list[Reason]
 
 
-def _example(clips: Clips, place: int, realism: Host) -> Example:
+def _example(clips: Clips, place: int, realism: Host, sizes: dict[str, Host]) -> Example:
     run, row = clips.run, int(clips.row[place])
     score, losses = run.clip(row), losses_of(run, row)
     rows = run.rows("trajectories", row) if score.status == "ok" else None
+    worst_first = sorted(sizes, key=lambda name: -sizes[name][place])
     return Example(
         score=score,
         realism=realism[place],
+        faults=[name for name in worst_first if sizes[name][place] >= _LEAST_FAULT],
         losses=len(losses),
         merges=round(run.column("merge_sum")[row] / 100),
         from_above=birds_eye(rows, [own.track for own in losses]) if rows else None,
@@ -77,7 +83,8 @@ def examples_of(clips: Clips, reference: Reference) -> Examples:
     ranks = {0: "lowest", len(rising) // 2: "median", len(rising) - 1: "highest"} if rising else {}
     spread = {name: rising[rank] for rank, name in reversed(ranks.items())}
     places = sorted({*least_real, *most_losses, *spread.values()})
-    made = {place: _example(clips, place, realism) for place in places}
+    sizes = faults(reference, clips.means(), clips.column("seconds"))
+    made = {place: _example(clips, place, realism, sizes) for place in places}
     return Examples(
         spread={name: made[place] for name, place in spread.items()},
         least_real=[made[place] for place in least_real],

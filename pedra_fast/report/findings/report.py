@@ -41,6 +41,7 @@ def write_report(out: Path, found: Comparison, reference: str | None) -> None:
         real_examples=of_real,
         footage=footage_of([clip.wanted for clip in worst]),
         most_seconds=MOST_SECONDS,
+        few_tracks=plots.FEW_TRACKS,
         grids=grids_of(found),
         runs=[*dict.fromkeys(own.run for own in groups)],
         **pictures,

@@ -14,7 +14,7 @@ from ...kernels.arrays import Host
 from ..page.picture import Picture
 from .events import Moment
 
-_SIDE, _WHOLE = 190, (340, 190)
+_SIDE, _WHOLE = 200, (356, 200)
 # A close-up is this many times as wide as the person is tall, and of at least so many pixels.
 _ROOM, _FEWEST_PIXELS = 2.2, 48
 _MARK, _HALO, _DASH = (255, 221, 0), (0, 0, 0), 5

@@ -1,21 +1,28 @@
 import logging
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..data import Camera
 from ..data.columns import checked_fps
 from ..errors import InputError, UsageError
 from ..io.options import ReadOptions
 from ..io.tensors import TensorClip, split_clips
-from ..kernels.arrays import Array, on_gpu
+from ..kernels.arrays import Array, Host, on_gpu
+from ..metrics import Total
+from ..pipeline import ClipScore, Progress, Scores
+from ..pipeline.plan import Plan
+from ..pipeline.planned import PlannedReader
+from ..pipeline.scoring import score_subjects
+from ..pipeline.subject import Subject
 from ..settings import Settings
-from .plan import Plan
-from .planned import PlannedReader
-from .progress import Progress
-from .results import Scores
-from .scoring import score_subjects
-from .subject import Subject
+from .reference import load_reference
+from .reward import means_of, realism
 
 _log = logging.getLogger("pedra_fast")
 
@@ -25,8 +32,17 @@ class _LoggedNotes(Progress):
         _log.warning("%s", message)
 
 
+@dataclass(frozen=True, kw_only=True)
+class RewardedScores(Scores):
+    @property
+    def rewards(self) -> Host:
+        """[B], in float64."""
+        return np.array([clip.reward for clip in self.clips], np.float64)
+
+
 class Scorer:
-    """Scores clips that are in memory, as in a training loop. The options are those of `score`.
+    """Scores clips that are in memory, as in a training loop. The options are those of `score`, and
+    `reference`: a file from `pedra reference`, in place of the real crowds that rewards go by.
 
     The detector is loaded here, and the depth method's networks by the first clip that needs them.
     Nothing is written, but for their cache. It serves one thread at a time.
@@ -45,7 +61,14 @@ class Scorer:
         reconstruction_model: str | PathLike[str] | None = None,
         device: Any = None,
         runtime: str | None = None,
+        reference: str | PathLike[str] | None = None,
     ) -> None:
+        if not isinstance(reference, str | PathLike | None):
+            raise UsageError(
+                f"reference: expected a file from `pedra reference`, got {type(reference).__name__}"
+            )
+        self._reference = load_reference(None if reference is None else Path(reference))
+        self._cautioned: set[str] = set()
         plan = Plan.of(
             ReadOptions(),
             settings=settings,
@@ -66,9 +89,10 @@ class Scorer:
 
     def __call__(
         self, clips: Array, fps: float, *, value_range: tuple[float, float] = (0, 1)
-    ) -> Scores:
+    ) -> RewardedScores:
         """`clips` is RGB, [B, T, 3, H, W] or a list of [T, 3, H, W], on any device. uint8 runs from
-        0 to 255, and floating values over `value_range`. A bad clip gets a status and a reason."""
+        0 to 255, and floating values over `value_range`. A bad clip gets a status and a reason,
+        and the reward 0."""
         try:
             rate, bounds, arrays = checked_fps(fps), _checked_range(value_range), split_clips(clips)
         except InputError as error:
@@ -82,7 +106,22 @@ class Scorer:
             Subject(f"#{place}", None, TensorClip(frames, rate, bounds), camera=self._camera)
             for place, frames in enumerate(arrays)
         ]
-        return Scores(clips=score_subjects(subjects, self._reader, self._settings, Progress()))
+        return self._rewarded(score_subjects(subjects, self._reader, self._settings, Progress()))
+
+    def _rewarded(self, clips: Sequence[ClipScore]) -> RewardedScores:
+        def totals(name: str) -> tuple[Host, Host]:
+            sums, sizes = np.reshape([own._totals.get(name, Total()) for own in clips], (-1, 2)).T
+            return sums, sizes
+
+        seconds = np.array([own.seconds or 0.0 for own in clips])
+        is_ok = np.array([own.status == "ok" for own in clips], bool)
+        for notice in self._reference.cautions(self._settings.metrics, seconds[is_ok].tolist()):
+            if notice.code not in self._cautioned:
+                self._cautioned.add(notice.code)
+                _log.warning("%s", notice.message)
+        rewards = realism(self._reference, means_of(totals), seconds, is_ok).tolist()
+        pairs = zip(clips, rewards, strict=True)
+        return RewardedScores(clips=tuple(replace(own, reward=reward) for own, reward in pairs))
 
 
 def _checked_range(value_range: Any) -> tuple[float, float]:

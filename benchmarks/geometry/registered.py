@@ -1,0 +1,64 @@
+"""How much PETS's velocity changes when its clips are resized, stretched, cropped or padded."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from regenerating import CHANGES, UNCHANGED, regenerate, write_true_tracks
+from tables import keep, print_table
+
+from pedra_fast import score
+from pedra_fast.pipeline import Progress
+from pedra_fast.protocol.recordings import Given, open_recordings
+from pedra_fast.protocol.start_frames import write_start_frames
+
+SECONDS, FRAMES = 5, 35
+# The detector sees each of these clips five times.
+DETECTED_CLIPS = 3
+
+
+def _suite(data, folder, most):
+    given = Given(homography=data / "pets/H.txt")
+    recordings = open_recordings([data / "pets/video.mp4"], None, given)
+    write_start_frames(recordings, folder, Progress(), seconds=SECONDS, most=most, suffix=".mp4")
+    return folder
+
+
+def _scored(data, suite, name, change, *, detect):
+    """Each run is stored, so a folder that is kept needs the detector only once."""
+    clips, tracks, manifest = suite / "real", None, suite / "real.csv"
+    if change is not UNCHANGED:
+        clips, manifest = suite / name, suite / "generated.csv"
+        if not clips.exists():
+            regenerate(suite, clips, change)
+    if not detect and not (tracks := suite / f"{name}_tracks").exists():
+        write_true_tracks(data / "pets/gt.txt", suite, tracks, change, FRAMES)
+    scores = score(clips, manifest=manifest, tracks=tracks, out=suite / f"{name}_run", workers=0)
+    assert scores.counts["ok"] == len(scores.clips), [clip.reason for clip in scores.clips]
+    return scores
+
+
+def _rows(data, suite, boxes, *, detect):
+    real = _scored(data, suite, "unchanged", UNCHANGED, detect=detect)
+    for name, change in CHANGES.items():
+        own = _scored(data, suite, name, change, detect=detect)
+        pooled = 100 * (own.summary["velocity"] / real.summary["velocity"] - 1)
+        pairs = zip(own.clips, real.clips, strict=True)
+        each = [100 * (a.metrics["velocity"] / b.metrics["velocity"] - 1) for a, b in pairs]
+        scales = np.array([clip.geometry["registration"]["scale"] for clip in own.clips])
+        scale = 100 * np.abs(scales * change.zoom - 1).max()
+        tracks = [sum(clip.tracks["measured"] for clip in run.clips) for run in (own, real)]
+        keep(f"registration, {boxes}, {name}: change in velocity", abs(pooled), "%")
+        yield boxes, name, pooled, max(each, key=abs), scale, "{} of {}".format(*tracks)
+
+
+def measure(data, folder):
+    header = "Boxes", "Change", "Velocity, %", "Worst clip, %", "Error of scale, %", "Tracks"
+    for boxes, most in (("detected", DETECTED_CLIPS), ("true", None)):
+        suite = folder / boxes if (folder / boxes).exists() else _suite(data, folder / boxes, most)
+        print_table(header, _rows(data, suite, boxes, detect=boxes == "detected"))
+
+
+def main(data, *_):
+    with tempfile.TemporaryDirectory() as folder:
+        measure(data, Path(folder))

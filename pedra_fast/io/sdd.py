@@ -1,0 +1,91 @@
+"""The Stanford Drone Dataset: id, a box's corners, frame, lost, occluded, generated, label."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..data import PERSON, Notice, Trajectories
+from ..errors import InputError
+from .options import ReadOptions, no_frame_rate
+from .table import Table
+from .text import is_number, read_text
+
+WIDTH = 10
+SCALES_FILE = "estimated_scales.yaml"
+
+_FPS = 30
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_FRAME, _LOST, _LABEL = 5, 6, 9
+_LARGEST_SCALES = 1 << 20
+# As hyang_video7.txt, or as the data set has it: hyang/video7/annotations.txt.
+_SCENE = re.compile(r"([a-z]+)[-_/](video\d+)(?:/annotations)?$", re.IGNORECASE)
+
+
+def is_sdd(table: Table) -> bool:
+    if table.width != WIDTH or table.has_numbers(_LABEL):
+        return False
+    return all(np.isin(table.numbers(own, "a flag"), (0, 1)).all() for own in range(_LOST, _LABEL))
+
+
+def scales_files(path: Path) -> list[Path]:
+    """Where OpenTraj's file is looked for: up to the folder above `annotations/hyang/video7`."""
+    return [folder / SCALES_FILE for folder in path.absolute().parents[:4]]
+
+
+def _listed_scale(path: Path) -> tuple[float, str] | None:
+    """The metres in a pixel, and where that is from."""
+    scene = _SCENE.search(path.absolute().with_suffix("").as_posix())
+    file = next((own for own in scales_files(path) if own.is_file()), None)
+    if not scene or not file:
+        return None
+    block = rf"^{scene[1]}:.*\n(?:(?:[ \t].*)?\n)*?[ \t]+{scene[2]}:.*\n((?:.*\n?){{2}})"
+    entry = re.search(block, read_text(file, _LARGEST_SCALES), re.MULTILINE | re.IGNORECASE)
+    values = dict(re.findall(r"(\w+):[ \t]*([\d.eE+-]+)", entry[1] if entry else ""))
+    if not is_number(values.get("scale", "")) or not float(values["scale"]) > 0:
+        return None
+    return float(values["scale"]), f"{SCALES_FILE}, certainty {values.get('certainty', 'unknown')}"
+
+
+def read_sdd(path: Path, table: Table, options: ReadOptions) -> tuple[Trajectories, list[Notice]]:
+    """The camera looks straight down, so a position is a box's centre."""
+    if table.width < WIDTH:
+        raise InputError(
+            f"has {table.width} columns, but sdd needs {WIDTH}; check --format",
+            code="missing_column",
+        )
+    scale, listed, notices = options.pixel_length(), None, []
+    if scale is None:
+        if (listed := _listed_scale(path)) is None:
+            raise InputError(
+                "is in pixels; pass the length of one, such as --unit 37mm, or name the file like "
+                f"hyang_video7.txt and put OpenTraj's {SCALES_FILE} beside it",
+                code="bad_unit",
+            )
+        scale = listed[0]
+        notices.append(Notice("unit_of_data_set", f"a pixel is {scale:.4g} m, by {listed[1]}"))
+    if options.fps is None:
+        # Other data sets were annotated with the same tool, at other rates.
+        if not listed and options.format != "sdd":
+            raise no_frame_rate()
+        message = f"read at the Stanford Drone Dataset's {_FPS} frames a second; --fps overrides it"
+        notices.append(Notice("fps_of_data_set", message))
+
+    corners = [table.numbers(column, name) for column, name in enumerate(_CORNERS, 1)]
+    lost = table.numbers(_LOST, "lost")
+    table.refuse(~np.isin(lost, (0, 1)), _LOST, "lost", "expected 0 or 1")
+    for column, name in enumerate(_CORNERS, 1):
+        table.refuse(np.isnan(corners[column - 1]), column, name, "expected a number of pixels")
+    if not (seen := lost == 0).any():
+        raise InputError("every row is marked as lost; check the seventh column", code="no_rows")
+    names, label = np.unique(table.words(_LABEL, "label")[seen], return_inverse=True)
+    box = np.column_stack(corners)[seen]
+    trajectories = Trajectories(
+        frame=table.wholes(_FRAME, "frame")[seen],
+        id=table.ids(0)[seen],
+        xy=(box[:, :2] + box[:, 2:]) / 2 * scale,
+        fps=options.fps or _FPS,
+        label=label,
+        classes=[PERSON if name == "pedestrian" else name for name in names.tolist()],
+    )
+    return trajectories, notices

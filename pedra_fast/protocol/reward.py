@@ -1,0 +1,92 @@
+"""How near each clip is to real crowds, from 0 to 1. docs/reference.md has the formula."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from ..kernels.arrays import Host
+from ..metrics import METRICS
+from .reference import Reference
+from .reference_file import JUDGED
+
+# How far beyond real windows each figure must lie to halve the reward.
+_PACE_RATIO = 1.5
+_STATIONARY = 40.0  # % of tracks
+_ACCELERATION = 0.5  # m/s²
+_COLLISION = 5.0  # % of rows
+_NEARNESS = 0.5  # as a share of the real distance
+_VANISHING = 30.0  # % of tracks
+_FRAGMENTS = 0.4  # as a share of all tracks
+_UNSEEN = 0.25  # as a share of all rows
+_COMPANY = 2.0  # people
+
+# Added to speeds, in m/s, so that a frozen clip has a finite ratio. A box's jitter gives as much.
+_CREEP = 0.05
+_LARGEST = 1e6
+
+_READ = (*(own.name for own in METRICS), "dropped_tracks", "walking_speed")
+
+
+def means_of(totals: Callable[[str], tuple[Host, Host]]) -> dict[str, Host]:
+    """What `realism` takes, from each clip's sum and count of a metric."""
+    found = {name: totals(name) for name in _READ}
+    # The tracker fills in people who blink out. Such a row is placed on the ground, unless someone
+    # hides it, but has no score. Where no row has one, the input does not tell.
+    scored, placed = found["mot_confidence"][1], found["collision"][1]
+    found["detected"] = np.minimum(scored, placed), np.where(scored > 0, placed, 0)
+    return {name: sums / np.where(n > 0, n, np.nan) for name, (sums, n) in found.items()}
+
+
+def _usual(reference: Reference, population: Host, seconds: Host) -> dict[str, Host]:
+    """[2, C]: the deciles of real windows like each clip, or NaN. They are interpolated between
+    the densities, so that one more person makes no jump."""
+    usual = {name: np.full((2, len(seconds)), np.nan) for name in JUDGED}
+    nearest = reference.nearest(seconds)
+    for place in np.unique(nearest):
+        clips, bands = nearest == place, reference.file.lengths[place].usual
+        people = np.log(np.maximum(population[clips], 1))
+        for name in JUDGED:
+            if known := [own for own in bands if name in own.deciles]:
+                at = np.log([own.population for own in known])
+                ends = np.transpose([own.deciles[name] for own in known])
+                # Many in a wide view can walk as freely as a few, and a few as close as many.
+                if name == "walking_speed":
+                    ends[1] = ends[1].max()
+                if name == "nearest_neighbor":
+                    ends[0] = ends[0].min()
+                usual[name][:, clips] = [np.interp(people, at, end) for end in ends]
+    return usual
+
+
+def faults(reference: Reference, means: Mapping[str, Host], seconds: Host) -> dict[str, Host]:
+    """How far each clip is from real crowds in each respect. 1 halves its reward."""
+
+    def own(name: str, if_null: float) -> Host:
+        values = np.asarray(means.get(name, np.full(len(seconds), np.nan)), float)
+        return np.where(np.isnan(values), if_null, values).clip(0, _LARGEST)
+
+    population, apart = own("population", 0), own("nearest_neighbor", np.nan)
+    usual = _usual(reference, population, np.asarray(seconds, float))
+    pace = np.log((own("walking_speed", 0) + _CREEP) / (usual["walking_speed"] + _CREEP))
+    # People who never come near one another show as little of a crowd as one person does.
+    company = np.where(np.isnan(apart), np.minimum(population, 1), population)
+    excess = {
+        "pace": np.maximum(-pace[0], pace[1]) / np.log(_PACE_RATIO),
+        "standing": (own("stationary", 100) - usual["stationary"][1]) / _STATIONARY,
+        "jitter": (own("acceleration", _LARGEST) - usual["acceleration"][1]) / _ACCELERATION,
+        "collision": (own("collision", 100) - usual["collision"][1]) / _COLLISION,
+        "nearness": (1 - apart / np.maximum(usual["nearest_neighbor"][0], 1e-6)) / _NEARNESS,
+        "solitude": (_COMPANY / np.maximum(company, 1e-3)) ** 3,
+        "fragments": own("dropped_tracks", 0) / _FRAGMENTS,
+        # A video always has these. Only another kind of input lacks them.
+        "vanishing": (own("disappearance", 0) + own("appearance", 0)) / 2 / _VANISHING,
+        "flicker": (1 - own("detected", 1)) / _UNSEEN,
+    }
+    return {name: np.fmax(values, 0) for name, values in excess.items()}
+
+
+def realism(reference: Reference, means: Mapping[str, Host], seconds: Host, is_ok: Host) -> Host:
+    """A product, so that nothing makes up for a fault. No factor is ever 0, so that bad clips keep
+    their order, above those that could not be measured."""
+    found = np.array([*faults(reference, means, seconds).values()])
+    return np.where(is_ok, np.prod(1 / (1 + found**2), axis=0), 0.0)
