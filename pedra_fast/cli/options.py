@@ -12,6 +12,22 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document and nothin
 Fps = Annotated[
     float | None, Option(metavar="N", help="Frame numbers per second. Overrides a file's own.")
 ]
+Format = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="mot, obsmat, sgan, petrack, csv, sdd or edinburgh, if a file does not show; "
+        "mot-world for the metres in a MOT15 file.",
+    ),
+]
+Unit = Annotated[
+    str | None,
+    Option(
+        metavar="m|cm|mm|LENGTH",
+        help="Of trajectory files that do not say; or a pixel's length, such as 24.7mm. "
+        "[default: m]",
+    ),
+]
 Size = Annotated[str | None, Option(metavar="WxH", help="The image's size, for MOT files.")]
 BoxSize = Annotated[
     str | None,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import UsageError
-from .options import Fps, Json, SettingsFile
+from .options import Format, Fps, Json, SettingsFile, Unit
 from .printing import print_json, print_lines, print_warnings
 
 
@@ -43,8 +43,8 @@ def reference(
         ),
     ] = None,
     fps: Fps = None,
-    format: Annotated[str | None, Option(metavar="NAME", help="As for `pedra score`.")] = None,
-    unit: Annotated[str | None, Option(metavar="m|cm|mm", help="As for `pedra score`.")] = None,
+    format: Format = None,
+    unit: Unit = None,
     settings: SettingsFile = None,
 ) -> None:
     """Show how real crowds move, or measure your own for `pedra compare`."""
@@ -55,6 +55,9 @@ def reference(
     from ..settings import Settings
     from .reference_lines import reference_lines
 
+    # A reference is known by its suffix, and must not replace an input.
+    if out and out.suffix.lower() != ".json":
+        raise UsageError(f"--out: expected a name that ends in .json, got {out}")
     if inputs and not (len(inputs) == 1 and inputs[0].suffix.lower() == ".json"):
         chosen = Settings.from_toml(settings) if settings else Settings()
         options = ReadOptions(fps=fps, format=format, unit=unit)

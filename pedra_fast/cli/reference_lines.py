@@ -43,6 +43,8 @@ def reference_lines(described: Mapping[str, Any]) -> Iterator[str]:
     yield from aligned([*header, *rows], 1, 2)
     yield ""
     yield "The mean of the data sets, with the lowest and the highest in brackets."
+    if apart := [own["name"] for own in sets if own["laboratory"]]:
+        yield f"Recorded in a laboratory, and so in no range: {', '.join(apart)}."
     yield "The paper's row is as published: other data sets, by its authors' own definitions."
     if credited := [own for own in sets if own["credit"]]:
         yield ""

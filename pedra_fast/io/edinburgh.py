@@ -69,7 +69,7 @@ def read_edinburgh(text: str, options: ReadOptions) -> tuple[Trajectories, list[
     if shared := len(first) - len(np.unique(values[first], axis=0)):
         message = (
             f"{shared} points are another track's too, where the data set's tracker saw two people "
-            "as one; they count as collisions"
+            "as one; `pedra score` counts them as collisions"
         )
         notices.append(Notice("shared_points", message))
     xy = values[first, :2] * (scale or _METRES_PER_PIXEL)

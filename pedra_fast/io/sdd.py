@@ -1,5 +1,7 @@
 """The Stanford Drone Dataset: id, a box's corners, frame, lost, occluded, generated, label."""
 
+import math
+import os
 import re
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from ..data import PERSON, Notice, Trajectories
 from ..errors import InputError
 from .options import ReadOptions, no_frame_rate
 from .table import Table
-from .text import is_number, read_text
+from .text import read_text
 
 WIDTH = 10
 SCALES_FILE = "estimated_scales.yaml"
@@ -28,23 +30,43 @@ def is_sdd(table: Table) -> bool:
     return all(np.isin(table.numbers(own, "a flag"), (0, 1)).all() for own in range(_LOST, _LABEL))
 
 
-def scales_files(path: Path) -> list[Path]:
-    """Where OpenTraj's file is looked for: up to the folder above `annotations/hyang/video7`."""
-    return [folder / SCALES_FILE for folder in path.absolute().parents[:4]]
+def _scene(path: Path) -> re.Match[str] | None:
+    return _SCENE.search(path.absolute().as_posix().removesuffix(path.suffix))
+
+
+def scales_file_of(path: str) -> str | None:
+    """OpenTraj's file for a scene, up to the folder above `annotations/hyang/video7`."""
+    if "video" not in path.lower() and "annotations" not in path.lower():
+        return None
+    if not _scene(own := Path(path)):
+        return None
+    files = (str(folder / SCALES_FILE) for folder in own.absolute().parents[:4])
+    return next(filter(os.path.isfile, files), None)
 
 
 def _listed_scale(path: Path) -> tuple[float, str] | None:
     """The metres in a pixel, and where that is from."""
-    scene = _SCENE.search(path.absolute().with_suffix("").as_posix())
-    file = next((own for own in scales_files(path) if own.is_file()), None)
-    if not scene or not file:
+    if not (file := scales_file_of(str(path))) or not (scene := _scene(path)):
         return None
-    block = rf"^{scene[1]}:.*\n(?:(?:[ \t].*)?\n)*?[ \t]+{scene[2]}:.*\n((?:.*\n?){{2}})"
-    entry = re.search(block, read_text(file, _LARGEST_SCALES), re.MULTILINE | re.IGNORECASE)
-    values = dict(re.findall(r"(\w+):[ \t]*([\d.eE+-]+)", entry[1] if entry else ""))
-    if not is_number(values.get("scale", "")) or not float(values["scale"]) > 0:
-        return None
-    return float(values["scale"]), f"{SCALES_FILE}, certainty {values.get('certainty', 'unknown')}"
+    import yaml
+
+    try:
+        listed = yaml.safe_load(read_text(Path(file), _LARGEST_SCALES))
+        entry = {str(name).lower(): own for name, own in listed.items()}[scene[1].lower()]
+        entry = entry[scene[2].lower()]
+        scale, certainty = float(str(entry["scale"])), float(entry.get("certainty", "nan"))
+        cause = None if 0 < scale < math.inf else f"gives the scale {scale:g}"
+    except (yaml.YAMLError, InputError, OSError, RecursionError):
+        cause = "cannot be read as YAML"
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        cause = "gives no scale"
+    if cause:
+        raise InputError(
+            f"{file} {cause} for {scene[1]} {scene[2]}; mend it, or pass a pixel's length, "
+            "such as --unit 37mm",
+            code="bad_unit",
+        )
+    return scale, SCALES_FILE + ("" if math.isnan(certainty) else f", certainty {certainty:g}")
 
 
 def read_sdd(path: Path, table: Table, options: ReadOptions) -> tuple[Trajectories, list[Notice]]:

@@ -82,7 +82,9 @@ def read_trajectories(
         line = table.lines[known.argmin()]
         message = f"{(~known).sum()} rows have no position and were left out, from line {line} on"
         notices.append(Notice("missing_positions", message))
-    if not (used := known & counts).all():
+    if not (used := known & counts).any():
+        raise InputError("every row has the flag 0; check the seventh column", code="no_rows")
+    if not used.all():
         frame, ids, x, y = frame[used], ids[used], x[used], y[used]
     trajectories = Trajectories(
         frame=frame,

@@ -74,10 +74,12 @@ def _range(values: Iterable[float | None]) -> Range | None:
 
 
 def _sets(length: Length, density: str) -> list[list[Tally]]:
-    """Each data set's tallies at one density, or at "all"."""
+    """Each data set's tallies at one density, or at "all". Fifty people in a laboratory's jam are
+    no measure for fifty in a square."""
+    free = [bands for name, bands in length.tallies.items() if name not in length.laboratories]
     if density == "all":
-        return [[*bands.values()] for bands in length.tallies.values()]
-    found = [[bands[density]] for bands in length.tallies.values() if density in bands]
+        return [[*bands.values()] for bands in free]
+    found = [[bands[density]] for bands in free if density in bands]
     return [own for own in found if own[0].windows >= FEWEST_WINDOWS] or found
 
 
@@ -101,7 +103,9 @@ def _mixture(length: Length, metric: str, band: Host, sizes: Host) -> dict[str, 
 
 
 def _speed_density(length: Length) -> list[dict[str, Any]]:
-    sets = np.array([np.sum([t.speeds for t in own], 0) for own in _sets(length, "all")])
+    """Laboratories count here, since like density meets like, and only they reach the highest."""
+    tallies = length.tallies.values()
+    sets = np.array([np.sum([t.speeds for t in own.values()], 0) for own in tallies])
     starts, points = DENSITY_EDGES.tolist(), []
     for place, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=True)):
         speeds = [total / rows for total, rows in sets[:, place].tolist() if rows >= _FEWEST_ROWS]
@@ -156,6 +160,7 @@ class Reference:
                 {
                     "name": name,
                     "credit": self.file.credits.get(name, ""),
+                    "laboratory": name in length.laboratories,
                     "windows": sum(own.windows for own in tallies.values()),
                     "metrics": {metric: _mean(tallies.values(), metric) for metric in names},
                 }

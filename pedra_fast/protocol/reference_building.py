@@ -87,11 +87,14 @@ def _usual(bands: Sequence[_Band]) -> Usual:
 
 
 def _length(seconds: float, sets: Sequence[tuple[DataSet, dict[str, _Band]]]) -> Length:
-    free = [bands for own, bands in sets if not own.is_laboratory] or [bands for _, bands in sets]
+    apart = [own.name for own, _ in sets if own.is_laboratory]
+    apart = apart if len(apart) < len(sets) else []
+    free = [bands for own, bands in sets if own.name not in apart]
     return Length(
         seconds=seconds,
         tallies={own.name: {d: band.tally for d, band in bands.items()} for own, bands in sets},
         usual=[_usual(at) for d in DENSITIES if (at := [own[d] for own in free if d in own])],
+        laboratories=apart,
     )
 
 

@@ -16,7 +16,14 @@ from .categories import DENSITIES
 # What trajectories give. The other metrics need pixels.
 MEASURED = (*GRADED, "stationary", "collision")
 # What the reward holds against real windows.
-JUDGED = ("walking_speed", "stationary", "acceleration", "collision", "nearest_neighbor")
+JUDGED = (
+    "walking_speed",
+    "stationary",
+    "acceleration",
+    "collision",
+    "nearest_neighbor",
+    "dropped_tracks",
+)
 SHORTEST, LONGEST = 1, 600  # of a window, in seconds
 
 _LARGEST_FILE = 64 << 20
@@ -61,11 +68,14 @@ class Length(_Part):
     seconds: Annotated[float, Field(ge=SHORTEST, le=LONGEST)]
     tallies: Annotated[dict[str, dict[str, Tally]], Field(min_length=1)]  # by set and density
     usual: Annotated[list[Usual], Field(min_length=1)]  # by rising population
+    laboratories: list[str] = []  # the sets that are shown, but are in no range
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if not all(own and set(own) <= set(DENSITIES) for own in self.tallies.values()):
             raise ValueError(f"expected each set's figures under {', '.join(DENSITIES)}")
+        if not set(self.tallies) - set(self.laboratories):
+            raise ValueError("expected a set that is not among the laboratories")
         populations = [own.population for own in self.usual]
         if populations != sorted(populations):
             raise ValueError("expected populations that rise")

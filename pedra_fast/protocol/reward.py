@@ -13,6 +13,7 @@ from .reference_file import JUDGED
 _PACE_RATIO = 1.5
 _STATIONARY = 40.0  # % of tracks
 _ACCELERATION = 0.5  # m/s²
+_STIFFNESS = 0.25  # as a share of the real acceleration
 _COLLISION = 5.0  # % of rows
 _NEARNESS = 0.5  # as a share of the real distance
 _VANISHING = 30.0  # % of tracks
@@ -20,6 +21,8 @@ _FRAGMENTS = 0.4  # as a share of all tracks
 _UNSEEN = 0.25  # as a share of all rows
 _COMPANY = 2.0  # people
 
+# Labels drawn as splines are smoother than people, so a clip may have half the real acceleration.
+_SMOOTHEST = 0.5
 # Added to speeds, in m/s, so that a frozen clip has a finite ratio. A box's jitter gives as much.
 _CREEP = 0.05
 _LARGEST = 1e6
@@ -52,7 +55,7 @@ def _usual(reference: Reference, population: Host, seconds: Host) -> dict[str, H
                 # Many in a wide view can walk as freely as a few, and a few as close as many.
                 if name == "walking_speed":
                     ends[1] = ends[1].max()
-                if name == "nearest_neighbor":
+                if name in ("nearest_neighbor", "acceleration"):
                     ends[0] = ends[0].min()
                 usual[name][:, clips] = [np.interp(people, at, end) for end in ends]
     return usual
@@ -70,14 +73,17 @@ def faults(reference: Reference, means: Mapping[str, Host], seconds: Host) -> di
     pace = np.log((own("walking_speed", 0) + _CREEP) / (usual["walking_speed"] + _CREEP))
     # People who never come near one another show as little of a crowd as one person does.
     company = np.where(np.isnan(apart), np.minimum(population, 1), population)
+    sway = own("acceleration", _LARGEST) / np.maximum(usual["acceleration"][0], 1e-6)
     excess = {
         "pace": np.maximum(-pace[0], pace[1]) / np.log(_PACE_RATIO),
         "standing": (own("stationary", 100) - usual["stationary"][1]) / _STATIONARY,
         "jitter": (own("acceleration", _LARGEST) - usual["acceleration"][1]) / _ACCELERATION,
+        "stiffness": (_SMOOTHEST - sway) / _STIFFNESS,
         "collision": (own("collision", 100) - usual["collision"][1]) / _COLLISION,
         "nearness": (1 - apart / np.maximum(usual["nearest_neighbor"][0], 1e-6)) / _NEARNESS,
         "solitude": (_COMPANY / np.maximum(company, 1e-3)) ** 3,
-        "fragments": own("dropped_tracks", 0) / _FRAGMENTS,
+        # A window's ends cut real tracks short too.
+        "fragments": (own("dropped_tracks", 0) - usual["dropped_tracks"][1]) / _FRAGMENTS,
         # A video always has these. Only another kind of input lacks them.
         "vanishing": (own("disappearance", 0) + own("appearance", 0)) / 2 / _VANISHING,
         "flicker": (1 - own("detected", 1)) / _UNSEEN,

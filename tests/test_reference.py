@@ -1,0 +1,229 @@
+"""`pedra reference`, the figures that ship, and how clips are matched with them."""
+
+import json
+import math
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracle import trajectory_samples
+from run_helpers import walk
+
+from pedra_fast import Settings, Trajectories, score
+from pedra_fast.protocol.reference import load_reference
+from pedra_fast.protocol.reference_file import MEASURED
+from pedra_fast.protocol.reference_windows import windows
+
+PACKAGE = files("pedra_fast.protocol")
+# Made from `two_places` by `pedra reference sets.csv --seconds 2`. Never make it again.
+STORED = Path(__file__).parent / "stored/reference_v1.json"
+
+
+def marchers(path, people, pace, seconds=6):
+    """Side by side, a metre apart, at 10 frames a second."""
+    rows = (f"{n},{id},{pace * n / 10},{id}\n" for id in range(people) for n in range(10 * seconds))
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("frame,id,x,y\n" + "".join(rows))
+    return path
+
+
+def two_places(folder):
+    crowds = {"few": (5, 1.4), "many": (50, 0.8), "park": (5, 1.0), "jam": (50, 0.2)}
+    for name, (people, pace) in crowds.items():
+        marchers(folder / f"{name}.csv", people, pace, 4 if name == "park" else 6)
+    (folder / "sets.csv").write_text(
+        "path,set,fps,laboratory,credit\nfew.csv,square,10,,Ann\nmany.csv,square,10,,\n"
+        "park.csv,park,10,,\njam.csv,jam,10,yes,\n"
+    )
+    return folder / "sets.csv"
+
+
+@pytest.fixture
+def shown(pedra):
+    def run(*arguments):
+        status, out, errors = pedra("reference", *arguments, "--json")
+        assert status == 0, errors
+        return json.loads(out)
+
+    return run
+
+
+def leaves(document, path=()):
+    if not isinstance(document, dict | list):
+        return {path: document}
+    parts = document.items() if isinstance(document, dict) else enumerate(document)
+    return {at: leaf for key, part in parts for at, leaf in leaves(part, (*path, key)).items()}
+
+
+def test_the_shipped_figures_are_what_the_data_gives(data, shown, tmp_path):
+    options = "--root", data, "--name", "public crowds", "--out", tmp_path / "new.json"
+    shown(PACKAGE / "reference_sets.csv", *options)
+    new, old = (
+        own.read_text("utf-8") for own in (tmp_path / "new.json", PACKAGE / "reference.json")
+    )
+    # A value on the edge of a bin may fall either side of it on another processor.
+    new, old = (
+        {at: leaf for at, leaf in leaves(json.loads(own)).items() if "histograms" not in at}
+        for own in (new, old)
+    )
+    assert new.keys() == old.keys()
+    for at, leaf in old.items():
+        assert new[at] == leaf or math.isclose(new[at], leaf, rel_tol=1e-5, abs_tol=1e-9), at
+
+
+def test_the_shipped_figures_are_those_of_walking_people(shown, pedra):
+    found = shown()
+    assert found["seconds"] == 5 and all(own["credit"] for own in found["sets"])
+    assert [own["name"] for own in found["sets"] if own["laboratory"]] == ["Jülich"]
+    for ranges in found["ranges"].values():
+        assert 0.5 < ranges["velocity"]["low"] <= ranges["velocity"]["high"] < 1.5
+    speeds = [own["value"] for own in found["speed_density"]]
+    assert speeds[0] > 0.8 and speeds[-1] < 0.3
+    assert "as published" in pedra("reference")[1]
+
+
+def test_a_real_recording_against_scipy(data, shown, tmp_path):
+    """KITTI is at the clock's own rate, so its windows are plain slices."""
+    table = np.loadtxt(data / "boxes/kitti_0016.txt", delimiter=",")
+    table, pooled = table[table[:, 6] == 1], {name: [] for name in MEASURED}
+    for number in range(4):
+        rows = table[(table[:, 0] - 1) // 50 == number]
+        for name, own in trajectory_samples(rows[:, 0], rows[:, 1], rows[:, 7:9], 10).items():
+            pooled[name] += own
+    (kitti,) = (own for own in shown()["sets"] if own["name"] == "KITTI")
+    assert kitti["windows"] == 4
+    for name, sample in pooled.items():
+        assert kitti["metrics"][name] == pytest.approx(np.mean(sample), rel=1e-5), name
+
+
+def test_windows_are_on_a_videos_clock():
+    """Someone is seen every 0.4 s, but for a pause from 6 s to 16 s, until 22 s."""
+    frame = np.r_[0:151:10, 400:551:10]
+    recording = Trajectories(frame=frame, id=0 * frame, xy=np.c_[frame / 25, 0 * frame], fps=25)
+    found = windows(recording, [5], Settings())[5]
+    assert [own.frames.time[0] for own in found] == [0, 5, 15]
+    assert [(len(own.frames), len(own)) for own in found] == [(50, 50), (50, 11), (50, 40)]
+    for own in found:
+        assert_allclose(own.xy[:, 0], own.time, atol=1e-12)
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_ranges_by_density_weigh_places_alike_and_leave_laboratories_out(
+    shown, tmp_path, is_stored
+):
+    found = shown(STORED) if is_stored else shown(two_places(tmp_path), "--seconds", 2)
+    sets = [(own["name"], own["credit"], own["windows"]) for own in found["sets"]]
+    assert sets == [("square", "Ann", 6), ("park", "", 2), ("jam", "", 3)]
+    speed = {density: own["velocity"] for density, own in found["ranges"].items()}
+    assert speed["sparse"] == pytest.approx({"low": 1, "mean": 1.2, "high": 1.4})
+    assert speed["crowded"] == pytest.approx({"low": 0.8, "mean": 0.8, "high": 0.8})
+    assert speed["all"]["low"] == pytest.approx((5 * 1.4 + 50 * 0.8) / 55)
+    assert speed["moderate"] is None
+    assert min(own["low"] for own in found["speed_density"]) == pytest.approx(0.2)
+
+
+def test_a_laboratory_alone_is_its_own_reference(shown, tmp_path):
+    marchers(tmp_path / "jam.csv", 5, 0.2)
+    (tmp_path / "sets.csv").write_text("path,fps,laboratory\njam.csv,10,yes\n")
+    found = shown(tmp_path / "sets.csv")
+    assert found["ranges"]["all"]["velocity"]["mean"] == pytest.approx(0.2)
+    assert [own["code"] for own in found["warnings"]] == ["implausible_speed"]
+
+
+def test_clips_meet_real_crowds_of_their_own_density():
+    def speed(population, sizes):
+        sizes = dict.fromkeys(MEASURED, np.array(sizes))
+        found = load_reference(STORED).matched(2, np.array(population), sizes)
+        assert sum(found.shares["velocity"]) == pytest.approx(1)
+        return found.ranges["velocity"]["mean"]
+
+    assert speed([3], [1]) == pytest.approx(1.2)
+    assert speed([70], [1]) == pytest.approx(0.8)
+    assert speed([3, 70], [10, 30]) == pytest.approx(0.25 * 1.2 + 0.75 * 0.8)
+
+
+def test_two_views_of_one_recording_count_each_person_once(shown, pedra, tmp_path):
+    marchers(tmp_path / "a.csv", 3, 1)
+    marchers(tmp_path / "b.csv", 5, 1)
+    (manifest := tmp_path / "sets.csv").write_text("path,recording\na.csv,x\nb.csv,x\n")
+    assert shown(manifest, "--fps", 10)["sets"][0]["metrics"]["population"] == 5
+    marchers(tmp_path / "b.csv", 5, 1.1)
+    assert "puts someone elsewhere" in pedra("reference", manifest, "--fps", 10)[2]
+
+
+def test_compare_goes_by_a_reference_of_ones_own(pedra, shown, tmp_path):
+    for model, pace in (("slow", 0.5), ("brisk", 1.3)):
+        marchers(tmp_path / model / "a.csv", 5, pace, 5)
+    run, own = tmp_path / "run", tmp_path / "own.json"
+    score([tmp_path / "slow", tmp_path / "brisk"], fps=10, out=run, workers=0)
+    shown(marchers(tmp_path / "mall.csv", 5, 0.5), "--fps", 10, "--name", "mall", "--out", own)
+
+    def compared(*options):
+        return json.loads(pedra("compare", run, "--json", "--resamples", 100, *options)[1])
+
+    found = compared("--reference", own)
+    assert found["reference"]["name"] == "mall"
+    assert found["models"][0]["real"]["velocity"]["mean"] == pytest.approx(0.5)
+    assert [own["name"] for own in found["models"]] == ["slow", "brisk"]
+    assert [own["name"] for own in compared()["models"]] == ["brisk", "slow"]
+    assert shown(run)["ranges"]["sparse"]["velocity"]["mean"] == pytest.approx(0.9)
+
+
+def test_other_lengths_and_settings_are_warned_of():
+    def codes(lengths, **settings):
+        notices = load_reference(None).cautions(Settings(metrics=settings).metrics, lengths)
+        return [own.code for own in notices]
+
+    assert codes([2, 4.9, 7, 12], event_margin=1) == []
+    assert codes([5, 20], tau=0.5) == ["reference_settings", "reference_length"]
+
+
+def assert_refused(outcome, *words):
+    status, out, errors = outcome
+    assert status in (1, 2) and not out and errors.count("\n") == 1
+    assert all(word in errors for word in words), errors
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: "", "Invalid JSON"),
+        (lambda text: text[:999], "Invalid JSON"),
+        (lambda text: "\0" + text, "is no reference file"),
+        (lambda text: '{"schema": 1, "clips": []}', "version: Field required"),
+        (lambda text: text.replace('"version":1', '"version":2'), "of version 1 (version: "),
+        (lambda text: text.replace('"windows":3', '"windows":-3'), "square.sparse.windows"),
+        (lambda text: text.replace('"seconds":2.0', '"seconds":NaN'), "lengths.0.seconds"),
+        (lambda text: text.replace('"flow"', '"flux"'), "not those of this version"),
+        (lambda text: text.replace('"sparse"', '"thin"'), "sparse, moderate, crowded"),
+        (lambda text: text.replace('["jam"]', '["jam","park","square"]'), "laboratories"),
+        (lambda text: text.replace('"tau":0.25', '"tau":-1'), "tau"),
+    ],
+)
+def test_a_bad_reference_file_gets_one_line(pedra, tmp_path, change, message):
+    (path := tmp_path / "bad.json").write_text(change(STORED.read_text()))
+    assert_refused(pedra("reference", path), "bad.json", message)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("gone.json", "gone.json: cannot be read"),
+        ("a.csv", "a.csv: the file does not give its frame rate"),
+        ("a.csv --fps 10 --seconds 30", "nobody walks in a window of 30 s"),
+        ("a.csv --fps 10 --seconds 0", "--seconds: expected 1 to 600"),
+        ("a.csv --fps 10 --out a.csv/own.json", "cannot be written"),
+        ("a.csv --fps 10 --out a.csv", "--out"),
+        ("boxes.txt --fps 10 --format mot", "boxes.txt: "),
+        ("sets.csv", "sets.csv, line 2: "),
+        ("--out own.json", "made from trajectories"),
+    ],
+)
+def test_a_bad_input_gets_one_line(pedra, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    walk(tmp_path / "a.csv", 0, frames=30)
+    Path("boxes.txt").write_text("1,7,5,5,20,50,1,-1,-1,-1\n")
+    Path("sets.csv").write_text("path,set\ngone.csv,mall\n")
+    assert_refused(pedra("reference", *arguments.split()), message)

@@ -1,0 +1,176 @@
+"""The reward is finite, and ranks real walking above every way of spoiling it."""
+
+import logging
+
+import degraded
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import painted, subset
+
+from pedra_fast import Scorer, Settings, Trajectories, UsageError, score
+from pedra_fast.metrics import METRICS, Total
+from pedra_fast.protocol.reference import load_reference
+from pedra_fast.protocol.reward import faults, means_of, realism
+
+OPTIONS = {
+    "homography": np.diag([0.04, 0.04, 1]),
+    "settings": Settings(detector={"short_side": 120}),
+}
+USUAL = {
+    "population": 12,
+    "walking_speed": 1.2,
+    "stationary": 10,
+    "acceleration": 0.2,
+    "collision": 0,
+    "nearest_neighbor": 1.3,
+}
+
+
+def reward_of(**means):
+    columns = {name: np.array([value], float) for name, value in (USUAL | means).items()}
+    return realism(load_reference(None), columns, np.array([5.0]), np.array([True]))[0]
+
+
+def rewards(windows):
+    clips = score([Trajectories(**own, fps=degraded.FPS) for own in windows]).clips
+    means = means_of(lambda name: np.array([own._totals.get(name, Total()) for own in clips]).T)
+    seconds = np.array([own.seconds or 0 for own in clips])
+    is_ok = np.array([own.status == "ok" for own in clips])
+    return realism(load_reference(None), means, seconds, is_ok)
+
+
+def spoilt(windows, damage, severity):
+    rng = np.random.default_rng
+    return [damage(own, severity, rng(seed), windows) for seed, own in enumerate(windows)]
+
+
+def standing(rows, severity, rng, others):
+    return degraded.frozen(rows, severity / 0.75, rng, others)
+
+
+def hurried(rows, severity, rng, others):
+    return degraded.slowed(rows, -2 * severity, rng, others)
+
+
+def flickering(rows, severity, rng, others):
+    """People come back as someone else."""
+    return rows | {"id": 100 * rows["id"] + (rng.random(13) < severity).cumsum()[rows["frame"]]}
+
+
+def ruled(rows, severity, rng, others):
+    """Each path is drawn towards a straight line at one speed."""
+    xy = rows["xy"].copy()
+    for person in np.unique(rows["id"]):
+        frame, own = rows["frame"][at := rows["id"] == person], xy[at]
+        share = (frame - frame[0]) / max(frame[-1] - frame[0], 1)
+        xy[at] += severity * (own[0] + np.outer(share, own[-1] - own[0]) - own)
+    return rows | {"xy": xy}
+
+
+def alone(rows, severity, rng, others):
+    ids = np.unique(rows["id"])
+    return subset(rows, rows["id"] <= ids[int((1 - severity) * (len(ids) - 1))])
+
+
+@pytest.fixture(scope="module")
+def real(data):
+    return [own for scene in degraded.SCENES for own in degraded.windows_of(data, scene)[::3]]
+
+
+@pytest.mark.parametrize(
+    "damage", [degraded.slowed, degraded.jittered, standing, hurried, flickering, ruled, alone]
+)
+def test_worse_damage_to_real_walking_earns_less(real, damage):
+    whole, *levels = (rewards(spoilt(real, damage, level)) for level in (0, 0.5, 0.75, 1))
+    means = [own.mean() for own in (whole, *levels)]
+    assert means[0] > 0.75 and (np.diff(means) < 0).all() and means[-1] < 0.6 * means[0]
+    assert (levels[-1] < whole).mean() > 0.9
+
+
+def test_the_formula_by_hand():
+    assert reward_of() == pytest.approx(1, rel=1e-4)
+    assert reward_of(acceleration=0) == pytest.approx(1 / 5, rel=1e-4)
+    assert reward_of(disappearance=60, detected=0.5) == pytest.approx(1 / 2 / 5, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("walking_speed", [0.7, 0.4, 0.1, 0]),
+        ("walking_speed", [1.6, 2.5, 10, 1e3]),
+        ("acceleration", [0.5, 1, 5, 50]),
+        ("acceleration", [0.05, 0.02, 0]),
+        ("dropped_tracks", [0.3, 0.6, 0.9]),
+        ("stationary", [40, 70, 100]),
+        ("collision", [1, 10, 100]),
+        ("nearest_neighbor", [0.6, 0.3, 0]),
+        ("population", [3, 2, 1, 0.2]),
+        ("disappearance", [5, 30, 100]),
+        ("appearance", [5, 30, 100]),
+        ("detected", [0.9, 0.5, 0.1]),
+    ],
+)
+def test_each_fault_costs_more_as_it_grows(name, values):
+    found = [reward_of(), *(reward_of(**{name: value}) for value in values), 0]
+    assert (np.diff(found) < 0).all()
+
+
+NAMES = [*(own.name for own in METRICS), "walking_speed", "dropped_tracks", "detected"]
+
+
+@given(st.fixed_dictionaries(dict.fromkeys(NAMES, st.floats())), st.floats(), st.booleans())
+def test_any_figures_give_a_finite_reward(means, seconds, is_ok):
+    given = load_reference(None), {n: np.array([v]) for n, v in means.items()}, np.array([seconds])
+    assert np.isfinite([*faults(*given).values()]).all()
+    (found,) = realism(*given, np.array([is_ok]))
+    assert 0 < found <= 1 if is_ok else found == 0
+
+
+def film(pace=1.2, people=4, seen=lambda frame: True):
+    """Two seconds of red people who walk to the right, side by side, at `pace` m/s."""
+    lanes, images = np.arange(people), []
+    for frame in range(20):
+        left = 20 + 9 * lanes + pace * frame / 10 / 0.04 + 0.7 * np.sin(0.4 * frame + lanes)
+        boxes = np.c_[left, 4 + 29 * lanes, 10 + 0 * lanes, 24 + 0 * lanes]
+        images.append(painted(boxes if seen(frame) else boxes[:0], (160, 120)))
+    return np.stack(images).transpose(0, 3, 1, 2)
+
+
+def test_the_scorer_ranks_walking_first(blobs_for_people):
+    clips = {
+        "walking": film(),
+        "dawdling": film(0.5),
+        "frozen": film()[[0] * 20],
+        "alone": film(people=1),
+        "blinking": film(seen=lambda frame: frame % 4 != 2),
+        "flickering": film(seen=lambda frame: frame % 2),
+        "vanishing": film(seen=lambda frame: frame < 9),
+        "empty": film(people=0),
+        "short": film()[:2],
+        "diverged": np.nan * film(),
+    }
+    scores = Scorer(**OPTIONS)([*clips.values()], fps=10)
+    found = dict(zip(clips, scores.rewards.tolist(), strict=True))
+    assert [own["reward"] for own in scores.to_dict()["clips"]] == [*found.values()]
+    assert found.pop("walking") > 0.9 > 0.7 > max(found.values())
+    assert found["dawdling"] > found["frozen"] > 0 and found["blinking"] > found["flickering"]
+    assert found["empty"] == found["short"] == found["diverged"] == 0
+
+
+def test_the_scorer_goes_by_a_reference_of_ones_own(blobs_for_people, pedra, tmp_path, caplog):
+    rows = {"frame": np.tile(np.arange(60), 4), "id": np.repeat(np.arange(4), 60)}
+    degraded.write_clip(tmp_path / "a.csv", rows | {"xy": np.c_[rows["frame"] / 20, rows["id"]]})
+    path = tmp_path / "dawdlers.json"
+    assert (
+        pedra("reference", tmp_path / "a.csv", "--fps", 10, "--seconds", 5, "--out", path)[0] == 0
+    )
+    scorer = Scorer(reference=path, **OPTIONS)
+    with caplog.at_level(logging.WARNING):
+        brisk, slow = (scorer([film(pace)], 10).rewards[0] for pace in (1.2, 0.5))
+    assert slow > 2 * brisk
+    assert caplog.text.count("real windows of 5 s") == 1
+    for bad in (tmp_path / "a.csv", 3):
+        with pytest.raises(UsageError, match="pedra reference"):
+            Scorer(reference=bad, **OPTIONS)
