@@ -134,6 +134,12 @@ def test_a_folder_of_data_sets_holds_only_their_clips(data, tmp_path):
     assert [clip.status for clip in score(tmp_path).clips] == ["ok", "ok"]
 
 
+def test_a_misspelt_label_is_warned_of(tmp_path):
+    text = SDD.replace('12 0 0 1 "Pedestrian"', '12 0 0 1 "Pedestrain"')
+    _, notices = read(written(tmp_path / "rows.txt", text), unit="2cm", fps=30)
+    assert "'pedestrain' on line 3" in notices["unknown_labels"]
+
+
 def test_options_override_the_forums_own(tmp_path):
     rows, notices = read(written(tmp_path / "day.txt", FORUM), unit="1cm", fps=5)
     points = {(1, 10): (1, 0.2), (1, 11): (1.06, 0.2), (1, 15): (1.3, 0.2)}

@@ -17,6 +17,7 @@ WIDTH = 10
 SCALES_FILE = "estimated_scales.yaml"
 
 _FPS = 30
+_LABELS = ("pedestrian", "biker", "skater", "cart", "car", "bus")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FRAME, _LOST, _LABEL = 5, 6, 9
 _LARGEST_SCALES = 1 << 20
@@ -101,6 +102,14 @@ def read_sdd(path: Path, table: Table, options: ReadOptions) -> tuple[Trajectori
     if not (seen := lost == 0).any():
         raise InputError("every row is marked as lost; check the seventh column", code="no_rows")
     names, label = np.unique(table.words(_LABEL, "label")[seen], return_inverse=True)
+    if (other := ~np.isin(names, _LABELS)[label]).any():
+        first = int(other.argmax())
+        message = (
+            f"{other.sum()} rows have a label that the data set does not use, and are not scored, "
+            f"as {str(names[label[first]])!r} on line {table.lines[seen][first]}; "
+            "label people Pedestrian"
+        )
+        notices.append(Notice("unknown_labels", message))
     box = np.column_stack(corners)[seen]
     trajectories = Trajectories(
         frame=table.wholes(_FRAME, "frame")[seen],
