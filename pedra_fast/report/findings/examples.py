@@ -60,7 +60,7 @@ def _example(clips: Clips, place: int, realism: Host, sizes: dict[str, Host]) ->
         faults=[name for name in worst_first if sizes[name][place] >= _LEAST_FAULT],
         losses=len(losses),
         merges=round(run.column("merge_sum")[row] / 100),
-        from_above=birds_eye(rows, [own.track for own in losses]) if rows else None,
+        from_above=birds_eye(rows, [own.track for own in losses], _LOSSES_A_CLIP) if rows else None,
         wanted=Wanted(run, row, losses[:_LOSSES_A_CLIP]),
     )
 
@@ -81,6 +81,8 @@ def examples_of(clips: Clips, reference: Reference) -> Examples:
     by_losses = np.argsort(-losses, kind="stable")[: np.count_nonzero(losses)]
     most_losses = [p for p in by_losses[:_CLIPS_A_LIST] if p not in least_real]
     ranks = {0: "lowest", len(rising) // 2: "median", len(rising) - 1: "highest"} if rising else {}
+    if len(rising) == 1:
+        ranks = {0: "only"}
     spread = {name: rising[rank] for rank, name in reversed(ranks.items())}
     places = sorted({*least_real, *most_losses, *spread.values()})
     sizes = faults(reference, clips.means(), clips.column("seconds"))

@@ -30,6 +30,12 @@ FEW_TRACKS = 10
 _LONGEST_NAME = 40
 # An axis ends where this share of every distribution is in view.
 _IN_VIEW = 0.995
+_ROW_NAME = {
+    "ha": "right",
+    "size": 8,
+    "clip_on": True,
+    "bbox": {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1},
+}
 _FAILURES = {"disappearance": (VERMILION, "o"), "merge": (BLUE, "s"), "appearance": (GREEN, "^")}
 
 
@@ -50,13 +56,14 @@ def _distribution(models: Sequence[Json], metric: Metric) -> Picture:
         base, tallest = -place, max([*(real or [0]), *(made or [0])]) or 1
         for shares, colour in ((real, GREY), (made, BLUE)):
             if shares:
-                heights = base + 0.66 * np.array(shares[:bins]) / tallest
+                heights = base + 0.8 * np.array(shares[:bins]) / tallest
                 look = {"fill": True} if colour == GREY else {"linewidth": 1.2}
                 axes.stairs(heights, edges[: bins + 1], baseline=base, color=colour, **look)
         text = _label(model["name"]) + ("" if made else ": none")
-        axes.text(edges[bins], base + 0.71, text, ha="right", size=8, clip_on=True)
+        # Nearer to its own row than to the one above, and clear of the last bar.
+        axes.text(edges[bins - 1], base + 0.38, text, _ROW_NAME)
     axes.hlines(-np.arange(len(rows)), 0, edges[bins], GREY, linewidth=0.5, zorder=0)
-    axes.set(xlim=(0, edges[bins]), ylim=(0.95 - len(rows), 1), yticks=[])
+    axes.set(xlim=(0, edges[bins]), ylim=(0.95 - len(rows), 0.85), yticks=[])
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")

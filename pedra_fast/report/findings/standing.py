@@ -52,14 +52,14 @@ def rivals_of_first(found: Comparison) -> list[str]:
     return [name for name in names if {first["name"], name} not in settled]
 
 
-def _beside_range(figure: Json, real: Json | None) -> Finding | None:
+def _beside_range(figure: Json, real: Json | None, *, is_low_fine: bool) -> Finding | None:
     """A fault needs the whole interval outside the range."""
     if figure["value"] is None or not real:
         return None if figure["value"] is None else Finding(figure["value"], None, None)
     finding = Finding(figure["value"], (real["low"], real["high"]), None)
     if figure["low"] is not None and figure["low"] > real["high"]:
         return finding._replace(fault="high")
-    if figure["high"] is not None and figure["high"] < real["low"]:
+    if not is_low_fine and figure["high"] is not None and figure["high"] < real["low"]:
         return finding._replace(fault="low")
     return finding
 
@@ -75,7 +75,9 @@ def _beside_floor(emd: Json) -> Finding | None:
 def _finding(model: Json, name: str) -> Finding | None:
     if "emd" in model:
         return _beside_floor(model["emd"][name])
-    return _beside_range(model["metrics"][name], model["real"].get(name))
+    # Real people collide so rarely that a small sample of them often has no collision either.
+    is_low_fine = name == "collision"
+    return _beside_range(model["metrics"][name], model["real"].get(name), is_low_fine=is_low_fine)
 
 
 def findings_of(found: Comparison) -> dict[Metric, list[Finding | None]]:
