@@ -31,6 +31,12 @@ jobs:
           python-version: "3.11"
       - name: Make room for PyTorch, CuPy and TensorRT
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - name: Make sure of a browser for the report's tests
+        # Ubuntu packages Chromium only as a snap, which cannot read the tests' files in /tmp.
+        # The runner comes with Chrome.
+        run: |
+          google-chrome --version
+          echo "PEDRA_CHROMIUM=google-chrome" >> "$GITHUB_ENV"
       - run: make WERROR=ON lint test
 
   workflows:

@@ -1,0 +1,272 @@
+"""What `pedra report` writes. test_report_in_browser.py has what a browser makes of it."""
+
+import copy
+import csv
+import io
+import json
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from PIL import Image
+from report_helpers import (
+    FILE,
+    GREEN_A_FRAME,
+    MERGES,
+    MODELS,
+    PROMPT,
+    VANISHES,
+    decoded,
+    filmed_page,
+    filmed_run,
+    hostile_page,
+    stored,
+    text_of,
+    tree_of,
+    write_report,
+)
+from run_helpers import walk
+from scenes import write_movie
+
+from pedra_fast import compare
+from pedra_fast.protocol.reference import load_reference
+from pedra_fast.report.findings.examples import examples_of
+from pedra_fast.report.findings.footage import footage_of
+from pedra_fast.report.findings.standing import findings_of
+from pedra_fast.report.text import printable
+
+DASH = "\N{EN DASH}"
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    return hostile_page(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def tree(page):
+    return tree_of(page)
+
+
+@pytest.fixture(scope="module")
+def run(page):
+    return page.with_name("clips-run")
+
+
+@pytest.fixture(scope="module")
+def found(run):
+    return compare(run, resamples=100)
+
+
+def part(tree, id):
+    return tree.find(f".//*[@id='{id}']")
+
+
+def rows_of(tree, id):
+    names = [
+        text_of(cell) if len(cell) == 0 else cell.text for cell in part(tree, id).find(".//tr")
+    ]
+    return [dict(zip(names, row, strict=True)) for row in part(tree, id).find(".//tbody")]
+
+
+def told(figure, digits):
+    return "{value:.{0}f}[{low:.{0}f}, {high:.{0}f}]".format(digits, **figure)
+
+
+def test_the_ranking_is_the_comparisons(tree, found):
+    assert [own["name"] for own in found.models] == MODELS
+    assert text_of(tree.find(".//h1")) == f"{MODELS[0]} ranks first, and its lead is beyond chance"
+    rows = rows_of(tree, "ranking")
+    for row, own in zip(rows, found.models, strict=True):
+        realism = own["metrics"]["realism"]
+        assert text_of(row["model"]) == printable(own["name"])
+        assert text_of(row["realism"]) == told(realism, 3)
+        dot = row[None].find(".//circle").get("cx")
+        assert float(dot.rstrip("%")) == pytest.approx(100 * realism["value"], abs=0.01)
+    counts = [[text_of(row[n]) for n in ("measured", "unmeasurable", "failed")] for row in rows]
+    assert counts == [["6", "0", "0"], ["4", "1", "1"]]
+
+
+def test_the_tables_are_the_comparisons_and_the_runner_is_too_fast(tree, found):
+    tables = rows_of(tree, "table-metrics")[:4:2], rows_of(tree, "faults")
+    for row, fault, own in zip(*tables, found.models, strict=True):
+        for name in ("velocity", "acceleration", "population", "flow"):
+            assert text_of(row[name]) == told(own["metrics"][name], 2)
+        value, real = own["metrics"]["velocity"]["value"], own["real"]["velocity"]
+        expected = f"{value:.2f} {real['low']:.2f}{DASH}{real['high']:.2f}"
+        assert text_of(fault["velocity"]).endswith(expected)
+    assert fault["velocity"].get("class") == "high"
+
+
+def test_a_fault_needs_the_whole_interval_outside_and_no_collision_is_none(found):
+    def fault(name, low, high):
+        model = copy.deepcopy(found.models[0])
+        model["metrics"][name] = {"value": (low + high) / 2, "low": low, "high": high}
+        model["real"][name] = {"low": 1, "high": 2}
+        findings = findings_of(replace(found, models=[model]))
+        return next(own.fault for metric, (own,) in findings.items() if metric.name == name)
+
+    intervals = (0, 0), (0, 1.1), (1.9, 5), (2.1, 5)
+    assert [fault("velocity", *own) for own in intervals] == ["low", None, None, "high"]
+    assert [fault("collision", *own) for own in intervals] == [None, None, None, "high"]
+
+
+def test_the_downloads_are_the_exported_tables(page, tree):
+    links = tree.findall(".//a[@download]")
+    files = {own.name: own.read_bytes() for own in page.with_name("tables").iterdir()}
+    assert {own.get("download"): decoded(own.get("href")) for own in links} == files
+    assert len(files) >= 18
+
+
+def test_the_worst_clips_are_the_least_real_and_lost_clips_say_why(tree, found):
+    cards = [*part(tree, "model-2").iter("article")]
+    speeds = [float(re.search(r"([\d.]+) m/s ", text_of(card))[1]) for card in cards]
+    clips = found._clips[MODELS[1]]
+    fastest = np.sort(clips.means()["velocity"][clips.is_ok])[::-1]
+    assert speeds == pytest.approx(fastest[:3], abs=0.005)
+    lost = [text_of(own.find("b")) for own in part(tree, "model-2").iter("li")]
+    assert sorted(lost) == [f"1/{printable(FILE)}{number}.csv" for number in (0, 5)]
+
+
+def test_hostile_text_stays_text_in_the_page_and_its_plots(page, tree):
+    assert text_of(tree.find(".//blockquote"))[2:] == PROMPT
+    assert text_of(tree.find(".//h5")).startswith(f"0/{printable(FILE)}")
+    assert page.read_text("utf-8").replace("\n", "").replace("\xa0", "").isprintable()
+    assert not tree.findall(".//script")
+    for name, value in (pair for own in tree.iter() for pair in own.attrib.items()):
+        assert not name.startswith("on")
+        assert name not in ("src", "href") or value.startswith(("data:", "#"))
+    plot = ElementTree.fromstring(decoded(part(tree, "distributions").find(".//img").get("src")))
+    assert {*map(printable, MODELS)} <= {own.text for own in plot.findall(".//{*}text")}
+
+
+def test_hostile_text_stays_text_in_the_tables_and_the_terminal(page, run, pedra):
+    texts = {own.name: own.read_text("utf-8") for own in page.with_name("tables").iterdir()}
+    names = [*map(printable, MODELS)]
+    rows = [*csv.reader(texts["ranking.csv"].splitlines())]
+    assert [row[0] for row in rows[1:]] == [names[0], f"'{names[1]}"]
+    table = MarkdownIt("commonmark").enable("table").render(texts["ranking.md"])
+    rows = ElementTree.fromstring(f"<p>{table}</p>").find("table/tbody")
+    assert [(row[0].text, len(row[0])) for row in rows] == [(name, 0) for name in names]
+    assert r"\textbackslash{}input\{x\} \$" in texts["ranking.tex"]
+    assert not [name for name, text in texts.items() if name.endswith("tex") and "\\input" in text]
+    _, output, errors = pedra("compare", run, "--resamples", 100)
+    assert names[1] in output and names[1] in errors
+    assert "".join([output, errors, *texts.values()]).replace("\n", "").isprintable()
+
+
+def test_image_to_video_shows_the_emds_and_their_floors(tmp_path):
+    for number in range(6):
+        walk(tmp_path / f"real/square/{number}.csv", number)
+        walk(tmp_path / f"made/twin/square/{number}.csv", number)
+        walk(tmp_path / f"made/fast/square/{number}.csv", number, fps=5)
+        walk(tmp_path / f"made/short/square/{number}.csv", number, frames=2)
+    made, real = (stored(tmp_path / name, fps=10) for name in ("made", "real"))
+    tree = tree_of(write_report(tmp_path / "page.html", made, "--reference", real))
+    found = compare(made, reference=real, resamples=100)
+    tables = rows_of(tree, "ranking"), rows_of(tree, "faults")
+    for row, fault, own in zip(*tables, found.models[:2], strict=False):
+        assert text_of(row["mean EMD"]) == told(own["mean_emd"], 3)
+        emd = own["emd"]["velocity"]
+        assert f"{emd['value']:.2f} ≤ {emd['floor_high']:.2f}" in text_of(fault["velocity"])
+    marks = [(text_of(row["model"]), row["velocity"].get("class")) for row in tables[1]]
+    assert marks == [("twin", None), ("fast", "far"), ("short", None)]
+    assert [text_of(tables[0][2][name]) for name in ("rank", "mean EMD")] == [DASH, DASH]
+
+
+def pixels_of(image):
+    return np.asarray(Image.open(io.BytesIO(decoded(image.get("src")))), int)
+
+
+def frame_of(pixels):
+    return round(np.median(pixels[..., 1]) / GREEN_A_FRAME)
+
+
+def bounds(is_in):
+    return np.array([[own.min(), own.max()] for own in np.nonzero(is_in)])
+
+
+def test_pictures_show_the_lost_person_before_at_and_after_the_last_frame(tmp_path_factory):
+    card = tree_of(filmed_page(tmp_path_factory)).find(".//article")
+    assert frame_of(pixels_of(card.find(".//img"))) == VANISHES
+    expected = {"Track 1 vanishes at 1.3 s": VANISHES, "Track 2 merges": MERGES}
+    for loss, (caption, last) in zip(card.iter("figure"), expected.items(), strict=True):
+        assert text_of(loss).startswith(caption)
+        pictures = [*map(pixels_of, loss.iter("img"))]
+        assert [*map(frame_of, pictures)] == [last - 5, last, last + 5]
+        red, green, blue = np.moveaxis(pictures, -1, 0)
+        people, marks = (red > 170) & (green < 70) & (blue < 90), (red > 190) & (green > 170)
+        for person, mark in zip(people[:2], marks, strict=False):
+            assert bounds(mark) == pytest.approx(bounds(person) + np.array([-4, 4]), abs=4)
+        assert bounds(people[1]).mean(axis=1) == pytest.approx([100, 100], abs=4)
+        # Afterwards nobody is there, and a dashed box stays.
+        assert not people[2].any() and 0.3 < marks[2].sum() / marks[1].sum() < 0.7
+        assert bounds(marks[2]) == pytest.approx(bounds(marks[1]), abs=1)
+
+
+def test_one_clip_gives_a_figure_and_no_ranking(tmp_path_factory):
+    headline = text_of(tree_of(filmed_page(tmp_path_factory)).find(".//h1"))
+    assert re.fullmatch(r"videos-run has a realism of 0\.\d{3}", headline)
+
+
+def test_videos_may_move_with_their_run_but_not_change_or_go(tmp_path, monkeypatch):
+    (tmp_path / "old").mkdir()
+    monkeypatch.chdir(tmp_path / "old")
+    name = filmed_run(Path()).name
+    monkeypatch.chdir(tmp_path)
+    folder = (tmp_path / "old").rename(tmp_path / "new")
+
+    def seen():
+        (clips,) = compare(folder / name, resamples=100)._clips.values()
+        (clip,) = examples_of(clips, load_reference(None)).least_real
+        (footage,) = footage_of([clip.wanted]).values()
+        return len(footage.close_ups), footage.note
+
+    assert seen() == (2, "")
+    write_movie(folder / "videos/walk.mp4", np.zeros((40, 64, 64, 3), np.uint8))
+    count, note = seen()
+    assert count == 0 and "has changed" in note
+    (folder / "videos/walk.mp4").unlink()
+    card = tree_of(write_report(folder / "page.html", folder / name)).find(".//article")
+    assert "Track 1 vanishes" in text_of(card) and "no longer where" in text_of(card)
+    assert [own.get("alt") for own in card.iter("img")] == ["Paths of walk.mp4"]
+
+
+def test_with_nothing_measured_the_page_says_so_and_why(tmp_path):
+    walk(tmp_path / "clips/short/0.csv", 0, frames=2)
+    walk(tmp_path / "clips/empty/0.csv", 0).write_text("")
+    tree = tree_of(write_report(tmp_path / "page.html", stored(tmp_path / "clips", fps=10)))
+    assert text_of(tree.find(".//h1")) == "No clip could be measured, so there is no ranking"
+    assert [text_of(row["rank"]) for row in rows_of(tree, "ranking")] == [DASH, DASH]
+    assert [own.get("id") for own in tree.iter("section")] == [
+        "ranking",
+        "worst",
+        "tables",
+        "method",
+    ]
+    reasons = [text_of(own).partition(":")[0] for own in part(tree, "worst").iter("h4")]
+    assert sorted(reasons) == ["1 clip failed", "1 clip unmeasurable"]
+
+
+@pytest.mark.parametrize("out", ["video.mp4", "none/page.html", "folder.html", "x" * 300 + ".html"])
+def test_a_bad_destination_is_one_line(run, pedra, tmp_path, out):
+    (tmp_path / "video.mp4").write_text("kept")
+    (tmp_path / "folder.html").mkdir()
+    status, output, errors = pedra("report", run, "--out", tmp_path / out)
+    assert (status, output, errors.count("\n")) == (2, "", 1) and out in errors
+    assert (tmp_path / "video.mp4").read_text() == "kept"
+
+
+def test_a_missing_extra_is_one_line_and_the_doctor_lists_it(run, pedra, tmp_path, monkeypatch):
+    extras = json.loads(pedra("doctor", "--json")[1])["extras"]
+    assert {*extras["report"]} == {"matplotlib", "jinja2"}
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    for name in ("findings.report", "page.drawing"):
+        monkeypatch.delitem(sys.modules, f"pedra_fast.report.{name}")
+    status, _, errors = pedra("report", run, "--out", tmp_path / "page.html")
+    assert (status, errors.count("\n")) == (2, 1) and 'pip install ".[report]"' in errors

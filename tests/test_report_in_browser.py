@@ -1,0 +1,70 @@
+"""The report in headless Chromium. PEDRA_CHROMIUM names the program, and forbids skipping."""
+
+import os
+import shutil
+
+import pytest
+from report_helpers import MODELS, PROMPT, filmed_page, hostile_page
+
+
+@pytest.fixture(scope="module")
+def browser():
+    named = os.environ.get("PEDRA_CHROMIUM")
+    names = [named] if named else ["chromium", "chromium-browser", "google-chrome"]
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        assert not named, f"PEDRA_CHROMIUM is {named}, which is not installed"
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """Its `heard` has each request, dialog, error and line of the console."""
+    tab = browser.new_page(offline=True)
+    tab.heard = []
+    tab.on("request", lambda own: own.url.startswith("data:") or tab.heard.append(own.url))
+    tab.on("dialog", lambda own: (tab.heard.append(own.message), own.dismiss()))
+    for event in ("console", "pageerror"):
+        tab.on(event, lambda own: tab.heard.append(str(own)))
+    return tab
+
+
+def show(tab, page):
+    tab.goto("about:blank")
+    tab.heard.clear()
+    tab.goto(page.as_uri())
+
+
+@pytest.mark.parametrize("make", [hostile_page, filmed_page])
+def test_it_draws_all_fits_a_phone_asks_for_nothing_and_logs_nothing(tab, tmp_path_factory, make):
+    show(tab, page := make(tmp_path_factory))
+    tab.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
+    widths = tab.evaluate("[...document.images].map(own => own.naturalWidth)")
+    assert len(widths) > 10 and min(widths) >= 200
+    # The policy would block a style sheet with another digest.
+    assert tab.evaluate("getComputedStyle(document.body).maxWidth") == "1120px"
+    for width in (360, 1280):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    targets = "[...document.links].filter(own => own.hash).map(own => own.hash)"
+    assert tab.evaluate(f"{targets}.filter(hash => !document.querySelector(hash))") == []
+    assert tab.heard == [page.as_uri()]
+
+
+def test_hostile_text_is_read_as_text(tab, tmp_path_factory):
+    show(tab, hostile_page(tmp_path_factory))
+    assert tab.locator("h1 b").inner_text() == MODELS[0]
+    assert tab.locator("blockquote").first.inner_text()[2:] == PROMPT
+    assert tab.locator("script, bdi *, [onerror]").count() == 0
+
+
+def test_a_table_downloads(tab, tmp_path_factory):
+    show(tab, page := hostile_page(tmp_path_factory))
+    with tab.expect_download() as started:
+        tab.locator("#ranking").get_by_text("LaTeX").click()
+    exported = page.with_name("tables") / started.value.suggested_filename
+    assert exported.name == "ranking.tex"
+    assert started.value.path().read_bytes() == exported.read_bytes()
