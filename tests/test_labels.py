@@ -70,3 +70,21 @@ def test_a_wrong_manifest_is_refused_before_any_clip(tmp_path, text, options, ca
     (tmp_path / "in/m.csv").write_text(text)
     with pytest.raises(UsageError, match=cause):
         score(manifest=tmp_path / "in/m.csv", fps=10, **options)
+
+
+def test_a_manifest_reached_by_a_link_names_the_same_clips(tmp_path):
+    walk(tmp_path / "real/a.csv", 1)
+    (tmp_path / "real/list.csv").write_text("path,model\na.csv,wan\n")
+    (tmp_path / "link").symlink_to(tmp_path / "real")
+    scores = score(tmp_path / "real", manifest=tmp_path / "link/list.csv", fps=10)
+    assert [(clip.id, clip.labels) for clip in scores.clips] == [("a.csv", {"model": "wan"})]
+
+
+def test_a_clip_that_is_not_made_yet_changes_no_id(tmp_path):
+    walk(tmp_path / "clips/a.csv", 1)
+    (tmp_path / "list.csv").write_text("path\na.csv\nb.csv\n")
+    scores = score(tmp_path / "clips", manifest=tmp_path / "list.csv", fps=10)
+    assert [(clip.id, clip.status) for clip in scores.clips] == [
+        ("a.csv", "ok"),
+        ("b.csv", "failed"),
+    ]

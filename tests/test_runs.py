@@ -22,7 +22,7 @@ from run_helpers import (
     walk,
     walks,
 )
-from scenes import crowd, painted, write_mot
+from scenes import crowd, painted, write_mot, write_rows
 
 from pedra_fast import ModelError, Settings, Trajectories, UsageError, score
 from pedra_fast.runs.stored import read_run
@@ -288,3 +288,53 @@ def test_what_is_no_run_is_left_alone(tmp_path, run):
 def test_a_wrong_call_gets_one_line(tmp_path, pedra, flags):
     status, out, err = pedra("score", walk(tmp_path / "a.csv", 1), "--fps", 10, *flags)
     assert (status, out, err.count("\n")) == (2, "", 1) and flags[0][2:] in err
+
+
+def test_a_named_track_has_one_number_in_all_tables(tmp_path, run):
+    own, header = boxes(4), "frame,id,left,top,width,height\n"
+    # The first name is too short a track to be placed.
+    names = ["a", *(f"p{id}" for id in own["id"][1:])]
+    file = write_rows(tmp_path / "a.csv", own["frame"], names, *own["box"].T, header=header)
+    stored(file, run)
+    tables = [pd.read_parquet(run / name) for name in ("tracks", "trajectories", "events")]
+    assert "a" in set(tables[0]["track_name"]) - set(tables[1]["track_name"])
+    assert pd.concat(tables).groupby("track_name")["track"].nunique().eq(1).all()
+
+
+def test_a_short_video_needs_no_detector_for_a_new_metric(clips, run, planted):
+    long = {"min_duration": 9.0}
+    stored(clips / "wan", run, settings=Settings(metrics=long))
+    planted.clear("revision")
+    scores = stored(clips / "wan", run, settings=Settings(metrics=long | {"tau": 0.3}))
+    assert [clip.reason_code for clip in scores.clips] == ["too_short"] * 2
+    with pytest.raises(ModelError):
+        stored(clips / "wan", run)
+
+
+def test_clips_with_a_file_that_cannot_be_hashed_share_nothing(clips, run, planted, monkeypatch):
+    def fail(*_):
+        raise OSError(5, "Input/output error")
+
+    monkeypatch.setattr("hashlib.file_digest", fail)
+    stored(clips / "wan/eth", run)
+    scores = stored(clips / "wan/hotel", run)
+    assert scores.summary == score(clips / "wan/hotel", **OPTIONS).summary
+
+
+def test_a_late_copy_of_a_failure_does_not_outrank_its_retry(tmp_path, run, planted):
+    file = walk(tmp_path / "a.csv", 1)
+    planted.set("raise-a.csv")
+    assert score(file, fps=10, out=run, workers=1).counts["failed"] == 1
+    [failure] = (part.read_bytes() for part in (run / "scores").iterdir())
+    planted.clear("raise-a.csv")
+    score(file, fps=10, out=run, workers=0, retry_failed=True)
+    (run / "scores/7fffffffffffffff-00000000.parquet").write_bytes(failure)
+    assert score(file, fps=10, out=run, workers=0).counts["ok"] == 1
+
+
+def test_a_pipe_in_a_manifest_fails_alone(tmp_path, run):
+    walk(tmp_path / "a.csv", 1)
+    os.mkfifo(tmp_path / "b.csv")
+    (tmp_path / "list.csv").write_text("path\na.csv\nb.csv\n")
+    scores = score(tmp_path / "list.csv", fps=10, out=run, workers=1, timeout=1)
+    assert [clip.status for clip in scores.clips] == ["ok", "failed"]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -64,6 +64,7 @@ class _Manifest:
 
     def __init__(self, path: Path, folders: list[Path], plan: Plan) -> None:
         self._path, self._folders, self._plan = path, [path.parent, *folders], plan
+        self._real_folder = cache(os.path.realpath)
         self._cameras: dict[tuple[object, str], Camera | None] = {}
         self.rows: dict[str, tuple[FoundClip, Entry]] = {}
         entries = read_manifest(path)
@@ -72,7 +73,7 @@ class _Manifest:
         usual = next(filter(None, homes), path.parent)
         for entry, home in zip(entries, homes, strict=True):
             clip = as_clip((home or usual) / entry.path)
-            if (first := self.rows.setdefault(clip.absolute, (clip, entry))[1]) is not entry:
+            if (first := self.rows.setdefault(self.key(clip), (clip, entry))[1]) is not entry:
                 raise self._refusal(entry, f"names the clip of line {first.line}; keep one row")
         if not any(homes):
             raise self._refusal(
@@ -80,6 +81,11 @@ class _Manifest:
                 f"{entries[0].path} does not exist, nor does any other clip; "
                 "write the paths from the manifest's folder, or give their folder as an input",
             )
+
+    def key(self, clip: FoundClip) -> str:
+        """The same by any link to its folder. Two links to one file stay two clips."""
+        folder, _, name = clip.absolute.rpartition("/")
+        return f"{self._real_folder(folder or '/')}/{name}"
 
     def _refusal(self, entry: Entry, cause: str) -> UsageError:
         return UsageError(f"{self._path}: line {entry.line}: {cause}", code="bad_manifest")
@@ -112,21 +118,22 @@ def list_clips(items: list[Input], plan: Plan) -> Listing:
     clips, roots, manifest = found.clips, found.roots, None
     if plan.manifest:
         manifest = _Manifest(plan.manifest, [path for path in paths if path.is_dir()], plan)
-        itself = as_clip(plan.manifest).absolute
-        clips = [clip for clip in clips if clip.absolute != itself]
-        listed = {clip.absolute for clip in clips}
-        others = [clip for clip, _ in manifest.rows.values() if clip.absolute not in listed]
+        itself = manifest.key(as_clip(plan.manifest))
+        clips = [clip for clip in clips if manifest.key(clip) != itself]
+        listed = set(map(manifest.key, clips))
+        others = [clip for key, (clip, _) in manifest.rows.items() if key not in listed]
         folders = {clip.absolute.rpartition("/")[0] or "/" for clip in others}
         clips, roots = clips + others, [*roots, *folders]
 
     start = len(os.path.commonpath(roots).rstrip("/")) + 1 if roots else 0
     subjects = []
-    for source, absolute, is_footage in clips:
+    for clip in clips:
+        source, absolute, is_footage = clip
         id = absolute[start:]
         labels, fps, camera = _folder_labels(id.rpartition("/")[0]), None, plan.camera
         start_frame = None
-        if manifest and absolute in manifest.rows:
-            entry = manifest.rows[absolute][1]
+        if manifest and (row := manifest.rows.get(manifest.key(clip))):
+            entry = row[1]
             fps, camera = entry.fps, manifest.camera(entry)
             start_frame = manifest.located(entry.start_frame) if entry.start_frame else None
             by_folders = labels if entry.labels.keys().isdisjoint(_BY_DEPTH) else {}

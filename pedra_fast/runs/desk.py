@@ -16,7 +16,7 @@ from ..pipeline.subject import Subject
 from ..timing import take_seconds, timed
 from .fingerprint import content_of, stamp_of, stamp_to_store
 from .job import Batch, Job, Outcome
-from .keys import Recipe
+from .keys import Keys, Recipe
 from .layout import RUN_FILE, TABLES
 from .part import Entry
 from .stages import StoredStages, score_piece, stage_pieces
@@ -86,8 +86,7 @@ class Desk:
         ):
             if stamp_of(subject).text != stamp.text:
                 continue  # it changed while it was read
-            if score.status == "failed" and _is_unwatched(self._job, subject, stages.reading):
-                keys = keys.of_failed_video()
+            keys = _keys_of(score, keys, self._job, subject, is_read=bool(stages.reading))
             made_by = stages.made_by or _made_by(self._job, subject)
             makers = dict(stage_pieces(stages, score, made_by))
             for table, make in makers.items():
@@ -111,11 +110,16 @@ def _made_by(job: Job, subject: Subject) -> str:
     return json.dumps(made_by)
 
 
-def _is_unwatched(job: Job, subject: Subject, reading: object) -> bool:
+def _keys_of(score: ClipScore, keys: Keys, job: Job, subject: Subject, *, is_read: bool) -> Keys:
     """A start frame and the depth method's inputs are checked first, so with those a failure need
     not be the video's."""
     has_other_inputs = subject.start_frame or job.plan.places_by_depth(subject)
-    return subject.is_footage and not reading and not has_other_inputs
+    is_unwatched = subject.is_footage and not is_read and not has_other_inputs
+    if score.status == "failed":
+        return keys.of_failed_video() if is_unwatched else keys.of_failure()
+    if is_unwatched and score.reason_code == "too_short":
+        return keys.of_short_video(job.plan.settings.metrics.min_duration)
+    return keys
 
 
 def failure_of(subject: Subject, error: PedraError) -> ClipScore:
@@ -125,11 +129,11 @@ def failure_of(subject: Subject, error: PedraError) -> ClipScore:
 def store_failure(store: Store, job: Job, subject: Subject, error: PedraError) -> None:
     """For a clip whose worker could not."""
     stamp, content = stamp_of(subject), content_of(subject)
-    piece = score_piece(failure_of(subject, error))
+    piece = score_piece(score := failure_of(subject, error))
     piece |= {"made_by": _made_by(job, subject), "tables": "", "content": content}
     piece["stamp"] = stamp_to_store(stamp, content)
     keys = Recipe(job.plan, job.revisions).keys(subject, content)
     store.refresh()
-    if _is_unwatched(job, subject, store.can_reuse(Entry(subject.id, keys.detections), "videos")):
-        keys = keys.of_failed_video()
+    is_read = store.can_reuse(Entry(subject.id, keys.detections), "videos")
+    keys = _keys_of(score, keys, job, subject, is_read=is_read)
     store.add("scores", {Entry(subject.id, keys.score): piece})

@@ -11,12 +11,13 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.discovery import frame_files
+from ..io.sdd import scales_file_of
 from ..pipeline.subject import Companion, Subject
 from ..timing import timed
 
 # A file that changed this lately could change again, and keep its times.
 _FRESH_NS, _FRESH_IN_WHOLE_SECONDS_NS = 50_000_000, 2_000_000_000
-_UNREADABLE = "unreadable"
+_UNREADABLE, _NO_CONTENT = "unreadable", "\0"
 
 
 def digest(text: str) -> str:
@@ -40,7 +41,8 @@ def _with_sidecars(path: str) -> list[str]:
     folder = path[: path.rfind("/") + 1]
     sequence = _sequence_file(folder, "" if folder[:1] == "/" else os.getcwd())  # noqa: PTH109
     beside = path + ".frames.json", path + ".camera.json", sequence
-    return [path, *(file for file in beside if os.access(file, os.F_OK))]
+    found = [path, *(file for file in beside if os.access(file, os.F_OK))]
+    return [*found, scales] if (scales := scales_file_of(path)) else found
 
 
 def _own_files(subject: Subject) -> list[str]:
@@ -90,14 +92,25 @@ def stamp_of(subject: Subject) -> Stamp:
     return Stamp(digest(text), bool(subject.source) and time.time_ns() - changed > fresh, size)
 
 
+def _of_file(path: Path) -> str:
+    """One that cannot be read is told from others by its path."""
+    try:
+        if not path.is_file():  # to open a pipe would wait for ever
+            return f"{_NO_CONTENT} {path}"
+        with path.open("rb", buffering=0) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        return f"{_NO_CONTENT} {error.errno} {path}"
+
+
 def _of_files(files: list[str], *, named: bool) -> str:
     """A file's name is no part of it, but for its suffix, which chooses the reader."""
-    text = ""
-    for path in map(Path, files):
-        with path.open("rb", buffering=0) as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
-        text += f"{path.name if named else path.suffix.lower()} {content}\n"
-    return text
+    paths = map(Path, files)
+    return "".join(f"{p.name if named else p.suffix.lower()} {_of_file(p)}\n" for p in paths)
+
+
+def _marked_digest(text: str) -> str:
+    return _UNREADABLE * (_NO_CONTENT in text) + digest(text)
 
 
 def _of_data(rows: object) -> str:
@@ -117,15 +130,15 @@ def content_of(subject: Subject) -> str:
     which do not bear on the detections."""
     try:
         own, tracks, views, start = _files(subject)
-        clip = _of_data(subject.data) if subject.source is None else ""
-        clip += _of_files(own, named=bool(own) and own[0] != subject.source)
-        clip += "tracks" + _of_files(tracks, named=False) + _unpaired(subject.tracks)
-        geometry = _of_files(views, named=False) + _unpaired(subject.reconstruction)
-        geometry += _start(subject, start) + _of_files(start, named=False)
     except OSError as error:
-        return f"{_UNREADABLE}/{error.errno}"
-    return f"{digest(clip)}/{digest(geometry) if geometry else ''}"
+        return _marked_digest(f"{_NO_CONTENT} {error.errno} {subject.source}") + "/"
+    clip = _of_data(subject.data) if subject.source is None else ""
+    clip += _of_files(own, named=bool(own) and own[0] != subject.source)
+    clip += "tracks" + _of_files(tracks, named=False) + _unpaired(subject.tracks)
+    geometry = _of_files(views, named=False) + _unpaired(subject.reconstruction)
+    geometry += _start(subject, start) + _of_files(start, named=False)
+    return f"{_marked_digest(clip)}/{geometry and _marked_digest(geometry)}"
 
 
 def stamp_to_store(stamp: Stamp, content: str) -> str | None:
-    return stamp.text if stamp.is_settled and not content.startswith(_UNREADABLE) else None
+    return stamp.text if stamp.is_settled and _UNREADABLE not in content else None

@@ -25,6 +25,14 @@ class Keys(NamedTuple):
     geometry: str
     score: str
 
+    def of_failure(self) -> "Keys":
+        """Apart from the score's, so that no copy of a failure can outrank a later success."""
+        return self._replace(score=digest(f"failed {self.score}"))
+
+    def of_short_video(self, min_duration: float) -> "Keys":
+        """Nothing is stored of its pictures, and no other setting could need them."""
+        return self._replace(score=digest(f"short {self.detections} {min_duration:.17g}"))
+
     def of_failed_video(self) -> "Keys":
         """A video that cannot be decoded stays failed when a later stage's setting changes."""
         return self._replace(score=self.detections.removeprefix(_COSTLY))
@@ -59,6 +67,7 @@ class Recipe:
             # The interval of this method rests on the smoothing.
             depth |= {"tau": metrics["tau"], "models": [*map(revisions.get, depth_models(plan))]}
         self._fps, rate = options.pop("fps"), video["analysis_rate"]
+        self._min_duration = metrics["min_duration"]
         self._runs_depth_networks = bool(depth_models(plan))
         inputs = {
             "video": [METHODS["detections"], rate, detector],
@@ -88,6 +97,11 @@ class Recipe:
             _COSTLY * runs_networks + geometry,
             digest(self._of["score"] + geometry),
         )
+
+    def other_keys(self, subject: Subject, keys: Keys) -> list[Keys]:
+        """Where a clip's score may stand, if not under its own keys."""
+        unwatched = [keys.of_short_video(self._min_duration), keys.of_failed_video()]
+        return [*unwatched * subject.is_footage, keys.of_failure()]
 
 
 def camera_of(subject: Subject) -> str:

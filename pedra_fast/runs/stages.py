@@ -15,7 +15,7 @@ from ..io.scene import parse_scene, scene_document
 from ..kernels.arrays import Host
 from ..metrics.events import Events
 from ..models.runtime import RuntimeRecord
-from ..pipeline.reading import Reading, Stages
+from ..pipeline.reading import Reading, Rows, Stages
 from ..pipeline.results import ClipScore
 from ..tracking import Cues
 from ..tracking.cues import BANDS
@@ -37,17 +37,21 @@ def parse_warnings(text: str) -> list[Notice]:
     return [Notice(**notice) for notice in json.loads(text)]
 
 
-def _identities(ids: Host) -> Piece:
-    """Named tracks are numbered too, so that `track` is always there."""
+def _identities(ids: Host, reading: Reading | None) -> Piece:
+    """Named tracks are numbered too, so that `track` is always there. The numbers go by all the
+    names that were read, so that they agree between the tables."""
     if ids.dtype.kind != "U":
         return {"track": ids}
-    return {"track": np.unique(ids, return_inverse=True)[1] + 1, "track_name": ids}
+    assert reading and not isinstance(reading.rows, Detections)
+    names = np.unique(reading.rows.id)
+    _, first, same = np.unique(np.r_[names, ids], return_index=True, return_inverse=True)
+    return {"track": first[same[len(names) :]] + 1, "track_name": ids}
 
 
-def _rows(rows: Detections | Tracks | Trajectories) -> Piece:
+def _rows(rows: Rows, reading: Reading | None) -> Piece:
     piece = {"frame": rows.frame, "time": rows.time}
     if not isinstance(rows, Detections):
-        piece |= _identities(rows.id)
+        piece |= _identities(rows.id, reading)
     if isinstance(rows, Trajectories):
         return piece | {"x": rows.xy[:, 0], "y": rows.xy[:, 1]}
     boxes = dict(zip(_BOX, rows.box.T, strict=True))
@@ -99,17 +103,17 @@ def stage_pieces(
     if reading and (reading.span or isinstance(reading.rows, Detections)):
         # Tracks that came with a video have no use for their colours.
         colours = reading.cues.colours if isinstance(reading.rows, Detections) else None
-        yield "detections", lambda: _rows(reading.rows) | {"colours": colours}
+        yield "detections", lambda: _rows(reading.rows, reading) | {"colours": colours}
     if reading and reading.span:
         yield "videos", lambda: _video(reading, made_by)
     if tracks is not None:
-        yield "tracks", lambda: _rows(tracks)
+        yield "tracks", lambda: _rows(tracks, reading)
     if placement is not None:
         yield "geometry", lambda: _geometry(placement)
     if isinstance(placement, Placement):
-        yield "trajectories", lambda: _rows(placement.trajectories)
+        yield "trajectories", lambda: _rows(placement.trajectories, reading)
     if isinstance(events := score._events, Events):
-        yield "events", lambda: (own := events.columns()) | _identities(own["track"])
+        yield "events", lambda: (own := events.columns()) | _identities(own["track"], reading)
 
 
 def score_piece(score: ClipScore) -> Piece:

@@ -51,10 +51,12 @@ class Survey:
         tables, statuses = (self.scores[name].to_pylist() for name in ("tables", "status"))
         for own in self.standings:
             row = rows.get(entry_of(own, "scores"))
-            if row is None and own.keys and own.subject.is_footage:
-                failed = own.keys.of_failed_video()
-                if (row := rows.get(Entry(own.subject.id, failed.score))) is not None:
-                    own.keys = failed
+            for keys in (
+                recipe.other_keys(own.subject, own.keys) if row is None and own.keys else ()
+            ):
+                if (row := rows.get(Entry(own.subject.id, keys.score))) is not None:
+                    own.keys = keys
+                    break
             if row is not None and all(
                 store.holds(t, entry_of(own, t)) for t in tables[row].split()
             ):

@@ -24,6 +24,9 @@ for source in "$work"/*.whl "$work"/*.tar.gz "git+file://$checkout"; do
   env/bin/pip install --quiet --no-cache-dir "$source"
   env/bin/pedra score walk.csv --fps 1 | grep 'velocity .* 1\.25$' > /dev/null
   env/bin/pedra doctor | grep 'extra *lacks .*torch' > /dev/null
+  env/bin/pedra reference | grep ETH > /dev/null
+  env/bin/pedra prompts 2> /dev/null | grep crowded-converging-20-5 > /dev/null
+  ls env/lib/*/site-packages/pedra_fast/report/*/templates/frame.html > /dev/null
   # Python started in the checkout must still find the installed core.
   (cd "$checkout" && "$work/env/bin/python" -c 'import pedra_fast.kernels')
   case $source in *.whl) compile_cuda ;; esac
