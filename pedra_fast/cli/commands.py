@@ -11,6 +11,7 @@ from .options import (
     DepthModel,
     Detector,
     Device,
+    Format,
     Fov,
     Fps,
     Geometry,
@@ -29,6 +30,7 @@ from .options import (
     Size,
     Timeout,
     Tracks,
+    Unit,
     Workers,
     parse_size,
 )
@@ -66,17 +68,8 @@ def score(
     manifest: Manifest = None,
     fps: Fps = None,
     size: Size = None,
-    format: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="mot, obsmat, sgan, petrack, sdd, edinburgh or csv, if a file does not show.",
-        ),
-    ] = None,
-    unit: Annotated[
-        str | None,
-        Option(metavar="m|cm|mm", help="Of trajectory files that do not say. [default: m]"),
-    ] = None,
+    format: Format = None,
+    unit: Unit = None,
     box_size: BoxSize = None,
     homography: Homography = None,
     homography_axes: HomographyAxes = "xy",
