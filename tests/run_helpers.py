@@ -1,6 +1,7 @@
 """Inputs for runs, and a run folder as other programs read it."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -69,7 +70,12 @@ def summary_of(run):
 def start(*arguments, **options):
     command = [sys.executable, "-m", "pedra_fast", "score", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, text=True, **pipes, **options)
+    # Tests that a shell started in the background would hand on that they ignore Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, text=True, **pipes, **options)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def wait_for(condition):
