@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from .errors import UsageError
 
@@ -114,6 +114,36 @@ class MetricSettings(_Section):
     fastest_walk: _Positive = 2.2
 
 
+_RoadUser = Annotated[
+    Literal["HDV", "AV", "PED", "BC", "SCO", "MC", "ignore"],
+    BeforeValidator(lambda name: str(name).upper().replace("IGNORE", "ignore")),
+]
+
+
+class TrafficSettings(_Section):
+    classes: dict[str, _RoadUser] = {}
+    track_classes: dict[str, _RoadUser] = {}
+    min_size: _Share = 0.02
+    tau: _Positive = 0.4
+    standing_speed: _Positive = 0.2
+    standing_radius: _Positive = 0.5
+    slowing_share: _Share = 0.6
+    corridor_margin: _Length = 0.3
+    max_heading_error: _Angle = 40
+    persistent: _Positive = 1
+    time_slack: _Length = 1
+    order_margin: _Length = 0.15
+    max_join_gap: _Length = 1.5
+    max_drift: _Positive = 0.015
+    max_background_change: _Share = 0.1
+    min_likeness: _Share = 0.7
+    min_turn: _Angle = 25
+    min_shift: _Positive = 0.35
+
+    def __hash__(self) -> int:
+        return hash(self.min_size)  # the maps cannot be hashed
+
+
 class Settings(_Section):
     """Built by section: `Settings(metrics={"tau": 0.3})`. A misspelt key is a UsageError."""
 
@@ -124,6 +154,7 @@ class Settings(_Section):
     geometry: GeometrySettings = GeometrySettings()
     depth: DepthSettings = DepthSettings()
     metrics: MetricSettings = MetricSettings()
+    traffic: TrafficSettings = TrafficSettings()
 
     def __init__(self, /, **sections: Any) -> None:
         try:

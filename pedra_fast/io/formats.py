@@ -67,6 +67,19 @@ def _positional_columns(table: Table, given: str | None) -> tuple[bool, dict[str
     return name == "mot", columns
 
 
+def mot_columns(table: Table) -> dict[str, int]:
+    """For a table that can only be of boxes."""
+    if table.unknown_header is not None:
+        raise InputError(
+            f"the header {table.unknown_header[:80]!r} is not one that is known; "
+            "name the columns frame,id,left,top,width,height,score,class",
+            code="unknown_format",
+        )
+    if table.header:
+        return _named_columns(table.header, "mot")[1] | table.header.classes
+    return _positional_columns(table, "mot")[1]
+
+
 def _numbered_header(table: Table) -> list[Notice]:
     """pandas names columns 0, 1, 2, ..., but a real row could hold just those values."""
     if table.header or any(table.cell(0, place) != str(place) for place in range(table.width)):

@@ -20,6 +20,8 @@ _SPELLINGS = {
 }
 _ROLES = {name: role for role, names in _SPELLINGS.items() for name in names.split()}
 
+_CLASS = re.compile(r"\W*(class|label|category|type)([ _-]?(id|name))?\W*", re.IGNORECASE)
+
 _UNIT_SPELLINGS = {
     "m": "m metre metres meter meters",
     "cm": "cm centimetre centimetres centimeter centimeters",
@@ -35,6 +37,7 @@ class Header:
     columns: dict[str, int]  # by role
     width: int
     units: frozenset[str]  # those that x and y are said to be in
+    classes: dict[str, int]  # the column that names the objects' class, if there is one
 
 
 @lru_cache(maxsize=256)  # a run's files share their header
@@ -70,4 +73,5 @@ def parse_header(names: list[str]) -> Header | None:
         {role: roles.index(role) for role in roles if role},
         len(names),
         frozenset(unit for role, unit in meanings if unit and role in ("x", "y")),
+        next(({"class": at} for at, name in enumerate(names) if _CLASS.fullmatch(name)), {}),
     )

@@ -35,7 +35,7 @@ def _frames(numbers: Host, info: SequenceInfo, given_fps: float | None) -> Frame
     return Frames(number=numbers, time=numbers / fps)
 
 
-def _boxes(table: Table, columns: dict[str, int]) -> Host:
+def boxes_of(table: Table, columns: dict[str, int]) -> Host:
     sides = [table.numbers(columns[role], role) for role in BOX]
     for values, role in zip(sides, BOX, strict=True):
         table.refuse(~(np.abs(values) <= 1e9), columns[role], role, "expected a number of pixels")
@@ -47,7 +47,7 @@ def _boxes(table: Table, columns: dict[str, int]) -> Host:
     return np.column_stack(sides)
 
 
-def _scores(
+def scores_of(
     table: Table, columns: dict[str, int], detected: bool, notices: list[Notice]
 ) -> tuple[Host, Host]:
     """Each row's score or NaN, and whether the row counts."""
@@ -70,6 +70,24 @@ def _scores(
     return np.where(known, values, np.nan), counts
 
 
+def flags_of(table: Table, columns: dict[str, int], info: SequenceInfo) -> Host:
+    """Only the files of `pedra track` have any."""
+    if info.frames is None or columns.get("score", table.width) >= table.width:
+        return np.zeros(len(table.lines), int)
+    marks = table.numbers(columns["score"], "score")
+    unplaced = (marks == _FILLED_UNPLACED) * RowFlag.FEET_HIDDEN
+    return np.asarray(np.isin(marks, (_FILLED, _FILLED_UNPLACED)) * RowFlag.FILLED | unplaced)
+
+
+def require_inside(box: Host, size: tuple[int, int], other_mend: str = "") -> None:
+    if len(box) and (outside := np.mean((box[:, 0] >= size[0]) | (box[:, 1] >= size[1]))) > 0.05:
+        raise InputError(
+            f"{outside:.0%} of the boxes lie outside the {size[0]}x{size[1]} image; check "
+            f"--size{other_mend}",
+            code="boxes_outside_image",
+        )
+
+
 def read_mot(
     path: Path, table: Table, columns: dict[str, int], options: ReadOptions
 ) -> tuple[Detections | Tracks, list[Notice]]:
@@ -78,10 +96,10 @@ def read_mot(
     info = read_sequence_info(path)
     frame = table.wholes(columns["frame"], "frame")
     ids = table.ids(columns["id"]) if "id" in columns else np.full(len(frame), -1)
-    box = _boxes(table, columns)
+    box = boxes_of(table, columns)
     anonymous = ids.astype(str) == "-1" if ids.dtype.kind == "U" else ids == -1
     detected = bool(anonymous.all())
-    score, keep = _scores(table, columns, detected, notices)
+    score, keep = scores_of(table, columns, detected, notices)
 
     for code, fault, bad in (
         ("empty_boxes", "no width or no height", (box[:, 2] <= 0) | (box[:, 3] <= 0)),
@@ -100,14 +118,8 @@ def read_mot(
                 "--box-size needs the image's own size; pass --size WxH", code="missing_size"
             )
         box = box * np.tile(np.divide(size, options.box_size), 2)
-    if size and keep.any():
-        outside = np.mean(((box[:, 0] >= size[0]) | (box[:, 1] >= size[1]))[keep])
-        if outside > 0.05:
-            raise InputError(
-                f"{outside:.0%} of the boxes lie outside the {size[0]}x{size[1]} image; check "
-                "--size, or pass --box-size (FairMOT's demo writes in 1920x1080)",
-                code="boxes_outside_image",
-            )
+    if size:
+        require_inside(box[keep], size, ", or pass --box-size (FairMOT's demo writes in 1920x1080)")
 
     rows: dict[str, Any] = {
         "frame": frame[keep],
@@ -117,10 +129,8 @@ def read_mot(
     rows |= {"frames": _frames(frame, info, options.fps), "size": size}
     if detected:
         return Detections(**rows), notices
-    if info.frames is not None and columns.get("score", table.width) < table.width:
-        marks = table.numbers(columns["score"], "score")[keep]
-        unplaced = (marks == _FILLED_UNPLACED) * RowFlag.FEET_HIDDEN
-        rows["flags"] = np.isin(marks, (_FILLED, _FILLED_UNPLACED)) * RowFlag.FILLED | unplaced
+    if info.frames is not None:
+        rows["flags"] = flags_of(table, columns, info)[keep]
     if info.classes is not None:
         known, place = np.unique(ids[keep], return_inverse=True)
         names = [info.classes.get(str(id), PERSON) for id in known.tolist()]

@@ -69,6 +69,12 @@ def _decode_files(files: list[Path], wanted: Host) -> Iterator[tuple[int, Host]]
         yield index, upright
 
 
+def read_picture(path: Path) -> Host:
+    """Upright, in RGB."""
+    with _opened(path) as image:
+        return _rgb(ImageOps.exif_transpose(image))
+
+
 def open_folder(folder: Path, fps: float | None) -> Footage:
     files = frame_files(folder)
     times = None if fps is None else np.arange(len(files)) / fps

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from ..data import Camera, Notice, Trajectories
+from ..data.rows import PERSON
 from ..errors import UsageError
 from ..io.options import ReadOptions, checked_choice
 from ..kernels.arrays import Array
@@ -79,6 +80,7 @@ class Plan:
     names_depth_model: bool  # only then does that network run beside a saved reconstruction
     protocol: str | None = None
     differences: tuple[Notice, ...] = ()  # from that protocol, once the clips are known
+    classes: tuple[str, ...] = (PERSON,)  # to detect; only people are scored
 
     @classmethod
     def of(

@@ -29,7 +29,8 @@ from .subject import Subject, paired
 class PlannedReader(Reader):
     def __init__(self, plan: Plan, progress: Progress, *, to_draw: bool = False) -> None:
         """`to_draw` accepts saved tracks that could not be scored."""
-        super().__init__(plan.settings, plan.options, plan.choice.open(stay=plan.stay), progress)
+        hardware = plan.choice.open(stay=plan.stay)
+        super().__init__(plan.settings, plan.options, hardware, progress, plan.classes)
         self._names_depth_model = plan.names_depth_model
         self._networks = Networks(plan.settings.depth, self.hardware, progress)
         self._by_depth, self._to_draw = plan.places_by_depth, to_draw

@@ -1,7 +1,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..data import Detections, Notice, Tracks, Trajectories
+from ..data.rows import PERSON
 from ..errors import UnmeasurableError
 from ..geometry import Placement
 from ..geometry.registration import Registration
@@ -43,7 +46,8 @@ class Reading:
         assert not isinstance(self.rows, Trajectories)
         if isinstance(self.rows, Tracks):
             return self.rows._people()
-        return track(self.rows._people(), settings.tracker, self.cues)
+        is_person = np.array([name == PERSON for name in self.rows.classes])[self.rows.label]
+        return track(self.rows._where(is_person), settings.tracker, self.cues.of_rows(is_person))
 
 
 @dataclass

@@ -87,7 +87,7 @@ class Reader:
     ) -> Reading:
         if video is not None:
             require_duration(video.duration, len(video), self._settings)
-            return self._watch(video, pictures)
+            return self.watch(video, pictures)
         if isinstance(subject.data, Rows):
             return Reading(subject.data)
         return self._from_table(subject.path, subject.fps)
@@ -114,7 +114,7 @@ class Reader:
     def open_video(self, path: Path, fps: float | None = None) -> Video:
         return Video(path, fps=fps or self._options.fps, rate=self._settings.video.analysis_rate)
 
-    def _watch(self, video: Video | Reel, pictures: Iterable[Picture]) -> Reading:
+    def watch(self, video: Video | Reel, pictures: Iterable[Picture]) -> Reading:
         from .watching import watch
 
         reading = watch(pictures, len(video), self._classes, self.detector(), self._progress)

@@ -17,12 +17,12 @@ _LEAST_LIKENESS = 0.5
 
 def _read_picture(path: Path) -> Host:
     with needs_extra("video"):
-        from ..io.pictures import _decode_files
+        from ..io.pictures import read_picture
     try:
         with naming(path):
             if not path.is_file():
                 raise InputError("is no file; give its path from the manifest's folder")
-            [(_, image)] = _decode_files([path], np.ones(1, bool))
+            image = read_picture(path)
     except InputError as error:
         raise InputError(f"its start frame {error}", code="bad_start_frame") from None
     return image

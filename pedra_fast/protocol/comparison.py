@@ -56,6 +56,11 @@ class Comparison:
         }
 
 
+def checked_bootstrap(resamples: int, seed: int) -> tuple[int, int]:
+    count = _checked("resamples", resamples, _FEWEST_RESAMPLES, _MOST_RESAMPLES)
+    return count, _checked("seed", seed, 0, 2**32 - 1)
+
+
 def _opened(runs: Run | Iterable[Run]) -> list[OpenRun]:
     is_one = isinstance(runs, str | PathLike) or not isinstance(runs, Iterable)
     folders = [*map(folder_of, [runs] if is_one else runs)]  # type: ignore[arg-type]
@@ -122,8 +127,7 @@ def compare(
     `reference` is a run of real clips, for image to video. For text to video it is a file from
     `pedra reference`, or None for the figures that ship with the package.
     """
-    count = _checked("resamples", resamples, _FEWEST_RESAMPLES, _MOST_RESAMPLES)
-    seed, opened = _checked("seed", seed, 0, 2**32 - 1), _opened(runs)
+    (count, seed), opened = checked_bootstrap(resamples, seed), _opened(runs)
     place = None if reference is None else folder_of(reference)
     real_run = OpenRun(place) if place and not Path(place).is_file() else None
     require_same_settings([*opened, *filter(None, [real_run])])

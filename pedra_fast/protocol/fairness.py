@@ -24,7 +24,9 @@ def _methods(run: OpenRun, rows: Any = slice(None)) -> set[str]:
 
 
 def _flat(settings: Settings) -> dict[str, Any]:
-    tree = settings.model_dump(exclude={"version": True, "detector": {"gpu_batch"}})
+    tree = settings.model_dump(
+        exclude={"version": True, "traffic": True, "detector": {"gpu_batch"}}
+    )
     return {f"{name}.{key}": value for name, part in tree.items() for key, value in part.items()}
 
 

@@ -16,7 +16,7 @@ def _two_lines(cell: Cell, column: Column) -> tuple[str, str]:
     return cell.value_text(column.digits), cell.interval_text(column.digits)
 
 
-def _grid_lines(grid: Grid) -> Iterator[str]:
+def grid_lines(grid: Grid) -> Iterator[str]:
     rows, above = [[column.name for column in grid.columns]], None
     if any(units := [column.unit for column in grid.columns]):
         rows.append(units)
@@ -35,6 +35,6 @@ def _grid_lines(grid: Grid) -> Iterator[str]:
 def comparison_lines(grids: Iterable[Grid]) -> Iterator[str]:
     for grid in grids:
         if not grid.is_detail:
-            yield from _grid_lines(grid)
+            yield from grid_lines(grid)
             yield ""
     yield "`pedra report`, --tables and --json have more."

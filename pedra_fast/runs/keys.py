@@ -70,7 +70,7 @@ class Recipe:
         self._min_duration = metrics["min_duration"]
         self._runs_depth_networks = bool(depth_models(plan))
         inputs = {
-            "video": [METHODS["detections"], rate, detector],
+            "video": [METHODS["detections"], rate, detector, *plan.classes[1:]],
             "paired": [METHODS["detections"], rate, options["box_size"], options["format"]],
             "table": [METHODS["detections"], __version__, options],
             "tracks": [METHODS["tracks"], __version__, settings["tracker"]],

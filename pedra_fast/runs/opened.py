@@ -15,10 +15,12 @@ from ..kernels.arrays import Host
 from ..metrics.heights import NO_FAILURES
 from ..metrics.pixels import measured_rows
 from ..pipeline import ClipScore
+from ..pipeline.reading import Reading
 from ..settings import Settings
 from .arrow import Table, to_numbers
 from .layout import RUN_FILE, TABLES
 from .part import Entry
+from .stages import reading_of
 from .store import read_run_file
 from .stored import StoredScores, read_run
 
@@ -81,6 +83,11 @@ class OpenRun:
 
     def rows(self, table: str, row: int) -> Table | None:
         return self._clips.stored.of(table, self._entry(table, row))
+
+    def reading(self, row: int) -> Reading | None:
+        """What the detector saw in a video."""
+        video, boxes = self.rows("videos", row), self.rows("detections", row)
+        return None if video is None or boxes is None else reading_of(video, boxes)
 
     def trajectories(self, row: int) -> Trajectories:
         """Of an `ok` clip."""

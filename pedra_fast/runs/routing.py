@@ -24,11 +24,11 @@ def score_inputs(
         plan.choice.cards()  # a missing GPU is refused at once, unless it may not be needed here
     listing = list_clips(items, plan)
     plan = plan.for_clips(listing.subjects)
-    scores = _score_listed(listing, plan, spread, progress, may_spread=may_spread)
+    scores = score_listed(listing, plan, spread, progress, may_spread=may_spread)
     return replace(scores, protocol=plan.protocol_record())
 
 
-def _score_listed(
+def score_listed(
     listing: Listing, plan: Plan, spread: Spread, progress: Progress, *, may_spread: bool
 ) -> Scores:
     own = [each for place, each in enumerate(listing.subjects) if spread.owns(place)]

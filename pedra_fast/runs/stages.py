@@ -146,7 +146,7 @@ def _frames_of(row: Table) -> Frames:
     return Frames(number=to_numbers(row["frame_number"]), time=to_numbers(row["frame_time"]))
 
 
-def _reading(video: Table, rows: Table) -> Reading:
+def reading_of(video: Table, rows: Table) -> Reading:
     own = {name: video[name][0].as_py() for name in TABLES["videos"].columns}
     columns = _box_columns(rows)
     columns["label"] = to_numbers(rows["label"])
@@ -197,7 +197,7 @@ class StoredStages(Stages):
         self._tracks = rows("tracks") if were_detections else None
         if (video := rows("videos")) is not None and (boxes := rows("detections")) is not None:
             with suppress(InputError):  # a camera beyond the limits of a camera file
-                self.reading, self.made_by = _reading(video, boxes), video["made_by"][0].as_py()
+                self.reading, self.made_by = reading_of(video, boxes), video["made_by"][0].as_py()
         if (geometry := rows("geometry")) is None:
             return
         if code := geometry["reason_code"][0].as_py():
