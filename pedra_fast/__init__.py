@@ -1,6 +1,6 @@
 """Measures whether the people in a video move like real people.
 
-The names below, `pedra_fast.kernels` and `pedra_fast.numba` are public. All else is private.
+The names below, and the modules `kernels`, `numba` and `traffic`, are public. All else is private.
 """
 
 from importlib import import_module
@@ -54,7 +54,7 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("kernels", "numba"):
+    if name in ("kernels", "numba", "traffic"):
         return import_module(f".{name}", __name__)
     for module, names in _LAZY.items():
         if name in names:

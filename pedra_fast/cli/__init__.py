@@ -14,7 +14,7 @@ import typer
 from .. import __version__
 from ..errors import InputError, PedraError
 from ..report.text import printable
-from . import commands
+from . import commands, traffic
 from .compare import compare
 from .fetch import fetch
 from .reference import reference
@@ -34,6 +34,7 @@ for command in (
     *(prompts, start_frames, reference, fetch, commands.doctor),
 ):
     app.command()(command)
+app.add_typer(traffic.app)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,11 +1,6 @@
 """`pedra compare`."""
 
-from pathlib import Path
-from typing import Annotated
-
-from typer import Option
-
-from .options import Common, Json, Reference, Resamples, Runs, Seed
+from .options import Common, Json, Reference, Resamples, Runs, Seed, Tables
 from .printing import print_json, print_lines, print_warnings
 
 
@@ -14,12 +9,7 @@ def compare(
     reference: Reference = None,
     common: Common = False,
     as_json: Json = False,
-    tables: Annotated[
-        Path | None,
-        Option(
-            metavar="FOLDER", readable=False, help="Write every table as CSV, Markdown and LaTeX."
-        ),
-    ] = None,
+    tables: Tables = None,
     resamples: Resamples = 1000,
     seed: Seed = 0,
 ) -> None:

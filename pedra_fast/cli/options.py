@@ -152,6 +152,10 @@ Reference = Annotated[
 Common = Annotated[
     bool, Option("--common", help="Use only the prompts that every model was measured on.")
 ]
+Tables = Annotated[
+    Path | None,
+    Option(metavar="FOLDER", readable=False, help="Write every table as CSV, Markdown and LaTeX."),
+]
 Resamples = Annotated[int, Option(metavar="N", help="For the intervals.")]
 Seed = Annotated[int, Option(metavar="N", help="Of the resamples.")]
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from .options import Common, Reference, Resamples, Runs, Seed
+from ..errors import UsageError
+from .options import Common, Reference, Resamples, Runs, Seed, Tables
 from .printing import print_lines, print_warnings
 
 
@@ -14,16 +15,22 @@ def report(
     out: Annotated[Path, Option(metavar="FILE.html", readable=False, help="The page to write.")],
     reference: Reference = None,
     common: Common = False,
-    tables: Annotated[
-        Path | None,
-        Option(
-            metavar="FOLDER", readable=False, help="Write every table as CSV, Markdown and LaTeX."
-        ),
-    ] = None,
+    tables: Tables = None,
     resamples: Resamples = 1000,
     seed: Seed = 0,
 ) -> None:
     """Write one offline HTML page with the ranking, plots and each model's worst clips."""
+    if any((Path(run) / "traffic.json").is_file() for run in runs):
+        if reference or common:
+            raise UsageError("--reference and --common are not for traffic results; leave them out")
+        from ..traffic import summarize
+
+        summary = summarize(runs, tables=tables, report=out, resamples=resamples, seed=seed)
+        print_lines(
+            [*(f"warning: {own['message']}" for own in summary["warnings"]), f"wrote {out}"],
+            err=True,
+        )
+        return
     from ..protocol.comparison import compare
     from ..report.exports import write_tables
     from ..report.findings.report import write_report

@@ -1,0 +1,228 @@
+"""`pedra traffic`. Each command passes its options on to the function of its name."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Context, Option
+
+from . import traffic_lines as lines
+from .options import (
+    Detector,
+    Device,
+    Fps,
+    Json,
+    Resamples,
+    RetryFailed,
+    Runtime,
+    Scheduler,
+    Seed,
+    SettingsFile,
+    Size,
+    Tables,
+    Timeout,
+    Workers,
+    parse_size,
+)
+from .printing import print_json, print_lines
+
+app = typer.Typer(
+    name="traffic", no_args_is_help=True, help="Check counterfactual roadside videos (TrafficImag)."
+)
+
+_NewFolder = Annotated[str, Option(metavar="FOLDER", help="Nothing in it is ever replaced.")]
+_Results = Annotated[
+    str | None, Option(metavar="FOLDER", help="Add the records to this folder of results.")
+]
+_TOPOLOGY = Option(metavar="FILE.json", help="A topology record, or a drawing in LabelMe.")
+
+
+def _call(
+    context: Context, lines_of: Callable[[Any], Iterable[str]], *, is_long: bool = False
+) -> Any:
+    from .. import traffic
+    from .progress import shown_progress
+
+    given = dict(context.params)
+    as_json = given.pop("as_json")
+    if "size" in given:
+        given["size"] = parse_size("--size", given["size"])
+    function = getattr(traffic, str(context.command.name))
+    with shown_progress() as progress:
+        found = function(**given, **{"_progress": progress} if is_long else {})
+    if as_json:
+        print_json(found)
+    else:
+        print_lines(lines_of(found))
+    print_lines((f"warning: {own['message']}" for own in found.get("warnings", ())), err=True)
+    return found
+
+
+@app.command()
+def example(
+    out: Annotated[Path, Argument(metavar="FOLDER", readable=False, help="A new folder.")],
+) -> None:
+    """Make up a junction and some models' outputs, verify them, and write the report."""
+    from ..traffic.example.writing import run_example
+
+    print_lines(lines.summary(run_example(out)))
+    print_lines([f"wrote {out / 'report.html'}"], err=True)
+
+
+@app.command()
+def init(
+    context: Context,
+    clip: Annotated[str, Argument(metavar="CLIP", help="A video, frames, or one picture.")],
+    topology: Annotated[str, _TOPOLOGY],
+    out: _NewFolder,
+    at: Annotated[float, Option(metavar="SECONDS", help="When the observed frame is.")] = 0,
+    horizon: Annotated[float, Option(metavar="SECONDS", help="How much is to be generated.")] = 8,
+    tracks: Annotated[
+        str | None,
+        Option(metavar="FILE", help="MOT tracks, or the frame's Pascal VOC, for the detector's."),
+    ] = None,
+    remove: Annotated[
+        str | None, Option(metavar="ID", help="Also draft the removal of this actor.")
+    ] = None,
+    illumination: Annotated[str | None, Option(metavar="day|night", help="For the record.")] = None,
+    as_json: Json = False,
+    fps: Fps = None,
+    settings: SettingsFile = None,
+    detector: Detector = None,
+    device: Device = None,
+    runtime: Runtime = None,
+) -> None:
+    """Start a scenario from a clip, with a picture of its numbered actors."""
+    _call(context, lines.draft, is_long=True)
+
+
+@app.command()
+def validate(
+    context: Context,
+    files: Annotated[list[str], Argument(metavar="FILE...", help="Scenarios and topologies.")],
+    as_json: Json = False,
+    settings: SettingsFile = None,
+) -> None:
+    """List every problem, and each scenario's interacting actors and preserve set."""
+    raise typer.Exit(0 if _call(context, lines.checks)["is_valid"] else 1)
+
+
+@app.command()
+def compile(
+    context: Context,
+    scenario: Annotated[str, Argument(metavar="SCENARIO")],
+    out: _NewFolder,
+    variant: Annotated[
+        str, Option(metavar="NAME", help="direct, anchor, program, binding or full.")
+    ] = "full",
+    anchor: Annotated[str | None, Option(metavar="FILE", help="The edited picture.")] = None,
+    single_image: Annotated[
+        bool, Option("--single-image", help="For a generator that takes only one picture.")
+    ] = False,
+    repair: Annotated[
+        str | None, Option(metavar="RULE[:ACTOR]", help="Add the repair that `verify` permits.")
+    ] = None,
+    as_json: Json = False,
+    settings: SettingsFile = None,
+) -> None:
+    """Write a generator's prompt and reference pictures."""
+    _call(context, lambda found: [*found["prompt"].splitlines()])
+
+
+@app.command()
+def verify(
+    context: Context,
+    outputs: Annotated[
+        list[str],
+        Argument(metavar="OUTPUT...", help="Videos, MOT files, edited pictures, or a manifest."),
+    ],
+    scenario: Annotated[
+        str | None, Option(metavar="FILE", help="For outputs whose manifest names none.")
+    ] = None,
+    out: _Results = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Likewise.")] = None,
+    variant: Annotated[str | None, Option(metavar="NAME", help="Likewise. [default: full]")] = None,
+    tracks: Annotated[
+        str | None,
+        Option(metavar="FILE", help="One video's MOT tracks, or one picture's Pascal VOC boxes."),
+    ] = None,
+    as_json: Json = False,
+    fps: Fps = None,
+    size: Size = None,
+    lpips: Annotated[
+        bool, Option("--lpips", help="Measure edits by LPIPS too, which downloads AlexNet.")
+    ] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Let another output take a stored one's slot.")
+    ] = False,
+    settings: SettingsFile = None,
+    detector: Detector = None,
+    device: Device = None,
+    runtime: Runtime = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    retry_failed: RetryFailed = False,
+    timeout: Timeout = None,
+) -> None:
+    """Propose whether each output did what its scenario asks."""
+    problems = list(lines.unverified(_call(context, lines.verdicts, is_long=True)))
+    print_lines(problems, err=True)
+    raise typer.Exit(1 if problems else 0)
+
+
+@app.command()
+def samples(
+    context: Context,
+    tracks: Annotated[list[str], Argument(metavar="TRACKS...", help="MOT files, or folders.")],
+    out: Annotated[str, Option(metavar="FILE.jsonl", help="The samples to write.")],
+    topology: Annotated[str | None, _TOPOLOGY] = None,
+    stride: Annotated[int, Option(metavar="N", help="Frames between a track's windows.")] = 1,
+    as_json: Json = False,
+    fps: Fps = None,
+    size: Size = None,
+    settings: SettingsFile = None,
+) -> None:
+    """Cut tracks into windows of 16 + 9 frames, with behaviour labels."""
+    _call(context, lines.samples)
+
+
+@app.command()
+def grade(
+    context: Context,
+    samples: Annotated[str, Argument(metavar="SAMPLES", help="From `pedra traffic samples`.")],
+    responses: Annotated[
+        str, Argument(metavar="RESPONSES", help='JSON Lines of {"sample": ID, "response": TEXT}.')
+    ],
+    model: Annotated[str, Option(metavar="NAME", help="The reasoner.")],
+    out: _Results = None,
+    as_json: Json = False,
+) -> None:
+    """Score a behaviour reasoner's responses."""
+    _call(context, lines.summary)
+
+
+@app.command()
+def summarize(
+    context: Context,
+    results: Annotated[list[str], Argument(metavar="FOLDER...", help="Folders of results.")],
+    as_json: Json = False,
+    tables: Tables = None,
+    report: Annotated[str | None, Option(metavar="FILE.html", help="Write the page too.")] = None,
+    resamples: Resamples = 1000,
+    seed: Seed = 0,
+) -> None:
+    """Print the paper's tables, with intervals."""
+    _call(context, lines.summary)
+
+
+@app.command()
+def schema(
+    record: Annotated[
+        str, Argument(metavar="RECORD", help="Such as topology, scenario, execution or score.")
+    ],
+) -> None:
+    """Print a record's JSON Schema."""
+    from .. import traffic
+
+    print_json(traffic.schema(record))

@@ -1,0 +1,8 @@
+"""TrafficImag: did a model generate the roadside traffic that it was asked for?
+
+Each function is the `pedra traffic` command of its name, and returns what `--json` prints.
+"""
+
+from .api import compile, grade, init, samples, schema, summarize, validate, verify
+
+__all__ = ["compile", "grade", "init", "samples", "schema", "summarize", "validate", "verify"]

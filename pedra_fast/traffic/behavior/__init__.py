@@ -1,0 +1,1 @@
+"""Behaviour samples from tracks, and the scoring of reasoners on them."""

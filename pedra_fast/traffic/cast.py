@@ -1,0 +1,170 @@
+"""Who is in a scenario: the target, those whom it affects, and those who are to be preserved."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from pathlib import Path
+
+from ..kernels.arrays import Host
+from ..settings import TrafficSettings
+from .plane import foot_of, foot_share, heading_of, length_of, size_of, turn_between
+from .records.scenario import PEDESTRIAN, ActorProgram, Insertion, Removal, Route, Scenario
+from .site import Site, Way, distance_to
+
+# In its own sizes a second: what an actor that is slow now may reach.
+_USUAL_SPEED, _WALKING_SPEED = 2.0, 1.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Role:
+    """An actor at time zero."""
+
+    id: str
+    kind: str
+    description: str
+    box: Host
+    state: str
+    velocity: Host | None
+    route: Route | None
+    program: ActorProgram | None
+
+    @cached_property
+    def foot(self) -> Host:
+        return foot_of(self.box, foot_share(self.kind))
+
+    @cached_property
+    def size(self) -> float:
+        return float(size_of(self.box))
+
+    @cached_property
+    def speed(self) -> float | None:
+        """In its own sizes a second."""
+        return None if self.velocity is None else float(length_of(self.velocity)) / self.size
+
+
+@dataclass(frozen=True)
+class Conflict:
+    first: str
+    second: str
+    zone: str
+
+
+class Cast:
+    """A scenario on its site. The scenario's names must be known there."""
+
+    def __init__(
+        self, scenario: Scenario, site: Site, settings: TrafficSettings, folder: Path
+    ) -> None:
+        self.scenario, self.site, self.settings, self.folder = scenario, site, settings, folder
+        change = scenario.intervention
+        self.target = change.actor if change else None
+        self.removal = change if isinstance(change, Removal) else None
+        self.insertion = change if isinstance(change, Insertion) else None
+        self.programs = {own.actor: own for own in scenario.program}
+        self.roles = {role.id: role for role in self._roles()}
+
+    def _roles(self) -> Iterator[Role]:
+        for own in self.scenario.actors:
+            program = self.programs.get(own.id)
+            yield Role(
+                id=own.id,
+                kind=own.kind,
+                description=own.description,
+                box=self.site.placed(own.box),
+                state=own.state,
+                velocity=None if own.velocity is None else self.site.placed(own.velocity),
+                route=program.route if program else own.route,
+                program=program,
+            )
+        if new := self.insertion:
+            program = self.programs.get(new.actor)
+            yield Role(
+                id=new.actor,
+                kind=new.kind,
+                description=new.description,
+                box=self.site.placed(new.box),
+                state="free",
+                velocity=None,
+                route=program.route if program else None,
+                program=program,
+            )
+
+    @property
+    def image_path(self) -> Path:
+        return self.folder / self.scenario.image.path
+
+    def way_of(self, route: Route) -> Way:
+        return self.site.ways[route.lane, route.exit]
+
+    def is_moving(self, role: Role) -> bool | None:
+        """At time zero. None if the scenario does not say."""
+        if role.speed is not None:
+            return role.speed >= self.settings.standing_speed
+        return {"stationary": False, "moving": True}.get(role.state)
+
+    def is_on(self, role: Role, way: Way) -> bool:
+        off = distance_to(way.corridor, role.foot)[0]
+        return bool(off <= self.settings.corridor_margin * role.size)
+
+    def _heads_along(self, role: Role, way: Way) -> bool:
+        if role.velocity is None or not self.is_moving(role):
+            return True
+        along = way.heading_at(float(way.place_of(role.foot)), role.size)
+        turn = turn_between(along, heading_of(role.velocity))
+        return bool(abs(turn) <= self.settings.max_heading_error)
+
+    def ways_of(self, role: Role) -> list[Way]:
+        """Its route, or else each that it could be on."""
+        if role.route:
+            return [self.way_of(role.route)]
+        ways = self.site.ways.values()
+        return [way for way in ways if self.is_on(role, way) and self._heads_along(role, way)]
+
+    def _zones_ahead(self, role: Role) -> Iterator[str]:
+        usual = _WALKING_SPEED if role.kind == PEDESTRIAN else _USUAL_SPEED
+        reach = self.scenario.horizon * role.size * max(role.speed or 0, usual)
+        for way in self.ways_of(role):
+            here = float(way.place_of(role.foot))
+            yield from (z for z, (a, b) in way.zones.items() if b > here and a < here + reach)
+
+    @cached_property
+    def zones_ahead(self) -> dict[str, list[str]]:
+        """Those that each actor can reach within the horizon, and has not left."""
+        return {id: [*dict.fromkeys(self._zones_ahead(role))] for id, role in self.roles.items()}
+
+    def shared_zones(self, first: str, second: str) -> list[str]:
+        return [zone for zone in self.zones_ahead[first] if zone in self.zones_ahead[second]]
+
+    def conflicts(self) -> list[Conflict]:
+        """Pairs that come to one zone from different lanes."""
+        lanes = {id: {w.key[0] for w in self.ways_of(role)} for id, role in self.roles.items()}
+        pairs = (pair for pair in combinations(self.roles, 2) if lanes[pair[0]] != lanes[pair[1]])
+        return [Conflict(*pair, zones[0]) for pair in pairs if (zones := self.shared_zones(*pair))]
+
+    @cached_property
+    def neighbours(self) -> list[str]:
+        """Those whose route meets the target's in a conflict zone, within the horizon."""
+        others = (id for id in self.roles if id != self.target)
+        return [id for id in others if self.target and self.shared_zones(id, self.target)]
+
+    @cached_property
+    def interacting(self) -> list[str]:
+        named = dict.fromkeys([*self.scenario.interacting, *self.programs, *self.neighbours])
+        return [id for id in named if id != self.target and id not in self.scenario.preserve]
+
+    @cached_property
+    def preserve(self) -> list[str]:
+        return [id for id in self.roles if id != self.target and id not in self.interacting]
+
+    @cached_property
+    def orders(self) -> list[Conflict]:
+        """Each once, with the one who goes first as `first`."""
+        found = (
+            Conflict(own.actor, order.actor, order.zone)
+            if order.passes == "before"
+            else Conflict(order.actor, own.actor, order.zone)
+            for own in self.scenario.program
+            for order in own.order
+        )
+        return [*dict.fromkeys(found)]

@@ -1,0 +1,97 @@
+"""Road users in pictures and videos, by the detector and the tracker that people are found with."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..data import Detections, Tracks
+from ..errors import InputError, needs_extra
+from ..io.video import Picture, Video
+from ..kernels.arrays import Host
+from ..pipeline import Progress
+from ..pipeline.listing import Listing
+from ..pipeline.plan import Plan
+from ..pipeline.reading import Reading
+from ..pipeline.stages import Reader
+from ..pipeline.subject import Subject
+from ..tracking.classes import classes_to_detect, track_classes, wanted_classes
+from ..tracking.native import unduplicated
+from .readers.classes import IGNORED, class_of
+from .readers.voc import Still
+
+_WANTED = wanted_classes("all")
+_SURE = 0.7
+
+
+def picture_at(path: Path) -> Host:
+    with needs_extra("video"):
+        from ..io.pictures import read_picture
+    if not path.is_file():
+        raise InputError("is no file; check the path", code="unreadable")
+    return read_picture(path)
+
+
+class Finder:
+    """Loads the detector when it is first needed."""
+
+    def __init__(self, plan: Plan, progress: Progress) -> None:
+        self.plan, self._progress = replace(plan, classes=classes_to_detect(_WANTED)), progress
+
+    @cached_property
+    def reader(self) -> Reader:
+        plan, hardware = self.plan, self.plan.choice.open(stay=self.plan.stay)
+        return Reader(plan.settings, plan.options, hardware, self._progress, plan.classes)
+
+    def watch(self, video: Video) -> Reading:
+        return self.reader.watch(video, video)
+
+    def tracks_of(self, reading: Reading) -> Tracks:
+        assert isinstance(reading.rows, Detections)
+        return track_classes(reading.rows, _WANTED, self.plan.settings.tracker, reading.cues)
+
+    def in_picture(self, image: Host) -> Still:
+        [(_, found)] = self.reader.detector().detect([Picture(1, 0, image)], self.plan.classes)
+        names = (self.plan.classes[label] for label in found.label)
+        kinds = np.array([class_of(name, self.plan.settings.traffic) for name in names], object)
+        keep, size = (found.score >= _SURE) & (kinds != IGNORED), (image.shape[1], image.shape[0])
+        if keep.any():
+            tracker, frame = self.plan.settings.tracker, np.ones(keep.sum(), int)
+            rows = Detections(frame=frame, box=found.box[keep], score=found.score[keep], fps=1)
+            keep[keep] = unduplicated(rows, tracker.max_iou, tracker.max_containment)
+        corners = np.c_[found.box[:, :2], found.box[:, :2] + found.box[:, 2:]]
+        return Still(size, corners[keep] / np.tile(size, 2), kinds[keep].tolist())
+
+
+class Watched:
+    """Videos that have been through the detector, in an ordinary run folder. So the work is
+    resumed, reused and spread over workers as that of `pedra score` is."""
+
+    def __init__(
+        self,
+        videos: Sequence[Subject],
+        finder: Finder,
+        progress: Progress,
+        folder: Path,
+        **spread: object,
+    ) -> None:
+        from ..runs.opened import OpenRun
+        from ..runs.routing import score_listed
+        from ..runs.spread import Spread
+
+        where = Spread.of(out=folder, **spread)  # type: ignore[arg-type]
+        score_listed(Listing([*videos], ()), finder.plan, where, progress, may_spread=True)
+        self._run, self._finder = OpenRun(folder), finder
+        self._rows = {clip: row for row, clip in enumerate(self._run.column("clip"))}
+
+    def tracks_of(self, id: str) -> Tracks:
+        if (row := self._rows.get(id)) is None:
+            raise InputError(
+                "another job has taken its place in the run; verify it again", code="unfinished"
+            )
+        if (reading := self._run.reading(row)) is None:
+            reason, code = (self._run.column(name)[row] for name in ("reason", "reason_code"))
+            raise InputError(reason or "is not tracked yet", code=code or "unfinished")
+        return self._finder.tracks_of(reading)

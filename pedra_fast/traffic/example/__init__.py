@@ -1,0 +1,1 @@
+"""A made-up junction, and made-up outputs with known faults."""

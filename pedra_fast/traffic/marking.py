@@ -1,0 +1,98 @@
+"""Draws actors, corridors and topologies on a picture."""
+
+import io
+from collections.abc import Iterable
+
+import numpy as np
+import shapely
+
+from ..errors import needs_extra
+from ..kernels.arrays import Host
+from ..report.page.picture import Picture
+from .cast import Role
+from .plane import length_of
+from .site import Shape, Site
+
+with needs_extra("traffic"):
+    from PIL import Image, ImageDraw, ImageFont
+
+Colour = tuple[int, int, int]
+# The paper's red and cyan come first.
+COLOURS: list[Colour] = [(255, 48, 48), (0, 229, 255), (255, 221, 0), (255, 90, 255), (90, 255, 90)]
+_WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
+
+
+class Marker:
+    def __init__(self, image: Host, site: Site) -> None:
+        self.image, self._site = Image.fromarray(image), site
+        self._zoom = np.divide(self.image.size, site.extent)
+        self._pen = ImageDraw.Draw(self.image, "RGBA")
+        self._width = max(round(self.image.width / 500), 1)
+        self._font = ImageFont.load_default(max(round(self.image.width / 70), 11))
+
+    def _points(self, placed: Host) -> list[float]:
+        return [*map(float, (placed.reshape(-1, 2) * self._zoom).ravel())]
+
+    def text(self, at: Host, text: str, colour: Colour, anchor: str = "ld") -> None:
+        x, y = self._points(at)
+        self._pen.text(
+            (x, y),
+            text[:40],
+            colour,
+            self._font,
+            anchor,
+            stroke_width=2,
+            stroke_fill=_BLACK,
+        )
+
+    def area(self, shape: Shape, colour: Colour, opacity: int = 60) -> None:
+        for part in shapely.get_parts(shape):
+            if len(corners := shapely.get_coordinates(shapely.get_exterior_ring(part))):
+                self._pen.polygon(self._points(corners), (*colour, opacity), (*colour, 200))
+
+    def arrow(self, points: Host, colour: Colour) -> None:
+        steps = np.diff(points, axis=0)
+        if not len(steps := steps[length_of(steps) > 0]):
+            return
+        back = -steps[-1] / length_of(steps[-1]) * 0.014
+        side = back[::-1] * (0.5, -0.5)
+        self._pen.line(self._points(points), colour, self._width, "curve")
+        self._pen.polygon(
+            self._points(points[-1] + np.array([0 * back, back + side, back - side])), colour
+        )
+
+    def dots(self, points: Host, colour: Colour) -> None:
+        for point in points:
+            self._pen.circle(self._points(point), 2.5 * self._width, colour, _BLACK)
+
+    def actor(self, role: Role, colour: Colour, label: str) -> None:
+        self._pen.rectangle(self._points(role.box), None, colour, self._width)
+        is_high = role.box[1] < 0.03
+        self.text(role.box[[0, 3 if is_high else 1]], label, colour, "la" if is_high else "ld")
+
+    def topology(self) -> None:
+        site = self._site
+        for shape in (site.entries, site.occluders):
+            self.area(shape, COLOURS[4] if shape is site.entries else _BLACK, 40)
+        for way in site.ways.values():
+            self.arrow(way.points, _WHITE)
+        for shapes, colour in ((site.lanes, COLOURS[1]), (site.zones, COLOURS[0])):
+            for name, shape in shapes.items():
+                self.area(shape, colour, 30)
+                self.text(shapely.get_coordinates(shape.point_on_surface())[0], name, colour, "mm")
+
+    def actors(self, roles: Iterable[Role]) -> None:
+        for role in roles:
+            self.actor(role, COLOURS[2], role.id)
+
+
+def as_jpeg(image: Host, most_side: int) -> Picture:
+    (small := Image.fromarray(image)).thumbnail((most_side, most_side))
+    small.save(file := io.BytesIO(), "JPEG", quality=70)
+    return Picture(file.getvalue(), "image/jpeg", *small.size)
+
+
+def as_png(image: Host | Image.Image) -> bytes:
+    picture = image if isinstance(image, Image.Image) else Image.fromarray(image)
+    picture.save(file := io.BytesIO(), "PNG", compress_level=3)
+    return file.getvalue()

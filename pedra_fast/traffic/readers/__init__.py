@@ -1,0 +1,1 @@
+"""Other tools' files: LabelMe, Pascal VOC and MOT."""

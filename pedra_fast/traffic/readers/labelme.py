@@ -1,0 +1,159 @@
+"""A whole topology from one LabelMe drawing. Each shape's label says what it is."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import numpy as np
+from pydantic import Field
+
+from ...kernels.arrays import Host
+from ..records.base import MOST_PARTS, MOST_POINTS, Part, Problem, Side, as_word, suggestion
+from ..records.files import InvalidError, parsed
+from ..records.topology import Maneuver, Topology
+from ..site import total_turn
+from ..validation import topology_problems
+
+_PARTS = {
+    "lane": "lanes",
+    "connection": "connections",
+    "corridor": "corridors",
+    "conflict_zone": "conflict_zones",
+    "zone": "conflict_zones",
+    "stop_line": "stop_lines",
+    "crosswalk": "crosswalks",
+    "entry_region": "entry_regions",
+    "entry": "entry_regions",
+    "occluder": "occluders",
+}
+_LINES = ("connections", "stop_lines")
+_LABEL = re.compile(
+    rf"({'|'.join(name.replace('_', '[ _-]?') for name in _PARTS)})(?:[\s:_-]+(.*))?", re.IGNORECASE
+)
+_ENDS = re.compile(r"(\S+?)\s*(?:->|→|>|\sto\s)\s*([^\s,:]+)[\s,:]*(.*)", re.IGNORECASE)
+# In degrees. Perspective bends angles, so between these the label must say.
+_STRAIGHT, _TURN, _U_TURN = 15, 40, 150
+# LabelMe lets a point lie a little outside the picture.
+_OVERHANG = 0.05
+
+_Pixel = Annotated[float, Field(ge=-1e7, le=1e7)]
+
+
+class _Theirs(Part):
+    @classmethod
+    def among(cls, document: Any) -> Any:
+        known = cls.model_fields
+        return (
+            {k: v for k, v in document.items() if k in known} if isinstance(document, dict) else 0
+        )
+
+
+class _Shape(_Theirs):
+    label: str = Field(max_length=500)
+    points: list[tuple[_Pixel, _Pixel]] = Field(min_length=1, max_length=MOST_POINTS)
+    shape_type: str | None = None
+
+
+class _Drawing(_Theirs):
+    imageWidth: Side
+    imageHeight: Side
+    shapes: list[Any] = Field(max_length=4 * MOST_PARTS)
+
+
+def is_labelme(document: Any) -> bool:
+    return isinstance(document, dict) and "shapes" in document
+
+
+def _points(shape: _Shape, part: str, size: Host) -> Host:
+    points, drawn = np.array(shape.points), shape.shape_type or "polygon"
+    if drawn not in (
+        allowed := ("linestrip", "line") if part in _LINES else ("polygon", "rectangle")
+    ):
+        raise ValueError(f"is a {drawn[:40]}; draw it as a {' or a '.join(allowed)}")
+    if drawn == "rectangle":
+        (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+        points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+    if (np.abs(points / size - 0.5) > 0.5 + _OVERHANG).any():
+        raise ValueError("lies outside the picture; check imageWidth and imageHeight")
+    return np.asarray(points.clip(0, size))
+
+
+def _maneuver(told: str, points: Host) -> str:
+    if told:
+        word = {"left": "left_turn", "right": "right_turn"}.get(as_word(told), as_word(told))
+        if word not in get_args(Maneuver):
+            raise ValueError(f"{told!r} is no maneuver; {suggestion(told, get_args(Maneuver))}")
+        return str(word)
+    if abs(turn := total_turn(points)) <= _STRAIGHT:
+        return "straight"
+    if _TURN <= abs(turn) <= _U_TURN:
+        return "left_turn" if turn > 0 else "right_turn"
+    raise ValueError(
+        f"bends by {abs(turn):.0f}°, which could be more than one maneuver; "
+        "end its label with straight, left_turn, right_turn or u_turn"
+    )
+
+
+def _part(shape: _Shape, size: Host, count: int) -> tuple[str, dict[str, Any]]:
+    if not (found := _LABEL.fullmatch(shape.label)):
+        word = re.split(r"[\s:]", shape.label)[0]
+        raise ValueError(f"the label does not begin with what it is; {suggestion(word, _PARTS)}")
+    by_letters = {name.replace("_", ""): part for name, part in _PARTS.items()}
+    part, name = by_letters[re.sub("[ _-]", "", found[1].lower())], found[2] or ""
+    pixels = _points(shape, part, size)
+    points = (pixels / size).round(6).tolist()
+    if part not in ("connections", "corridors"):
+        if part == "lanes" and not name:
+            raise ValueError("a lane needs a name, as in 'lane north_in'")
+        key = "line" if part in _LINES else "polygon"
+        return part, {"id": name or f"{as_word(found[1])}_{count}", key: points}
+    if not (ends := _ENDS.fullmatch(name)):
+        raise ValueError(f"expected two lanes, as in '{found[1]} north_in -> east_out'")
+    route = {"lane": ends[1], "exit": ends[2]}
+    if part == "corridors":
+        return part, route | {"corridor": points}
+    return part, route | {"maneuver": _maneuver(ends[3], pixels), "path": points}
+
+
+def topology_from_labelme(document: Any, path: Path) -> Topology:
+    """Its site is the file's name, and problems name the shapes."""
+    drawing = parsed(_Drawing, _Drawing.among(document), path)
+    size = np.array([drawing.imageWidth, drawing.imageHeight])
+    parts: dict[str, list[dict[str, Any]]] = {part: [] for part in _PARTS.values()}
+    names, problems = {}, []
+    for place, given in enumerate(drawing.shapes):
+        shape = parsed(_Shape, _Shape.among(given), f"{path}: shapes[{place}]")
+        name = f"shapes[{place}] {shape.label[:60]!r}"
+        try:
+            part, own = _part(shape, size, place + 1)
+        except ValueError as error:
+            problems.append(Problem(name, str(error)))
+            continue
+        names[f"{part}[{len(parts[part])}]"] = name
+        parts[part].append(own)
+    places = {(own["lane"], own["exit"]): at for at, own in enumerate(parts["connections"])}
+    for place, own in enumerate(parts.pop("corridors")):
+        if (at := places.get((own["lane"], own["exit"]))) is not None:
+            parts["connections"][at] |= own
+            names[f"connections[{at}].corridor"] = names[f"corridors[{place}]"]
+        elif not problems:
+            problems.append(
+                Problem(names[f"corridors[{place}]"], "has no connection; draw that too")
+            )
+    for part in ("lane", "connection"):
+        if not problems and not parts[f"{part}s"]:
+            problems.append(Problem("shapes", f"there is no {part}; draw at least one"))
+    if not problems:
+        try:
+            topology = parsed(Topology, {"site": path.stem, "size": size.tolist(), **parts}, path)
+            if not (problems := topology_problems(topology)):
+                return topology
+        except InvalidError as error:
+            problems = error.problems
+    pattern = re.compile(r"\w+\[\d+\](\.corridor)?")
+    starts = [found[0] if (found := pattern.match(own.field)) else "" for own in problems]
+    named = (
+        own._replace(field=names.get(at, own.field))
+        for own, at in zip(problems, starts, strict=True)
+    )
+    raise InvalidError(path, list(named))

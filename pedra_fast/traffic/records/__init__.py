@@ -1,0 +1,1 @@
+"""The stored formats. docs/traffic-records.md describes them."""

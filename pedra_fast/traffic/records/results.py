@@ -1,0 +1,185 @@
+"""What was called, what came of it, and how outputs belong together."""
+
+from collections.abc import Collection, Iterable
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import Field, model_validator
+
+from .base import Checksum, File, Name, Part, Record, Seconds, Size, Word
+
+Outcome = Literal["pass", "fail", "undecided"]
+Predicate = Literal["initial", "behavior", "relation", "preservation"]
+Variant = Literal["direct", "anchor", "program", "binding", "full"]
+Component = Literal["program", "anchor"]
+Repairable = Literal[
+    "reappearance", "route_drift", "scale_or_heading", "non_target_motion", "hallucination"
+]
+Label = Literal[Repairable, "coupled", "unclassified"]
+PREDICATES: tuple[Predicate, ...] = get_args(Predicate)
+VARIANTS: tuple[Variant, ...] = get_args(Variant)
+REPAIRABLE: tuple[Repairable, ...] = get_args(Repairable)
+
+V = TypeVar("V")
+Id = Annotated[str, Field(min_length=1, max_length=2000)]
+Repeat = Annotated[int, Field(ge=0, le=10**6)]
+
+
+def conjunction(outcomes: Iterable[Outcome | None]) -> Outcome:
+    given = set(outcomes)
+    return "fail" if "fail" in given else "undecided" if "undecided" in given else "pass"
+
+
+def _agreed(verdicts: Collection[V]) -> V | None:
+    return next(iter(verdicts)) if len({*verdicts}) == 1 else None
+
+
+class Execution(Record):
+    """One call. What a provider does not expose is null."""
+
+    record: Literal["execution"] = "execution"
+    id: Id
+    stage: Literal["editor", "generator"] = "generator"
+    scenario: Name
+    intervention: Literal["removal", "insertion"] | None = None
+    model: Name
+    variant: Annotated[Variant, Word] = "full"
+    repeat: Repeat = 1
+    status: Literal["ok", "failed"] = "ok"
+    error_code: Name | None = None
+    provider: Name | None = None
+    adapter_version: Name | None = None
+    accessed: Name | None = Field(default=None, description="A date, or a date and a time.")
+    input_size: Size | None = None
+    references: list[Name] | None = Field(default=None, description="The pictures given, in order.")
+    requested_size: Size | None = None
+    requested_seconds: Seconds | None = None
+    seed: int | None = None
+    prompt_sha256: Checksum | None = None
+    retries: Repeat | None = None
+    latency: Seconds | None = None
+    size: Size | None = None
+    output: File | None = None
+    tracks: File | None = Field(default=None, description="Boxes that stood in for the detector's.")
+
+
+class Relation(Record):
+    record: Literal["relation"] = "relation"
+    id: Id
+    factual_partner: Id | None = None
+    repeat: Repeat = 1
+    substituted: list[Annotated[Component, Word]] = Field(
+        default=[], description="By audited ones."
+    )
+    parent: Id | None = Field(default=None, description="The first pass that this repairs.")
+    rule: Annotated[Repairable, Word] | None = None
+
+
+class Verdict(Part):
+    initial: Outcome
+    behavior: Outcome
+    relation: Outcome
+    preservation: Outcome
+    success: Outcome | None = Field(default=None, description="Their conjunction. It is filled in.")
+    identity: Outcome | None = None
+    route: Outcome | None = Field(default=None, description="The default is `behavior`.")
+    interaction: Outcome | None = Field(default=None, description="The default is `relation`.")
+    hallucination: bool | None = None
+
+    @model_validator(mode="after")
+    def _joined(self) -> Self:
+        success = conjunction(getattr(self, name) for name in PREDICATES)
+        if self.success not in (None, success):
+            raise ValueError(f"success is {self.success}, but the predicates give {success}")
+        self.__dict__["success"] = success
+        return self
+
+
+class Finding(Part):
+    """Evidence against a predicate."""
+
+    predicate: Predicate
+    outcome: Literal["fail", "undecided"]
+    cause: Name
+    actor: Id | None = None
+    start: Seconds
+    end: Seconds
+    message: str
+
+
+class Repair(Part):
+    rule: Repairable
+    actor: Id | None = None
+    response: str
+
+
+class Passage(Part):
+    actor: Name
+    zone: Name
+    entry: Seconds | None = Field(description="Null if it never enters.")
+    wait: Seconds
+
+
+class Response(Part):
+    """What a pair of branches is compared by."""
+
+    target: Name
+    affected: Name
+    zone: Name
+
+
+class Score(Record):
+    record: Literal["score"] = "score"
+    id: Id
+    automatic: Verdict | None = Field(
+        default=None, description="Proposed by software, not by people."
+    )
+    findings: list[Finding] = []
+    dominant: Label | None = None
+    secondary: list[Label] = []
+    repair: Repair | None = None
+    flicker: float | None = Field(default=None, description="It never changes a predicate.")
+    diagnostics: dict[str, Any] = {}
+    passages: list[Passage] = []
+    response: Response | None = None
+    seconds: Seconds | None = None
+    paths: dict[str, list[tuple[float, float]]] = Field(
+        default={}, description="Of feet, for overlays."
+    )
+    raters: dict[Name, Verdict] = {}
+    adjudicated: Verdict | None = None
+    software: Name | None = None
+    settings: Name | None = Field(
+        default=None, description="A digest of those that it was made with."
+    )
+    scenario: Name | None = Field(default=None, description="A digest of that and its topology.")
+
+    @property
+    def by_people(self) -> Verdict | None:
+        return self.adjudicated or _agreed(self.raters.values())
+
+
+class EditVerdict(Part):
+    completion: Outcome
+    geometry: Outcome | None = Field(default=None, description="Of an insertion.")
+    preservation: Outcome
+
+
+class EditScore(Record):
+    record: Literal["edit_score"] = "edit_score"
+    id: Id
+    automatic: EditVerdict | None = Field(
+        default=None, description="Proposed by software, not by people."
+    )
+    findings: list[Finding] = []
+    lpips: float | None = Field(default=None, description="Outside the mask.")
+    dssim: float | None = Field(default=None, description="Outside the mask: (1 − SSIM) / 2.")
+    diagnostics: dict[str, Any] = {}
+    raters: dict[Name, EditVerdict] = {}
+    adjudicated: EditVerdict | None = None
+    software: Name | None = None
+    settings: Name | None = None
+    scenario: Name | None = None
+
+    @property
+    def by_people(self) -> EditVerdict | None:
+        return self.adjudicated or _agreed(self.raters.values())

@@ -1,0 +1,88 @@
+"""Adds verified outputs to a folder, and keeps what must not be lost there."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..data import Notice
+from ..errors import UsageError
+from .cast import Cast
+from .folder import Folder
+from .records.base import Record
+from .records.files import way_to
+from .records.results import EditScore, Execution, Relation, Score
+from .records.scenario import Scenario
+
+
+class Verified(NamedTuple):
+    execution: Execution
+    relation: Relation | None
+    score: Score | EditScore
+
+
+def _content(execution: Execution) -> str | None:
+    return execution.output.sha256 if execution.output else None
+
+
+def require_free_slots(folder: Folder, executions: Sequence[Execution]) -> None:
+    """A slot whose call gave nothing may be filled later."""
+    stored = folder.read(Execution)
+    for new in executions:
+        if (old := stored.get(new.id)) and _content(old) not in (None, _content(new)):
+            assert old.output
+            raise UsageError(
+                f"{folder.path}: holds another output for {new.id} ({old.output.path}); mark the "
+                "new one as a repair or another repeat, or pass --replace",
+                code="slot_taken",
+            )
+
+
+def _moved(cast: Cast, folder: Path) -> Scenario:
+    """With its paths from the folder."""
+    tree = cast.scenario.model_dump()
+    keys = ("source", "clip"), ("topology", "path"), ("image", "path"), ("intervention", "anchor")
+    for part, key in keys:
+        if tree[part] and tree[part].get(key):
+            tree[part][key] = way_to(cast.folder / tree[part][key], folder)
+    return Scenario.model_validate(tree)
+
+
+def _repair_notices(
+    new: Sequence[Verified], scores: dict[str, Score | EditScore]
+) -> Iterator[Notice]:
+    for own in new:
+        if own.relation and (id := own.relation.parent):
+            if not isinstance(parent := scores.get(id), Score):
+                message = f"{own.execution.id} repairs {id}, which is not among the results"
+                yield Notice("no_parent", message)
+            elif (
+                not parent.by_people and (parent.repair and parent.repair.rule) != own.relation.rule
+            ):
+                permits = parent.repair.rule if parent.repair else "no repair"
+                message = f"{own.execution.id} uses {own.relation.rule}, but {id} permits {permits}"
+                yield Notice("repair_not_permitted", message)
+
+
+def store(
+    folder: Folder, new: Sequence[Verified], casts: Sequence[Cast], *, replace: bool
+) -> list[Notice]:
+    """People's decisions stay with an output that is verified again."""
+    with folder.locked():
+        if not replace:
+            require_free_slots(folder, [own.execution for own in new])
+        executions = folder.read(Execution)
+        scores: dict[str, Score | EditScore] = {**folder.read(Score), **folder.read(EditScore)}
+        records: list[Record] = [_moved(cast, folder.path) for cast in casts]
+        records += [cast.site.topology for cast in casts]
+        related = folder.read(Relation)
+        for execution, relation, score in new:
+            old, earlier = scores.get(execution.id), executions.get(execution.id)
+            if old and earlier and _content(earlier) == _content(execution):
+                decisions = {"raters": old.raters, "adjudicated": old.adjudicated}
+                score = score.model_copy(update=decisions)
+            scores[execution.id] = score
+            records += [execution, score]
+            if relation or execution.id in related:
+                records.append(relation or Relation(id=execution.id, repeat=execution.repeat))
+        folder.add(records)
+    return [*_repair_notices(new, scores)]

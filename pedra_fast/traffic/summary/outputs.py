@@ -1,0 +1,124 @@
+"""Tables 3, 4, 15 and 16: the rates of editors and generators."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...protocol.bootstrap import Figure
+from ..records.results import PREDICATES, VARIANTS
+from .pairs import pair_figures
+from .rates import NO_FIGURE, Clusters
+from .slots import Slot
+
+RATES = ("success", *PREDICATES, "identity", "route", "interaction")
+DECIDERS = ("people", "automatic", "failed", "unscored")
+_ORACLES = ((), ("program",), ("anchor",), ("anchor", "program"))
+
+
+def _names(slots: Sequence[Slot]) -> list[str]:
+    return [own.execution.scenario for own in slots]
+
+
+def _rate(slots: Sequence[Slot], name: str, clusters: Clusters) -> dict[str, Any]:
+    return clusters.rate(_names(slots), [own.outcome(name) for own in slots])
+
+
+def _mean(slots: Sequence[Slot], name: str, clusters: Clusters) -> Figure:
+    known = [own for own in slots if own.score and getattr(own.score, name) is not None]
+    values = [getattr(own.score, name) for own in known]
+    return clusters.series(_names(known), values).figure() if known else NO_FIGURE
+
+
+def _counts(slots: Sequence[Slot]) -> dict[str, Any]:
+    deciders = Counter(own.decided_by for own in slots)
+    counts = {"outputs": len(slots), "scenarios": len({*_names(slots)})}
+    return counts | {"decided_by": {name: deciders[name] for name in DECIDERS}}
+
+
+def editor_figures(slots: Sequence[Slot], clusters: Clusters) -> dict[str, Any]:
+    removals, insertions = (
+        [own for own in slots if own.execution.intervention == kind]
+        for kind in ("removal", "insertion")
+    )
+    return _counts(slots) | {
+        "removal": _rate(removals, "completion", clusters),
+        "insertion": _rate(insertions, "completion", clusters),
+        "geometry": _rate(insertions, "geometry", clusters),
+        "preservation": _rate(slots, "preservation", clusters),
+        "lpips": _mean(slots, "lpips", clusters),
+        "dssim": _mean(slots, "dssim", clusters),
+    }
+
+
+def _rates(slots: Sequence[Slot], clusters: Clusters) -> dict[str, Any]:
+    rates = {name: _rate(slots, name, clusters) for name in RATES}
+    flags = [own.has_hallucination for own in slots]
+    rates["hallucination"] = clusters.rate(
+        _names(slots), ["pass" if own else "fail" for own in flags]
+    )
+    return _counts(slots) | rates | {"flicker": _mean(slots, "flicker", clusters)}
+
+
+def _is_credited(first: Slot, repair: Slot) -> bool:
+    """Only an output that was delivered and failed may be repaired, and only by its own rule."""
+    if first.decided_by not in ("people", "automatic") or first.outcome("success") != "fail":
+        return False
+    return first.score.dominant in (None, repair.relation.rule)
+
+
+def _repaired(
+    firsts: Sequence[Slot], slots: Sequence[Slot], clusters: Clusters
+) -> dict[str, Any] | None:
+    repairs = {own.relation.parent: own for own in slots if own.relation.parent}
+    tried = [(own, repairs[own.execution.id]) for own in firsts if own.execution.id in repairs]
+    credited = {
+        first.execution.id: repair for first, repair in tried if _is_credited(first, repair)
+    }
+    recovered = sum(own.outcome("success") == "pass" for own in credited.values())
+    counts = {"calls": len(tried), "credited": len(credited), "recovered": recovered}
+    finals = [credited.get(own.execution.id, own) for own in firsts]
+    return _rates(finals, clusters) | counts if tried else None
+
+
+def _gain(direct: Sequence[Slot], full: Sequence[Slot], clusters: Clusters) -> Figure:
+    """In points, over the scenarios that both have."""
+    shared = {*_names(direct)} & {*_names(full)}
+    before, after = (
+        clusters.series(_names(own), [100 * (slot.outcome("success") == "pass") for slot in own])
+        for own in (
+            [s for s in slots if s.execution.scenario in shared] for slots in (direct, full)
+        )
+    )
+    return after.minus(before).figure(-100, 100)
+
+
+def generator_figures(
+    slots: Sequence[Slot], every: Mapping[str, Slot], clusters: Clusters
+) -> dict[str, Any]:
+    """`slots` are one model's, without the factual partners."""
+    plain = {
+        name: [own for own in slots if own.is_plain and own.execution.variant == name]
+        for name in VARIANTS
+    }
+    full = [own for own in slots if own.execution.variant == "full" and not own.relation.parent]
+    oracles = {
+        parts: [own for own in full if tuple(sorted(own.relation.substituted)) == parts]
+        for parts in _ORACLES
+    }
+    failed = [own for own in plain["full"] if own.outcome("success") == "fail"]
+    labels = Counter(
+        "failed_call" if own.decided_by == "failed" else own.score.dominant or "unclassified"
+        for own in failed
+    )
+    return {
+        "variants": {name: _rates(own, clusters) for name, own in plain.items() if own},
+        "repaired": _repaired(plain["full"], slots, clusters),
+        "gain": _gain(plain["direct"], plain["full"], clusters),
+        "oracles": [
+            {"substituted": [*parts], **_counts(own), "success": _rate(own, "success", clusters)}
+            for parts, own in oracles.items()
+            if own and any(oracles[other] for other in _ORACLES[1:])
+        ],
+        "pairs": pair_figures(plain["full"], every, clusters),
+        "failures": dict(labels.most_common()),
+    }

@@ -1,0 +1,80 @@
+"""Each call with its score and its relations, from one folder or several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ...errors import UsageError
+from ..folder import Folder
+from ..records.base import Record
+from ..records.behavior import Answer
+from ..records.results import EditScore, Execution, Outcome, Relation, Score
+
+R = TypeVar("R", bound=Record)
+
+_STAND_INS = {"route": "behavior", "interaction": "relation"}
+
+
+@dataclass(frozen=True)
+class Slot:
+    execution: Execution
+    score: Any  # a Score or an EditScore, if it has one
+    relation: Relation
+
+    @cached_property
+    def decided_by(self) -> str:
+        if self.execution.status == "failed":
+            return "failed"
+        if self.score and self.score.by_people:
+            return "people"
+        return "automatic" if self.score and self.score.automatic else "unscored"
+
+    def outcome(self, name: str) -> Outcome:
+        """People's decision where there is one. What they do not rate is taken from the rest."""
+        if self.decided_by in ("failed", "unscored"):
+            return "fail" if self.decided_by == "failed" else "undecided"
+        people, automatic = self.score.by_people, self.score.automatic
+        verdict = people or automatic
+        found = getattr(verdict, name) or getattr(verdict, _STAND_INS.get(name, name))
+        outcome: Outcome = found or getattr(automatic, name, None) or "undecided"
+        return outcome
+
+    @property
+    def has_hallucination(self) -> bool:
+        if self.decided_by in ("failed", "unscored"):
+            return False
+        verdicts = filter(None, (self.score.by_people, self.score.automatic))
+        return next((own.hallucination for own in verdicts if own.hallucination is not None), False)
+
+    @property
+    def is_plain(self) -> bool:
+        """A first pass, on the chain's own program and anchor."""
+        return not self.relation.parent and not self.relation.substituted
+
+
+class Results:
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.folders = [Folder(path) for path in {own.resolve(): own for own in paths}.values()]
+        scores = {**self._all(Score), **self._all(EditScore)}
+        relations = self._all(Relation)
+        self.slots = {
+            id: Slot(own, scores.get(id), relations.get(id) or Relation(id=id))
+            for id, own in self._all(Execution).items()
+        }
+        self.answers = [*self._all(Answer).values()]
+        if not self.slots and not self.answers:
+            raise UsageError(f"{paths[0]}: holds no results yet; verify or grade something first")
+
+    def _all(self, kind: type[R]) -> dict[str, R]:
+        records: dict[str, R] = {}
+        for folder in self.folders:
+            for id, own in folder.read(kind).items():
+                if records.setdefault(id, own) != own:
+                    raise UsageError(
+                        f"{folder.path}: has another record for {id} than an earlier folder; "
+                        "give the models different names, or leave out one folder",
+                        code="bad_run",
+                    )
+        return records
