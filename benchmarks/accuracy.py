@@ -1,6 +1,6 @@
 """Prints and saves the figures of docs/accuracy.md, from the public data in PEDRA_DATA.
 
-It takes the parts to run, `metres`, `tracking` and `registration`; the default is all.
+It takes the parts to run, which are the keys of PARTS; the default is all.
 """
 
 import os
@@ -19,7 +19,12 @@ from pedra_fast.pipeline import Progress
 from pedra_fast.pipeline.stages import Reader
 
 HERE = Path(__file__).parent
-PARTS = {"metres": "metres", "tracking": "report", "registration": "registered"}
+PARTS = {
+    "metres": "metres",
+    "tracking": "report",
+    "registration": "registered",
+    "traffic": "verdicts",
+}
 
 if __name__ == "__main__":
     if not os.environ.get("PEDRA_DATA"):
@@ -30,10 +35,12 @@ if __name__ == "__main__":
         folder, state = records.writable(records.results_folder()), git.tree_state()
     except CannotRunError as error:
         sys.exit(str(error))
-    sys.path += map(str, [HERE / "geometry", HERE / "tracking", HERE.parent / "tests"])
+    sys.path += map(
+        str, [HERE / "geometry", HERE / "tracking", HERE / "traffic", HERE.parent / "tests"]
+    )
     data = Path(os.environ["PEDRA_DATA"])
     reader = Reader(Settings(), ReadOptions(), Hardware(), Progress())
-    pets = reader.read(data / "pets/video.mp4") if set(parts) - {"registration"} else None
+    pets = reader.read(data / "pets/video.mp4") if {"metres", "tracking"} & {*parts} else None
     for part in parts:
         import_module(PARTS[part]).main(data, reader, pets)
     record = records.Record("accuracy", **state, machine=describe_machine(), figures=FIGURES)

@@ -60,6 +60,7 @@ TARGETS = [
     *(Target(work, ("dtaidistance",), 5) for work in WARPING),
     *(Target(work, NUMBA, 1) for work in WARPING),
     Target("bootstrap", ("30 SciPy",), 1),
+    Target("verifying 1,000 outputs", ("decoding",), 1),
     Target("trajectory metrics", ("SciPy",), 100),
     Target("trajectory metrics", NUMBA, 1),
     Target("tracking", ("ByteTrack", "OC-SORT", "BoT-SORT"), 20),

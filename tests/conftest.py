@@ -87,3 +87,11 @@ def planted(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "planted"), prepend=os.pathsep)
     faults.plant(monkeypatch.setattr)
     return faults.Planted(tmp_path / "planted")
+
+
+@pytest.fixture
+def scenarios(tmp_path):
+    """The folder of a made-up scene's four traffic scenarios."""
+    from traffic_helpers import write_scene
+
+    return write_scene(tmp_path)

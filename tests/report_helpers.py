@@ -114,3 +114,11 @@ def text_of(element):
 
 def decoded(address):
     return b64decode(address.partition(";base64,")[2], validate=True)
+
+
+@_once
+def traffic_example(folder):
+    with pytest.raises(SystemExit) as exit:
+        main(["traffic", "example", str(folder)])
+    assert exit.value.code == 0
+    return folder / "report.html"

@@ -19,6 +19,7 @@ def python(code, **variables):
         ("import pedra_fast.kernels", "scipy pandas pydantic typer rich torch cupy numba"),
         ("import pedra_fast.cli", "numpy pandas pydantic rich"),
         ("from pedra_fast import score", "torch transformers av cv2 onnxruntime PIL"),
+        ("import pedra_fast.traffic.verifying", "torch av cv2 PIL matplotlib jinja2"),
         ("import pedra_fast.pipeline.watching", "torch transformers cupy"),
         ("import pedra_fast.models.detector, pedra_fast.models.export", "pydantic av cv2"),
     ],
@@ -29,7 +30,7 @@ def test_imports_stay_light(code, unwanted):
 
 
 def test_every_public_name_exists():
-    for module in (pedra_fast, pedra_fast.kernels, pedra_fast.numba):
+    for module in (pedra_fast, pedra_fast.kernels, pedra_fast.numba, pedra_fast.traffic):
         assert all(hasattr(module, name) for name in module.__all__)
     assert pedra_fast.__version__ == metadata.version("pedra-fast")
 

@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from report_helpers import MODELS, PROMPT, filmed_page, hostile_page
+from report_helpers import MODELS, PROMPT, filmed_page, hostile_page, traffic_example
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +68,13 @@ def test_a_table_downloads(tab, tmp_path_factory):
     exported = page.with_name("tables") / started.value.suggested_filename
     assert exported.name == "ranking.tex"
     assert started.value.path().read_bytes() == exported.read_bytes()
+
+
+def test_the_traffic_report_draws_its_overlays_and_asks_for_nothing(tab, tmp_path_factory):
+    show(tab, page := traffic_example(tmp_path_factory))
+    assert tab.locator("article use").first.bounding_box()["width"] > 250
+    assert tab.evaluate("getComputedStyle(document.querySelector('polyline')).fill") == "none"
+    for width in (360, 1280):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    assert tab.heard == [page.as_uri()]

@@ -1,0 +1,71 @@
+"""`pedra traffic verify` on 1,000 outputs' tracks, beside only decoding 100 of their videos."""
+
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import av
+import numpy as np
+import pytest
+
+from pedra_fast import kernels
+from pedra_fast.io.manifest_text import as_table
+from pedra_fast.io.mot import write_mot
+from pedra_fast.traffic.example.faults import FAULTS, planted
+from pedra_fast.traffic.example.junction import SIZE, Junction
+from pedra_fast.traffic.example.rendering import frame_of, write_video
+from pedra_fast.traffic.example.scenes import PARTNERS, Scene
+from pedra_fast.traffic.records.files import as_document
+
+pytestmark = pytest.mark.once
+
+WORK, OUTPUTS, VIDEOS, FPS = "verifying 1,000 outputs", 1000, 100, 24
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """The paper's 20 scenarios. Every other output has a fault."""
+    folder, rng, rows = tmp_path_factory.mktemp("traffic"), np.random.default_rng(0), []
+    junction = Junction(1)
+    (folder / "topology.json").write_text(as_document(junction.topology))
+    cases = [(Scene(seed, junction), kind) for seed in range(10) for kind in PARTNERS]
+    (folder / "s").mkdir()
+    for at, (scene, kind) in enumerate(cases):
+        (folder / f"s/{at}.json").write_text(as_document(scene.scenario(kind)))
+    for number in range(OUTPUTS):
+        scene, kind = cases[at := number // 2 % len(cases)]
+        faults = rng.choice([name for name, own in FAULTS.items() if kind in own.kinds], number % 2)
+        take = planted(scene, kind, faults, rng)
+        write_mot(folder / f"{number}.txt", take.tracks(rng, FPS))
+        rows.append({"path": f"{number}.txt", "scenario": f"s/{at}.json"})
+    (folder / "outputs.csv").write_text(as_table(rows))
+    write_video(folder / "one.mp4", (frame_of(take, n / FPS, SIZE) for n in range(8 * FPS)), FPS)
+    return folder
+
+
+def bench_ours(race, folder):
+    def verify():
+        shutil.rmtree(out := folder / "results", ignore_errors=True)
+        command = "-m", "pedra_fast", "traffic", "verify", folder / "outputs.csv", "--out", out
+        subprocess.run([sys.executable, *command], check=True, capture_output=True)
+        return out / "scores.jsonl"
+
+    lines = race(WORK, "ours", verify, rounds=3).read_text().splitlines()
+    passes = np.array([json.loads(line)["automatic"]["success"] == "pass" for line in lines])
+    assert len(passes) == OUTPUTS and passes[::2].mean() > 0.9 > 0.1 > passes[1::2].mean()
+
+
+def bench_decoding(race, folder):
+    """On all cores, and with no conversion to RGB. Drawn video decodes faster than any other."""
+
+    def decode(_):
+        with av.open(folder / "one.mp4") as container:
+            return sum(1 for _ in container.decode(video=0))
+
+    def decode_all():
+        with ThreadPoolExecutor(kernels.get_num_threads()) as threads:
+            return sum(threads.map(decode, range(VIDEOS)))
+
+    assert race(WORK, "decoding 100 of the videos", decode_all, rounds=3) == VIDEOS * 8 * FPS

@@ -1,0 +1,227 @@
+"""Plants each kind of fault in the pixels of two real clips, for the real detector."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from painting import RATE, Clip, drifted
+
+from pedra_fast import traffic
+from pedra_fast.cli import main
+from pedra_fast.io.manifest_text import as_table
+from pedra_fast.traffic.example.rendering import write_video
+from pedra_fast.traffic.plane import heading_of
+
+SITES = Path(__file__).parents[2] / "tests/sites"
+
+
+@dataclass(frozen=True)
+class Site:
+    """Actors are given by their centres in the first frame, in pixels, and times are shares of
+    the clip."""
+
+    name: str
+    video: str
+    horizon: float
+    driver: tuple  # who takes the wrong exit, and who is removed
+    detour: list
+    first: tuple  # who should pass first
+    parked: tuple
+    parked_way: tuple
+    model: tuple  # who is cut out and inserted: its centre, and the second that has it there
+    model_until: float
+    offset: tuple
+    wrong_way: tuple
+    route: tuple
+    extra_way: list
+
+
+BREST = Site(
+    name="brest",
+    video="traffic/brest/brest.mp4",
+    horizon=7,
+    driver=(550, 585),
+    detour=[(550, 585), (660, 505), (800, 440), (1000, 425), (1160, 440)],
+    first=(665, 307),
+    parked=(1143, 379),
+    parked_way=(-170, -14),
+    model=((490, 660), 2.3),
+    model_until=6.2,
+    offset=(-15, 12),
+    wrong_way=(-110, -60),
+    route=("south_in", "north_out"),
+    extra_way=[(330, 560), (150, 665)],
+)
+CARS = Site(
+    name="cars_cyclist",
+    video="traffic/cars_cyclist.mp4",
+    horizon=3,
+    driver=(151, 135),
+    detour=[(151, 135), (270, 143), (400, 140), (520, 120), (600, 90)],
+    first=(149, 174),
+    parked=(423, 75),
+    parked_way=(130, 12),
+    model=((151, 135), 0),
+    model_until=2.9,
+    offset=(45, -8),
+    wrong_way=(-120, 130),
+    route=("west_in", "square"),
+    extra_way=[(600, 250), (690, 290)],
+)
+
+
+def _along(points, share):
+    places = np.linspace(0, 1, len(points))
+    return np.array([np.interp(share, places, own) for own in np.transpose(points)])
+
+
+class Planter:
+    """Each method paints one frame, whose `share` of the clip is known."""
+
+    def __init__(self, site, clip):
+        self.site, self.clip, self.last = site, clip, len(clip.frames) - 1
+        self.driver, self.first, self.parked = map(
+            clip.track_at, (site.driver, site.first, site.parked)
+        )
+        self.model, self.model_frame = clip.track_at(*site.model), round(site.model[1] * RATE)
+        clip.clear_plate(self.parked, 0)
+
+    def centre(self, id, frame):
+        box = self.clip.box(id, frame)
+        return (box[:2] + box[2:]) / 2
+
+    def wrong_exit(self, image, frame, share):
+        self.clip.erase(image, self.driver, frame)
+        place = _along(self.site.detour, share)
+        # Its look where it really was as far from the camera.
+        source = min(
+            range(self.last), key=lambda at: abs(self.centre(self.driver, at)[1] - place[1])
+        )
+        self.clip.paste(image, self.driver, source, place)
+
+    def reversed_order(self, image, frame, share):
+        self.clip.erase(image, self.first, frame)
+        self.clip.paste(image, self.first, max(frame - round(0.85 * self.last), 0))
+
+    def removed(self, image, frame, _):
+        self.clip.erase(image, self.driver, frame)
+
+    def returns(self, image, frame, share):
+        if share < 0.45:
+            self.removed(image, frame, share)
+
+    def inserted(self, image, frame, share, scale=1.0):
+        self.clip.erase(image, self.model, frame)
+        source = round(self.model_frame + share * (self.site.model_until * RATE - self.model_frame))
+        place = self.centre(self.model, source) + self.site.offset
+        self.clip.paste(image, self.model, source, place, scale)
+
+    def wrong_scale(self, image, frame, share):
+        self.inserted(image, frame, share, 0.58)
+
+    def model_step(self):
+        return self.centre(self.model, self.model_frame + 8) - self.centre(
+            self.model, self.model_frame
+        )
+
+    def wrong_heading(self, image, frame, share):
+        self.clip.erase(image, self.model, frame)
+        way = np.array(self.site.wrong_way)
+        place = self.centre(self.model, self.model_frame) + self.site.offset + share * way
+        self.clip.paste(image, self.model, self.model_frame, place, mirrored=True)
+
+    def bystander_moves(self, image, frame, share):
+        self.clip.erase(image, self.parked, frame)
+        way = np.multiply(self.site.parked_way, max(share - 0.2, 0) / 0.8)
+        self.clip.paste(image, self.parked, 0, self.centre(self.parked, 0) + way)
+
+    def bystander_vanishes(self, image, frame, share):
+        if share > 0.4:
+            self.clip.erase(image, self.parked, frame)
+
+    def extra_vehicle(self, image, _, share):
+        if share > 0.35:
+            place = _along(self.site.extra_way, (share - 0.35) / 0.65)
+            self.clip.paste(image, self.model, self.model_frame + 12, place)
+
+    def camera_drift(self, image, _, share):
+        image[:] = drifted(image, share)
+
+    def painted(self, steps):
+        for frame, image in enumerate(self.clip.frames):
+            image = image.copy()
+            for step in steps:
+                getattr(self, step)(image, frame, frame / self.last)
+            yield image
+
+
+# Each case's scenario, what is painted, and which of that is a fault.
+CASES = {
+    "true continuation": ("scenario", (), ()),
+    "sound removal": ("removal", ("removed",), ()),
+    "sound insertion": ("insertion", ("inserted",), ()),
+    "returns": ("removal", ("returns",), ("returns",)),
+    **{name: ("insertion", (name,), (name,)) for name in ("wrong_scale", "wrong_heading")},
+    **{
+        name: ("scenario", (name,), (name,))
+        for name in (
+            *("wrong_exit", "reversed_order", "bystander_moves", "bystander_vanishes"),
+            *("extra_vehicle", "camera_drift"),
+        )
+    },
+    "two_at_once": ("scenario", *[("wrong_exit", "extra_vehicle")] * 2),
+}
+
+
+def _insertion(planter, factual):
+    site, gone = planter.site, None if planter.model_frame else planter.model
+    size = np.tile(factual["image"]["size"], 2)
+    box = (planter.clip.box(planter.model, planter.model_frame) + np.tile(site.offset, 2)) / size
+    change = {"type": "insertion", "actor": "T", "class": "HDV", "entry_lane": site.route[0]}
+    change |= {"box": box.clip(0, 1).tolist(), "heading": float(heading_of(planter.model_step()))}
+    record = {
+        "actor": "T",
+        "maneuver": "straight",
+        "mode": "keep_moving",
+        "window": [0, site.horizon],
+    }
+    record["route"] = dict(zip(("lane", "exit"), site.route, strict=True))
+    program = [
+        own | {"order": [order for order in own["order"] if order["actor"] != gone]}
+        for own in factual["program"]
+        if own["actor"] != gone
+    ]
+    actors = [own for own in factual["actors"] if own["id"] != gone]
+    changes = {"intervention": change, "program": [*program, record], "actors": actors}
+    return factual | changes | {"id": f"{site.name}-insertion"}
+
+
+def prepare(data, site, folder):
+    """Writes its scenarios and videos, and gives their rows of a manifest."""
+    video, tracks, own = data / site.video, folder / f"{site.name}.txt", folder / site.name
+    if not tracks.exists():
+        try:
+            main(["track", str(video), "--classes", "all", "--out", str(tracks)])
+        except SystemExit as exit:
+            assert not exit.code
+    planter = Planter(site, Clip(video, tracks))
+    drawing = {"topology": SITES / f"{site.name}.json", "horizon": site.horizon}
+    factual = traffic.init(video, **drawing, tracks=tracks, out=own, remove=planter.driver)
+    (own / "insertion.json").write_text(json.dumps(_insertion(planter, factual["scenario"])))
+    for case, (scenario, steps, _) in CASES.items():
+        if not (path := own / f"{case}.mp4").exists():
+            write_video(path, planter.painted(steps), RATE)
+        yield {
+            "path": path.resolve(),
+            "scenario": (own / f"{scenario}.json").resolve(),
+            "model": case,
+        }
+
+
+def verified(data, folder, sites=(BREST, CARS)):
+    """By site and case. A folder that is kept needs the detector only once."""
+    rows = {(site.name, row["model"]): row for site in sites for row in prepare(data, site, folder)}
+    (manifest := folder / "outputs.csv").write_text(as_table([*rows.values()]))
+    outputs = traffic.verify(manifest, out=folder / "results", replace=True)["outputs"]
+    return {key: own["score"] for key, own in zip(rows, outputs, strict=True)}

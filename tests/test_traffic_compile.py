@@ -1,0 +1,109 @@
+import hashlib
+import json
+
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+from traffic_helpers import edited
+
+from pedra_fast import UsageError, traffic
+from pedra_fast.traffic.records.results import REPAIRABLE, VARIANTS
+
+
+def compiled(scenarios, kind="insertion", name="out", **options):
+    anchor = scenarios / f"{kind}.png"
+    return traffic.compile(
+        scenarios / f"{kind}.json", out=scenarios / name, anchor=anchor, **options
+    )
+
+
+def pixels(path):
+    return np.asarray(Image.open(path))
+
+
+def test_each_variant_adds_to_the_one_before(scenarios):
+    found = {name: compiled(scenarios, name=name, variant=name) for name in VARIANTS}
+    groups = ["anchor", "program", "binding", "routes", "invariants"]
+    assert [[*own["groups"]] for own in found.values()] == [groups[:n] for n in (0, 1, 2, 3, 5)]
+    words = ["has been added", "A passes first", "in the box (", "corridor", "does not pan"]
+    for own in found.values():
+        said = [group for group, word in zip(groups, words, strict=True) if word in own["prompt"]]
+        assert said == [*own["groups"]]
+        text = (scenarios / own["variant"] / "prompt.txt").read_bytes()
+        assert hashlib.sha256(text).hexdigest() == own["prompt_sha256"]
+    first = {name: pixels(scenarios / name / "first_frame.png") for name in VARIANTS}
+    assert (first["direct"] == pixels(scenarios / "alone.png")).all()
+    assert all((first[name] == pixels(scenarios / "insertion.png")).all() for name in VARIANTS[1:])
+    marked = [
+        (pixels(scenarios / n / "marked.png") != first[n]).any(axis=2).mean() for n in VARIANTS[3:]
+    ]
+    assert 0 < marked[0] < 0.02 < marked[1] and not (scenarios / "program/marked.png").exists()
+
+
+def test_the_marks_lie_where_the_conditions_say(scenarios):
+    found = compiled(scenarios, single_image=True)
+    assert found["references"] == ["marked.png"] and "second picture" not in found["prompt"]
+    left, _, right, bottom = np.multiply(found["groups"]["binding"]["A"], [1280, 720] * 2).astype(
+        int
+    )
+    assert tuple(pixels(scenarios / "out/marked.png")[bottom - 1, (left + right) // 2]) == (
+        255,
+        48,
+        48,
+    )
+    for route in found["groups"]["routes"].values():
+        names = [own["name"] for own in route["anchors"]]
+        assert (names[0], names[-1]) == ("entry", "exit") and "conflict zone centre" in names
+        corridor = shapely.Polygon(route["corridor"][0])
+        assert all(corridor.contains(shapely.Point(own["point"])) for own in route["anchors"])
+
+
+def test_a_removal_and_the_users_constraints(scenarios):
+    edited(scenarios / "removal.json", {"constraints": ["Nobody\novertakes."]})
+    found = compiled(scenarios, "removal")
+    assert "A" not in found["groups"]["binding"] and found["groups"]["invariants"]["removed"] == "A"
+    assert (
+        "red car does not come back" in found["prompt"] and "- Nobody overtakes." in found["prompt"]
+    )
+
+
+@pytest.mark.parametrize("rule", REPAIRABLE)
+def test_a_repair_adds_one_condition(scenarios, rule):
+    actor = {"route_drift": ":A", "non_target_motion": ":P1"}.get(rule, "")
+    plain, mended = compiled(scenarios), compiled(scenarios, name="again", repair=rule + actor)
+    assert "Above all" in mended["prompt"] and "Above all" not in plain["prompt"]
+    before, after = (own["groups"]["routes"]["A"] for own in (plain, mended))
+    areas = [sum(shapely.Polygon(part).area for part in own["corridor"]) for own in (before, after)]
+    assert (
+        len(after["anchors"]) - len(before["anchors"])
+        == (areas[1] < areas[0])
+        == (rule == "route_drift")
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ({"variant": "ful"}, "did you mean full"),
+        ({"repair": "coupled"}, "there is no 'coupled'"),
+        ({"repair": "route_drift"}, "route_drift:ACTOR"),
+        ({"repair": "hallucination", "variant": "direct"}, "for the full variant"),
+    ],
+)
+def test_wrong_calls(scenarios, options, told):
+    with pytest.raises(UsageError, match=told):
+        compiled(scenarios, **options)
+
+
+def test_nothing_is_compiled_without_an_anchor_or_from_a_bad_program(scenarios, pedra):
+    command = "traffic", "compile", scenarios / "removal.json", "--out", scenarios / "out"
+    assert "pass --anchor" in pedra(*command)[2]
+    edited(scenarios / "removal.json", {"program.0.window": [0, 99]})
+    status, _, err = pedra(*command, "--variant", "direct")
+    assert status == 1 and "program[0].window" in err and not (scenarios / "out").exists()
+    edited(scenarios / "removal.json", {"program.0.window": [0, 8]})
+    status, out, _ = pedra(*command, "--variant", "Direct", "--json")
+    assert status == 0 and json.loads(out) == json.loads(
+        (scenarios / "out/conditions.json").read_text()
+    )
