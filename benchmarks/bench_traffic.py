@@ -15,7 +15,7 @@ from pedra_fast.io.manifest_text import as_table
 from pedra_fast.io.mot import write_mot
 from pedra_fast.traffic.example.faults import FAULTS, planted
 from pedra_fast.traffic.example.junction import SIZE, Junction
-from pedra_fast.traffic.example.rendering import frame_of, write_video
+from pedra_fast.traffic.example.rendering import frame_of, write_frames
 from pedra_fast.traffic.example.scenes import PARTNERS, Scene
 from pedra_fast.traffic.records.files import as_document
 
@@ -41,7 +41,7 @@ def folder(tmp_path_factory):
         write_mot(folder / f"{number}.txt", take.tracks(rng, FPS))
         rows.append({"path": f"{number}.txt", "scenario": f"s/{at}.json"})
     (folder / "outputs.csv").write_text(as_table(rows))
-    write_video(folder / "one.mp4", (frame_of(take, n / FPS, SIZE) for n in range(8 * FPS)), FPS)
+    write_frames(folder / "one.mp4", (frame_of(take, n / FPS, SIZE) for n in range(8 * FPS)), FPS)
     return folder
 
 

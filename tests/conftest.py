@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import gpu
@@ -95,3 +96,36 @@ def scenarios(tmp_path):
     from traffic_helpers import write_scene
 
     return write_scene(tmp_path)
+
+
+@pytest.fixture
+def providers(monkeypatch):
+    """The mock of the hosted models, whose key is in MOCK_KEY."""
+    from providers import KEY, Providers
+
+    monkeypatch.setenv("MOCK_KEY", KEY)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Providers() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def no_detector(monkeypatch):
+    from chain_helpers import blind
+
+    blind(monkeypatch.setattr)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium. PEDRA_CHROMIUM names the program, and forbids skipping."""
+    named = os.environ.get("PEDRA_CHROMIUM")
+    names = [named] if named else ["chromium", "chromium-browser", "google-chrome"]
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        assert not named, f"PEDRA_CHROMIUM is {named}, which is not installed"
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

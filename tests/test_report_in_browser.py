@@ -1,23 +1,7 @@
-"""The report in headless Chromium. PEDRA_CHROMIUM names the program, and forbids skipping."""
-
-import os
-import shutil
+"""The report in headless Chromium."""
 
 import pytest
 from report_helpers import MODELS, PROMPT, filmed_page, hostile_page, traffic_example
-
-
-@pytest.fixture(scope="module")
-def browser():
-    named = os.environ.get("PEDRA_CHROMIUM")
-    names = [named] if named else ["chromium", "chromium-browser", "google-chrome"]
-    if not (program := next(filter(None, map(shutil.which, names)), None)):
-        assert not named, f"PEDRA_CHROMIUM is {named}, which is not installed"
-        pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="module")

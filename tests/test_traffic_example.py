@@ -20,7 +20,7 @@ def test_every_record_fits_its_schema(folder):
     files = [*folder.glob("results/*.jsonl"), folder / "samples.jsonl"]
     records = [json.loads(line) for file in files for line in file.read_text().splitlines()[:20]]
     records += [json.loads(own.read_text()) for own in folder.glob("scene-1/*.json")]
-    assert {own["record"] for own in records} == set(RECORDS)
+    assert {own["record"] for own in records} == set(RECORDS) - {"experiment", "ratings"}
     checkers = {name: jsonschema.Draft202012Validator(traffic.schema(name)) for name in RECORDS}
     for own in records:
         checkers[own["record"]].validate(own)

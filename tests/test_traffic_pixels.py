@@ -12,7 +12,7 @@ from traffic_helpers import SMALL, causes, edited, scene, take_of, verified
 
 from pedra_fast import ModelError, Settings, traffic
 from pedra_fast.traffic.example.junction import SIZE
-from pedra_fast.traffic.example.rendering import frame_of, write_video
+from pedra_fast.traffic.example.rendering import frame_of, write_frames
 from pedra_fast.traffic.example.writing import voc_of
 from pedra_fast.traffic.verifier.edits import dssim_map
 
@@ -31,7 +31,7 @@ def filmed(scenarios, take, paint=None, seen=None, corner=(0, 0)):
         },
     )
     frames = [frame_of(take, time, SMALL) for time in TIME]
-    write_video(scenarios / "out.mp4", map(paint, frames, range(40)) if paint else frames, 10)
+    write_frames(scenarios / "out.mp4", map(paint, frames, range(40)) if paint else frames, 10)
     boxes = (seen or take).boxes(TIME) * np.tile(SMALL, 2) + np.tile(corner, 2)
     track, frame = np.nonzero(~np.isnan(boxes[..., 0]))
     own = boxes[track, frame]

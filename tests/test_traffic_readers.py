@@ -130,6 +130,7 @@ def test_voc_expands_no_entities_without_end(tmp_path):
     [
         ("1,1,5,5,9,9,1,car,1\n1,2,5,5,9,9,1,Scooter,1\n", None, {}),
         ("1,1,5,5,9,9,1,car\n1,2,5,5,9,9,1,SCO\n", None, {}),
+        ("1,1,5,5,9,9,1,PED\n2,1,5,5,9,9,1,car\n3,1,5,5,9,9,1,car\n1,2,5,5,9,9,1,SCO", None, {}),
         ("1,1,5,5,9,9,1,2,1\n1,2,5,5,9,9,1,1,1\n", "scooter\ncar\n", {}),
         ("1,1,5,5,9,9,1,3,1\n1,2,5,5,9,9,1,8,1\n", None, {"3": "HDV", "8": "SCO"}),
         ("Site A\n\nClass;Frame;ID;Left;Top;W;H\nHDV;1;1;5;5;9;9\nSCO;1;2;5;5;9;9\n", None, {}),
@@ -141,7 +142,7 @@ def test_where_a_mot_file_has_its_classes(tmp_path, text, labels, classes):
         (tmp_path / "labels.txt").write_text(labels)
     rows = read_tracks(path, ReadOptions(fps=6, size=(99, 99)))
     assert rows.kinds(Settings(traffic={"classes": classes}).traffic, needed=True) == ["HDV", "SCO"]
-    assert rows.box.tolist() == [[5, 5, 14, 14]] * 2
+    assert (rows.box == (5, 5, 14, 14)).all()
 
 
 def test_a_class_is_never_guessed_but_can_be_set_for_each_track(tmp_path):

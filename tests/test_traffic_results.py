@@ -6,39 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from traffic_helpers import edited, take_of, write_tracks
+from traffic_helpers import PREDICATES, Records, edited, take_of, write_tracks
 
 from pedra_fast import UsageError, traffic
 
-PREDICATES = "initial", "behavior", "relation", "preservation"
 STORED = Path(__file__).parent / "stored/traffic_v1"
-
-
-class Records:
-    """A folder of results, written as another program would."""
-
-    def __init__(self, folder):
-        self.folder, self.lines = folder, {"executions": [], "scores": [], "relations": []}
-
-    def add(self, scenario, repeat, passes, *, score=None, relation=None, **execution):
-        id = f"{scenario}/{repeat}/{execution.get('variant')}" + "/more" * len(relation or {})
-        own = {"id": id, "scenario": scenario, "repeat": repeat, "model": "m", **execution}
-        verdict = dict.fromkeys(PREDICATES, "pass") | {"behavior": "pass" if passes else "fail"}
-        self.lines["executions"].append(own)
-        self.lines["scores"].append({"id": id, "automatic": verdict} | (score or {}))
-        self.lines["relations"].append({"id": id, **(relation or {})})
-        return id
-
-    def summary(self, **options):
-        (self.folder / "traffic.json").write_text(
-            '{"format": "pedra_fast traffic results", "version": 1}'
-        )
-        for name, lines in self.lines.items():
-            (self.folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, lines)))
-        return traffic.summarize(self.folder, **options)
-
-    def generator(self):
-        return self.summary()["generators"][0]
 
 
 def rate(figure):
@@ -142,10 +114,12 @@ def test_peoples_decisions_come_first(tmp_path):
     bad = good | {"initial": "fail"}
     records.add("a", 1, False, score={"adjudicated": good, "raters": {"r1": bad}})
     records.add("b", 1, False, score={"raters": {"r1": good, "r2": good}})
-    records.add("c", 1, False, score={"raters": {"r1": good, "r2": bad}})
+    records.add("c", 1, True, score={"raters": {"r1": good, "r2": bad}})
+    records.add("d", 1, True, score={"raters": {"r1": bad, "r2": bad | {"relation": "Fail"}}})
     summary = records.summary()
-    assert summary["decided_by"] == {"people": 2, "automatic": 1, "failed": 0, "unscored": 0}
-    assert summary["generators"][0]["variants"]["full"]["route"]["count"] == 2
+    assert summary["decided_by"] == {"people": 4, "automatic": 0, "failed": 0, "unscored": 0}
+    success = summary["generators"][0]["variants"]["full"]["success"]
+    assert (success["count"], success["undecided"]) == (2, 1)
 
 
 def test_the_bootstrap_draws_scenarios(tmp_path):
@@ -190,7 +164,7 @@ def test_a_repair_never_overwrites_its_first_pass(scenarios, verify):
     [first] = lines(scenarios, "scores")
     status, _, err = verify("good.txt,1,,")
     assert status == 2 and "holds another output for m%2F1/full/scene-1-removal/1" in err
-    assert "permits hallucination" in verify("good.txt,1,route drift,")[2]
+    assert "permits hallucination" in verify("good.txt,1,route drift:B,")[2]
     assert verify("good.txt,1,Hallucination,")[::2] == (0, "")
     assert (
         lines(scenarios, "scores")[0] == first
@@ -218,6 +192,25 @@ def test_ratings_outlive_a_second_verification(scenarios, verify):
     assert not traffic.summarize(scenarios / "results")["warnings"]
 
 
+def test_verifying_again_with_less_loses_nothing(scenarios, verify):
+    verify("good.txt,7,Completed", header="path,seed,status")
+    before = lines(scenarios, "executions"), lines(scenarios, "scores")
+    (scenarios / "good.txt.frames.json").unlink()
+    assert verify("good.txt,,,")[0] == 1
+    assert (lines(scenarios, "executions"), lines(scenarios, "scores")) == before
+    with pytest.raises(UsageError, match="holds something else"):
+        traffic.samples(scenarios / "bad.txt", out=scenarios / "results/scores.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("frames", "told"), [((1, 100), "has only 1 frames"), (range(101, 181), "rows begin at 10.0 s")]
+)
+def test_frames_that_miss_the_horizon_are_not_the_models_fault(scenarios, verify, frames, told):
+    (scenarios / "a.txt").write_text("".join(f"{own},1,10,10,50,50\n" for own in frames))
+    status, out, err = verify("a.txt,,,", options=["--fps", "10", "--size", "1280x720"])
+    assert status == 1 and told in err and "1 undecided" in out
+
+
 def test_failed_calls_are_records_and_the_users_slips_are_not_the_models(scenarios, verify):
     (scenarios / "broken.mp4").write_text("no video")
     (scenarios / "plain.txt").write_text("1,1,5,5,9,9\n")
@@ -239,7 +232,8 @@ def test_failed_calls_are_records_and_the_users_slips_are_not_the_models(scenari
     assert str(scenarios) not in "".join(
         own.read_text() for own in (scenarios / "results").glob("*.json*")
     )
-    assert verify("bad.txt,1,,")[0] == 0  # a call that gave nothing may be made up for
+    assert verify("bad.txt,1,,")[0] == 0  # a file that was missing may be made up for
+    assert "(Policy block)" in verify("bad.txt,2,,")[2]
 
 
 @pytest.mark.parametrize(
@@ -279,7 +273,8 @@ def test_version_1_still_opens(tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "moved")
     assert traffic.validate([*folder.glob("scene/*.json")])["is_valid"]
     summary = traffic.summarize(folder / "results", report=tmp_path / "page.html")
-    assert summary == json.loads((folder / "summary.json").read_text())
+    stored = json.loads((folder / "summary.json").read_text())
+    assert {key: summary[key] for key in stored} == stored
     assert "<polyline" in (tmp_path / "page.html").read_text()
     again = traffic.grade(folder / "samples.jsonl", folder / "responses.jsonl", model="guess")
     assert again["reasoners"] == summary["reasoners"]

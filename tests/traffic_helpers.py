@@ -15,6 +15,7 @@ from pedra_fast.traffic.marking import as_png
 from pedra_fast.traffic.records.files import as_document
 
 SMALL = 640, 360
+PREDICATES = "initial", "behavior", "relation", "preservation"
 
 
 @cache
@@ -78,3 +79,30 @@ def verified(output, scenario, **options):
 
 def causes(own):
     return {finding["cause"] for finding in own["score"]["findings"]}
+
+
+class Records:
+    """A folder of results, written as another program would."""
+
+    def __init__(self, folder):
+        self.folder, self.lines = folder, {"executions": [], "scores": [], "relations": []}
+
+    def add(self, scenario, repeat, passes, *, score=None, relation=None, **execution):
+        id = f"{scenario}/{repeat}/{execution.get('variant')}" + "/more" * len(relation or {})
+        own = {"id": id, "scenario": scenario, "repeat": repeat, "model": "m", **execution}
+        verdict = dict.fromkeys(PREDICATES, "pass") | {"behavior": "pass" if passes else "fail"}
+        self.lines["executions"].append(own)
+        self.lines["scores"].append({"id": id, "automatic": verdict} | (score or {}))
+        self.lines["relations"].append({"id": id, **(relation or {})})
+        return id
+
+    def summary(self, **options):
+        (self.folder / "traffic.json").write_text(
+            '{"format": "pedra_fast traffic results", "version": 1}'
+        )
+        for name, lines in self.lines.items():
+            (self.folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        return traffic.summarize(self.folder, **options)
+
+    def generator(self):
+        return self.summary()["generators"][0]

@@ -10,7 +10,7 @@ from painting import RATE, Clip, drifted
 from pedra_fast import traffic
 from pedra_fast.cli import main
 from pedra_fast.io.manifest_text import as_table
-from pedra_fast.traffic.example.rendering import write_video
+from pedra_fast.traffic.example.rendering import write_frames
 from pedra_fast.traffic.plane import heading_of
 
 SITES = Path(__file__).parents[2] / "tests/sites"
@@ -211,7 +211,7 @@ def prepare(data, site, folder):
     (own / "insertion.json").write_text(json.dumps(_insertion(planter, factual["scenario"])))
     for case, (scenario, steps, _) in CASES.items():
         if not (path := own / f"{case}.mp4").exists():
-            write_video(path, planter.painted(steps), RATE)
+            write_frames(path, planter.painted(steps), RATE)
         yield {
             "path": path.resolve(),
             "scenario": (own / f"{scenario}.json").resolve(),

@@ -35,6 +35,10 @@ _NewFolder = Annotated[str, Option(metavar="FOLDER", help="Nothing in it is ever
 _Results = Annotated[
     str | None, Option(metavar="FOLDER", help="Add the records to this folder of results.")
 ]
+_Folder = Annotated[str, Argument(metavar="RESULTS", help="A folder of results.")]
+_Lpips = Annotated[bool, Option("--lpips", help="Measure edits by LPIPS, which downloads AlexNet.")]
+_Replace = Annotated[bool, Option("--replace", help="Let another output take a stored one's slot.")]
+_Report = Annotated[str | None, Option(metavar="FILE.html", help="Write the report too.")]
 _TOPOLOGY = Option(metavar="FILE.json", help="A topology record, or a drawing in LabelMe.")
 
 
@@ -150,12 +154,8 @@ def verify(
     as_json: Json = False,
     fps: Fps = None,
     size: Size = None,
-    lpips: Annotated[
-        bool, Option("--lpips", help="Measure edits by LPIPS too, which downloads AlexNet.")
-    ] = False,
-    replace: Annotated[
-        bool, Option("--replace", help="Let another output take a stored one's slot.")
-    ] = False,
+    lpips: _Lpips = False,
+    replace: _Replace = False,
     settings: SettingsFile = None,
     detector: Detector = None,
     device: Device = None,
@@ -208,12 +208,71 @@ def summarize(
     results: Annotated[list[str], Argument(metavar="FOLDER...", help="Folders of results.")],
     as_json: Json = False,
     tables: Tables = None,
-    report: Annotated[str | None, Option(metavar="FILE.html", help="Write the page too.")] = None,
+    report: _Report = None,
     resamples: Resamples = 1000,
     seed: Seed = 0,
 ) -> None:
     """Print the paper's tables, with intervals."""
     _call(context, lines.summary)
+
+
+@app.command()
+def run(
+    context: Context,
+    experiment: Annotated[
+        str, Argument(metavar="EXPERIMENT.toml", help="The scenarios and the models.")
+    ],
+    out: Annotated[str, Option(metavar="FOLDER", help="Of results. No call in it is made again.")],
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show every request, and call nothing.")
+    ] = False,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Call again where no media came, but for blocks.")
+    ] = False,
+    replace: _Replace = False,
+    report: _Report = None,
+    as_json: Json = False,
+    lpips: _Lpips = False,
+    settings: SettingsFile = None,
+    detector: Detector = None,
+    device: Device = None,
+    runtime: Runtime = None,
+    workers: Workers = None,
+) -> None:
+    """Run reasoners, editors and generators over scenarios, and verify their outputs."""
+    _call(context, lines.run, is_long=True)
+
+
+@app.command()
+def rate(
+    context: Context,
+    results: _Folder,
+    out: _NewFolder,
+    raters: Annotated[int, Option(metavar="N", help="Each gets a page, in its own order.")] = 3,
+    adjudicate: Annotated[
+        bool, Option("--adjudicate", help="Write one page of what the raters differ on.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write pages on which people rate the outputs, blind to their models."""
+    _call(context, lines.pages, is_long=True)
+
+
+@app.command()
+def ratings(
+    context: Context,
+    results: _Folder,
+    files: Annotated[list[str], Argument(metavar="FILE...", help="Saved by the rating pages.")],
+    as_json: Json = False,
+) -> None:
+    """Add people's ratings to the results, and show their agreement."""
+    _call(context, lines.ratings)
+
+
+@app.command()
+def export(context: Context, results: _Folder, out: _NewFolder, as_json: Json = False) -> None:
+    """Copy the results and their media for release, without identifying metadata."""
+    _call(context, lambda found: [f"wrote {found['outputs']:,} outputs' records"], is_long=True)
 
 
 @app.command()

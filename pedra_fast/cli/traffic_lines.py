@@ -50,13 +50,14 @@ def checks(found: Json) -> Iterator[str]:
 
 
 def _row(own: Json, names: tuple[str, ...]) -> list[str]:
+    from ..traffic.taxonomy import as_option
+
     execution, score = own["execution"], own["score"]
     if not (verdict := score["automatic"]):
         return [own["file"], *["-"] * len(names), f"failed call: {execution['error_code']}"]
     note = score.get("dominant") or ""
     if repair := score.get("repair"):
-        has_actor = repair["rule"] in ("route_drift", "non_target_motion")
-        note = f"{note}; --repair {repair['rule']}{(':' + repair['actor']) if has_actor else ''}"
+        note = f"{note}; --repair {as_option(repair['rule'], repair['actor'])}"
     return [own["file"], *(verdict[name] or "-" for name in names), note]
 
 
@@ -112,3 +113,38 @@ def summary(found: Json) -> Iterator[str]:
     for place, grid in enumerate(grids_of(found)):
         yield from [""] * bool(place)
         yield from grid_lines(grid)
+
+
+def run(found: Json) -> Iterator[str]:
+    stages = Counter(own["stage"] for own in found["requests"])
+    calls = counted(stages.total(), "call") + "".join(f", {n:,} to {k}s" for k, n in stages.items())
+    if found["summary"]:
+        yield from summary(found["summary"])
+        yield from ("", f"Made {calls}; {found['reused']:,} were stored already.")
+        yield from (f"warning: {own['message']}" for own in found["summary"]["warnings"])
+        return
+    for own in found["requests"]:
+        size = ["{}x{}".format(*own["size"])] if own["size"] else []
+        seconds = [f"{own['seconds']:g} s"] if own["seconds"] else []
+        yield f"{own['id']}: {', '.join([own['stage'], *own['references'], *size, *seconds])}"
+        yield from (f"    {line}" for line in own["prompt"].splitlines() if line)
+    yield from ("", f"Would make {calls}; {found['reused']:,} are stored already.")
+    yield f"Up to {found['possible_repairs']:,} repairs would follow. Nothing was called."
+    if "reasoner" in stages or "editor" in stages:
+        yield "Generators' requests are shown with the scenarios' own programs, and no edit."
+
+
+def pages(found: Json) -> Iterator[str]:
+    yield f"{counted(found['videos'], 'video')} and {counted(found['edits'], 'edit')} to rate, in:"
+    yield from found["pages"]
+
+
+def ratings(found: Json) -> Iterator[str]:
+    from ..report.terminal import grid_lines
+    from ..traffic.summary.grids import agreement_grid
+
+    yield from grid_lines(agreement_grid(found["agreement"]))
+    yield from ("", f"Added {counted(found['ratings'], 'rating')}.")
+    if found["disputed"]:
+        disputed = counted(found["disputed"], "output")
+        yield f"Raters differ on {disputed}; `pedra traffic rate --adjudicate` writes their page."

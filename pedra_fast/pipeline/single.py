@@ -1,12 +1,16 @@
-"""What the commands that turn one clip into one file share."""
+"""What the commands that write files share."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import InputError, PedraError, UnmeasurableError, UsageError
 from ..io.discovery import find_clips
 from .blame import clip_errors
+
+_PARTIAL = ".partial-"
 
 
 def one_clip(path: Path, out: Path) -> Path:
@@ -38,3 +42,30 @@ def writing(out: Path) -> Iterator[None]:
         raise PedraError(
             f"{out}: cannot be written ({error.strerror}); choose another --out"
         ) from error
+
+
+@contextmanager
+def _filled(out: Path) -> Iterator[Path]:
+    """A hidden folder whose content appears in `out` once it is whole, its files last."""
+    is_new = not out.exists()
+    if not is_new and (
+        not out.is_dir() or any(not own.name.startswith(_PARTIAL) for own in out.iterdir())
+    ):
+        raise UsageError(f"{out}: is not an empty folder; remove it, or choose another --out")
+    out.mkdir(parents=True, exist_ok=True)
+    partial = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=out))
+    try:
+        yield partial
+        for own in sorted(partial.iterdir(), key=Path.is_file):
+            own.rename(out / own.name)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+        with suppress(OSError):
+            if is_new:
+                out.rmdir()
+
+
+@contextmanager
+def filling(out: Path) -> Iterator[Path]:
+    with writing(out), _filled(out) as folder:
+        yield folder

@@ -1,10 +1,7 @@
 """The image-to-video suite: start frames, their real continuations, and a manifest for each."""
 
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -13,7 +10,7 @@ import numpy as np
 from ..errors import UsageError
 from ..io.manifest_text import Cells, as_table
 from ..pipeline import Progress
-from ..pipeline.single import blaming, writing
+from ..pipeline.single import blaming, filling
 from .cutting import pictures_in, stretches, write_stretch
 from .prompts import checked_suffix
 from .recordings import Recording
@@ -23,29 +20,7 @@ PROMPT = (
     "The people in this picture go on walking naturally. The camera is fixed, and does not pan, "
     "zoom or cut."
 )
-_PARTIAL = ".partial-"
 _SHORTEST, _LONGEST = 0.5, 3600
-
-
-@contextmanager
-def _filling(out: Path) -> Iterator[Path]:
-    """A hidden folder whose content appears in `out` once it is whole, the manifests last."""
-    is_new = not out.exists()
-    if not is_new and (
-        not out.is_dir() or any(not own.name.startswith(_PARTIAL) for own in out.iterdir())
-    ):
-        raise UsageError(f"{out}: is not an empty folder; remove it, or choose another --out")
-    out.mkdir(parents=True, exist_ok=True)
-    partial = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=out))
-    try:
-        yield partial
-        for own in sorted(partial.iterdir(), key=Path.is_file):
-            own.rename(out / own.name)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-        with suppress(OSError):
-            if is_new:
-                out.rmdir()
 
 
 def _stems(recordings: list[Recording]) -> list[str]:
@@ -100,7 +75,7 @@ def write_start_frames(
     generated: list[Cells] = []
     starts = dict.fromkeys((recording.scene for recording in recordings), 0)
     progress.clips(0, total := sum(map(len, chosen)))
-    with writing(out), _filling(out) as folder:
+    with filling(out) as folder:
         for name in ("frames", "real"):
             (folder / name).mkdir()
         for recording, own, stem in zip(recordings, chosen, _stems(recordings), strict=True):

@@ -3,6 +3,32 @@
 Each function is the `pedra traffic` command of its name, and returns what `--json` prints.
 """
 
-from .api import compile, grade, init, samples, schema, summarize, validate, verify
+from .api import (
+    compile,
+    export,
+    grade,
+    init,
+    rate,
+    ratings,
+    run,
+    samples,
+    schema,
+    summarize,
+    validate,
+    verify,
+)
 
-__all__ = ["compile", "grade", "init", "samples", "schema", "summarize", "validate", "verify"]
+__all__ = [
+    "compile",
+    "export",
+    "grade",
+    "init",
+    "rate",
+    "ratings",
+    "run",
+    "samples",
+    "schema",
+    "summarize",
+    "validate",
+    "verify",
+]

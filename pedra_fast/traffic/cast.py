@@ -94,6 +94,12 @@ class Cast:
     def image_path(self) -> Path:
         return self.folder / self.scenario.image.path
 
+    @property
+    def anchor_path(self) -> Path | None:
+        """Of the audited one."""
+        change = self.scenario.intervention
+        return self.folder / change.anchor if change and change.anchor else None
+
     def way_of(self, route: Route) -> Way:
         return self.site.ways[route.lane, route.exit]
 

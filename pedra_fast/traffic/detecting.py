@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -75,13 +76,13 @@ class Watched:
         finder: Finder,
         progress: Progress,
         folder: Path,
-        **spread: object,
+        spread: dict[str, Any],
     ) -> None:
         from ..runs.opened import OpenRun
         from ..runs.routing import score_listed
         from ..runs.spread import Spread
 
-        where = Spread.of(out=folder, **spread)  # type: ignore[arg-type]
+        where = Spread.of(out=folder, **spread)
         score_listed(Listing([*videos], ()), finder.plan, where, progress, may_spread=True)
         self._run, self._finder = OpenRun(folder), finder
         self._rows = {clip: row for row, clip in enumerate(self._run.column("clip"))}

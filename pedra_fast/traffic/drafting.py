@@ -15,7 +15,7 @@ from .site import Site, Way, distance_to
 
 # In seconds: how near the frame a track must have a row, and how much of the past counts.
 _NEAR, HISTORY = 0.35, 16 / 6
-_FEWEST_ROWS, _ON_ROUTE = 3, 0.9
+_ON_ROUTE = 0.9
 # A way whose centre line is under so many times as far off as the best one's could be meant too.
 _RIVAL = 2
 
@@ -108,7 +108,8 @@ def courses_of(
     for track in np.unique(rows.track[is_used & (np.abs(time) <= _NEAR)]).tolist():
         own = np.flatnonzero(is_used & (rows.track == track))
         own = own[np.unique(time[own], return_index=True)[1]]
-        if len(own) >= min(_FEWEST_ROWS, len(rows.frames)):
+        # The verifier would take a shorter one for a detector's slip too.
+        if np.ptp(time[own]) >= min(settings.persistent, rows.frames.duration / 2):
             feet = foot_of(box[own], foot_share(kinds[track]))
             path = smooth_tracks(time[own], feet, [0, len(own)], tau=settings.tau)
             yield Course(

@@ -8,12 +8,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import __version__
 from ..errors import InputError, UsageError
 from ..io.discovery import is_footage
 from ..io.video import Video
 from ..kernels.arrays import Host
 from ..pipeline.blame import clip_errors, naming
+from ..report.text import printable
 from ..runs.fingerprint import digest
 from .cast import Cast
 from .detecting import Finder, Watched, picture_at
@@ -23,14 +26,13 @@ from .readers.voc import read_voc
 from .records.base import File
 from .records.files import checksum_of, way_to
 from .records.results import EditScore, EditVerdict, Execution, Finding, Score
-from .storing import Verified
+from .storing import MISSING_OUTPUT, UNVERIFIED, Verified
 from .verifier.sightings import Framing, sightings_of
 from .verifier.verdict import judge, undecided
 
 if TYPE_CHECKING:
     from .verifier.edits import Perceptual
 
-UNVERIFIED = "unverified"
 # What is wrong with the file itself, and so with the call that gave it.
 _MALFORMED = {"empty_file", "truncated_video", "unreadable_video", "mixed_frame_sizes", "too_short"}
 # An output may end so much before its horizon, in seconds and as a share.
@@ -85,12 +87,22 @@ def needs_detector(output: Output, fps: float | None) -> bool:
     return False
 
 
+def video_id(output: Output) -> str:
+    """Slots that share a file need it detected only once."""
+    file = output.execution.output
+    return file.sha256 if file and file.sha256 else output.execution.id
+
+
 def with_files(output: Output, folder: Path) -> Output:
     """Its execution gains their paths from `folder`, and their checksums."""
     files = {
         name: File(path=way_to(path, folder), sha256=checksum_of(path))
-        for name, path in (("output", output.path), ("tracks", output.tracks))
-        if path
+        for name, path in (
+            ("output", output.path),
+            ("tracks", output.tracks),
+            ("anchor", output.anchor),
+        )
+        if path and path.exists()
     }
     return output._replace(execution=output.execution.model_copy(update=files))
 
@@ -113,12 +125,12 @@ class Examiner:
         try:
             if execution.status == "ok":
                 if not output.path.exists():
-                    raise _FailedCall("missing_output")
+                    raise _FailedCall(MISSING_OUTPUT)
                 fields = self._edit(output) if is_edit else self._rollout(output)
         except _FailedCall as failure:
             execution = _with(execution, status="failed", error_code=failure.args[0])
         except InputError as error:
-            fields = _unverified(str(error), is_edit=is_edit)
+            fields = _unverified(printable(str(error)), is_edit=is_edit)
         fields |= self._made_with | {"id": execution.id, "scenario": self._digest(output.cast)}
         score = (EditScore if is_edit else Score)(**fields)
         return Verified(_with(execution, size=self._size), output.relation, score)
@@ -136,6 +148,8 @@ class Examiner:
                 raise _FailedCall("too_short")
             horizon = f"the horizon of {cast.scenario.horizon:g} s"
             raise InputError(f"its rows end at {seconds:.1f} s, before {horizon}; check --fps")
+        if not rows.is_whole and (start := rows.frames.time[rows.frame].min(initial=np.inf)) > 1:
+            raise InputError(f"its rows begin at {start:.1f} s; count its frames from 1")
         framing = Framing.stretched(rows.size, cast.site.extent)
         return judge(cast, sightings_of(rows, framing, cast.scenario.horizon, self._settings), None)
 
@@ -143,7 +157,7 @@ class Examiner:
         if not output.tracks:
             assert self._watched
             with _of_the_call():
-                return rows_of(self._watched.tracks_of(output.execution.id))
+                return rows_of(self._watched.tracks_of(video_id(output)))
         options = replace(self._options, fps=video.fps, size=size)
         with naming(output.tracks):
             return read_tracks(output.tracks, options, video.count)

@@ -13,6 +13,7 @@ from ..pipeline.single import writing
 from .records.base import VERSION, Record
 from .records.behavior import Answer
 from .records.files import as_lines, read_json, read_records
+from .records.ratings import Alias
 from .records.results import EditScore, Execution, Relation, Score
 from .records.scenario import Scenario
 from .records.topology import Topology
@@ -26,6 +27,7 @@ _FILES: dict[type[Record], str] = {
     Topology: "topologies.jsonl",
     Scenario: "scenarios.jsonl",
     Answer: "answers.jsonl",
+    Alias: "aliases.jsonl",
     Score: "scores.jsonl",
     EditScore: "edit_scores.jsonl",
     Relation: "relations.jsonl",
@@ -76,6 +78,18 @@ class Folder:
     def locked(self) -> Iterator[None]:
         with writing(self.path), (self.path / ".lock").open("a") as file:
             fcntl.lockf(file, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Two runs at once would each pay for the same calls."""
+        with writing(self.path):
+            file = (self.path / ".running").open("a")
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"{self.path}: another run is at work here; wait for it") from None
             yield
 
     def add(self, records: Iterable[Record]) -> None:

@@ -19,16 +19,20 @@ with needs_extra("traffic"):
 Colour = tuple[int, int, int]
 # The paper's red and cyan come first.
 COLOURS: list[Colour] = [(255, 48, 48), (0, 229, 255), (255, 221, 0), (255, 90, 255), (90, 255, 90)]
-_WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
+WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
 class Marker:
-    def __init__(self, image: Host, site: Site) -> None:
-        self.image, self._site = Image.fromarray(image), site
-        self._zoom = np.divide(self.image.size, site.extent)
+    def __init__(self, image: Host, extent: Host) -> None:
+        self.image = Image.fromarray(image)
+        self._zoom = np.divide(self.image.size, extent)
         self._pen = ImageDraw.Draw(self.image, "RGBA")
         self._width = max(round(self.image.width / 500), 1)
         self._font = ImageFont.load_default(max(round(self.image.width / 70), 11))
+
+    @property
+    def pixels(self) -> Host:
+        return np.asarray(self.image)
 
     def _points(self, placed: Host) -> list[float]:
         return [*map(float, (placed.reshape(-1, 2) * self._zoom).ravel())]
@@ -65,17 +69,19 @@ class Marker:
         for point in points:
             self._pen.circle(self._points(point), 2.5 * self._width, colour, _BLACK)
 
-    def actor(self, role: Role, colour: Colour, label: str) -> None:
-        self._pen.rectangle(self._points(role.box), None, colour, self._width)
-        is_high = role.box[1] < 0.03
-        self.text(role.box[[0, 3 if is_high else 1]], label, colour, "la" if is_high else "ld")
+    def box(self, box: Host, colour: Colour) -> None:
+        self._pen.rectangle(self._points(box), None, colour, self._width)
 
-    def topology(self) -> None:
-        site = self._site
+    def actor(self, role: Role, colour: Colour) -> None:
+        self.box(role.box, colour)
+        is_high = role.box[1] < 0.03
+        self.text(role.box[[0, 3 if is_high else 1]], role.id, colour, "la" if is_high else "ld")
+
+    def topology(self, site: Site) -> None:
         for shape in (site.entries, site.occluders):
             self.area(shape, COLOURS[4] if shape is site.entries else _BLACK, 40)
         for way in site.ways.values():
-            self.arrow(way.points, _WHITE)
+            self.arrow(way.points, WHITE)
         for shapes, colour in ((site.lanes, COLOURS[1]), (site.zones, COLOURS[0])):
             for name, shape in shapes.items():
                 self.area(shape, colour, 30)
@@ -83,16 +89,23 @@ class Marker:
 
     def actors(self, roles: Iterable[Role]) -> None:
         for role in roles:
-            self.actor(role, COLOURS[2], role.id)
+            self.actor(role, COLOURS[2])
 
 
-def as_jpeg(image: Host, most_side: int) -> Picture:
+def resized(image: Host, size: tuple[int, int]) -> Host:
+    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.LANCZOS))
+
+
+def from_png(content: bytes) -> Host:
+    return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
+
+
+def as_jpeg(image: Host, most_side: int, quality: int = 70) -> Picture:
     (small := Image.fromarray(image)).thumbnail((most_side, most_side))
-    small.save(file := io.BytesIO(), "JPEG", quality=70)
+    small.save(file := io.BytesIO(), "JPEG", quality=quality)
     return Picture(file.getvalue(), "image/jpeg", *small.size)
 
 
-def as_png(image: Host | Image.Image) -> bytes:
-    picture = image if isinstance(image, Image.Image) else Image.fromarray(image)
-    picture.save(file := io.BytesIO(), "PNG", compress_level=3)
+def as_png(image: Host) -> bytes:
+    Image.fromarray(image).save(file := io.BytesIO(), "PNG", compress_level=3)
     return file.getvalue()

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError, UsageError
-from ..io.discovery import IMAGE_SUFFIXES, find_clips
+from ..io.discovery import IMAGE_SUFFIXES, find_clips, is_footage
 from ..io.manifest import is_manifest, read_manifest
 from ..io.text import MISSING, with_decimal_point
+from ..report.text import printable
 from .cast import Cast
 from .loading import Loader
 from .records.base import as_word
+from .records.experiment import as_size
 from .records.files import parsed
 from .records.results import Execution, Relation
 
@@ -22,9 +24,11 @@ _AS_GIVEN = ("model", "variant", "repeat", "provider", "accessed", "seed", "retr
 _COLUMNS = (
     *_AS_GIVEN,
     *("scenario", "tracks", "error", "substituted", "repair", "prompt"),
-    *("latency", "requested_size", "adapter_version"),
+    *("latency", "requested_size", "adapter_version", "status", "anchor"),
 )
-_NO_ERROR = ("ok", "none", "no", "false", "0")
+_BESIDE = "tracks", "anchor"
+_ALSO_NAMED = {"error_code": "error", "repair_rule": "repair", "rule": "repair"}
+_NO_ERROR = ("ok", "none", "no", "false", "0", "success", "succeeded", "completed", "done")
 
 
 class Output(NamedTuple):
@@ -34,6 +38,7 @@ class Output(NamedTuple):
     cast: Cast
     execution: Execution  # without what only the file can tell
     relation: Relation | None
+    anchor: Path | None = None  # the edited picture that it was generated from
 
 
 class _Row(NamedTuple):
@@ -54,7 +59,8 @@ def _is_picture(path: Path) -> bool:
 def _rows_of_manifest(path: Path) -> Iterator[_Row]:
     for entry in read_manifest(path):
         place, labels = f"{path}, line {entry.line}", entry.labels.items()
-        cells = {as_word(name): cell for name, cell in labels if cell not in MISSING}
+        named = ((as_word(name), cell) for name, cell in labels if cell not in MISSING)
+        cells = {_ALSO_NAMED.get(name, name): cell for name, cell in named}
         for name in cells.keys() - _COLUMNS:
             if near := get_close_matches(name, _COLUMNS, 1, 0.8):
                 cause = f"the column {name[:40]!r} is not known; did you mean {near[0]}?"
@@ -90,8 +96,9 @@ def _execution(row: _Row, cast: Cast, counts: Counter[str]) -> Execution:
         fields["requested_seconds"] = cast.scenario.horizon
     elif not change:
         raise InputError(f"{row.place}: is a picture, but {cast.scenario.id} asks for no edit")
-    if (error := cells.get("error", "no")).lower() not in _NO_ERROR:
-        fields |= {"status": "failed", "error_code": " ".join(error.split())[:200]}
+    told = (cells.get(name, "ok") for name in ("error", "status"))
+    if error := next((own for own in told if own.lower() not in _NO_ERROR), None):
+        fields |= {"status": "failed", "error_code": printable(" ".join(error.split()))[:200]}
     if "prompt" in cells:
         fields["prompt_sha256"] = hashlib.sha256(
             cells["prompt"].encode(errors="replace")
@@ -99,7 +106,7 @@ def _execution(row: _Row, cast: Cast, counts: Counter[str]) -> Execution:
     if "latency" in cells:
         fields["latency"] = with_decimal_point(cells["latency"])
     if "requested_size" in cells:
-        fields["requested_size"] = re.split(r"\s*[x×X]\s*", cells["requested_size"])
+        fields["requested_size"] = as_size(cells["requested_size"])
     execution = parsed(Execution, fields, row.place)
     if "repeat" in cells:
         return execution
@@ -114,7 +121,9 @@ def _output(row: _Row, loader: Loader, counts: Counter[str]) -> Output:
     cast = loader.cast(row.folder / row.cells["scenario"])
     own = _execution(row, cast, counts)
     words = re.findall(r"[^\s,;+|&]+", row.cells.get("substituted", "").lower())
-    given = {"substituted": sorted({*words} - {"and", "none"}), "rule": row.cells.get("repair")}
+    given: dict[str, Any] = {"substituted": sorted({*words} - {"and", "none"})}
+    if "repair" in row.cells:
+        given |= {"parent": "?", "rule": row.cells["repair"].partition(":")[0]}
     relation = parsed(Relation, {"id": "?", "repeat": own.repeat, **given}, row.place)
     variant = "edit" if own.stage == "editor" else own.variant
     audited = [f"audited-{part}" for part in relation.substituted]
@@ -125,8 +134,11 @@ def _output(row: _Row, loader: Loader, counts: Counter[str]) -> Output:
     elif (partner := cast.scenario.factual) and own.stage == "generator":
         links["factual_partner"] = slot_of(own.model, variant, partner, own.repeat, *audited)
     related = relation.model_copy(update={"id": id, **links}) if links or audited else None
-    tracks = row.folder / row.cells["tracks"] if "tracks" in row.cells else None
-    return Output(row.path, tracks, row.fps, cast, own.model_copy(update={"id": id}), related)
+    tracks, anchor = (row.cells.get(key) and row.folder / row.cells[key] for key in _BESIDE)
+    if tracks and not is_footage(row.path):
+        raise InputError(f"{row.place}: is tracks itself; leave out `tracks`, or give the video")
+    execution = own.model_copy(update={"id": id})
+    return Output(row.path, tracks or None, row.fps, cast, execution, related, anchor or None)
 
 
 def list_outputs(inputs: Sequence[Path], defaults: dict[str, Any], loader: Loader) -> list[Output]:
@@ -143,7 +155,9 @@ def list_outputs(inputs: Sequence[Path], defaults: dict[str, Any], loader: Loade
     }
     for row in rows:
         if "scenario" not in (cells := {"model": "unnamed"} | given | row.cells):
-            raise UsageError(f"{row.place}: has no scenario; pass --scenario FILE")
+            raise UsageError(
+                f"{row.place}: has no scenario; pass --scenario, or a manifest with that column"
+            )
         try:
             output = _output(row._replace(cells=cells), loader, counts)
         except InputError as error:

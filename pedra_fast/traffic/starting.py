@@ -106,10 +106,10 @@ def start_scenario(
         dropped = program.pop(int(problem.field.partition("[")[2].partition("]")[0]))["actor"]
         for own in program:
             own["order"] = [order for order in own["order"] if order["actor"] != dropped]
-    marker = Marker(seen.image, site)
-    marker.topology()
+    marker = Marker(seen.image, site.extent)
+    marker.topology(site)
     marker.actors(cast.roles.values())
-    files |= {"actors.png": as_png(marker.image), "topology.json": as_document(site.topology)}
+    files |= {"actors.png": as_png(marker.pixels), "topology.json": as_document(site.topology)}
     files["scenario.json"] = as_document(cast.scenario)
     if remove is not None:
         files["removal.json"] = as_document(cast_of(_removal(cast, remove, seen.courses)).scenario)

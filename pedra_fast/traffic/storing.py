@@ -20,21 +20,41 @@ class Verified(NamedTuple):
     score: Score | EditScore
 
 
+MISSING_OUTPUT, UNVERIFIED = "missing_output", "unverified"
+
+
 def _content(execution: Execution) -> str | None:
-    return execution.output.sha256 if execution.output else None
+    """What holds its slot: a file, a folder of frames, or a failed call."""
+    if execution.output and execution.output.sha256:
+        return execution.output.sha256
+    return execution.error_code or (execution.output.path if execution.output else None)
 
 
 def require_free_slots(folder: Folder, executions: Sequence[Execution]) -> None:
-    """A slot whose call gave nothing may be filled later."""
+    """Only a file that was missing may be made up for."""
     stored = folder.read(Execution)
     for new in executions:
-        if (old := stored.get(new.id)) and _content(old) not in (None, _content(new)):
-            assert old.output
+        if (old := stored.get(new.id)) and _content(old) not in (
+            None,
+            MISSING_OUTPUT,
+            _content(new),
+        ):
+            held = old.error_code or (old.output and old.output.path)
             raise UsageError(
-                f"{folder.path}: holds another output for {new.id} ({old.output.path}); mark the "
-                "new one as a repair or another repeat, or pass --replace",
+                f"{folder.path}: holds another output for {new.id} ({held}); mark the new one as "
+                "a repair or another repeat, or pass --replace",
                 code="slot_taken",
             )
+
+
+def _renewed(old: Verified, new: Verified) -> Verified:
+    """What the same output's new records do not tell stays as it was."""
+    known = {name: own for name, own in old.execution if getattr(new.execution, name) is None}
+    known.pop("error_code", None)
+    is_blind = any(own.cause == UNVERIFIED for own in new.score.findings)
+    decisions = {"raters": old.score.raters, "adjudicated": old.score.adjudicated}
+    score = old.score if is_blind else new.score.model_copy(update=decisions)
+    return Verified(new.execution.model_copy(update=known), new.relation, score)
 
 
 def _moved(cast: Cast, folder: Path) -> Scenario:
@@ -66,7 +86,6 @@ def _repair_notices(
 def store(
     folder: Folder, new: Sequence[Verified], casts: Sequence[Cast], *, replace: bool
 ) -> list[Notice]:
-    """People's decisions stay with an output that is verified again."""
     with folder.locked():
         if not replace:
             require_free_slots(folder, [own.execution for own in new])
@@ -75,11 +94,11 @@ def store(
         records: list[Record] = [_moved(cast, folder.path) for cast in casts]
         records += [cast.site.topology for cast in casts]
         related = folder.read(Relation)
-        for execution, relation, score in new:
-            old, earlier = scores.get(execution.id), executions.get(execution.id)
-            if old and earlier and _content(earlier) == _content(execution):
-                decisions = {"raters": old.raters, "adjudicated": old.adjudicated}
-                score = score.model_copy(update=decisions)
+        for own in new:
+            old, earlier = scores.get(own.execution.id), executions.get(own.execution.id)
+            if old and earlier and _content(earlier) == _content(own.execution):
+                own = _renewed(Verified(earlier, None, old), own)
+            execution, relation, score = own
             scores[execution.id] = score
             records += [execution, score]
             if relation or execution.id in related:

@@ -17,6 +17,7 @@ _LABELS: dict[str, Repairable] = {
     "bystander_stops": "non_target_motion",
     "extra_actor": "hallucination",
 }
+OF_ONE_ACTOR = ("route_drift", "non_target_motion")
 RESPONSES: dict[Repairable, str] = {
     "reappearance": "Insist that what is gone stays gone, and on the number of actors.",
     "route_drift": "Narrow the corridor, and show one more anchor.",
@@ -44,3 +45,8 @@ def classify(findings: Sequence[Finding]) -> tuple[Label | None, list[Label], Re
     rule = next((rule for rule in REPAIRABLE if rule == labels[0]), None)
     repair = rule and Repair(rule=rule, actor=failures[0].actor, response=RESPONSES[rule])
     return labels[0], labels[1:], repair
+
+
+def as_option(rule: str, actor: str | None) -> str:
+    """As `compile --repair` takes it."""
+    return f"{rule}:{actor}" if rule in OF_ONE_ACTOR else rule

@@ -1,10 +1,11 @@
 """`pedra traffic verify`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..data import Notice
 from ..io.discovery import is_footage
@@ -12,11 +13,14 @@ from ..pipeline import Progress
 from ..pipeline.plan import Plan
 from ..pipeline.subject import Subject
 from .detecting import Finder, Watched
-from .examining import Examiner, needs_detector, with_files
+from .examining import Examiner, needs_detector, video_id, with_files
 from .folder import VIDEOS, Folder
 from .loading import Loader
 from .outputs import Output, list_outputs
 from .storing import Verified, require_free_slots, store
+
+if TYPE_CHECKING:
+    from .verifier.edits import Perceptual
 
 
 def _notices(outputs: Sequence[Output]) -> Iterator[Notice]:
@@ -26,48 +30,68 @@ def _notices(outputs: Sequence[Output]) -> Iterator[Notice]:
             yield Notice("missing_image", message)
 
 
-def verify_outputs(
-    inputs: Sequence[Path],
-    defaults: dict[str, Any],
-    plan: Plan,
-    progress: Progress,
-    *,
-    out: Path | None,
-    replace: bool,
-    lpips: bool,
-    **spread: Any,
-) -> dict[str, Any]:
-    listed = list_outputs(inputs, defaults, Loader(plan.settings.traffic))
-    outputs, perceptual = [with_files(own, out or Path()) for own in listed], None
-    if lpips and any(own.execution.stage == "editor" for own in outputs):
+@dataclass(frozen=True, kw_only=True)
+class Verifier:
+    plan: Plan
+    progress: Progress
+    replace: bool
+    lpips: bool
+    spread: dict[str, Any]  # as `pedra score` takes it
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self.plan, self.progress)
+
+    @cached_property
+    def perceptual(self) -> "Perceptual | None":
+        if not self.lpips:
+            return None
         from .verifier.perceptual import Lpips
 
-        perceptual = Lpips()
-    folder = out and Folder(out, may_be_new=True)
-    if folder and not replace:
-        require_free_slots(folder, [own.execution for own in outputs])
-    finder, warnings = Finder(plan, progress), [*_notices(outputs)]
-    videos = [
-        Subject(own.execution.id, str(own.path), is_footage=True, fps=own.fps)
-        for own in outputs
-        if needs_detector(own, plan.options.fps)
-    ]
-    verified: list[Verified] = []
-    with TemporaryDirectory() as scratch:
-        run = (out or Path(scratch)) / VIDEOS
-        watched = Watched(videos, finder, progress, run, **spread) if videos else None
-        examiner = Examiner(finder, watched, perceptual)
-        try:
-            for output in outputs:
-                progress.clips(len(verified), len(outputs))
-                verified.append(examiner.examine(output))
-        finally:
-            if folder and verified:
-                casts = [*dict.fromkeys(own.cast for own in outputs[: len(verified)])]
-                warnings += store(folder, verified, casts, replace=replace)
-    records = [
-        {"file": str(output.path)}
-        | {name: part and part.model_dump(mode="json") for name, part in own._asdict().items()}
-        for output, own in zip(outputs, verified, strict=True)
-    ]
-    return {"schema": 1, "outputs": records, "warnings": [*map(asdict, warnings)]}
+        return Lpips()
+
+    def prepare(self, *, detects: bool) -> None:
+        """So that a network that cannot be had shows before any call is paid for."""
+        if detects:
+            self._finder.reader.detector()
+            _ = self.perceptual
+
+    def verify(
+        self, listed: Sequence[Output], out: Path | None
+    ) -> tuple[list[Verified], list[Notice]]:
+        outputs, verified = [with_files(own, out or Path()) for own in listed], list[Verified]()
+        has_edits = any(own.execution.stage == "editor" for own in outputs)
+        perceptual, warnings = self.perceptual if has_edits else None, [*_notices(outputs)]
+        folder = Folder(out, may_be_new=True) if out else None
+        if folder and not self.replace:
+            require_free_slots(folder, [own.execution for own in outputs])
+        videos = {
+            video_id(own): Subject(video_id(own), str(own.path), is_footage=True, fps=own.fps)
+            for own in outputs
+            if needs_detector(own, self.plan.options.fps)
+        }
+        with TemporaryDirectory() as scratch:
+            work = [*videos.values()], self._finder, self.progress, (out or Path(scratch)) / VIDEOS
+            watched = Watched(*work, self.spread) if videos else None
+            examiner = Examiner(self._finder, watched, perceptual)
+            try:
+                for output in outputs:
+                    self.progress.clips(len(verified), len(outputs))
+                    verified.append(examiner.examine(output))
+            finally:
+                if folder and verified:
+                    casts = [*dict.fromkeys(own.cast for own in outputs[: len(verified)])]
+                    warnings += store(folder, verified, casts, replace=self.replace)
+        return verified, warnings
+
+    def document(
+        self, inputs: Sequence[Path], defaults: dict[str, Any], out: Path | None
+    ) -> dict[str, Any]:
+        outputs = list_outputs(inputs, defaults, Loader(self.plan.settings.traffic))
+        verified, warnings = self.verify(outputs, out)
+        records = [
+            {"file": str(output.path)}
+            | {name: part and part.model_dump(mode="json") for name, part in own._asdict().items()}
+            for output, own in zip(outputs, verified, strict=True)
+        ]
+        return {"schema": 1, "outputs": records, "warnings": [*map(asdict, warnings)]}

@@ -1,4 +1,4 @@
-"""One HTML file that holds all it shows, runs no script and makes no request."""
+"""HTML files that open from disk, and make no request of any server."""
 
 import hashlib
 from base64 import b64encode
@@ -17,7 +17,12 @@ with needs_extra("report"):
     from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
 
-_POLICY = "default-src 'none'; img-src data:; style-src '{}'; base-uri 'none'; form-action 'none'"
+_POLICY = "default-src 'none'; {}; style-src '{}'; base-uri 'none'; form-action 'none'"
+_ACTIVE = "img-src data: 'self' file:; media-src 'self' file:; script-src '{}'"
+
+
+def _digest(text: str) -> str:
+    return f"sha256-{b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
 
 
 def _embedded(content: bytes | str, media_type: str) -> Markup:
@@ -47,7 +52,8 @@ def check_destination(out: Path) -> None:
 
 
 def write_page(out: Path, package: str, name: str, **content: Any) -> None:
-    """From NAME.html, which extends frame.html, and NAME.css in the package's `templates`."""
+    """From NAME.html, which extends frame.html, and NAME.css in the package's `templates`. With
+    a NAME.js there, the page runs that, and may show the files beside it."""
     loader = ChoiceLoader([PackageLoader(package), PackageLoader(__package__)])
     pages = Environment(
         loader=loader,
@@ -60,11 +66,14 @@ def write_page(out: Path, package: str, name: str, **content: Any) -> None:
     pages.filters |= {"embedded": _embedded, "counted": counted, "shortened": _shortened}
     pages.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
     style = "".join(loader.get_source(pages, f"{own}.css")[0] for own in ("frame", name))
-    digest = b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    has_script = f"{name}.js" in loader.list_templates()
+    script = loader.get_source(pages, f"{name}.js")[0] if has_script else ""
+    sources = _ACTIVE.format(_digest(script)) if has_script else "img-src data:"
     pages.globals |= {
         "formats": FORMATS,
-        "policy": Markup(_POLICY.format(f"sha256-{digest}")),
+        "policy": Markup(_POLICY.format(sources, _digest(style))),
         "style": Markup(style),
+        "script": Markup(script),
         "version": __version__,
     }
     text = pages.get_template(f"{name}.html").render(content)

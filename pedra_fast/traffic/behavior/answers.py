@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,18 @@ from ..records.files import json_lines, parsed, read_records
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
+def document_in(response: str) -> Any:
+    """None unless it is JSON, at most in a code fence."""
+    fenced = _FENCED.fullmatch(text := response.strip())
+    try:
+        return json.loads(fenced[1] if fenced else text)
+    except (ValueError, RecursionError):
+        return None
+
+
 def labels_in(response: Any) -> list[str] | None:
-    """None unless it is {"labels": [...]}, with at least one of the nine and nothing else there.
-    Text must be that as JSON, at most in a code fence."""
-    if isinstance(response, str):
-        fenced = _FENCED.fullmatch(text := response.strip())
-        try:
-            response = json.loads(fenced[1] if fenced else text)
-        except (ValueError, RecursionError):
-            return None
+    """None unless it is {"labels": [...]}, with at least one of the nine and nothing else there."""
+    response = document_in(response) if isinstance(response, str) else response
     given = response.get("labels") if isinstance(response, dict) else None
     if (
         not isinstance(given, list)
@@ -49,13 +51,17 @@ def _responses(path: Path, samples: dict[str, Sample]) -> dict[str, list[str] | 
     return found
 
 
-def graded(samples_file: Path, responses_file: Path, model: str) -> Iterator[Answer]:
+def answer_of(sample: Sample, model: str, predicted: list[str] | None) -> Answer:
+    fields = sample.model_dump(include={"clip", "labels", "is_ambiguous"})
+    fields |= {"id": slot_of(model, "answer", sample.id, 1), "model": model, "sample": sample.id}
+    return parsed(Answer, fields | {"predicted": predicted}, "--model")
+
+
+def graded(samples_file: Path, responses_file: Path, model: str) -> list[Answer]:
     """A sample with no response counts as one that could not be parsed."""
     samples = {sample.id: sample for sample in read_records(Sample, samples_file)}
     if not samples:
         raise InputError(f"{samples_file}: has no samples; make them with `pedra traffic samples`")
-    responses = _responses(responses_file, samples)
-    for id, sample in samples.items():
-        fields = sample.model_dump(include={"clip", "labels", "is_ambiguous"})
-        fields |= {"id": slot_of(model, "answer", id, 1), "model": model, "sample": id}
-        yield parsed(Answer, fields | {"predicted": responses.get(id)}, "--model")
+    if not (responses := _responses(responses_file, samples)):
+        raise InputError(f"{responses_file}: has no responses; check the file")
+    return [answer_of(sample, model, responses.get(id)) for id, sample in samples.items()]

@@ -20,7 +20,7 @@ from ...pipeline.single import writing
 from ...report.text import printable
 from ...settings import TrafficSettings
 from ..readers.tracks import Rows, read_tracks
-from ..records.behavior import BEHAVIORS, FUTURE, HISTORY, Sample
+from ..records.behavior import BEHAVIORS, FUTURE, HISTORY, RATE, Sample
 from ..records.files import as_lines
 from ..site import Site
 from .labels import Motion
@@ -83,12 +83,16 @@ class Sampler:
         bounds = rows.track[order].searchsorted(np.arange(1, len(rows.ids)))
         self.counts["tracks"] += len(rows.ids)
         for id, kind, own in zip(rows.ids, kinds, np.split(order, bounds), strict=False):
-            steps = steps_of(rows.frame[own], rows.box[own], str(kind), ticks, rows.size)
-            numbers = nearest[steps.first :][: len(steps.box)].tolist()
-            for sample in self._of_track(clip, id, str(kind), steps, numbers, rows.size):
-                self.counts.update(["samples", *sample.labels])
-                self.counts["ambiguous"] += sample.is_ambiguous
-                yield sample
+            own = own[np.argsort(rows.frame[own], kind="stable")]
+            # No window spans a long gap, so that is not laid out.
+            gaps = np.diff(rows.frames.time[rows.frame[own]]) > _WINDOW / RATE
+            for piece in np.split(own, np.flatnonzero(gaps) + 1):
+                steps = steps_of(rows.frame[piece], rows.box[piece], str(kind), ticks, rows.size)
+                numbers = nearest[steps.first :][: len(steps.box)].tolist()
+                for sample in self._of_track(clip, id, str(kind), steps, numbers, rows.size):
+                    self.counts.update(["samples", *sample.labels])
+                    self.counts["ambiguous"] += sample.is_ambiguous
+                    yield sample
 
 
 def write_samples(
@@ -96,6 +100,10 @@ def write_samples(
 ) -> dict[str, Any]:
     if out.suffix.lower() not in JSON_SUFFIXES:
         raise UsageError(f"{out}: --out must end in .jsonl")
+    if out.is_file():
+        with out.open("rb") as file:
+            if (head := file.read(100)) and b'"record":"sample"' not in head:
+                raise UsageError(f"{out}: holds something else; remove it, or choose another --out")
     found = find_clips(inputs)
     # CVAT's names of classes lie beside its tracks.
     clips = [c for c in found.clips if not c.is_footage and Path(c.source).name != "labels.txt"]

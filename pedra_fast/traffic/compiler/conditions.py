@@ -12,6 +12,7 @@ from ..cast import Cast, Role
 from ..records.base import as_word, suggestion
 from ..records.results import REPAIRABLE, VARIANTS
 from ..site import Shape
+from ..taxonomy import OF_ONE_ACTOR
 
 GROUPS = ("anchor", "program", "binding", "routes", "invariants")
 _NARROWED = 0.25  # of an actor's size, on each side
@@ -48,8 +49,12 @@ class Conditions:
             raise UsageError("--repair is for the full variant; leave out --variant")
         if self.rule == "scale_or_heading" and not cast.insertion:
             raise UsageError("--repair: scale_or_heading is for an insertion; choose another")
-        known = {"route_drift": [*cast.programs], "non_target_motion": cast.preserve}
-        if (actors := known.get(str(self.rule))) is not None and self.repaired not in actors:
+        if self.rule not in OF_ONE_ACTOR:
+            if self.repaired:
+                raise UsageError(f"--repair: {self.rule} is of no one actor; leave that out")
+            return
+        actors = [*cast.programs] if self.rule == "route_drift" else [*cast.roles]
+        if self.repaired not in actors:
             told = suggestion(self.repaired or "", actors)
             raise UsageError(f"--repair: expected {self.rule}:ACTOR; for the actor, {told}")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, UsageError
+from ...errors import UsageError
 from ...kernels.arrays import Host
 from ...pipeline.blame import naming
 from ..cast import Cast
@@ -21,44 +21,55 @@ from .prompt import prompt_of
 _SHAPE_SLACK = 0.02
 
 
-def _first_frame(conditions: Conditions, anchor: Path | None) -> Host:
-    cast, path = conditions.cast, conditions.cast.image_path
-    if anchor and not cast.target:
-        raise UsageError(f"{cast.scenario.id} asks for no edit; leave out --anchor")
-    if cast.target and "anchor" in conditions.groups:
-        stated = cast.insertion and cast.insertion.anchor
-        if not (anchor or stated):
-            raise UsageError(
-                f"the {conditions.variant} variant needs the edited picture; pass --anchor"
-            )
-        path = anchor or cast.folder / str(stated)
+def as_anchor(observed: Host, edited: Host) -> Host:
+    """An editor may answer in a shape of its own, on which no mark would fit."""
+    shapes = [np.divide(*own.shape[:2]) for own in (observed, edited)]
+    if abs(shapes[1] / shapes[0] - 1) <= _SHAPE_SLACK:
+        return edited
+    from ..verifier.pictures import laid_over
+
+    return laid_over(observed, edited)
+
+
+def _picture(path: Path) -> Host:
     with naming(path):
-        image = picture_at(path)
-        if abs(np.divide(*image.shape[:2]) / cast.site.extent[1] - 1) > _SHAPE_SLACK:
-            size = "{}x{}".format(*cast.scenario.image.size)
-            raise InputError(
-                f"is not of the shape of {size}, so no mark would fit; crop or pad it back"
-            )
-    return image
+        return picture_at(path)
 
 
-def _marked(conditions: Conditions, image: Host) -> bytes:
-    marker, site, guides = (
-        Marker(image, conditions.cast.site),
-        conditions.cast.site,
-        conditions.guides,
-    )
+def _first_frame(conditions: Conditions, anchor: Path | None) -> Host:
+    cast, change = conditions.cast, conditions.cast.scenario.intervention
+    if anchor and not change:
+        raise UsageError(f"{cast.scenario.id} asks for no edit; leave out --anchor")
+    observed = _picture(cast.image_path)
+    if not change or "anchor" not in conditions.groups:
+        return observed
+    if not (anchor := anchor or cast.anchor_path):
+        raise UsageError(
+            f"the {conditions.variant} variant needs the edited picture; pass --anchor"
+        )
+    return as_anchor(observed, _picture(anchor))
+
+
+def marked(conditions: Conditions, image: Host) -> Marker:
+    site, guides = conditions.cast.site, conditions.guides
+    marker = Marker(image, site.extent)
     roles = sorted(conditions.bound, key=lambda own: own.id != conditions.cast.target)
     colours = {role.id: colour for role, colour in zip(roles, cycle(COLOURS), strict=False)}
     for id, guide in guides.items():
         marker.area(guide.corridor, colours[id])
     for id, guide in guides.items():
-        points = site.placed([point for _, point in guide.anchors])
         marker.arrow(guide.line, colours[id])
-        marker.dots(points[:-1], colours[id])
+        marker.dots(site.placed([point for _, point in guide.anchors])[:-1], colours[id])
     for role in roles:
-        marker.actor(role, colours[role.id], role.id)
-    return as_png(marker.image)
+        marker.actor(role, colours[role.id])
+    return marker
+
+
+def references_of(conditions: Conditions, image: Host, *, is_single: bool) -> dict[str, bytes]:
+    if "binding" not in conditions.groups:
+        return {"first_frame.png": as_png(image)}
+    plain = {} if is_single else {"first_frame.png": as_png(image)}
+    return plain | {"marked.png": as_png(marked(conditions, image).pixels)}
 
 
 def compiled(
@@ -66,10 +77,8 @@ def compiled(
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """Its record, and its files by name."""
     conditions = Conditions(cast, variant, repair)
-    image, prompt = _first_frame(conditions, anchor), prompt_of(conditions, is_single=is_single)
-    files = {"first_frame.png": as_png(image)}
-    if "binding" in conditions.groups:
-        files = ({} if is_single else files) | {"marked.png": _marked(conditions, image)}
+    files = references_of(conditions, _first_frame(conditions, anchor), is_single=is_single)
+    prompt = prompt_of(conditions, is_single=is_single)
     record = {"version": VERSION, **conditions.to_dict(), "references": [*files], "prompt": prompt}
     record["prompt_sha256"] = hashlib.sha256(prompt.encode()).hexdigest()
     text = json.dumps(record, indent=2, ensure_ascii=False) + "\n"

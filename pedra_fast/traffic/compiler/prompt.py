@@ -1,6 +1,7 @@
 """Conditions in words (table 11 of the paper)."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from ..cast import Cast, Role
 from ..plane import centre_of
@@ -163,3 +164,25 @@ def prompt_of(conditions: Conditions, *, is_single: bool) -> str:
     }
     texts = {name: "\n".join(f"- {line}" for line in own) for name, own in sections.items()}
     return "\n\n".join([" ".join(opening), *(f"{k}:\n{t}" for k, t in texts.items() if t)]) + "\n"
+
+
+def edit_prompt(cast: Cast) -> str:
+    role = cast.roles[str(cast.target)]
+    place = f"{_where(cast, role)}, in the box {_box(cast, role)}"
+    change = f"Remove the {_noun(role)} {place}, with its shadow, and show the road behind it."
+    if cast.insertion:
+        change = (
+            f"Add one {_noun(role)} {place}, {_heading(cast)}. It fills that box, stands on the "
+            "road along its lane, and has the scene's perspective, light and shadows."
+        )
+    return (
+        f"This is a frame from a fixed roadside camera. {change} The box is left, top, right and "
+        "bottom, as shares of the width and the height. Change nothing else, and draw no marks."
+    )
+
+
+def task_of(cast: Cast) -> list[str]:
+    """What a rater is told to expect."""
+    conditions = Conditions(cast, "full", None)
+    goals = (f"{id} reaches its exit." for id, own in cast.programs.items() if own.reach_exit)
+    return [*islice(_change(conditions), 1), *_program(conditions), *goals]

@@ -73,18 +73,13 @@ def frame_of(take: Take, time: float, size: tuple[int, int]) -> Host:
     return np.asarray(image)
 
 
-def write_video(path: Path, frames: Iterable[Host], fps: int) -> None:
-    with needs_extra("video"):
-        import av
-    with path.open("w+b") as file, av.open(file, "w", "mp4") as container:
-        stream = container.add_stream("h264", rate=fps, options={"preset": "veryfast"})
-        for number, image in enumerate(frames):
-            if not number:
-                stream.height, stream.width = image.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
-        container.mux(stream.encode())
+def write_frames(path: Path, frames: Iterable[Host], fps: int) -> None:
+    from ...io.encoding import write_video
+
+    with path.open("w+b") as file:
+        write_video(file, frames, fps)
 
 
 def film(take: Take, path: Path, size: tuple[int, int], fps: int = 10) -> None:
     times = np.arange(round(HORIZON * fps)) / fps
-    write_video(path, (frame_of(take, time, size) for time in times), fps)
+    write_frames(path, (frame_of(take, time, size) for time in times), fps)

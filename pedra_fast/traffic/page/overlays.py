@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,18 +13,13 @@ from ...errors import InputError
 from ...kernels.arrays import Host
 from ...pipeline.blame import clip_errors
 from ...report.page.picture import Picture
-from ...settings import TrafficSettings
 from ..cast import Cast
 from ..detecting import picture_at
-from ..folder import topology_key
 from ..marking import as_jpeg
 from ..records.files import checksum_of
 from ..records.results import Score
-from ..records.scenario import Scenario
-from ..records.topology import Topology
-from ..site import Shape, Site
+from ..site import Shape
 from ..summary.slots import Results, Slot
-from ..validation import name_problems, topology_problems
 
 WIDTH, _PICTURE_WIDTH = 1000, 640
 _CARDS_A_MODEL, MOST_CARDS = 12, 120
@@ -119,22 +113,11 @@ def _varied(slots: Sequence[Slot], most: int) -> list[Slot]:
 
 
 def cards_of(results: Results) -> tuple[dict[str, list[Card]], list[Stage]]:
-    known: dict[str, tuple[Scenario, Topology | None, Path]] = {}
-    for folder in results.folders:
-        sites = folder.read(Topology)
-        for id, own in folder.read(Scenario).items():
-            known[id] = own, sites.get(topology_key(own.site, own.topology.revision)), folder.path
     stages: dict[str, Stage | None] = {}
 
     def stage_of(id: str) -> Stage | None:
-        if id not in stages:
-            stages[id] = None
-            scenario, topology, folder = known.get(id, (None, None, Path()))
-            if scenario and topology and not topology_problems(topology):
-                site = Site(topology)
-                if not any(name_problems(scenario, site)):
-                    stages[id] = Stage(len(stages), Cast(scenario, site, TrafficSettings(), folder))
-        return stages[id]
+        cast = results.cast_of(id)
+        return stages.setdefault(id, Stage(len(stages), cast) if cast else None)
 
     models: dict[str, list[Any]] = defaultdict(list)
     for slot in results.slots.values():

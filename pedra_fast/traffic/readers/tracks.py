@@ -1,5 +1,6 @@
 """MOT tracks with their classes. Faulty rows are kept, for the quality checks to count."""
 
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from ...settings import TrafficSettings
 from .classes import IGNORED, class_of, known_class
 
 NO_CLASS = "-1"
-_CLASS_COLUMN, _MOST_FRAMES = 7, 10**7
+_CLASS_COLUMN, _MOST_FRAMES = 7, 2_000_000
 
 
 class Rows(NamedTuple):
@@ -94,15 +95,20 @@ def _frames(numbers: Host, info: SequenceInfo, fps: float | None, last: int | No
     return Frames(number=every, time=(every - first) / fps)
 
 
-def _class_names(path: Path, table: Table, columns: dict[str, int], firsts: Host) -> list[str]:
-    """Of the rows `firsts`. CVAT's labels.txt names the numbers, from 1."""
+def _class_names(
+    path: Path, table: Table, columns: dict[str, int], rows: Host, track: Host
+) -> list[str]:
+    """Each track's commonest among `rows`. CVAT's labels.txt names the numbers, from 1."""
     # In ten columns, the eighth is a position on the ground.
     usual = _CLASS_COLUMN if not table.header and _CLASS_COLUMN < table.width < 10 else None
     if table.width >= 10 and not table.header and not table.has_numbers(_CLASS_COLUMN):
         usual = _CLASS_COLUMN
     if (column := columns.get("class", usual)) is None:
-        return [NO_CLASS] * len(firsts)
-    names = [(table.cell(row, column) or NO_CLASS).strip("\"' ") for row in firsts.tolist()]
+        return [NO_CLASS] * int(track.max(initial=-1) + 1)
+    cells, votes = table.columns[column].to_pylist(), defaultdict[int, Counter[str]](Counter)
+    for row, own in zip(rows.tolist(), track.tolist(), strict=True):
+        votes[own][cells[row] or NO_CLASS] += 1
+    names = [votes[own].most_common(1)[0][0].strip("\"' ") for own in sorted(votes)]
     if not (labels := path.with_name("labels.txt")).is_file():
         return names
     listed = {str(at): own for at, own in enumerate(read_text(labels, 1 << 20).splitlines(), 1)}
@@ -127,12 +133,12 @@ def read_tracks(path: Path, options: ReadOptions, last: int | None = None) -> Ro
         raise InputError("holds detections without ids; track them first, with `pedra track`")
     keep = np.flatnonzero(is_tracked & mot.scores_of(table, columns, False, [])[1])
     mot.require_inside(box[keep], size)
-    distinct, firsts, track = np.unique(ids[keep], return_index=True, return_inverse=True)
+    distinct, track = np.unique(ids[keep], return_inverse=True)
     known, frames = [*map(str, distinct.tolist())], _frames(numbers, info, options.fps, last)
     if last and (frames.number[0] < 1 or frames.number[-1] > last):
         message = f"has other frames than the video's 1 to {last}; check that it is of this video"
         raise InputError(message, code="other_video")
-    names = _class_names(path, table, columns, keep[firsts])
+    names = _class_names(path, table, columns, keep, track)
     return Rows(
         frames=frames,
         is_whole=info.frames is not None or last is not None,

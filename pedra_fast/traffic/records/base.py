@@ -168,7 +168,13 @@ def _problem(fault: Any) -> Problem:
     elif fault["type"] in ("model_type", "model_attributes_type"):
         message = "expected an object, in { }"
     elif fault["type"] != "value_error":
-        found = "" if isinstance(fault["input"], dict | list) else f", got {fault['input']!r:.60}"
+        # What was typed in the place of a key's name or address may be the key.
+        is_secret = steps[-1:] in (["key_env"], ["base_url"])
+        found = (
+            ""
+            if is_secret or isinstance(fault["input"], dict | list)
+            else f", got {fault['input']!r:.60}"
+        )
         message = message[0].lower() + message[1:].removeprefix("nput should be") + found
         message = re.sub("^i ", "expected ", message)
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)

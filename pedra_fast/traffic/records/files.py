@@ -17,6 +17,8 @@ from ...io.text import read_text
 from ...pipeline.blame import naming
 from .base import VERSION, Part, Problem, Record, problems_of, suggestion
 from .behavior import Answer, Sample
+from .experiment import Experiment
+from .ratings import Ratings
 from .results import EditScore, Execution, Relation, Score
 from .scenario import Scenario
 from .topology import Topology
@@ -27,7 +29,7 @@ P = TypeVar("P", bound=Part)
 _LARGEST_DOCUMENT, _LARGEST_LIST = 64 << 20, 1 << 30
 _KINDS: tuple[type[Record], ...] = (
     *(Topology, Scenario, Execution, Score),
-    *(EditScore, Relation, Sample, Answer),
+    *(EditScore, Relation, Sample, Answer, Experiment, Ratings),
 )
 RECORDS = {str(kind.model_fields["record"].default): kind for kind in _KINDS}
 
@@ -128,5 +130,5 @@ def checksum_of(path: Path) -> str | None:
 
 def way_to(path: Path, folder: Path) -> str:
     """A name that is not UTF-8 is escaped, since JSON cannot hold it."""
-    way = Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    way = os.path.relpath(os.path.realpath(path), os.path.realpath(folder))
     return way.encode(errors="backslashreplace").decode()

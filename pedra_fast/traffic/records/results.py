@@ -19,7 +19,8 @@ PREDICATES: tuple[Predicate, ...] = get_args(Predicate)
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
 REPAIRABLE: tuple[Repairable, ...] = get_args(Repairable)
 
-V = TypeVar("V")
+V = TypeVar("V", bound=Part)
+_Outcome = Annotated[Outcome, Word]
 Id = Annotated[str, Field(min_length=1, max_length=2000)]
 Repeat = Annotated[int, Field(ge=0, le=10**6)]
 
@@ -30,7 +31,15 @@ def conjunction(outcomes: Iterable[Outcome | None]) -> Outcome:
 
 
 def _agreed(verdicts: Collection[V]) -> V | None:
-    return next(iter(verdicts)) if len({*verdicts}) == 1 else None
+    """What raters differ on is undecided, until it is adjudicated."""
+    if not verdicts:
+        return None
+    kind, fields = type(next(iter(verdicts))), {}
+    for name in kind.model_fields.keys() - {"success"}:
+        given = {getattr(own, name) for own in verdicts} - {None}
+        differ = None if name == "hallucination" else "undecided"
+        fields[name] = differ if len(given) > 1 else next(iter(given), None)
+    return kind.model_validate(fields)
 
 
 class Execution(Record):
@@ -38,15 +47,17 @@ class Execution(Record):
 
     record: Literal["execution"] = "execution"
     id: Id
-    stage: Literal["editor", "generator"] = "generator"
+    stage: Annotated[Literal["reasoner", "editor", "generator"], Word] = "generator"
     scenario: Name
-    intervention: Literal["removal", "insertion"] | None = None
+    intervention: Annotated[Literal["removal", "insertion"], Word] | None = None
     model: Name
     variant: Annotated[Variant, Word] = "full"
     repeat: Repeat = 1
-    status: Literal["ok", "failed"] = "ok"
+    status: Annotated[Literal["ok", "failed"], Word] = "ok"
     error_code: Name | None = None
     provider: Name | None = None
+    model_identifier: Name | None = None
+    call: Name | None = Field(default=None, description="The digest of its request.")
     adapter_version: Name | None = None
     accessed: Name | None = Field(default=None, description="A date, or a date and a time.")
     input_size: Size | None = None
@@ -58,6 +69,7 @@ class Execution(Record):
     retries: Repeat | None = None
     latency: Seconds | None = None
     size: Size | None = None
+    anchor: File | None = Field(default=None, description="The edited picture that it was given.")
     output: File | None = None
     tracks: File | None = Field(default=None, description="Boxes that stood in for the detector's.")
 
@@ -73,16 +85,24 @@ class Relation(Record):
     parent: Id | None = Field(default=None, description="The first pass that this repairs.")
     rule: Annotated[Repairable, Word] | None = None
 
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.parent is None) != (self.rule is None):
+            raise ValueError("a repair has both a `parent` and a `rule`; give the other too")
+        return self
+
 
 class Verdict(Part):
-    initial: Outcome
-    behavior: Outcome
-    relation: Outcome
-    preservation: Outcome
-    success: Outcome | None = Field(default=None, description="Their conjunction. It is filled in.")
-    identity: Outcome | None = None
-    route: Outcome | None = Field(default=None, description="The default is `behavior`.")
-    interaction: Outcome | None = Field(default=None, description="The default is `relation`.")
+    initial: _Outcome
+    behavior: _Outcome
+    relation: _Outcome
+    preservation: _Outcome
+    success: _Outcome | None = Field(
+        default=None, description="Their conjunction. It is filled in."
+    )
+    identity: _Outcome | None = None
+    route: _Outcome | None = Field(default=None, description="The default is `behavior`.")
+    interaction: _Outcome | None = Field(default=None, description="The default is `relation`.")
     hallucination: bool | None = None
 
     @model_validator(mode="after")
@@ -159,9 +179,9 @@ class Score(Record):
 
 
 class EditVerdict(Part):
-    completion: Outcome
-    geometry: Outcome | None = Field(default=None, description="Of an insertion.")
-    preservation: Outcome
+    completion: _Outcome
+    geometry: _Outcome | None = Field(default=None, description="Of an insertion.")
+    preservation: _Outcome
 
 
 class EditScore(Record):

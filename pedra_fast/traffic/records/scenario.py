@@ -99,6 +99,7 @@ class Removal(Part):
     persistence: float | None = Field(
         default=None, gt=0, description="The seconds for which it stays away. The default is all."
     )
+    anchor: RelativePath | None = Field(default=None, description="An audited edited picture.")
 
 
 class Insertion(Part):
@@ -112,7 +113,7 @@ class Insertion(Part):
         ge=-360, le=360, description="Degrees in the picture: 0 is right, and 90 is up."
     )
     scale_range: Interval = Field(default=(0.7, 1.4), description="Its size over that of `box`.")
-    anchor: RelativePath | None = Field(default=None, description="The edited picture.")
+    anchor: RelativePath | None = Field(default=None, description="An audited edited picture.")
 
 
 def _with_plain_type(given: Any) -> Any:

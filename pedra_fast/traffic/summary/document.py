@@ -9,6 +9,7 @@ from ...data import Notice
 from ...protocol.bootstrap import LEVEL
 from ...protocol.comparison import checked_bootstrap
 from ..records.behavior import Answer
+from .agreement import agreement_of, is_disputed
 from .outputs import DECIDERS, editor_figures, generator_figures
 from .rates import Clusters
 from .reasoners import reasoner_figures
@@ -43,6 +44,9 @@ def _cautions(slots: Mapping[str, Slot]) -> Iterator[Notice]:
     for name in dict.fromkeys(n for n, own in names if digests.setdefault(n, own) != own):
         message = f"{name} was changed between its outputs; verify all of them again"
         yield Notice("different_scenarios", message)
+    if count := sum(map(is_disputed, slots.values())):
+        mend = "until `pedra traffic rate --adjudicate` settles it"
+        yield Notice("disputed", f"raters differ on {count:,} outputs, which is undecided {mend}")
     if count := sum(own.decided_by == "unscored" for own in slots.values()):
         yield Notice("unscored", f"{count:,} outputs have no verdict, and count as undecided")
 
@@ -53,7 +57,13 @@ def summary_of(
     resamples, seed = checked_bootstrap(resamples, seed)
     partners = {own.relation.factual_partner or "" for own in every.values()}
     factual = {every[id].execution.scenario for id in partners if id in every}
-    slots = [own for own in every.values() if own.execution.scenario not in factual]
+    slots = [
+        own
+        for own in every.values()
+        if own.execution.scenario not in factual
+        or own.execution.intervention
+        or own.relation.factual_partner
+    ]
     stages = _grouped(slots, lambda own: own.execution.stage)
     document: dict[str, Any] = {"schema": 1}
     document["bootstrap"] = {"resamples": resamples, "seed": seed, "level": LEVEL}
@@ -77,4 +87,5 @@ def summary_of(
             for name, own in models.items()
         ]
         warnings += _unequal(stage, models)
+    document["agreement"] = [*agreement_of(every.values())]
     return document | {"warnings": [*map(asdict, warnings)]}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...report.grid import Cell, Column, Grid
+from ...report.grid import Cell, Column, Estimate, Grid
 from ...report.grid_cells import estimate_of
 
 Json = Mapping[str, Any]
@@ -25,6 +25,7 @@ _NAMES = {
     "dssim": "DSSIM",
 }
 _UNITS = {"lpips": ("", 3), "dssim": ("", 3), "entry_change": ("s", 1), "wait_change": ("s", 1)}
+_AGREEMENT = ("outputs", ("", 0)), ("agreement", ("%", 1)), ("kappa", ("", 2))
 _COUNTS = [Column(name) for name in ("outputs", "failed calls", "undecided")]
 
 
@@ -172,6 +173,29 @@ def _of_generators(generators: Sequence[Json], note: str) -> Iterator[Grid]:
     )
 
 
+def agreement_grid(rows: Sequence[Json]) -> Grid:
+    def cells(own: Json) -> list[Cell]:
+        figures = (own[name] is not None and Estimate(own[name]) for name in ("agreement", "kappa"))
+        return [own["outputs"], *(figure or None for figure in figures)]
+
+    names = [
+        Column(f"{whose} {name}", *unit)
+        for whose in ("raters", "automatic")
+        for name, unit in _AGREEMENT
+    ]
+    return Grid(
+        name="agreement",
+        title="Agreement",
+        note="Among raters: the share of their pairs that agree, and Fleiss' kappa. Of automatic "
+        "verdicts with people's: the share, and Cohen's kappa. Undecided counts as disagreeing.",
+        columns=[Column("stage"), Column("question"), *names],
+        rows=[
+            [o["stage"], o["question"], *cells(o["raters"]), *cells(o["automatic"])] for o in rows
+        ],
+        labels=2,
+    )
+
+
 def grids_of(summary: Json) -> list[Grid]:
     note, generators = verdict_note(summary), summary["generators"]
     grids = [
@@ -180,5 +204,6 @@ def grids_of(summary: Json) -> list[Grid]:
         *_reasoning(summary["reasoners"]),
         _editing(summary["editors"], note),
         *_of_generators(generators, note),
+        agreement_grid(summary["agreement"]),
     ]
     return [grid for grid in grids if grid.rows]

@@ -63,7 +63,8 @@ def _is_credited(first: Slot, repair: Slot) -> bool:
     """Only an output that was delivered and failed may be repaired, and only by its own rule."""
     if first.decided_by not in ("people", "automatic") or first.outcome("success") != "fail":
         return False
-    return first.score.dominant in (None, repair.relation.rule)
+    is_unlabelled = first.decided_by == "people" and not first.score.dominant
+    return is_unlabelled or first.score.dominant == repair.relation.rule
 
 
 def _repaired(

@@ -3,14 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os.path import realpath
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ...errors import UsageError
-from ..folder import Folder
+from ...settings import TrafficSettings
+from ..cast import Cast
+from ..folder import Folder, topology_key
 from ..records.base import Record
 from ..records.behavior import Answer
+from ..records.ratings import QUESTIONS
 from ..records.results import EditScore, Execution, Outcome, Relation, Score
+from ..records.scenario import Scenario
+from ..records.topology import Topology
+from ..site import Site
+from ..validation import name_problems, topology_problems
 
 R = TypeVar("R", bound=Record)
 
@@ -49,6 +57,14 @@ class Slot:
         return next((own.hallucination for own in verdicts if own.hallucination is not None), False)
 
     @property
+    def questions(self) -> list[str]:
+        """That raters are asked."""
+        is_removal = self.execution.intervention == "removal"
+        return [
+            own for own in QUESTIONS[self.execution.stage] if own != "geometry" or not is_removal
+        ]
+
+    @property
     def is_plain(self) -> bool:
         """A first pass, on the chain's own program and anchor."""
         return not self.relation.parent and not self.relation.substituted
@@ -56,16 +72,42 @@ class Slot:
 
 class Results:
     def __init__(self, paths: Sequence[Path]) -> None:
-        self.folders = [Folder(path) for path in {own.resolve(): own for own in paths}.values()]
-        scores = {**self._all(Score), **self._all(EditScore)}
+        self.folders = [Folder(path) for path in {realpath(own): own for own in paths}.values()]
+        scores: dict[str, Any] = {"generator": self._all(Score), "editor": self._all(EditScore)}
         relations = self._all(Relation)
         self.slots = {
-            id: Slot(own, scores.get(id), relations.get(id) or Relation(id=id))
+            id: Slot(own, scores[own.stage].get(id), relations.get(id) or Relation(id=id))
             for id, own in self._all(Execution).items()
+            if own.stage != "reasoner"
         }
+        self._casts: dict[str, Cast | None] = {}
         self.answers = [*self._all(Answer).values()]
         if not self.slots and not self.answers:
             raise UsageError(f"{paths[0]}: holds no results yet; verify or grade something first")
+
+    @cached_property
+    def _scenarios(self) -> dict[str, tuple[Scenario, Topology | None, Path]]:
+        found = {}
+        for folder in self.folders:
+            sites = folder.read(Topology)
+            for id, own in folder.read(Scenario).items():
+                found[id] = (
+                    own,
+                    sites.get(topology_key(own.site, own.topology.revision)),
+                    folder.path,
+                )
+        return found
+
+    def cast_of(self, id: str) -> Cast | None:
+        """None where the folders lack the scenario, as those that other programs write may."""
+        if id not in self._casts:
+            self._casts[id] = None
+            scenario, topology, folder = self._scenarios.get(id, (None, None, Path()))
+            if scenario and topology and not topology_problems(topology):
+                site = Site(topology)
+                if not any(name_problems(scenario, site)):
+                    self._casts[id] = Cast(scenario, site, TrafficSettings(), folder)
+        return self._casts[id]
 
     def _all(self, kind: type[R]) -> dict[str, R]:
         records: dict[str, R] = {}

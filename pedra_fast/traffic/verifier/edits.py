@@ -5,7 +5,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import shapely
 
 from ...kernels.arrays import Host
 from ...motion.overlap import grey
@@ -16,11 +15,10 @@ from ..records.results import EditVerdict, conjunction
 from ..records.scenario import VEHICLES
 from .evidence import Evidence, rounded
 from .initial import geometry_faults
+from .mask import edit_areas
 from .pictures import Canvas, changed_share, framing_of
 from .sightings import Framing
 
-# The mask is the target's box, grown on each side by this share of it, which takes in its shadow.
-MASK_GROWTH = 0.5
 _SAME_BOX, _NEAR = 0.4, 1.2
 # A box is unchanged if so few of its pixels differ by so many levels.
 _FEW, _OTHER = 0.05, 25
@@ -97,11 +95,7 @@ def judge_edit(
 
     target = cast.roles[str(cast.target)]
     _check_target(cast, _new_box(cast, boxes, found.kinds), likeness(target.box), evidence)
-    areas = [target.box]
-    if cast.removal and cast.removal.region:
-        areas.append(np.array(shapely.Polygon(site.placed(cast.removal.region)).bounds))
-    mask = canvas.mask(target.box[None], MASK_GROWTH) | canvas.mask(np.array(areas), 0)
-    ignored = mask | ~canvas.mask(framing.view[None], -0.005)
+    ignored = canvas.mask(edit_areas(cast), 0) | ~canvas.mask(framing.view[None], -0.005)
     others = {}
     for role in cast.roles.values():
         is_judged = (

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...errors import needs_extra
 from ...kernels.arrays import Host
+from ..plane import extent_of
 from .sightings import Framing
 
 with needs_extra("video"):
@@ -33,8 +34,8 @@ def framing_of(observed: Host | None, image: Host, extent: Host) -> Framing:
 
 
 class Canvas:
-    def __init__(self, extent: Host, width: int) -> None:
-        self.zoom = min(width, _WIDTH)
+    def __init__(self, extent: Host, width: int, widest: int = _WIDTH) -> None:
+        self.zoom = min(width, widest)
         self.size = np.rint(extent * self.zoom).clip(1).astype(int)
 
     def drawn(self, image: Host, map: Host) -> Host:
@@ -78,6 +79,14 @@ class Canvas:
         contrast = min(2 * found.std() / patch.std(), 1)
         step = np.add(at, near[:2]) - (left, top)
         return float(best * contrast), box + np.tile(step, 2) / self.zoom
+
+
+def laid_over(observed: Host, edited: Host) -> Host:
+    """The edited picture in the observed one's frame, which shows where that has been cropped."""
+    width, extent = observed.shape[1], extent_of((observed.shape[1], observed.shape[0]))
+    framing, canvas = framing_of(observed, edited, extent), Canvas(extent, width, width)
+    is_shown = canvas.mask(framing.view[None], 0)[..., None]
+    return np.where(is_shown, canvas.drawn(edited, framing.map), observed)
 
 
 def changed_share(before: Host, after: Host, ignored: Host) -> float | None:

@@ -28,7 +28,8 @@ class Absence(NamedTuple):
 def _unfound(movers: Movers, role: Role, evidence: Evidence) -> Absence:
     cast, excuse = movers.cast, None
     inside = np.clip(role.box, np.tile(movers.view[:2], 2), np.tile(movers.view[2:], 2))
-    is_leaving = cast.is_moving(role) is not False and movers.room(role.box) < role.size / 2
+    may_leave = cast.is_moving(role) is not False and role.id != cast.target
+    is_leaving = may_leave and movers.room(role.box) < role.size / 2
     if role.size < cast.settings.min_size:
         excuse = "it is too small to follow"
     elif size_of(inside) ** 2 < _SHOWN * role.size**2 or is_leaving:

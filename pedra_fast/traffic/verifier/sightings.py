@@ -51,6 +51,8 @@ def sightings_of(rows: Rows, framing: Framing, horizon: float, settings: Setting
     rows, time = rows.without_ignored(settings.traffic), rows.frames.time
     is_used = frames_at_rate(time, settings.video.analysis_rate) & (time <= horizon + 1e-6)
     is_used[0] = True
+    if is_used.sum() < max(_FEWEST_ROWS, horizon):
+        raise InputError(f"has only {is_used.sum()} frames in {horizon:g} s; check --fps")
     box = rows.box * np.tile(framing.map[0], 2) + np.tile(framing.map[1], 2)
     keep = is_used[rows.frame] & ~rows.is_filled & (box[:, 2:] > box[:, :2] + 1e-9).all(axis=1)
     is_lasting = np.bincount(rows.track[keep], minlength=len(rows.ids)) >= _FEWEST_ROWS

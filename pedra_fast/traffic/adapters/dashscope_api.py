@@ -1,0 +1,39 @@
+"""Qwen-Image, on Alibaba Cloud's DashScope."""
+
+import math
+from typing import Any
+
+from ...errors import needs_extra
+from ..records.experiment import Model
+from .hosted import data_url, download, key_of, nothing_came, of_status, translating
+from .interfaces import Request
+
+with needs_extra("providers"):
+    from dashscope import MultiModalConversation
+
+
+class DashScope:
+    def __init__(self, model: Model) -> None:
+        self._timeout = model.timeout
+        self._common: dict[str, Any] = {
+            "model": model.model,
+            "api_key": key_of(model, "DASHSCOPE_API_KEY"),
+            "base_address": model.base_url,
+            "request_timeout": math.ceil(model.timeout),
+            "watermark": False,
+        } | model.options
+
+    def edit(self, request: Request) -> bytes:
+        content = [{"image": data_url(request.image)}, {"text": request.prompt}]
+        fields: dict[str, Any] = {"messages": [{"role": "user", "content": content}]}
+        fields |= {"seed": request.seed}
+        fields |= {"size": "{}*{}".format(*request.size)} if request.size else {}
+        with translating():
+            response: Any = MultiModalConversation.call(**fields | self._common)
+            # This SDK returns its errors.
+            if response.status_code != 200:
+                raise of_status(response.status_code, f"{response.code}: {response.message}")
+            parts = (own for choice in response.output.choices for own in choice.message.content)
+            if not (url := next((own["image"] for own in parts if "image" in own), None)):
+                raise nothing_came(response.code or "no picture")
+        return download(url, self._timeout)

@@ -1,0 +1,88 @@
+"""Gemini, through the Gemini API; and Veo, which the SDK serves only through Vertex AI."""
+
+import math
+from typing import Any
+
+from ...errors import needs_extra
+from ..records.experiment import Model
+from .hosted import key_of, nothing_came, translating
+from .interfaces import JOB_FAILED, POLICY_BLOCK, CallError, Request
+
+with needs_extra("providers"):
+    from google import genai
+    from google.genai import types
+
+
+def _client(model: Model, key: str, **where: Any) -> Any:
+    """With a key, the SDK never looks for the machine's own credentials."""
+    http = types.HttpOptions(base_url=model.base_url, timeout=math.ceil(1000 * model.timeout))
+    return genai.Client(api_key=key_of(model, key), http_options=http, **where)
+
+
+class Gemini:
+    def __init__(self, model: Model) -> None:
+        self._model, self._options = model.model, model.options
+        self._client = _client(model, "GEMINI_API_KEY", vertexai=False)
+
+    def _parts(self, request: Request, **usual: Any) -> tuple[list[Any], str]:
+        """Those that are no thoughts, and why the answer ended."""
+        pictures = (
+            types.Part.from_bytes(data=own, mime_type="image/png")
+            for own in request.images.values()
+        )
+        config = {"automatic_function_calling": {"disable": True}, **usual} | self._options
+        with translating():
+            response = self._client.models.generate_content(
+                model=self._model, contents=[*pictures, request.prompt], config=config
+            )
+        if response.prompt_feedback and (reason := response.prompt_feedback.block_reason):
+            raise CallError(POLICY_BLOCK, str(reason))
+        reasons = " ".join(str(own.finish_reason) for own in response.candidates or ())
+        return [part for part in response.parts or () if not part.thought], reasons
+
+    def answer(self, request: Request) -> str:
+        parts, reason = self._parts(request)
+        if not (text := "".join(part.text or "" for part in parts)):
+            raise nothing_came(reason)
+        return text
+
+    def edit(self, request: Request) -> bytes:
+        parts, reason = self._parts(request, response_modalities=["TEXT", "IMAGE"])
+        if not (pictures := [part.inline_data.data for part in parts if part.inline_data]):
+            raise nothing_came(reason)
+        return bytes(pictures[-1])
+
+
+class Veo:
+    takes_seed = True
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._options = model.model, dict(model.options)
+        where = {name: self._options.pop(name, None) for name in ("project", "location")}
+        self._client = _client(model, "GOOGLE_API_KEY", vertexai=True, **where)
+
+    def submit(self, request: Request) -> str:
+        seconds = math.ceil(request.seconds or 0)
+        config: dict[str, Any] = {"duration_seconds": seconds, "seed": request.seed}
+        if request.size:
+            shape = "16:9" if request.size[0] >= request.size[1] else "9:16"
+            config |= {"resolution": f"{min(request.size)}p", "aspect_ratio": shape}
+        first = {"image_bytes": request.image, "mime_type": "image/png"}
+        with translating():
+            operation = self._client.models.generate_videos(
+                model=self._model,
+                source={"prompt": request.prompt, "image": first},
+                config=config | self._options,
+            )
+            return str(operation.name)
+
+    def fetch(self, job: str) -> bytes | None:
+        with translating():
+            operation = self._client.operations.get(types.GenerateVideosOperation(name=job))
+            if not operation.done:
+                return None
+            if (response := operation.response) and response.generated_videos:
+                return bytes(response.generated_videos[0].video.video_bytes or b"")
+            if response and response.rai_media_filtered_count:
+                raise CallError(POLICY_BLOCK, str(response.rai_media_filtered_reasons))
+            raise nothing_came(operation.error, JOB_FAILED)

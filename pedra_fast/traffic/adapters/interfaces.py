@@ -1,0 +1,63 @@
+"""What a model is asked, and how it may answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+# Raise it when an adapter sends something else for the same request.
+VERSION = "1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    stage: str
+    prompt: str
+    images: Mapping[str, bytes]  # PNG files by name, in order
+    mask: bytes | None = None  # a PNG that is transparent where an editor may paint
+    seconds: float | None = None
+    size: tuple[int, int] | None = None
+    seed: int = 1
+    data: Mapping[str, Any] = field(default_factory=dict)  # the same as records, for local models
+
+    @property
+    def image(self) -> bytes:
+        return next(iter(self.images.values()))
+
+
+class CallError(Exception):
+    """The call gave nothing, and that counts against the model."""
+
+    def __init__(self, code: str, message: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NoMediaError(CallError):
+    """Nothing came back, but might the next time. `wait` is what the provider asks for."""
+
+    def __init__(self, code: str, message: str = "", wait: float = 0) -> None:
+        super().__init__(code, message)
+        self.wait = wait
+
+
+class Reasoner(Protocol):
+    def answer(self, request: Request) -> str: ...
+
+
+class Editor(Protocol):
+    def edit(self, request: Request) -> bytes: ...
+
+
+class Generator(Protocol):
+    takes_seed: bool
+
+    def submit(self, request: Request) -> str | bytes:
+        """A job's id, or at once the video."""
+
+    def fetch(self, job: str) -> bytes | None:
+        """None while it runs. A job that has failed raises CallError with the code JOB_FAILED."""
+
+
+TIMEOUT, POLICY_BLOCK, REJECTED, JOB_FAILED = "timeout", "policy_block", "rejected", "job_failed"
+RATE_LIMITED, UNREACHABLE, SERVER_ERROR = "rate_limited", "unreachable", "server_error"
+NO_MEDIA = "no_media"

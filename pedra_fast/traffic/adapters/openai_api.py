@@ -1,0 +1,68 @@
+"""OpenAI's API, and servers that speak it, such as vLLM."""
+
+import warnings
+from typing import Any
+
+from ...errors import needs_extra
+from ..records.experiment import Model
+from .hosted import data_url, key_of, nothing_came, picture_in, translating
+from .interfaces import JOB_FAILED, Request
+
+with needs_extra("providers"):
+    import openai
+
+# OpenAI has retired its own video service, but other servers have the same routes.
+warnings.filterwarnings("ignore", "The Sora API", DeprecationWarning)
+
+
+class OpenAi:
+    takes_seed = False
+
+    def __init__(self, model: Model) -> None:
+        self._timeout, self._common = model.timeout, {"model": model.model} | model.options
+        self._client: Any = openai.OpenAI(
+            api_key=key_of(model, "OPENAI_API_KEY"),
+            base_url=model.base_url,
+            timeout=model.timeout,
+            max_retries=0,
+        )
+
+    def _with(self, request: Request, **usual: Any) -> dict[str, Any]:
+        size = {"size": "{}x{}".format(*request.size)} if request.size else {}
+        return {"prompt": request.prompt, **usual, **size} | self._common
+
+    def answer(self, request: Request) -> str:
+        urls = map(data_url, request.images.values())
+        pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        message = {"role": "user", "content": [*pictures, {"type": "text", "text": request.prompt}]}
+        with translating():
+            choice = self._client.chat.completions.create(
+                messages=[message], **self._common
+            ).choices[0]
+            if choice.message.refusal:
+                raise nothing_came(f"content filter: {choice.message.refusal}")
+            if not choice.message.content:
+                raise nothing_came(choice.finish_reason)
+            return str(choice.message.content)
+
+    def edit(self, request: Request) -> bytes:
+        files = {"image": request.image, "mask": request.mask}
+        named = {name: (f"{name}.png", content, "image/png") for name, content in files.items()}
+        with translating():
+            return picture_in(
+                self._client.images.edit(**self._with(request, **named)), self._timeout
+            )
+
+    def submit(self, request: Request) -> str:
+        first = "first_frame.png", request.image, "image/png"
+        fields = self._with(request, input_reference=first, seconds=f"{request.seconds:g}")
+        with translating():
+            return str(self._client.videos.create(**fields).id)
+
+    def fetch(self, job: str) -> bytes | None:
+        with translating():
+            if (video := self._client.videos.retrieve(job)).status == "failed":
+                raise nothing_came(video.error, JOB_FAILED)
+            if video.status != "completed":
+                return None
+            return bytes(self._client.videos.download_content(job).content)

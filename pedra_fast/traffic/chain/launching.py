@@ -1,0 +1,38 @@
+"""Sets a chain up on a folder of results."""
+
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..adapters import STAGES
+from ..folder import MARKER, Folder
+from ..verifying import Verifier
+from .calls import CallStore
+from .dispatch import Dispatcher
+from .experiment import Setup
+from .running import Chain
+
+
+def launch(
+    experiment: Path,
+    out: Path,
+    verifier: Verifier,
+    *,
+    is_dry: bool,
+    retry_failed: bool,
+    replace: bool,
+) -> dict[str, Any]:
+    """A dry run writes nothing."""
+    setup = Setup(experiment, verifier.plan.settings.traffic)
+    choices = {"is_dry": is_dry, "retry_failed": retry_failed}
+    dispatcher = Dispatcher(CallStore(out), experiment.parent, verifier.progress, **choices)
+    if not is_dry:
+        own = setup.experiment
+        for stage in STAGES:
+            dispatcher.prepare(stage, setup.models(stage))
+        verifier.prepare(detects=bool(setup.casts and (own.editors or own.generators)))
+    folder = Folder(out, may_be_new=True) if not is_dry or (out / MARKER).exists() else None
+    with folder.running() if folder and not is_dry else nullcontext():
+        verify = partial(verifier.verify, out=out)
+        return Chain(setup, dispatcher, folder, verify, replace=replace).run()

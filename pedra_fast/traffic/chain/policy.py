@@ -1,0 +1,135 @@
+"""Appendix D's policy: only a call that gave no media is made again."""
+
+import os
+import random
+import re
+import threading
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from ...errors import ModelError, UsageError
+from ..adapters.interfaces import (
+    JOB_FAILED,
+    NO_MEDIA,
+    POLICY_BLOCK,
+    RATE_LIMITED,
+    TIMEOUT,
+    UNREACHABLE,
+    CallError,
+    NoMediaError,
+)
+from .calls import Call, CallStore, Outcome, State
+
+# These say nothing about a model, so they stop the run and do not count against it.
+_NOT_THE_MODELS = (RATE_LIMITED, UNREACHABLE)
+_LONGEST_WAIT, _LONGEST_MESSAGE = 600, 300
+_SECRET_NAME = re.compile("key|token|secret|password", re.IGNORECASE)
+
+
+class StoppedError(Exception):
+    """The run is ending, and this call goes on in the next."""
+
+
+def may_be_retried(state: State) -> bool:
+    """By --retry-failed. A job that timed out is only polled again."""
+    return state.error_code != POLICY_BLOCK and (state.error_code != TIMEOUT or bool(state.job))
+
+
+def without_secrets(text: str, key_env: str | None) -> str:
+    """Providers quote keys in their errors, and signed addresses are keys too."""
+    for name, value in os.environ.items():
+        if (name == key_env or _SECRET_NAME.search(name)) and len(value := value.strip()) > 3:
+            text = text.replace(value, f"[{name}]")
+    text = re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", text)
+    return " ".join(text.split())[:_LONGEST_MESSAGE].encode(errors="replace").decode()
+
+
+class Caller:
+    """Takes one call to its end, from wherever an earlier run has left it."""
+
+    def __init__(self, call: Call, adapter: Any, store: CallStore, stop: threading.Event) -> None:
+        self._call, self._adapter, self._store, self._stop = call, adapter, store, stop
+        self._model, now = call.model, datetime.now(UTC)
+        self._state = State(accessed=now.isoformat(timespec="seconds"), began=now.timestamp())
+        if earlier := store.state(call):
+            retries = {"retries": earlier.retries + 1}
+            self._state = earlier if earlier.job else self._state.model_copy(update=retries)
+
+    def _note(self, media: bytes | None = None, **fields: object) -> None:
+        self._state = self._state.model_copy(update=fields)
+        self._store.save(self._call, self._state, media)
+
+    def _wait(self, seconds: float) -> None:
+        if self._stop.wait(min(seconds, _LONGEST_WAIT)):
+            raise StoppedError
+
+    def _poll(self, job: str) -> bytes:
+        """The job is paid for, so no trouble in asking after it gives it up."""
+        deadline, troubles = time.monotonic() + self._model.timeout, 0
+        while True:
+            try:
+                if (video := self._adapter.fetch(job)) is not None:
+                    return bytes(video)
+                troubles, wait = 0, self._model.pause
+            except NoMediaError as error:
+                if (troubles := troubles + 1) > self._model.retries:
+                    raise
+                wait = max(error.wait, self._model.pause * 2**troubles)
+            if time.monotonic() > deadline:
+                raise CallError(TIMEOUT, f"its job is not done after {self._model.timeout:g} s")
+            self._wait(wait)
+
+    def _ask(self) -> bytes:
+        request, adapter = self._call.request, self._adapter
+        if not self._state.job:
+            self._note(state="sent")
+            if request.stage == "reasoner":
+                return str(adapter.answer(request)).encode(errors="replace")
+            given = adapter.edit(request) if request.stage == "editor" else adapter.submit(request)
+            if isinstance(given, bytes):
+                return given
+            self._note(state="polling", job=given)
+        return self._poll(str(self._state.job))
+
+    def _until_media(self) -> bytes:
+        attempt = 0
+        while True:
+            self._wait(0)
+            try:
+                if media := self._ask():
+                    return media
+                raise CallError(
+                    JOB_FAILED if self._state.job else NO_MEDIA, "it gave an empty file"
+                )
+            except CallError as error:
+                self._wait(0)
+                if error.code in (JOB_FAILED, "not_found"):
+                    self._note(job=None)
+                may_come = error.code == JOB_FAILED or isinstance(error, NoMediaError)
+                if not may_come or self._state.job or attempt == self._model.retries:
+                    raise
+                pause = self._model.pause * 2**attempt * random.uniform(1, 1.5)
+                self._wait(max(getattr(error, "wait", 0), pause))
+            attempt += 1
+            self._note(retries=self._state.retries + 1)
+
+    def run(self) -> Outcome:
+        model, media = self._model, None
+        try:
+            media, end = self._until_media(), {"state": "done", "error_code": None, "message": ""}
+        except UsageError as error:
+            raise UsageError(
+                f"{model.label}: {without_secrets(str(error), model.key_env)}"
+            ) from None
+        except CallError as error:
+            message = without_secrets(str(error), model.key_env)
+            if error.code in _NOT_THE_MODELS:
+                raise ModelError(
+                    f"{model.label}: is {error.code.replace('_', ' ')} ({message}); "
+                    "the same command goes on from here",
+                    code=error.code,
+                ) from None
+            end = {"state": "failed", "error_code": error.code, "message": message}
+        self._note(media, **end, latency=round(max(time.time() - self._state.began, 0), 3))
+        return Outcome(self._state, self._store.media_path(self._call))

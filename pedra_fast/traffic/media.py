@@ -1,0 +1,53 @@
+"""The files of stored records, and copies of them that tell nothing of where they came from."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ..errors import InputError, needs_extra
+from ..io.encoding import write_video
+from ..io.video import Video
+from ..kernels.arrays import Host
+from .records.base import File
+from .records.files import checksum_of
+
+with needs_extra("video"):
+    import av
+
+_FPS = 24
+
+
+def intact(file: File | None, folder: Path) -> Path:
+    if file is None or not (path := folder / file.path).is_file():
+        raise InputError(f"{file.path if file else 'its file'} is missing, or is no single file")
+    if file.sha256 not in (None, checksum_of(path)):
+        raise InputError(f"{file.path} has changed since it was verified")
+    return path
+
+
+def write_uniform(path: Path, file: BinaryIO, size: tuple[int, int], seconds: float) -> None:
+    """A model shows in a video's size, rate, length, sound and tags, so all get the same."""
+    video = Video(path, fps=None, rate=2 * _FPS)
+    ticks = np.arange(round(seconds * _FPS)) / _FPS + 1e-4
+    shown = np.bincount(video.frames.time.searchsorted(ticks).clip(1) - 1)
+
+    def frames() -> Iterator[Host]:
+        for count, picture in zip(shown, video, strict=False):
+            yield from [picture.image] * count
+
+    write_video(file, frames(), _FPS, size)
+
+
+def write_bare(path: Path, file: BinaryIO) -> None:
+    """The same pictures to the bit, without sound or tags."""
+    try:
+        with av.open(path) as source, av.open(file, "w", "mp4", {"fflags": "+bitexact"}) as copy:
+            stream = copy.add_stream_from_template(given := source.streams.video[0])
+            for packet in source.demux(given):
+                if packet.size:
+                    packet.stream = stream
+                    copy.mux(packet)
+    except (av.FFmpegError, ValueError, IndexError):
+        raise InputError(f"{path.name} cannot be copied into an .mp4") from None

@@ -1,0 +1,1 @@
+"""Blind rating by people (appendix C of the paper)."""

@@ -1,0 +1,79 @@
+"""Which models to run on which scenarios."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from .base import Name, Part, Record, Size, Word
+from .results import Variant
+
+Adapter = Literal["baseline", "command", "openai", "google", "anthropic", "ark", "dashscope"]
+BASELINE = "baseline"
+
+_Path = Annotated[str, Field(min_length=1, max_length=4096, pattern="^[^\x00]*$")]
+_SECRET = re.compile("api.?key|secret|password|authorization|access.?token", re.IGNORECASE)
+
+
+def as_size(given: Any) -> Any:
+    return re.split(r"\s*[x×X]\s*", given) if isinstance(given, str) else given
+
+
+class Model(Part):
+    adapter: Annotated[Adapter, Word]
+    model: Name | None = Field(default=None, description="The provider's identifier.")
+    name: Name | None = Field(default=None, description="In tables. The default is `model`.")
+    command: list[_Path] | None = Field(default=None, min_length=1)
+    base_url: Annotated[str, Field(pattern=r"^https?://[^@\s?]+$")] | None = None
+    key_env: Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,63}$")] | None = Field(
+        default=None, description="The name of the environment variable that has the key."
+    )
+    size: Annotated[Size, BeforeValidator(as_size)] | None = None
+    images: Literal[1, 2] = Field(default=1, description="That a local generator takes.")
+    options: dict[str, Any] = Field(default={}, description="For the provider's SDK.")
+    timeout: float = Field(default=1800, gt=0, le=1e6)
+    retries: int = Field(default=4, ge=0, le=20)
+    pause: float = Field(default=5, gt=0, le=600, description="Between polls, and to back off.")
+    concurrency: int | None = Field(default=None, ge=1, le=64)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.adapter == "command") != (self.command is not None):
+            raise ValueError('`command` and adapter = "command" go together; give both')
+        if self.adapter == "command" and not (self.name or self.model):
+            raise ValueError("has no `name`; add one")
+        if self.is_hosted and not self.model:
+            raise ValueError("has no `model`; add the provider's identifier")
+        if self.images > 1 and self.adapter != "command":
+            raise ValueError("only a command takes two `images`; leave that out")
+        if _SECRET.search(repr([*self.options])):
+            raise ValueError("`options` must hold no key; put it in the environment")
+        return self
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.adapter not in (BASELINE, "command")
+
+    @property
+    def label(self) -> str:
+        name = self.name or self.model or BASELINE
+        return name if self.adapter != BASELINE or BASELINE in name else f"{BASELINE}-{name}"
+
+
+_Models = Annotated[list[Model], Field(max_length=100)]
+
+
+class Experiment(Record):
+    record: Literal["experiment"] = "experiment"
+    scenarios: list[_Path] = Field(default=[], max_length=10_000, description="With * and **.")
+    repeats: int = Field(default=3, ge=1, le=100)
+    edit_repeats: int = Field(default=2, ge=1, le=100)
+    variants: list[Annotated[Variant, Word]] = Field(default=["full"], min_length=1)
+    oracles: bool = False
+    repair: bool = True
+    samples: _Path | None = None
+    topology: _Path | None = Field(default=None, description="Of the samples.")
+    clips: _Path | None = Field(default=None, description="The folder of the samples' videos.")
+    reasoners: _Models = Field(default=[], description="The first writes the chain's programs.")
+    editors: _Models = Field(default=[], description="The first makes the chain's anchors.")
+    generators: _Models = []

@@ -1,0 +1,19 @@
+"""Where an editor may paint."""
+
+import numpy as np
+
+from ...kernels.arrays import Host
+from ..cast import Cast
+
+# The target's box grows on each side by this share of it, which takes in its shadow.
+_GROWTH = 0.5
+
+
+def edit_areas(cast: Cast) -> Host:
+    """As boxes."""
+    box = cast.roles[str(cast.target)].box
+    areas = [box + _GROWTH * (box - box[[2, 3, 0, 1]])]
+    if cast.removal and cast.removal.region:
+        corners = cast.site.placed(cast.removal.region)
+        areas.append(np.r_[corners.min(axis=0), corners.max(axis=0)])
+    return np.array(areas)

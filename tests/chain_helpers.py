@@ -1,0 +1,56 @@
+"""Experiments on the example's scene, which is small here, and a detector that sees nothing, so
+that actors are followed by their pixels alone. As a program, it is `pedra` with that detector."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pedra_fast.cli import main
+from pedra_fast.models.detector import Detector, People
+from pedra_fast.models.runtime import RuntimeRecord
+from pedra_fast.runs.workforce import Workforce
+
+EXAMPLE = Path(__file__).parents[1] / "examples/traffic"
+BASELINES = "".join(
+    f'[[{stage}s]]\nadapter = "baseline"\n' for stage in ("reasoner", "editor", "generator")
+)
+
+
+class Blind:
+    is_cramped, batch_size = False, 1
+    record = RuntimeRecord(name="onnxruntime", library="none", precision="float32")
+    runtime = feeder = property(lambda self: self)
+
+    def detect(self, pictures, _):
+        for picture in pictures:
+            yield picture, People(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), False)
+
+
+def blind(set):
+    set(Detector, "load", lambda *_: Blind())
+    set(Workforce, "ready_models", lambda *_: {})
+
+
+def write_experiment(folder, text, scenarios=("removal.json",), **keys):
+    if not (folder / "frame.jpg").exists():
+        shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
+        Image.open(EXAMPLE / "frame.jpg").resize((384, 288)).save(folder / "frame.jpg")
+    keys = {"scenarios": [*scenarios], "repeats": 1, "edit_repeats": 1} | keys
+    head = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+    (path := folder / "experiment.toml").write_text(head + text)
+    return path
+
+
+def records(folder, name):
+    return {
+        own["id"]: own
+        for own in map(json.loads, (folder / f"{name}.jsonl").read_text().splitlines())
+    }
+
+
+if __name__ == "__main__":
+    blind(setattr)
+    main()

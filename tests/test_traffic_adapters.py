@@ -1,0 +1,165 @@
+"""Each adapter through its real SDK, against the mock; and local commands."""
+
+import json
+import sys
+import threading
+from base64 import b64encode
+
+import psutil
+import pytest
+from providers import KEY, PREFIXES
+
+from pedra_fast import ModelError, UsageError
+from pedra_fast.traffic.adapters import ADAPTERS, adapter_of
+from pedra_fast.traffic.adapters.interfaces import Request
+from pedra_fast.traffic.chain.calls import Call, CallStore
+from pedra_fast.traffic.chain.policy import Caller
+from pedra_fast.traffic.records.experiment import Model
+
+pytestmark = pytest.mark.filterwarnings("ignore:The Sora API")
+
+PNG = b"\x89PNG first frame"
+HOSTED = [(name, stage) for name in PREFIXES for stage in ADAPTERS[name][1]]
+GENERATORS = [name for name, stage in HOSTED if stage == "generator"]
+
+
+def called(folder, model, stage, prompt="Go on."):
+    request = Request(
+        stage=stage,
+        prompt=prompt,
+        images={"a.png": PNG},
+        mask=b"mask",
+        seconds=8,
+        size=(1280, 720),
+        seed=7,
+    )
+    return Caller(
+        Call(model, request), adapter_of(model, stage, folder), CallStore(folder), threading.Event()
+    ).run()
+
+
+@pytest.fixture
+def call(providers, tmp_path):
+    def run(adapter, stage, *troubles, **fields):
+        providers.troubles[:] = troubles
+        address = {"base_url": providers.url + PREFIXES[adapter], "key_env": "MOCK_KEY"}
+        usual = {"adapter": adapter, "model": "m", "pause": 0.002, "retries": 2, **address}
+        return called(tmp_path, Model(**usual | fields), stage)
+
+    yield run
+    assert all(KEY.encode() not in own.read_bytes() for own in tmp_path.rglob("*.*"))
+
+
+@pytest.mark.parametrize(("adapter", "stage"), HOSTED)
+def test_a_call_after_a_rate_limit_and_a_server_error(call, providers, adapter, stage):
+    state, path = call(adapter, stage, "rate_limit", "server_error")
+    expected = {"reasoner": b"an answer", "editor": b"a picture", "generator": b"a video"}
+    assert path.read_bytes() == expected[stage] and (state.state, state.retries) == ("done", 2)
+    assert len(providers.paid) == 3 and providers.keys == {KEY}
+    sent = str(providers.paid[-1])
+    assert "Go on." in sent and ("first frame" in sent or b64encode(PNG).decode() in sent)
+
+
+@pytest.mark.parametrize(("adapter", "stage"), HOSTED)
+def test_a_block_is_never_retried(call, providers, adapter, stage):
+    is_veo = (adapter, stage) == ("google", "generator")
+    state, path = call(adapter, stage, "job_blocked" if is_veo else "block")
+    assert (state.error_code, len(providers.paid), path.exists()) == ("policy_block", 1, False)
+
+
+@pytest.mark.parametrize("adapter", PREFIXES)
+def test_other_troubles(call, providers, adapter):
+    stage = next(iter(ADAPTERS[adapter][1]))
+    assert call(adapter, stage, "bad_request").state.error_code == "rejected"
+    assert call(adapter, stage, *["server_error"] * 3).state.error_code == "server_error"
+    assert len(providers.paid) == 4
+    with pytest.raises(UsageError, match=r"refuses the key.*\[MOCK_KEY\]"):
+        call(adapter, stage, "bad_key")
+    with pytest.raises(ModelError, match=r"m: is rate limited.*goes on from here"):
+        call(adapter, stage, *["rate_limit"] * 3)
+    providers.paid.clear()
+    assert call(adapter, stage, "slow", timeout=0.2).state.error_code == "timeout"
+    assert len(providers.paid) == 1
+
+
+@pytest.mark.parametrize("adapter", PREFIXES)
+def test_a_server_that_is_down_counts_against_no_model(call, providers, adapter):
+    providers.shutdown()
+    providers.server_close()
+    with pytest.raises(ModelError, match="is unreachable"):
+        call(adapter, next(iter(ADAPTERS[adapter][1])), retries=0)
+
+
+@pytest.mark.parametrize("adapter", GENERATORS)
+def test_a_video_job(call, providers, tmp_path, adapter):
+    stored = []
+    providers.on_poll = lambda: stored.append(
+        json.loads(next(tmp_path.glob("calls/*.json")).read_text())["job"]
+    )
+    providers.poll_troubles[:] = "rate_limit", "server_error"
+    state, _ = call(adapter, "generator", "job_fails")
+    assert (state.state, state.retries, len(providers.paid)) == ("done", 1, 2)
+    assert stored[0].endswith("job0") and stored[-1].endswith("job1")
+    asked = providers.paid[0]
+    assert {
+        "openai": lambda: (asked["seconds"], asked["size"]) == (b"8", b"1280x720"),
+        "google": lambda: (
+            asked["parameters"]
+            == {"durationSeconds": 8, "aspectRatio": "16:9", "resolution": "720p", "seed": 7}
+        ),
+        "ark": lambda: [asked[key] for key in ("duration", "resolution", "seed")] == [8, "720p", 7],
+    }[adapter]()
+
+
+@pytest.mark.parametrize("adapter", GENERATORS)
+def test_a_job_that_times_out_is_polled_again_and_not_paid_again(call, providers, adapter):
+    providers.is_held = True
+    assert call(adapter, "generator", timeout=0.3, pause=0.05).state.error_code == "timeout"
+    providers.is_held = False
+    assert call(adapter, "generator").is_ok and len(providers.paid) == 1
+
+
+@pytest.mark.parametrize("adapter", ["openai", "ark"])
+def test_a_job_that_is_blocked(call, providers, adapter):
+    assert call(adapter, "generator", "job_blocked").state.error_code == "policy_block"
+    assert len(providers.paid) == 1
+
+
+def test_keys_and_options(call, providers, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    call("openai", "reasoner", key_env=None, options={"temperature": 0})
+    assert providers.keys == {"none"} and providers.paid[0]["temperature"] == 0
+    with pytest.raises(UsageError, match="set the environment variable NO_SUCH_KEY"):
+        call("openai", "reasoner", key_env="NO_SUCH_KEY")
+    with pytest.raises(UsageError, match=r"temprature.*check `options`"):
+        call("openai", "reasoner", options={"temprature": 0})
+
+
+def command(folder, stage, code, *arguments, prompt="Go on.", **fields):
+    words = [sys.executable, "-c", f"import json, shutil, subprocess, sys; {code}", *arguments]
+    model = Model(adapter="command", name="mine", command=words, pause=0.001, retries=1, **fields)
+    return called(folder, model, stage, prompt)
+
+
+def test_a_command_gets_its_request_and_no_shell_does(tmp_path):
+    prompt = "$(touch hacked); {output} 'x"
+    _, path = command(
+        tmp_path, "reasoner", "print(sys.argv[1:], end='')", "{prompt}", "s={seed}", prompt=prompt
+    )
+    assert path.read_text() == str([prompt, "s=7"]) and not (tmp_path / "hacked").exists()
+    copy = "r = json.load(open(sys.argv[1])); shutil.copy(r['images'][0], r['output'])"
+    assert command(tmp_path, "generator", copy, "{request}").path.read_bytes() == PNG
+
+
+def test_a_command_that_fails_or_hangs(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_TOKEN", KEY)
+    state, _ = command(tmp_path, "editor", f"sys.exit('no room for ' + {KEY!r})")
+    assert (state.error_code, state.retries) == ("no_media", 1) and state.message.endswith(
+        "[SOME_TOKEN]"
+    )
+    child = "p = subprocess.Popen(['sleep', '60']); open('pid', 'w').write(str(p.pid)); p.wait()"
+    assert command(tmp_path, "editor", child, timeout=1).state.error_code == "timeout"
+    pid = int((tmp_path / "pid").read_text())
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    with pytest.raises(UsageError, match="no-such-program cannot be run"):
+        called(tmp_path, Model(adapter="command", name="a", command=["no-such-program"]), "editor")

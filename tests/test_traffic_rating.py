@@ -1,0 +1,243 @@
+"""Blind rating in headless Chromium, agreement, and export."""
+
+import hashlib
+import json
+import shutil
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from chain_helpers import blind, records, write_experiment
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+from report_helpers import MODELS
+from sklearn.metrics import cohen_kappa_score
+from statsmodels.stats.inter_rater import fleiss_kappa
+from traffic_helpers import PREDICATES, Records, edited
+
+from pedra_fast import InputError, UsageError, traffic
+
+SECRETS = b"modelalpha", b"modelbeta", b"painterx", b"Somebody"
+
+
+def tagged_video(path, image, size, fps):
+    with av.open(path, "w") as container:
+        container.metadata["artist"] = "Somebody"
+        stream = container.add_stream("h264", rate=Fraction(fps))
+        stream.width, stream.height = size
+        for _ in range(4 * fps):
+            container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        container.mux(stream.encode())
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    """Two videos, an edit and a failed call, verified, and their pages."""
+    write_experiment(folder := tmp_path_factory.mktemp("rating"), "")
+    edited(folder / "removal.json", {"actors.3.description": MODELS[0] + "</script>"})
+    image, tags = Image.open(folder / "frame.jpg"), PngInfo()
+    tags.add_text("Author", "Somebody")
+    image.save(folder / "painterx.png", pnginfo=tags)
+    tagged_video(folder / "modelalpha.mp4", image, (384, 288), 3)
+    tagged_video(folder / "modelbeta.mp4", image, (256, 192), 4)
+    rows = (
+        "modelalpha.mp4,modelalpha,painterx.png",
+        "modelbeta.mp4,modelbeta,",
+        "painterx.png,painterx,",
+        "gone.mp4,modelbeta,",
+    )
+    (folder / "list.csv").write_text("\n".join(["path,model,anchor", *rows]))
+    with pytest.MonkeyPatch.context() as patch:
+        blind(patch.setattr)
+        traffic.verify(
+            folder / "list.csv", scenario=folder / "removal.json", out=folder / "results", workers=0
+        )
+    found = traffic.rate(folder / "results", out=folder / "pages")
+    assert (found["videos"], found["edits"], len(found["pages"])) == (2, 1, 3)
+    return folder
+
+
+@pytest.fixture
+def folder(made, tmp_path):
+    return shutil.copytree(made, tmp_path / "copy")
+
+
+def test_nothing_in_the_raters_folder_tells_the_model(made):
+    files = [own for own in (made / "pages").rglob("*") if own.is_file()]
+    for own in files:
+        assert not any(word in own.read_bytes() + own.name.encode() for word in SECRETS)
+    kinds = set()
+    for own in (made / "pages").rglob("*.mp4"):
+        with av.open(own) as container:
+            stream = container.streams.video[0]
+            kinds.add(
+                (
+                    stream.width,
+                    stream.height,
+                    stream.frames,
+                    stream.average_rate,
+                    len(container.streams),
+                )
+            )
+    assert (
+        kinds == {(1280, 960, 96, 24, 1)}
+        and b"undecided" not in (made / "pages/rater-1.html").read_bytes()
+    )
+
+
+def test_each_rater_has_an_order_of_their_own(folder):
+    traffic.rate(folder / "results", out=folder / "many", raters=24)
+    firsts = {
+        own.read_text().partition('"video": "')[2][:18] for own in (folder / "many").glob("*.html")
+    }
+    assert len(firsts) == 2
+
+
+def rated(browser, page, keys):
+    tab = browser.new_page(offline=True)
+    tab.goto(page.as_uri())
+    for key in keys:
+        tab.keyboard.press(key)
+    with tab.expect_download() as saved:
+        tab.keyboard.press("s")
+    saved.value.save_as(path := page.parent.parent / saved.value.suggested_filename)
+    return path
+
+
+def test_the_page_by_keyboard(browser, folder):
+    tab, heard = browser.new_page(offline=True), []
+    for event in ("console", "pageerror", "dialog"):
+        tab.on(event, lambda own: heard.append(str(own)))
+    tab.on("request", lambda own: own.url.startswith(("file:", "data:")) or heard.append(own.url))
+    tab.goto((folder / "pages/rater-1.html").as_uri())
+    tab.wait_for_selector("video")
+    tab.evaluate(
+        "new Promise(done => { video.ontimeupdate = () => video.currentTime > 0 && done() })"
+    )
+    assert tab.evaluate("[overlay.naturalWidth, video.videoWidth]") == [1280, 1280]
+    assert MODELS[0] + "</script>" in tab.inner_text("#task")
+    titles = ["Initial state", "Behaviour", "Relation", "Preservation"]
+    assert tab.locator("#questions b").all_inner_texts() == titles
+    assert tab.locator("#questions button:enabled").count() == 2
+    for key in ("y", "n", "y", "y", "Y", "n", "Backspace"):
+        tab.keyboard.press(key)
+    tab.reload()
+    assert (
+        tab.inner_text("#place") == "2 of 3; 1 done"
+        and tab.inner_text("[aria-current] b") == "Behaviour"
+    )
+    tab.keyboard.press("ArrowLeft")
+    assert tab.locator("[aria-pressed=true]").all_inner_texts() == ["pass", "fail", "pass", "pass"]
+    tab.click("#questions li:nth-child(2) [value=pass]")
+    assert tab.locator("[aria-pressed=true]").all_inner_texts() == ["pass"] * 4
+    with tab.expect_download() as saved:
+        tab.click("#save")
+    other = browser.new_page()
+    other.goto(tab.url)
+    other.set_input_files("#load", saved.value.path())
+    other.wait_for_selector("text=2 of 3; 1 done")
+    found = traffic.ratings(folder / "results", saved.value.path())
+    assert found["ratings"] == 1 and "unfinished" in found["warnings"][0]["message"] and not heard
+
+
+def test_from_pages_to_an_adjudicated_summary(browser, folder, pedra):
+    answers = {"rater-1": "yyyyyyyyyy", "rater-2": "yyyyyyyyyy", "rater-3": "ynyyynyyyy"}
+    files = [rated(browser, folder / f"pages/{name}.html", keys) for name, keys in answers.items()]
+    status, out, _ = pedra("traffic", "ratings", folder / "results", *files)
+    assert status == 0 and "Added 9 ratings" in out and "differ on 2 outputs" in out
+
+    def summary():
+        found = traffic.summarize(folder / "results")
+        return found, found["generators"][0]["variants"]["full"]["success"]
+
+    found, success = summary()
+    assert found["decided_by"]["people"] == 3 and (success["count"], success["undecided"]) == (0, 1)
+    assert (
+        found["editors"][0]["removal"]["value"] == 100
+        and found["warnings"][0]["code"] == "disputed"
+    )
+    [page] = traffic.rate(folder / "results", out=folder / "second", adjudicate=True)["pages"]
+    assert '"behavior": {"fail": 1, "pass": 2}' in (folder / page).read_text()
+    assert not traffic.ratings(folder / "results", rated(browser, folder / page, "y" * 8))[
+        "disputed"
+    ]
+    found, success = summary()
+    assert success["value"] == 100 and not found["warnings"]
+    # Nothing was removed, whatever these raters say.
+    assert found["agreement"][0]["automatic"] == {"outputs": 2, "agreement": 0, "kappa": 0}
+    with pytest.raises(UsageError, match="the raters agree"):
+        traffic.rate(folder / "results", out=folder / "third", adjudicate=True)
+
+
+def test_ratings_of_other_results_change_nothing(folder):
+    [name, *_] = records(folder / "results", "aliases")
+    before = (folder / "results/scores.jsonl").read_bytes()
+    good = {name: dict.fromkeys(PREDICATES, "pass")}
+    (folder / "r.json").write_text(json.dumps({"rater": "a", "ratings": good | {"abc": {}}}))
+    with pytest.raises(InputError):
+        traffic.ratings(folder / "results", folder / "r.json")
+    assert (folder / "results/scores.jsonl").read_bytes() == before
+
+
+def test_the_kappas_are_those_of_statsmodels_and_scikit_learn(tmp_path):
+    rng, results = np.random.default_rng(0), Records(tmp_path)
+    truth = rng.random(80) < 0.6
+    votes, automatic = (truth ^ (rng.random((3, 80)) < 0.15)).T, truth ^ (rng.random(80) < 0.2)
+
+    def verdict(passes):
+        return dict.fromkeys(PREDICATES, "pass") | {"behavior": "pass" if passes else "fail"}
+
+    for at, own in enumerate(votes):
+        people = {
+            "raters": dict(zip("abc", map(verdict, own), strict=True)),
+            "adjudicated": verdict(own.sum() > 1),
+        }
+        results.add(f"s{at}", 1, automatic[at], score=people)
+    initial, behavior, *_ = results.summary()["agreement"]
+    assert behavior["raters"]["kappa"] == pytest.approx(
+        fleiss_kappa(np.c_[votes.sum(1), (~votes).sum(1)])
+    )
+    assert behavior["automatic"]["kappa"] == pytest.approx(
+        cohen_kappa_score(automatic, votes.sum(1) > 1)
+    )
+    assert initial["raters"] == {"outputs": 80, "agreement": 100, "kappa": None}
+
+
+def test_an_export_stands_alone_and_names_nobody(folder, tmp_path):
+    edited_scores = [
+        own | {"raters": {"Somebody": own["automatic"]}} if own["automatic"] else own
+        for own in records(folder / "results", "scores").values()
+    ]
+    (folder / "results/scores.jsonl").write_text("\n".join(map(json.dumps, edited_scores)))
+    summary = traffic.summarize(folder / "results")
+    out = tmp_path / "release"
+    assert traffic.export(folder / "results", out=out) == {
+        "schema": 1,
+        "outputs": 4,
+        "warnings": [],
+    }
+    with av.open(folder / "modelalpha.mp4") as container:
+        frames = [own.to_ndarray() for own in container.decode()]
+    shutil.rmtree(folder)
+    assert (
+        traffic.summarize(out, report=tmp_path / "a.html") == summary
+        and "<image" in (tmp_path / "a.html").read_text()
+    )
+    for own in (own for own in out.rglob("*") if own.is_file()):
+        assert not any(
+            word in own.read_bytes() for word in (b"Somebody", b"../", str(tmp_path).encode())
+        )
+    files = [
+        own[key]
+        for own in records(out, "executions").values()
+        for key in ("output", "anchor")
+        if own[key]
+    ]
+    assert len(files) == 4
+    assert all(
+        hashlib.sha256((out / own["path"]).read_bytes()).hexdigest() == own["sha256"]
+        for own in files
+    )
+    with av.open(out / files[0]["path"]) as container:
+        assert np.array_equal([own.to_ndarray() for own in container.decode()], frames)
