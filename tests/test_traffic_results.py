@@ -9,6 +9,7 @@ import pytest
 from traffic_helpers import PREDICATES, Records, edited, take_of, write_tracks
 
 from pedra_fast import UsageError, traffic
+from pedra_fast.traffic.examining import Examiner
 
 STORED = Path(__file__).parent / "stored/traffic_v1"
 
@@ -256,6 +257,21 @@ def test_a_bad_manifest(scenarios, verify, header, row, told):
         and err.count("\n") == 1
         and not (scenarios / "results").exists()
     )
+
+
+def test_processes_change_no_record(scenarios, verify, monkeypatch):
+    monkeypatch.setattr("pedra_fast.traffic.sharing._WORTH_A_PROCESS", 1)
+    shutil.copy(scenarios / "good.txt", scenarios / "plain.txt")
+    files = [scenarios / name for name in ("good.txt", "bad.txt", "good.txt", "plain.txt")]
+    alone = traffic.verify(files, scenario=scenarios / "removal.json", workers=0)
+    monkeypatch.setattr("pedra_fast.traffic.sharing._PROGRAM", "raise SystemExit(1)")
+    assert traffic.verify(files, scenario=scenarios / "removal.json", workers=2) == alone
+    monkeypatch.undo()
+    monkeypatch.setattr("pedra_fast.traffic.sharing._WORTH_A_PROCESS", 1)
+    examine, here = Examiner.examine, []
+    monkeypatch.setattr(Examiner, "examine", lambda *own: here.append(1) or examine(*own))
+    assert traffic.verify(files, scenario=scenarios / "removal.json", workers=2) == alone
+    assert len(here) == 2
 
 
 def test_a_folder_that_is_not_ours(tmp_path, scenarios):

@@ -12,11 +12,13 @@ from ..io.discovery import is_footage
 from ..pipeline import Progress
 from ..pipeline.plan import Plan
 from ..pipeline.subject import Subject
+from ..runs.spread import Spread
 from .detecting import Finder, Watched
 from .examining import Examiner, needs_detector, video_id, with_files
 from .folder import VIDEOS, Folder
 from .loading import Loader
 from .outputs import Output, list_outputs
+from .sharing import examined
 from .storing import Verified, require_free_slots, store
 
 if TYPE_CHECKING:
@@ -59,7 +61,8 @@ class Verifier:
     def verify(
         self, listed: Sequence[Output], out: Path | None
     ) -> tuple[list[Verified], list[Notice]]:
-        outputs, verified = [with_files(own, out or Path()) for own in listed], list[Verified]()
+        outputs, done = [with_files(own, out or Path()) for own in listed], dict[int, Verified]()
+        workers = Spread.of(out=out or ".", **self.spread).workers
         has_edits = any(own.execution.stage == "editor" for own in outputs)
         perceptual, warnings = self.perceptual if has_edits else None, [*_notices(outputs)]
         folder = Folder(out, may_be_new=True) if out else None
@@ -75,12 +78,14 @@ class Verifier:
             watched = Watched(*work, self.spread) if videos else None
             examiner = Examiner(self._finder, watched, perceptual)
             try:
-                for output in outputs:
-                    self.progress.clips(len(verified), len(outputs))
-                    verified.append(examiner.examine(output))
+                self.progress.clips(0, len(outputs))
+                for at, own in examined(outputs, examiner.examine, self.plan, workers):
+                    done[at] = own
+                    self.progress.clips(len(done), len(outputs))
             finally:
+                verified = [done[at] for at in sorted(done)]
                 if folder and verified:
-                    casts = [*dict.fromkeys(own.cast for own in outputs[: len(verified)])]
+                    casts = [*dict.fromkeys(outputs[at].cast for at in sorted(done))]
                     warnings += store(folder, verified, casts, replace=self.replace)
         return verified, warnings
 
