@@ -21,9 +21,13 @@ def sides_of(box: Host) -> Host:
     return np.asarray(box[..., 2:] - box[..., :2])
 
 
+def _area(box: Host) -> Host:
+    return np.asarray((box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1]))
+
+
 def size_of(box: Host) -> Host:
     """The side of a square with its area. Distances in these are free of perspective."""
-    return np.asarray(np.sqrt(sides_of(box).prod(axis=-1)))
+    return np.asarray(np.sqrt(_area(box)))
 
 
 def centre_of(box: Host) -> Host:
@@ -46,13 +50,13 @@ def _shared(a: Host, b: Host) -> Host:
 
 
 def covered_share(box: Host, cover: Host) -> Host:
-    return np.asarray(_shared(box, cover) / sides_of(box).prod(axis=-1))
+    return np.asarray(_shared(box, cover) / _area(box))
 
 
 def overlap_of(a: Host, b: Host) -> Host:
     """Intersection over union."""
     shared = _shared(a, b)
-    return np.asarray(shared / (sides_of(a).prod(axis=-1) + sides_of(b).prod(axis=-1) - shared))
+    return np.asarray(shared / (_area(a) + _area(b) - shared))
 
 
 def length_of(vector: Host) -> Host:

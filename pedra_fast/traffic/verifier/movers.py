@@ -99,7 +99,7 @@ class Movers:
         """[F]: how far it is from a box, in sizes. One that only shrinks or grows is not."""
         steps = self.box[place] - origin
         near, far = steps[:, :2], steps[:, 2:]
-        common = np.where(near * far > 0, np.minimum(np.abs(near), np.abs(far)), near * 0)
+        common = np.minimum(np.abs(near), np.abs(far)) * (near * far > 0)
         return np.asarray(length_of(common) / np.minimum(size_of(origin), self.size[place]))
 
     def cover(self, box: Host, but: int | None, frames: slice = slice(None)) -> Host:

@@ -49,8 +49,6 @@ def _while_standing(movers: Movers, place: int) -> Span | None:
     box[last:] = box[last]
     missing = ~movers.is_seen[place]
     missing[: movers.first[place]] = False
-    if missing.sum() * movers.step < movers.cast.settings.persistent:
-        return None
     missing &= ~movers.cover(box, place).any(axis=0)
     return first_spell(missing, movers.time, movers.cast.settings.persistent)
 
@@ -60,6 +58,9 @@ def absence_of(movers: Movers, role: Role, evidence: Evidence) -> Absence | None
     if (place := movers.places.get(role.id)) is None:
         return _unfound(movers, role, evidence)
     settings, time, last = movers.cast.settings, movers.time, int(movers.last[place])
+    unseen = len(time) - movers.first[place] - np.count_nonzero(movers.is_seen[place])
+    if unseen * movers.step < settings.persistent - 1e-6:
+        return None
     if np.nanmax(movers.shift(place, movers.box[place, last])) < _SAME_PLACE and (
         movers.cast.is_moving(role) is not True
     ):

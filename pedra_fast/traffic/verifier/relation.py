@@ -75,7 +75,7 @@ def _check_overlaps(movers: Movers, intruders: dict[int, str], evidence: Evidenc
     involved = [movers.places[id] for id in (cast.target, *cast.interacting) if id in movers.places]
     for count, one in enumerate(involved):
         others = [own for own in actors if own not in involved[: count + 1]]
-        overlap = np.nan_to_num(overlap_of(movers.box[one], movers.box[others]))
+        overlap = np.fmax(overlap_of(movers.box[one], movers.box[others]), 0)
         for row in np.flatnonzero(overlap.max(axis=1, initial=0) > 0).tolist():
             pair, frame = [one, others[row]], int(overlap[row].argmax())
             names = [*map(movers.name, pair)]

@@ -64,9 +64,11 @@ def _account(movers: Movers, place: int, evidence: Evidence) -> tuple[str, int |
     if np.median(movers.size[place, here]) < settings.min_size:
         return "small", None
     actors = len(movers.places)
-    overlap = np.nan_to_num(overlap_of(movers.box[place, here], movers.box[:actors, here]))
-    if overlap[:, 0].max(initial=0) > _SAME_BOX:
-        is_apart = (overlap[host := int(overlap[:, 0].argmax())] < 0.1) & movers.is_seen[host, here]
+    at_first = np.fmax(overlap_of(movers.box[place, first], movers.box[:actors, first]), 0)
+    if at_first.max(initial=0) > _SAME_BOX:
+        host = int(at_first.argmax())
+        overlap = overlap_of(movers.box[place, here], movers.box[host, here])
+        is_apart = (overlap < 0.1) & movers.is_seen[host, here]
         return ("double" if is_apart.mean() > 1 - _MOSTLY else "second_box"), host
     if _was_hidden(movers, place):
         return "uncovered", None
