@@ -27,6 +27,7 @@ for source in "$work"/*.whl "$work"/*.tar.gz "git+file://$checkout"; do
   env/bin/pedra reference | grep ETH > /dev/null
   env/bin/pedra prompts 2> /dev/null | grep crowded-converging-20-5 > /dev/null
   ls env/lib/*/site-packages/pedra_fast/report/*/templates/frame.html > /dev/null
+  ls env/lib/*/site-packages/pedra_fast/traffic/rating/templates/*.js > /dev/null
   env/bin/pedra traffic schema score 2>&1 | grep 'needs the traffic extra' > /dev/null
   # Python started in the checkout must still find the installed core.
   (cd "$checkout" && "$work/env/bin/python" -c 'import pedra_fast.kernels')
