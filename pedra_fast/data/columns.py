@@ -120,6 +120,20 @@ def expand_ranges(first: Host, end: Host) -> tuple[Host, Host]:
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts - first)[owner]
 
 
+def equal_pairs(a: Host, b: Host) -> tuple[Host, Host]:
+    """Every pair (i, j) with a[i] == b[j], by i and then j."""
+    order = np.argsort(b, kind="stable")
+    rising = b[order]
+    i, place = expand_ranges(rising.searchsorted(a), rising.searchsorted(a, "right"))
+    return i, order[place]
+
+
+def edges_reached(box: Host, size: tuple[int, int], margin: Host) -> Host:
+    """[N, 4]: whether each box is within `margin` of the image's left, top, right and bottom."""
+    near, far = box[:, :2], box[:, :2] + box[:, 2:]
+    return np.hstack([near <= margin, far >= np.subtract(size, margin)])
+
+
 def shared_area(a: Host, b: Host) -> Host:
     """Of pairs of boxes, each as left, top, width and height."""
     sides = np.minimum(a[:, :2] + a[:, 2:], b[:, :2] + b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])

@@ -108,10 +108,11 @@ class _Rows(Frozen):
         subset._fill({name: getattr(self, name)[rows] for name in self._columns})
         return subset
 
+    def _is_person(self) -> Host:
+        return np.asarray(np.array([name == PERSON for name in self.classes])[self.label])
+
     def _people(self) -> Self:
-        if self.classes == (PERSON,):
-            return self
-        return self._where(np.array([name == PERSON for name in self.classes])[self.label])
+        return self if self.classes == (PERSON,) else self._where(self._is_person())
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -159,6 +160,12 @@ class _Boxes(_Rows):
                 raise InputError("score: expected values from 0 to 1, or NaN")
         self._set(size=None if size is None else checked_size("size", size))
         return {"frame": numbers, "box": boxes, "score": scores}
+
+    def _rebuilt(self, rows: Host | slice = slice(None), **changes: Any) -> Self:
+        """Those rows, with `changes` as the constructor takes them, checked and sorted anew."""
+        own = {name: getattr(self, name)[rows] for name in self._columns if name != "_frame_index"}
+        clip: dict[str, Any] = {"frames": self.frames, "size": self.size, "classes": self.classes}
+        return type(self)(**clip | own | changes)
 
     @property
     def foot(self) -> Host:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..data import RowFlag, Tracks
+from ..data.columns import edges_reached
 from ..kernels.arrays import Host
 from ..settings import GeometrySettings
 from ..tracking.native import running_median
@@ -18,8 +19,7 @@ def touches_edges(tracks: Tracks, settings: GeometrySettings) -> Host:
         return np.zeros((len(tracks), 4), bool)
     # A detector stops short of the edge by a share of the box, so the margin grows with it.
     margin = settings.edge_margin * np.maximum(tracks.box[:, 2:], min(tracks.size) / 4)
-    near, far = tracks.box[:, :2], tracks.box[:, :2] + tracks.box[:, 2:]
-    return np.hstack([near <= margin, far >= np.subtract(tracks.size, margin)])
+    return edges_reached(tracks.box, tracks.size, margin)
 
 
 def hidden_feet(tracks: Tracks, settings: GeometrySettings) -> Host:

@@ -1,7 +1,6 @@
 """A MOT file that belongs to a video, which gives it its size, its frames and their times."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -90,7 +89,4 @@ def read_paired(
     frames, notices = video.at(numbers).frames, notices + of_numbers + of_frames
 
     keep = np.isin(rows.frame + shift, frames.number)
-    names = [name for name in ("id", "box", "score", "label", "flags") if hasattr(rows, name)]
-    columns: dict[str, Any] = {name: getattr(rows, name)[keep] for name in names}
-    columns |= {"frame": rows.frame[keep] + shift, "classes": rows.classes}
-    return type(rows)(frames=frames, size=size, **columns), notices
+    return rows._rebuilt(keep, frame=rows.frame[keep] + shift, frames=frames, size=size), notices

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Tracks
-from ..data.columns import TIME_SLACK, expand_ranges, shared_area
+from ..data.columns import TIME_SLACK, equal_pairs, shared_area
 from ..kernels.arrays import Host
 from ..settings import MetricSettings
 
@@ -76,9 +76,7 @@ def _company(
     """Whether each of `rows` meets someone who goes on: at its own place, or from behind. A
     detector loses one of two a little before they meet, so their courses go on by `ahead`."""
     going_on = np.delete(np.arange(len(tracks)), rows)
-    going_on = going_on[np.argsort(tracks.frame[going_on], kind="stable")]
-    frames, when = tracks.frame[going_on], tracks.frame[rows]
-    which, other = expand_ranges(frames.searchsorted(when), frames.searchsorted(when, "right"))
+    which, other = equal_pairs(tracks.frame[rows], tracks.frame[going_on])
 
     a, b = tracks.box[rows[which]], tracks.box[going_on[other]]
     nearing = a.copy()
@@ -91,9 +89,8 @@ def _company(
     beside = (np.abs(nearer) <= settings.merge_depth) & (np.abs(larger) <= settings.merge_depth)
     merged = beside & (covered > settings.merge_overlap)
     hidden = ~beside & (nearer > -settings.merge_depth) & (covered > settings.hidden_overlap)
-    return np.isin(np.arange(len(rows)), which[merged]), np.isin(
-        np.arange(len(rows)), which[hidden]
-    )
+    each = np.arange(len(rows))
+    return np.isin(each, which[merged]), np.isin(each, which[hidden])
 
 
 def _ends(

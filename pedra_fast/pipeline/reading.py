@@ -1,10 +1,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ..data import Detections, Notice, Tracks, Trajectories
-from ..data.rows import PERSON
 from ..errors import UnmeasurableError
 from ..geometry import Placement
 from ..geometry.registration import Registration
@@ -46,7 +43,7 @@ class Reading:
         assert not isinstance(self.rows, Trajectories)
         if isinstance(self.rows, Tracks):
             return self.rows._people()
-        is_person = np.array([name == PERSON for name in self.rows.classes])[self.rows.label]
+        is_person = self.rows._is_person()
         return track(self.rows._where(is_person), settings.tracker, self.cues.of_rows(is_person))
 
 

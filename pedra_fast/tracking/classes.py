@@ -1,17 +1,17 @@
 """Tracks several classes. A detector wavers between car and truck, so those are one kind."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ..data import Detections, Tracks
-from ..data.columns import expand_ranges, group_of_rows, shared_area
+from ..data.columns import equal_pairs, group_of_rows, shared_area
 from ..data.rows import PERSON
 from ..errors import UsageError
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
 from .cues import Cues
+from .shots import one_after_another
 from .tracker import track
 
 CYCLIST, _BICYCLE = "cyclist", "bicycle"
@@ -53,9 +53,7 @@ def _rides(tracks: Tracks) -> tuple[Host, Host]:
     """Pairs of tracks: a person, and the two-wheeler that they stay on top of."""
     names, owner = np.array(tracks.classes)[tracks.label], group_of_rows(tracks.offsets)
     people, wheels = np.flatnonzero(names == PERSON), np.flatnonzero(np.isin(names, _TWO_WHEELERS))
-    people = people[np.argsort(tracks.frame[people], kind="stable")]
-    frames, when = tracks.frame[people], tracks.frame[wheels]
-    i, j = expand_ranges(frames.searchsorted(when), frames.searchsorted(when, "right"))
+    i, j = equal_pairs(tracks.frame[wheels], tracks.frame[people])
     mount, rider = tracks.box[wheels[i]], tracks.box[people[j]]
     smaller = np.minimum(mount[:, 2:].prod(axis=1), rider[:, 2:].prod(axis=1))
     astride = (shared_area(mount, rider) > _RIDER_OVERLAP * smaller) & (rider[:, 1] < mount[:, 1])
@@ -74,22 +72,13 @@ def track_classes(
         own, on_foot = np.isin(names, kind), kind == (PERSON,)
         chosen = settings if on_foot else _for_vehicles(settings)
         parts.append(track(detections._where(own), chosen, cues.of_rows(own), upright=on_foot))
-    firsts = np.cumsum([0, *(len(part.offsets) - 1 for part in parts)])
-    ids = np.concatenate([part.id + first for part, first in zip(parts, firsts, strict=False)])
-    columns: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("frame", "box", "score", "label", "flags")
-    }
     classes = (*detections.classes, CYCLIST)
+    tracks = one_after_another(parts, classes=classes)
 
-    def built() -> Tracks:
-        return Tracks(
-            id=ids, **columns, frames=detections.frames, size=detections.size, classes=classes
-        )
-
-    riders, mounts = _rides(built())
-    is_bicycle = np.array(classes)[columns["label"]] == _BICYCLE
+    riders, mounts = _rides(tracks)
+    label, owner = tracks.label.copy(), tracks.id - 1
+    is_bicycle = np.array(classes)[label] == _BICYCLE
     if CYCLIST in wanted:
-        columns["label"][is_bicycle & np.isin(ids - 1, mounts)] = len(classes) - 1
-    asked = np.isin(classes, wanted)[columns["label"]]
-    return built()._where(asked & ~np.isin(ids - 1, riders))
+        label[is_bicycle & np.isin(owner, mounts)] = len(classes) - 1
+    asked = np.isin(classes, wanted)[label]
+    return tracks._rebuilt(label=label)._where(asked & ~np.isin(owner, riders))

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..data.columns import expand_ranges, shared_area
+from ..data.columns import equal_pairs, expand_ranges, shared_area
 from ..kernels.arrays import Host
 from .native import best_matching
 from .pieces import Pieces
@@ -41,10 +41,7 @@ def with_boxes_in_gaps(tracks: Pieces) -> Pieces:
     seen, ids, gaps = tracks.seen, tracks.ids(), Gaps.of(tracks)
     brief = tracks.duration < _BRIEF_SECONDS
     spare = np.flatnonzero(np.r_[brief, True][ids])
-    frames = seen.frame[spare]
-    gap, place = expand_ranges(
-        frames.searchsorted(gaps.frame), frames.searchsorted(gaps.frame, "right")
-    )
+    gap, place = equal_pairs(gaps.frame, seen.frame[spare])
     a, b = gaps.boxes(seen.box[tracks.rows])[gap], seen.box[spare[place]]
     shared = shared_area(a, b)
     gain = shared / (a[:, 2] * a[:, 3] + b[:, 2] * b[:, 3] - shared) - _LEAST_IOU

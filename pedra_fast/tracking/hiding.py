@@ -3,7 +3,7 @@ that they are gone. Someone who should have come out again, and did not, is not 
 
 import numpy as np
 
-from ..data.columns import TIME_SLACK, expand_ranges, shared_area
+from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, shared_area
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
 from .linking import ends_of
@@ -17,10 +17,7 @@ _NEARER_FEET, _NEARER_HEIGHT = 0.12, 1.3
 
 
 def _covered(frame: Host, box: Host, all_frames: Host, all_boxes: Host) -> Host:
-    order = np.argsort(all_frames, kind="stable")
-    frames = all_frames[order]
-    which, other = expand_ranges(frames.searchsorted(frame), frames.searchsorted(frame, "right"))
-    other = order[other]
+    which, other = equal_pairs(frame, all_frames)
     left, right = all_boxes[other, 0], all_boxes[other, 0] + all_boxes[other, 2]
     near = (left < (box[:, 0] + box[:, 2])[which]) & (right > box[which, 0])
     which, a, b = which[near], box[which[near]], all_boxes[other[near]]

@@ -1,6 +1,6 @@
 """No track goes on across a cut."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -12,13 +12,16 @@ from ..data.columns import group_of_rows, run_offsets
 from ..kernels.arrays import Host
 from .cues import Cues
 
-_COLUMNS = ("frame", "box", "score", "label", "flags")
 
-
-def _like(rows: Detections | Tracks, **changes: Any) -> dict[str, Any]:
-    return {
-        name: getattr(rows, name) for name in (*_COLUMNS, "frames", "size", "classes")
-    } | changes
+def one_after_another(parts: Sequence[Tracks], **changes: Any) -> Tracks:
+    """Each part's ids, which count from 1, go on from those before it."""
+    before = np.cumsum([0, *(len(part.offsets) - 1 for part in parts[:-1])])
+    ids = np.concatenate([part.id + count for part, count in zip(parts, before, strict=True)])
+    columns = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("frame", "box", "score", "label", "flags")
+    }
+    return parts[0]._rebuilt(id=ids, **columns, **changes)
 
 
 def shot_by_shot(
@@ -29,15 +32,11 @@ def shot_by_shot(
     shots, frames = [], detections.frames
     for first, end in pairwise([0, *cues.scene.cuts, len(frames)]):
         rows, span = slice(*detections.offsets[[first, end]]), slice(first, end)
-        columns = {name: getattr(detections, name)[rows] for name in _COLUMNS}
         own = Frames(number=frames.number[span], time=frames.time[span])
         steps = None if cues.to_first_frame is None else cues.to_first_frame[span]
-        shot = Detections(**_like(detections, **columns, frames=own))
+        shot = detections._rebuilt(rows, frames=own)
         shots.append(follow(shot, replace(cues.of_rows(rows), to_first_frame=steps)))
-    before = np.cumsum([0, *(len(shot.offsets) - 1 for shot in shots[:-1])])
-    ids = np.concatenate([shot.id + count for shot, count in zip(shots, before, strict=True)])
-    columns = {name: np.concatenate([getattr(shot, name) for shot in shots]) for name in _COLUMNS}
-    return Tracks(id=ids, **_like(detections, **columns))
+    return one_after_another(shots, frames=frames)
 
 
 def split_at_cuts(tracks: Tracks, cuts: Host) -> Tracks:
@@ -51,4 +50,4 @@ def split_at_cuts(tracks: Tracks, cuts: Host) -> Tracks:
     else:
         piece = group_of_rows(np.union1d(tracks.offsets, run_offsets(shot)))
         fresh = tracks.id.max() + 1 + np.unique(piece[later]).searchsorted(piece)
-    return Tracks(id=np.where(later, fresh, tracks.id), **_like(tracks))
+    return tracks._rebuilt(id=np.where(later, fresh, tracks.id))

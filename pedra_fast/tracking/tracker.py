@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Detections, RowFlag, Tracks
+from ..data.columns import edges_reached
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
 from .appearance import ColourMeasure
@@ -47,11 +48,9 @@ def _distinct(detections: Detections, settings: TrackerSettings) -> Host:
 
 def _sightings(detections: Detections, cues: Cues) -> Sightings:
     box, frame = detections.box, detections._frame_index
-    edges, margin = np.zeros((len(box), 4), bool), _EDGE_MARGIN * box[:, 3:]
+    edges = np.zeros((len(box), 4), bool)
     if detections.size is not None:
-        edges = np.hstack(
-            [box[:, :2] <= margin, box[:, :2] + box[:, 2:] >= detections.size - margin]
-        )
+        edges = edges_reached(box, detections.size, _EDGE_MARGIN * box[:, 3:])
     if cues.to_first_frame is not None:
         box = moved(box, *cues.to_first_frame[frame].T)
     score = np.nan_to_num(detections.score, nan=1)
