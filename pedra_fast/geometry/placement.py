@@ -24,6 +24,11 @@ class Placement:
     confidence: Host | None = None  # of the depth at each placed row's foot point
 
 
+def nearest_known(known: Host, frames: int) -> Host:
+    """For each frame, the place in `known` of the last one up to it, or else of the first."""
+    return np.asarray((known.searchsorted(np.arange(frames), "right") - 1).clip(0))
+
+
 def interval_of(spread: float) -> list[float]:
     """From the standard deviation of the logarithm of the clip's velocity."""
     factor = float(np.exp(NINETY * min(spread, 5)))

@@ -12,7 +12,7 @@ from ...kernels import smooth_tracks
 from ...kernels.arrays import Host
 from ...settings import Settings
 from ..feet import hidden_feet, touches_edges, whole_boxes
-from ..placement import Placement, placement_of, scale_interval
+from ..placement import Placement, nearest_known, placement_of, scale_interval
 from ..steadying import steadied
 from .chunks import Source
 from .scale import Scale, choose_scale
@@ -89,7 +89,7 @@ def _camera(worlds: list[_World], count: int) -> Camera:
     """A frame that has no camera gets the one before it."""
     frames = np.concatenate([world.survey.frames for world in worlds])
     known, first = np.unique(frames, return_index=True)
-    pick = first[(known.searchsorted(np.arange(count), "right") - 1).clip(0)]
+    pick = first[nearest_known(known, count)]
     k = np.concatenate([world.survey.intrinsics for world in worlds])[pick]
     rotation = np.concatenate([world.survey.rotations for world in worlds])[pick]
     centre = np.concatenate([w.survey.centres * w.scale.metres_per_unit for w in worlds])[pick]

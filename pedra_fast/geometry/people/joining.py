@@ -9,6 +9,7 @@ import numpy as np
 from ...data import Camera, Stretch, Tracks
 from ...data.columns import group_of_rows, run_offsets
 from ...kernels.arrays import Host
+from ..placement import nearest_known
 from .locating import Located
 
 # After a longer gap, in seconds, a track starts afresh where its stretch puts it.
@@ -78,7 +79,7 @@ def camera_of(parts: Sequence[Part], frames: int) -> Camera:
     """Its homographies take box coordinates, and its intrinsics OpenCV's, half a pixel less. A
     frame whose camera is not known has that of the nearest one before it, or else the first."""
     known = np.concatenate([np.arange(part.stretch.first, part.stretch.end) for part in parts])
-    chosen = np.maximum(known.searchsorted(np.arange(frames), "right") - 1, 0)
+    chosen = nearest_known(known, frames)
     rays, place = (
         np.concatenate(column)[chosen]
         for column in zip(*(part.cameras for part in parts), strict=True)
