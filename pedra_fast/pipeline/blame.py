@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import InputError, first_line
+from ..errors import InputError, PedraError, first_line
 
 
 @contextmanager
@@ -20,10 +20,11 @@ def clip_errors() -> Iterator[None]:
 
 
 @contextmanager
-def naming(file: Path) -> Iterator[None]:
-    """For a file that comes with the clip."""
+def naming(file: Path, *others: type[PedraError]) -> Iterator[None]:
+    """An InputError, or one of `others`, becomes an InputError that names the file."""
+    caught: tuple[type[PedraError], ...] = InputError, *others
     try:
         with clip_errors():
             yield
-    except InputError as error:
+    except caught as error:
         raise InputError(f"{file}: {error}", code=error.code) from error

@@ -3,12 +3,12 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from ..errors import InputError, PedraError, UnmeasurableError, UsageError
+from ..errors import PedraError, UnmeasurableError, UsageError
 from ..io.discovery import find_clips
-from .blame import clip_errors
+from .blame import naming
 
 _PARTIAL = ".partial-"
 
@@ -25,13 +25,9 @@ def one_clip(path: Path, out: Path) -> Path:
     return clips[0]
 
 
-@contextmanager
-def blaming(source: Path) -> Iterator[None]:
-    try:
-        with clip_errors():
-            yield
-    except (InputError, UnmeasurableError) as error:
-        raise InputError(f"{source}: {error}", code=error.code) from error
+def blaming(source: Path) -> AbstractContextManager[None]:
+    """These commands cannot go on without their clip, so one that is unmeasurable is bad input."""
+    return naming(source, UnmeasurableError)
 
 
 @contextmanager
