@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ..data.columns import TIME_SLACK
 from ..kernels.arrays import Host
 from .bundle import Bundle
 from .following import Followed
@@ -25,7 +26,7 @@ def _keyframes(frames: Sequence[Followed], times: Host) -> Host:
         lasting, left = (
             frames[at].ids.searchsorted(newest, "right") for at in (keys[-1] + 1, index + 1)
         )
-        late = times[index] - times[keys[-1]] >= _KEYFRAME_SECONDS - 1e-6
+        late = times[index] - times[keys[-1]] >= _KEYFRAME_SECONDS - TIME_SLACK
         if late or left < _SHARED_CORNERS * lasting:
             keys.append(index)
     return np.array([*keys[:: len(keys) // _MOST_KEYFRAMES + 1], len(frames) - 1])

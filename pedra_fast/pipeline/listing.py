@@ -13,6 +13,7 @@ from ..data import Camera, Detections, Tracks, Trajectories
 from ..errors import UsageError
 from ..io.discovery import FoundClip, as_clip, find_clips
 from ..io.manifest import Entry, is_manifest, read_manifest
+from ..io.manifest_names import LABELS
 from .camera import known_camera
 from .plan import Named, Plan
 from .reading import Rows
@@ -21,7 +22,6 @@ from .subject import Subject
 Input: TypeAlias = str | PathLike[str] | Detections | Tracks | Trajectories
 _INPUT_TYPES = (Trajectories, Tracks, Detections, str, PathLike)
 
-LABELS = ("model", "scene", "category", "prompt")
 _BY_DEPTH = LABELS[:3]
 
 

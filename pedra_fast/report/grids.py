@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..pipeline.results import STATUSES
 from ..protocol.comparison import Comparison
 from .grid import Cell, Column, Estimate, Grid
 from .grid_cells import (
@@ -16,7 +17,7 @@ from .text_grids import text_to_video_grids
 
 def _ranking(found: Comparison) -> Grid:
     by_text, rows = found.protocol == "text_to_video", []
-    statuses = ["ok", "unmeasurable", "failed"]
+    statuses = [*STATUSES]
     statuses += ["unfinished"] * any(own["counts"]["unfinished"] for own in found.models)
     for own in found.models:
         low, high = own["rank_range"] or ("-", "-")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..metrics import METRICS
+from ..pipeline.results import STATUSES
 from ..protocol.comparison import Comparison
 from ..protocol.image_to_video import ENOUGH_DETECTIONS, ENOUGH_TRAJECTORIES, RANKED
 from .grid import Cell, Column, Grid
@@ -81,18 +82,18 @@ def image_to_video_grids(found: Comparison) -> Iterator[Grid]:
             rows=[[model, *figure_cells(own, shown)] for model, own in groups],
             is_detail=name != "paths",
         )
-    statuses, sizes = ("ok", "unmeasurable", "failed"), ("trajectories", "detections")
+    sizes = "trajectories", "detections"
     yield Grid(
         name="scenes",
         title="Sample sizes",
         note=f"The paper asks for {ENOUGH_TRAJECTORIES} trajectories or {ENOUGH_DETECTIONS:,} "
         "detections in each scene.",
-        columns=columns_of(["model", "scene", *statuses, *sizes, "enough"]),
+        columns=columns_of(["model", "scene", *STATUSES, *sizes, "enough"]),
         rows=[
             [
                 model,
                 scene,
-                *map(own["counts"].get, statuses),
+                *map(own["counts"].get, STATUSES),
                 *map(own.get, sizes),
                 "yes" if own["enough"] else "no",
             ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..pipeline.results import STATUSES
 from ..protocol.categories import AXES
 from ..protocol.comparison import Comparison
 from .grid import Cell, Column, Estimate, Grid
@@ -41,7 +42,7 @@ def _beside_real(found: Comparison, names: Sequence[str]) -> list[list[Cell]]:
 def _by_prompt(group: Json, *first: str) -> Iterator[list[Cell]]:
     for axis in AXES:
         for level, own in group[f"by_{axis}"].items():
-            counts = [own["counts"][status] for status in ("ok", "unmeasurable", "failed")]
+            counts = [own["counts"][status] for status in STATUSES]
             yield [
                 *first,
                 level,
@@ -73,9 +74,7 @@ def text_to_video_grids(found: Comparison) -> Iterator[Grid]:
     if not (rows := [*_by_prompt(found.average)]):
         return
     rises = [f"{own['name']}: {own['population_rises'] or 'not known'}" for own in found.models]
-    columns = columns_of(
-        ["prompt", "clips", "realism", *_OF_PROMPTS, "ok", "unmeasurable", "failed"]
-    )
+    columns = columns_of(["prompt", "clips", "realism", *_OF_PROMPTS, *STATUSES])
     yield Grid(
         name="prompts",
         title="By kind of prompt, averaged over the models",

@@ -71,12 +71,15 @@ class OpenRun:
     def clip(self, row: int) -> ClipScore:
         return next(self._clips.at([row]))
 
+    def places_of(self, given: str) -> tuple[Path, Path]:
+        """A path that the run was given, as seen from the run and from here."""
+        return self.folder / self.record.get("sources_from", "") / given, Path(given)
+
     def source(self, row: int) -> Path | None:
-        """Its input, if that is still where it was, as seen from the run or from here."""
+        """Its input, if that is still where it was."""
         if not (given := self.column("source")[row]):
             return None
-        places = self.folder / self.record.get("sources_from", "") / given, Path(given)
-        return next((place for place in places if place.exists()), None)
+        return next((place for place in self.places_of(given) if place.exists()), None)
 
     def _entry(self, table: str, row: int) -> Entry:
         return Entry(self.column("clip")[row], self.column(f"{TABLES[table].stage}_key")[row])

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..io.manifest_names import LABELS
 from ..metrics import METRICS
-from ..pipeline.listing import LABELS
 from .arrow import Table, of_numbers, of_values
 from .fingerprint import stamp_to_store
 from .keys import Keys

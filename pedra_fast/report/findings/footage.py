@@ -41,7 +41,7 @@ def _with_tracks(run: OpenRun, videos: dict[int, Subject]) -> dict[int, Subject]
     """A clip's digest also covers its file in --tracks. Leaves out those whose file is gone."""
     if not (given := run.record.get("options", {}).get("tracks")):
         return videos
-    for place in (run.folder / run.record.get("sources_from", "") / given, Path(given)):
+    for place in run.places_of(given):
         try:
             paired = Companions(tracks=place).paired_with([*videos.values()])
         except (PedraError, OSError):

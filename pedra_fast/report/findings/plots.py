@@ -1,6 +1,6 @@
 """The models beside real crowds: distributions, speed by density, and failures by height."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ...kernels.arrays import Host
 from ...metrics import METRICS, Metric
 from ...metrics.samples import EDGES
+from ..grid_cells import Json
 from ..page.drawing import (
     BLUE,
     FAINT,
@@ -22,8 +23,6 @@ from ..page.drawing import (
 )
 from ..page.picture import Picture
 from ..text import printable
-
-Json = Mapping[str, Any]
 
 _PANEL, _MARGINS = (230, 190), (46, 40, 12, 8)
 FEW_TRACKS = 10

@@ -1,14 +1,12 @@
 """What the top of the page says: which model leads, how surely, and where each fails."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from ...metrics import METRICS, Metric
 from ...protocol.comparison import Comparison
 from ...protocol.distances import COMPARED
+from ..grid_cells import Json
 from ..page.drawing import round_ticks
-
-Json = Mapping[str, Any]
 
 
 class Scale(NamedTuple):
