@@ -69,7 +69,7 @@ def plant(set_attribute):
     set_attribute(readiness, "checkpoint_at_hand", checkpoint)
     set_attribute(cache, "exported_detector", export)
     set_attribute(Detector, "load", load)
-    logged(stages.Reader, "_watch", "detected")
+    logged(stages.Reader, "watch", "detected")
     logged(reading, "track", "tracked")
     logged(clip, "_placed", "placed")
     logged(clip.Clip, "result", "scored")
