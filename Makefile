@@ -19,8 +19,9 @@ endif
 demo: $(CORE)
 	$(BIN)/pedra score examples/pets.mp4
 
+# Many tests start workers of their own, so more processes would only crowd them.
 test: $(CORE) .venv/test.stamp
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(CORE) .venv/lint.stamp
 	$(BIN)/ruff check .
