@@ -35,6 +35,9 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(traffic.app)
+# Otherwise the list of commands cuts its sentences short.
+for listed in (*app.registered_commands, *traffic.app.registered_commands):
+    listed.short_help = (listed.callback.__doc__ or "").partition("\n")[0]
 
 
 def _print_version(asked: bool) -> None:
@@ -54,7 +57,7 @@ def _root(
 
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
-    """SIGTERM unwinds the stack as Ctrl-C does. A second one kills."""
+    """SIGTERM and a closed terminal unwind the stack as Ctrl-C does. A second signal kills."""
 
     def stop(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)
@@ -63,11 +66,14 @@ def _stopping_cleanly() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, stop)
+    has_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = [signal.SIGTERM] if has_nohup else [signal.SIGTERM, signal.SIGHUP]
+    before = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def main(arguments: list[str] | None = None) -> None:
