@@ -24,6 +24,8 @@ _STATUSES = {
     "block": 400,
     "bad_request": 400,
     "bad_key": 401,
+    "not_found": 404,
+    "gateway_timeout": 504,
 }
 _CODES = {
     "openai": {"rate_limit": "rate_limit_exceeded", "block": "moderation_blocked"},
@@ -58,15 +60,15 @@ class Providers(ThreadingHTTPServer):
         self.text, self.picture, self.video = "an answer", b"a picture", b"a video"
         self.troubles, self.poll_troubles, self.paid, self.keys = [], [], [], set()
         self.jobs, self.polls, self.is_held, self.on_poll = [], 0, False, lambda: None
+        self.download_statuses = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def handle_error(self, *_):
         """A client that has timed out closes its socket."""
 
     def chat(self, trouble, _):
-        is_blocked = trouble == "block"
-        message = {"role": "assistant", "content": None if is_blocked else self.text}
-        reason = "content_filter" if is_blocked else "stop"
+        reason = {"block": "content_filter", "out_of_tokens": "length"}.get(trouble, "stop")
+        message = {"role": "assistant", "content": self.text if reason == "stop" else None}
         return {
             "object": "chat.completion",
             "choices": [{"index": 0, "message": message, "finish_reason": reason}],
@@ -213,6 +215,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server, path = self.server, self.path.partition("?")[0]
+        if path.startswith("/signed/") and server.download_statuses:
+            return self.send(server.download_statuses.pop(0), b"")
         if path.startswith("/signed/"):
             return self.send(
                 403 if self.key else 200, getattr(server, path.removeprefix("/signed/"))

@@ -11,6 +11,7 @@ from providers import KEY, PREFIXES
 
 from pedra_fast import ModelError, UsageError
 from pedra_fast.traffic.adapters import ADAPTERS, adapter_of
+from pedra_fast.traffic.adapters.hosted import of_status
 from pedra_fast.traffic.adapters.interfaces import Request
 from pedra_fast.traffic.chain.calls import Call, CallStore
 from pedra_fast.traffic.chain.policy import Caller
@@ -123,6 +124,30 @@ def test_a_job_that_times_out_is_polled_again_and_not_paid_again(call, providers
 def test_a_job_that_is_blocked(call, providers, adapter):
     assert call(adapter, "generator", "job_blocked").state.error_code == "policy_block"
     assert len(providers.paid) == 1
+
+
+@pytest.mark.parametrize(("adapter", "stage"), [("dashscope", "editor"), ("ark", "generator")])
+def test_a_download_is_repeated_and_its_call_is_not(call, providers, adapter, stage):
+    providers.download_statuses[:] = 503, 403
+    assert call(adapter, stage).is_ok and len(providers.paid) == 1
+    providers.download_statuses[:] = [403] * 3
+    state, _ = call(adapter, stage, model="other")
+    assert (state.error_code, len(providers.paid)) == ("download_failed", 2)
+    assert bool(state.job) == (stage == "generator")
+
+
+@pytest.mark.parametrize("adapter", GENERATORS)
+def test_a_bad_poll_gives_no_job_up(call, providers, adapter):
+    providers.poll_troubles[:] = "not_found", "gateway_timeout"
+    assert call(adapter, "generator").is_ok and len(providers.paid) == 1
+
+
+def test_what_is_wrong_with_the_experiment_is_not_paid_for_again(call, providers):
+    with pytest.raises(UsageError, match="check `model`"):
+        call("openai", "reasoner", "not_found")
+    state, _ = call("openai", "reasoner", "out_of_tokens")
+    assert "ran out of tokens" in state.message and len(providers.paid) == 2
+    assert of_status(400, "Invalid value for 'moderation'").code == "rejected"
 
 
 def test_keys_and_options(call, providers, monkeypatch):

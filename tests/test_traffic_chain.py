@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 from chain_helpers import BASELINES, EXAMPLE, records, write_experiment
 from providers import KEY
 from run_helpers import wait_for
-from traffic_helpers import edited
+from traffic_helpers import PREDICATES, edited
 
 from pedra_fast import Settings, UsageError, traffic
 from pedra_fast.io.encoding import write_video
@@ -186,6 +187,34 @@ def test_a_changed_request_takes_no_stored_slot(tmp_path):
     assert len(run(experiment, replace=True)["requests"]) == 1
 
 
+def test_rated_outputs_are_not_lost_or_carried_over_to_another_task(tmp_path, providers):
+    experiment = write_experiment(tmp_path, BASELINES, repair=False)
+    run(experiment)
+    scores, id = records(tmp_path / "results", "scores"), "baseline/full/removal/1"
+    scores[id]["raters"] = {"a": dict.fromkeys(PREDICATES, "pass")}
+    (tmp_path / "results/scores.jsonl").write_text("\n".join(map(json.dumps, scores.values())))
+    providers.troubles[:] = ["block"]
+    write_experiment(tmp_path, hosted(providers, "editor") + BASELINES, repair=False)
+    with pytest.raises(UsageError, match="from another request"):
+        run(experiment)
+    run(write_experiment(tmp_path, BASELINES, repair=False))
+    edited(tmp_path / "removal.json", {"program.0.mode": "slowing_or_stop"})
+    with pytest.raises(UsageError, match="people have rated"):
+        run(experiment)
+    assert records(tmp_path / "results", "scores")[id]["raters"]
+    run(experiment, replace=True)
+    assert not records(tmp_path / "results", "scores")[id]["raters"]
+
+
+def test_an_edit_of_the_wrong_size_is_no_anchor(tmp_path, providers):
+    models = hosted(providers, "editor", more='size = "768x576"')
+    experiment = write_experiment(tmp_path, models + '[[generators]]\nadapter = "baseline"')
+    providers.picture = (tmp_path / "frame.jpg").read_bytes()
+    run(experiment)
+    codes = [own["error_code"] for own in records(tmp_path / "results", "executions").values()]
+    assert codes == ["wrong_size", "no_anchor"]
+
+
 def test_killed_while_it_polls_it_pays_for_nothing_twice(tmp_path, providers):
     models = hosted(providers, "reasoner", "openai", "/v1") + hosted(providers, "generator")
     experiment = write_experiment(tmp_path, models, ["observed.json"], repeats=2)
@@ -228,6 +257,11 @@ def test_reasoners_answer_samples_with_their_frames(tmp_path, providers):
     ] * 3 + ["text"]
     sample = json.loads((STORED / "samples.jsonl").read_text().splitlines()[0])
     assert str(round(sample["future"][-1][0], 4)) not in json.dumps(providers.paid[0])
+    traffic.export(tmp_path / "results", out=(out := tmp_path / "release"))
+    assert traffic.summarize(out)["reasoners"] == [rules, mock]
+    assert records(out, "answers").keys() == records(out, "executions").keys()
+    for name in ("answers", "executions"):
+        assert not re.search(rf"\b{sample['clip']}\b", (out / f"{name}.jsonl").read_text())
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,9 @@ from statsmodels.stats.inter_rater import fleiss_kappa
 from traffic_helpers import PREDICATES, Records, edited
 
 from pedra_fast import InputError, UsageError, traffic
+from pedra_fast.io.discovery import is_footage
+from pedra_fast.io.video import Video
+from pedra_fast.traffic.media import bare_copy
 
 SECRETS = b"modelalpha", b"modelbeta", b"painterx", b"Somebody"
 
@@ -178,6 +181,31 @@ def test_ratings_of_other_results_change_nothing(folder):
     with pytest.raises(InputError):
         traffic.ratings(folder / "results", folder / "r.json")
     assert (folder / "results/scores.jsonl").read_bytes() == before
+
+
+def test_two_files_of_one_rater_that_differ_are_refused(folder):
+    aliases = records(folder / "results", "aliases").values()
+    name = next(own["id"] for own in aliases if "modelalpha" in own["output"])
+    for verdict in ("pass", "fail"):
+        ratings = {"rater": "a", "ratings": {name: dict.fromkeys(PREDICATES, verdict)}}
+        (folder / f"{verdict}.json").write_text(json.dumps(ratings))
+    with pytest.raises(InputError, match="both are by a"):
+        traffic.ratings(folder / "results", [folder / "pass.json", folder / "fail.json"])
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.webm", "libvpx"), ("a.gif", "gif")])
+def test_videos_that_fit_no_mp4_are_copied_too(tmp_path, name, codec):
+    with av.open(tmp_path / name, "w") as container:
+        stream = container.add_stream(codec, rate=5, width=64, height=48)
+        stream.pix_fmt = "rgb8" if codec == "gif" else "yuv420p"
+        for shade in range(0, 250, 50):
+            container.mux(stream.encode(av.VideoFrame.from_image(Image.new("L", (64, 48), shade))))
+        container.mux(stream.encode())
+    content, suffix = bare_copy(tmp_path / name)
+    (copy := tmp_path / f"b{suffix}").write_bytes(content)
+    given, copied = (Video(own, fps=None, rate=5) for own in (tmp_path / name, copy))
+    assert is_footage(copy) and copied.frames.time == pytest.approx(given.frames.time)
+    assert np.array_equal([own.image for own in given], [own.image for own in copied])
 
 
 def test_the_kappas_are_those_of_statsmodels_and_scikit_learn(tmp_path):

@@ -272,7 +272,7 @@ def ratings(
 @app.command()
 def export(context: Context, results: _Folder, out: _NewFolder, as_json: Json = False) -> None:
     """Copy the results and their media for release, without identifying metadata."""
-    _call(context, lambda found: [f"wrote {found['outputs']:,} outputs' records"], is_long=True)
+    _call(context, lambda found: [f"wrote {out}; outputs: {found['outputs']:,}"], is_long=True)
 
 
 @app.command()

@@ -129,7 +129,7 @@ def run(found: Json) -> Iterator[str]:
         yield f"{own['id']}: {', '.join([own['stage'], *own['references'], *size, *seconds])}"
         yield from (f"    {line}" for line in own["prompt"].splitlines() if line)
     yield from ("", f"Would make {calls}; {found['reused']:,} are stored already.")
-    yield f"Up to {found['possible_repairs']:,} repairs would follow. Nothing was called."
+    yield f"Up to {counted(found['possible_repairs'], 'repair')} would follow. Nothing was called."
     if "reasoner" in stages or "editor" in stages:
         yield "Generators' requests are shown with the scenarios' own programs, and no edit."
 

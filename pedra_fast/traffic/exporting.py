@@ -1,7 +1,6 @@
 """`pedra traffic export`: results that can be released (appendix H of the paper)."""
 
-import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
@@ -17,7 +16,8 @@ from ..pipeline.single import filling
 from .detecting import picture_at
 from .folder import Folder
 from .marking import as_png
-from .media import intact, write_bare
+from .media import bare_copy, intact
+from .outputs import slot_of
 from .records.base import File, Record
 from .records.behavior import Answer
 from .records.files import as_document
@@ -44,8 +44,7 @@ class _Copier:
     def _bare(self, file: File) -> File:
         if (path := intact(file, self._source)).suffix.lower() in IMAGE_SUFFIXES:
             return self.put(as_png(picture_at(path)), ".png")
-        write_bare(path, content := io.BytesIO())
-        return self.put(content.getvalue(), ".mp4")
+        return self.put(*bare_copy(path))
 
     def copy(self, file: File | None) -> File | None:
         if not file or not is_footage(Path(file.path)):
@@ -91,19 +90,38 @@ def _scores(source: Folder) -> Iterator[Record]:
         yield own.model_copy(update={"raters": raters, "findings": findings})
 
 
+def _numbered(names: Iterable[str], kind: str) -> dict[str, str]:
+    """In the same order, so that resampling draws the same."""
+    return {name: f"{kind}-{at + 1:07}" for at, name in enumerate(sorted({*names}))}
+
+
+def _answers(source: Folder) -> tuple[list[Answer], dict[str, dict[str, str]]]:
+    """Without their clips' names, and what changes with that in each execution record."""
+    stored = source.read(Answer).values()
+    clips = _numbered((own.clip for own in stored), "clip")
+    samples = _numbered((own.sample for own in stored), "sample")
+    answers, changes = [], {}
+    for own in stored:
+        clip, sample = clips[own.clip], samples[own.sample]
+        id = slot_of(own.model, "answer", sample, 1)
+        answers.append(own.model_copy(update={"id": id, "sample": sample, "clip": clip}))
+        changes[own.id] = {"id": id, "scenario": clip}
+    return answers, changes
+
+
 def export_results(path: Path, out: Path, progress: Progress) -> dict[str, Any]:
     executions = (source := Folder(path)).read(Execution).values()
     with filling(out) as partial:
         folder, copier = Folder(partial, may_be_new=True), _Copier(path, partial)
         records = [*_scenarios(source, copier), *_scores(source)]
-        records += [*source.read(Relation).values(), *source.read(Answer).values()]
+        answers, changes = _answers(source)
+        records += [*source.read(Relation).values(), *answers]
         for done, own in enumerate(executions):
             progress.clips(done, len(executions))
             files = {name: copier.copy(getattr(own, name)) for name in ("output", "anchor")}
             day = own.accessed and own.accessed.partition("T")[0]
-            records.append(
-                own.model_copy(update=files | {"tracks": None, "call": None, "accessed": day})
-            )
+            rest = {"tracks": None, "call": None, "accessed": day, **changes.get(own.id, {})}
+            records.append(own.model_copy(update={**files, **rest}))
         folder.add(records)
     outputs = sum(own.stage != "reasoner" for own in executions)
     return {"schema": 1, "outputs": outputs, "warnings": [*map(asdict, copier.warnings)]}

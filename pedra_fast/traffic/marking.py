@@ -23,12 +23,12 @@ WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
 class Marker:
-    def __init__(self, image: Host, extent: Host) -> None:
+    def __init__(self, image: Host, extent: Host, letters_across: int = 70) -> None:
         self.image = Image.fromarray(image)
         self._zoom = np.divide(self.image.size, extent)
         self._pen = ImageDraw.Draw(self.image, "RGBA")
         self._width = max(round(self.image.width / 500), 1)
-        self._font = ImageFont.load_default(max(round(self.image.width / 70), 11))
+        self._font = ImageFont.load_default(max(round(self.image.width / letters_across), 11))
 
     @property
     def pixels(self) -> Host:

@@ -1,6 +1,8 @@
 """The files of stored records, and copies of them that tell nothing of where they came from."""
 
+import io
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +19,7 @@ with needs_extra("video"):
     import av
 
 _FPS = 24
+_CONTAINERS = {".mp4": "mp4", ".gif": "gif", ".mkv": "matroska"}
 
 
 def intact(file: File | None, folder: Path) -> Path:
@@ -40,14 +43,15 @@ def write_uniform(path: Path, file: BinaryIO, size: tuple[int, int], seconds: fl
     write_video(file, frames(), _FPS, size)
 
 
-def write_bare(path: Path, file: BinaryIO) -> None:
-    """The same pictures to the bit, without sound or tags."""
-    try:
-        with av.open(path) as source, av.open(file, "w", "mp4", {"fflags": "+bitexact"}) as copy:
-            stream = copy.add_stream_from_template(given := source.streams.video[0])
-            for packet in source.demux(given):
-                if packet.size:
-                    packet.stream = stream
-                    copy.mux(packet)
-    except (av.FFmpegError, ValueError, IndexError):
-        raise InputError(f"{path.name} cannot be copied into an .mp4") from None
+def bare_copy(path: Path) -> tuple[bytes, str]:
+    """The same pictures to the bit, without sound or tags, and the suffix that fits them."""
+    for suffix, container in _CONTAINERS.items():
+        with suppress(av.FFmpegError, ValueError, IndexError), av.open(path) as source:
+            with av.open(file := io.BytesIO(), "w", container, {"fflags": "+bitexact"}) as copy:
+                stream = copy.add_stream_from_template(given := source.streams.video[0])
+                for packet in source.demux(given):
+                    if packet.size:
+                        packet.stream = stream
+                        copy.mux(packet)
+            return file.getvalue(), suffix
+    raise InputError(f"its video fits none of {', '.join(_CONTAINERS)}; copy it yourself")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..data import Notice
 from ..errors import UsageError
@@ -47,6 +47,34 @@ def require_free_slots(folder: Folder, executions: Sequence[Execution]) -> None:
             )
 
 
+def _task(scenario: Scenario) -> dict[str, Any]:
+    """What raters are told to expect."""
+    keys = {"actors", "intervention", "program", "interacting", "preserve", "horizon"}
+    return scenario.model_dump(include=keys, exclude={"intervention": {"anchor"}})
+
+
+def _rated_for_another_task(folder: Folder, casts: Sequence[Cast]) -> list[Score | EditScore]:
+    stored, new = folder.read(Scenario), (cast.scenario for cast in casts)
+    changed = {own.id for own in new if _task(stored.get(own.id, own)) != _task(own)}
+    if not changed:
+        return []
+    ids = {id for id, own in folder.read(Execution).items() if own.scenario in changed}
+    scores: list[Score | EditScore] = [
+        *folder.read(Score).values(),
+        *folder.read(EditScore).values(),
+    ]
+    return [own for own in scores if own.id in ids and (own.raters or own.adjudicated)]
+
+
+def require_rated_tasks_unchanged(folder: Folder, casts: Sequence[Cast]) -> None:
+    if rated := _rated_for_another_task(folder, casts):
+        raise UsageError(
+            f"{folder.path}: people have rated {rated[0].id}, and its scenario now asks for "
+            "something else; choose another --out, or pass --replace to drop those ratings",
+            code="slot_taken",
+        )
+
+
 def _renewed(old: Verified, new: Verified) -> Verified:
     """What the same output's new records do not tell stays as it was."""
     known = {name: own for name, own in old.execution if getattr(new.execution, name) is None}
@@ -89,10 +117,14 @@ def store(
     with folder.locked():
         if not replace:
             require_free_slots(folder, [own.execution for own in new])
+            require_rated_tasks_unchanged(folder, casts)
         executions = folder.read(Execution)
         scores: dict[str, Score | EditScore] = {**folder.read(Score), **folder.read(EditScore)}
         records: list[Record] = [_moved(cast, folder.path) for cast in casts]
         records += [cast.site.topology for cast in casts]
+        for rated in _rated_for_another_task(folder, casts):
+            scores[rated.id] = rated.model_copy(update={"raters": {}, "adjudicated": None})
+            records.append(scores[rated.id])
         related = folder.read(Relation)
         for own in new:
             old, earlier = scores.get(own.execution.id), executions.get(own.execution.id)

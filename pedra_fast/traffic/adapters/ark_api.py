@@ -16,7 +16,7 @@ class Ark:
     takes_seed = True
 
     def __init__(self, model: Model) -> None:
-        self._timeout = model.timeout
+        self._model = model
         self._common = {"model": model.model, "watermark": False} | model.options
         address = {"base_url": model.base_url} if model.base_url else {}
         key = key_of(model, "ARK_API_KEY")
@@ -27,7 +27,7 @@ class Ark:
         fields |= {"size": "{}x{}".format(*request.size)} if request.size else {}
         with translating():
             usual = fields | {"response_format": "b64_json"}
-            return picture_in(self._client.images.generate(**usual | self._common), self._timeout)
+            return picture_in(self._client.images.generate(**usual | self._common), self._model)
 
     def submit(self, request: Request) -> str:
         first = {"type": "image_url", "image_url": {"url": data_url(request.image)}}
@@ -49,4 +49,4 @@ class Ark:
             if task.status in ("failed", "cancelled"):
                 raise nothing_came(task.error or task.status, JOB_FAILED)
             is_done = task.status == "succeeded"
-            return download(task.content.video_url, self._timeout) if is_done else None
+            return download(task.content.video_url, self._model) if is_done else None

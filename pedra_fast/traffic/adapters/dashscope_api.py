@@ -14,7 +14,7 @@ with needs_extra("providers"):
 
 class DashScope:
     def __init__(self, model: Model) -> None:
-        self._timeout = model.timeout
+        self._model = model
         self._common: dict[str, Any] = {
             "model": model.model,
             "api_key": key_of(model, "DASHSCOPE_API_KEY"),
@@ -36,4 +36,4 @@ class DashScope:
             parts = (own for choice in response.output.choices for own in choice.message.content)
             if not (url := next((own["image"] for own in parts if "image" in own), None)):
                 raise nothing_came(response.code or "no picture")
-        return download(url, self._timeout)
+        return download(url, self._model)

@@ -2,17 +2,21 @@
 
 import os
 import re
+import time
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http.client import HTTPException
 from typing import Any
 from urllib.request import urlopen
 
 from ...errors import PedraError, UsageError, first_line
 from ..records.experiment import Model
 from .interfaces import (
+    DOWNLOAD_FAILED,
     JOB_FAILED,
     NO_MEDIA,
+    NOT_FOUND,
     POLICY_BLOCK,
     RATE_LIMITED,
     REJECTED,
@@ -29,6 +33,8 @@ _BLOCKED = re.compile(
     "|infringement|responsible ai",
     re.IGNORECASE,
 )
+_BAD_OPTION = re.compile("(invalid|unknown).?(value|parameter|name)", re.IGNORECASE)
+_OUT_OF_TOKENS = re.compile("^length$|max_tokens$", re.IGNORECASE)
 _LARGEST_DOWNLOAD = 1 << 30
 
 
@@ -49,9 +55,11 @@ def key_of(model: Model, usual: str) -> str:
 
 
 def nothing_came(reason: object, code: str = NO_MEDIA) -> CallError:
-    """A block is final, and anything else may be tried again."""
+    """A block and the limit of tokens are final, and anything else may be tried again."""
     if _BLOCKED.search(told := str(reason)):
         return CallError(POLICY_BLOCK, told)
+    if _OUT_OF_TOKENS.search(told):
+        return CallError(code, "it ran out of tokens before it answered; allow more in `options`")
     return CallError(code, told) if code == JOB_FAILED else NoMediaError(code, told)
 
 
@@ -63,11 +71,11 @@ def of_status(status: int, message: str, headers: Any = None) -> Exception:
         return CallError(TIMEOUT, message)
     if status >= 500:
         return NoMediaError(SERVER_ERROR, message)
-    if _BLOCKED.search(message):
+    if _BLOCKED.search(message) and not _BAD_OPTION.search(message):
         return CallError(POLICY_BLOCK, message)
     if status in (401, 402, 403) or re.search("api.?key", message, re.IGNORECASE):
         return UsageError(f"the provider refuses the key ({message}); check it, and the account")
-    return CallError("not_found" if status == 404 else REJECTED, message)
+    return CallError(NOT_FOUND if status == 404 else REJECTED, message)
 
 
 @contextmanager
@@ -95,21 +103,27 @@ def translating() -> Iterator[None]:
         raise NoMediaError(SERVER_ERROR, f"an answer of an unknown form: {error!r}") from None
 
 
-def download(url: str | None, timeout: float) -> bytes:
-    """A signed address needs no key, and gets none."""
+def download(url: str | None, model: Model) -> bytes:
+    """What is there is paid for, so only the download is repeated. Its address needs no key."""
     if not url or not url.startswith(("https://", "http://")):
         raise NoMediaError(NO_MEDIA, "the answer has no address to download from")
-    with translating(), urlopen(url, timeout=timeout) as response:
-        content: bytes = response.read(_LARGEST_DOWNLOAD)
-        if response.length:  # the rest of what it announced
-            raise NoMediaError(UNREACHABLE, "the download is cut short, or over 1 GiB")
-    return content
+    for attempt in range(model.retries + 1):
+        time.sleep(attempt * model.pause)
+        try:
+            with urlopen(url, timeout=model.timeout) as response:
+                content: bytes = response.read(_LARGEST_DOWNLOAD)
+                if not response.length:  # the rest of what it announced
+                    return content
+            cause = "it is cut short, or over 1 GiB"
+        except (OSError, HTTPException) as error:
+            cause = first_line(error)
+    raise CallError(DOWNLOAD_FAILED, cause)
 
 
-def picture_in(response: Any, timeout: float) -> bytes:
+def picture_in(response: Any, model: Model) -> bytes:
     """Of an answer in the form of OpenAI's images API, which Ark's has too."""
     if not (first := next(iter(response.data or ()), None)) or not (first.b64_json or first.url):
         raise nothing_came(
             getattr(first, "error", None) or getattr(response, "error", "no picture")
         )
-    return b64decode(first.b64_json) if first.b64_json else download(first.url, timeout)
+    return b64decode(first.b64_json) if first.b64_json else download(first.url, model)

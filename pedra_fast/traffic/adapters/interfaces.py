@@ -60,4 +60,4 @@ class Generator(Protocol):
 
 TIMEOUT, POLICY_BLOCK, REJECTED, JOB_FAILED = "timeout", "policy_block", "rejected", "job_failed"
 RATE_LIMITED, UNREACHABLE, SERVER_ERROR = "rate_limited", "unreachable", "server_error"
-NO_MEDIA = "no_media"
+NO_MEDIA, NOT_FOUND, DOWNLOAD_FAILED = "no_media", "not_found", "download_failed"

@@ -19,7 +19,7 @@ class OpenAi:
     takes_seed = False
 
     def __init__(self, model: Model) -> None:
-        self._timeout, self._common = model.timeout, {"model": model.model} | model.options
+        self._model, self._common = model, {"model": model.model} | model.options
         self._client: Any = openai.OpenAI(
             api_key=key_of(model, "OPENAI_API_KEY"),
             base_url=model.base_url,
@@ -49,9 +49,7 @@ class OpenAi:
         files = {"image": request.image, "mask": request.mask}
         named = {name: (f"{name}.png", content, "image/png") for name, content in files.items()}
         with translating():
-            return picture_in(
-                self._client.images.edit(**self._with(request, **named)), self._timeout
-            )
+            return picture_in(self._client.images.edit(**self._with(request, **named)), self._model)
 
     def submit(self, request: Request) -> str:
         first = "first_frame.png", request.image, "image/png"

@@ -85,4 +85,6 @@ class Dispatcher:
                 stop.set()
                 for adapter in self._adapters.values():
                     getattr(adapter, "stop", lambda: None)()
+                if any(job.running() for job in jobs):
+                    self._progress.note("Waiting for requests that are paid for; do not stop again")
         return made

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..adapters import STAGES
 from ..folder import MARKER, Folder
+from ..storing import require_rated_tasks_unchanged
 from ..verifying import Verifier
 from .calls import CallStore
 from .dispatch import Dispatcher
@@ -34,5 +35,7 @@ def launch(
         verifier.prepare(detects=bool(setup.casts and (own.editors or own.generators)))
     folder = Folder(out, may_be_new=True) if not is_dry or (out / MARKER).exists() else None
     with folder.running() if folder and not is_dry else nullcontext():
+        if folder and not replace:
+            require_rated_tasks_unchanged(folder, setup.casts)
         verify = partial(verifier.verify, out=out)
         return Chain(setup, dispatcher, folder, verify, replace=replace).run()

@@ -12,6 +12,7 @@ from ...errors import ModelError, UsageError
 from ..adapters.interfaces import (
     JOB_FAILED,
     NO_MEDIA,
+    NOT_FOUND,
     POLICY_BLOCK,
     RATE_LIMITED,
     TIMEOUT,
@@ -72,10 +73,11 @@ class Caller:
                 if (video := self._adapter.fetch(job)) is not None:
                     return bytes(video)
                 troubles, wait = 0, self._model.pause
-            except NoMediaError as error:
-                if (troubles := troubles + 1) > self._model.retries:
+            except CallError as error:
+                may_pass = isinstance(error, NoMediaError) or error.code in (TIMEOUT, NOT_FOUND)
+                if not may_pass or (troubles := troubles + 1) > self._model.retries:
                     raise
-                wait = max(error.wait, self._model.pause * 2**troubles)
+                wait = max(getattr(error, "wait", 0), self._model.pause * 2**troubles)
             if time.monotonic() > deadline:
                 raise CallError(TIMEOUT, f"its job is not done after {self._model.timeout:g} s")
             self._wait(wait)
@@ -103,10 +105,14 @@ class Caller:
                     JOB_FAILED if self._state.job else NO_MEDIA, "it gave an empty file"
                 )
             except CallError as error:
-                self._wait(0)
-                if error.code in (JOB_FAILED, "not_found"):
+                if error.code == NOT_FOUND and not self._state.job:
+                    raise UsageError(
+                        f"the provider does not know it ({error}); check `model` and `base_url`"
+                    ) from None
+                if error.code in (JOB_FAILED, NOT_FOUND):
                     self._note(job=None)
-                may_come = error.code == JOB_FAILED or isinstance(error, NoMediaError)
+                if may_come := error.code == JOB_FAILED or isinstance(error, NoMediaError):
+                    self._wait(0)  # a command that we have killed has not failed
                 if not may_come or self._state.job or attempt == self._model.retries:
                     raise
                 pause = self._model.pause * 2**attempt * random.uniform(1, 1.5)

@@ -95,6 +95,8 @@ def with_program(cast: Cast, response: str) -> Cast:
     """The scenario as a reasoner would have it. Raises InvalidError as `validate` would."""
     document = document_in(response)
     program = document.get("program") if isinstance(document, dict) else None
+    if program is None:
+        raise InputError("the reasoner's answer has no JSON object with a `program`")
     tree = cast.scenario.model_dump()
     tree |= {"program": program, "interacting": [], "preserve": []}
     scenario = parsed(Scenario, tree, place := "the reasoner's answer")

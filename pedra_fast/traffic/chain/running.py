@@ -76,15 +76,19 @@ class Chain:
         self._anchors: dict[Cast, Path | None] = {}
         self._warnings: list[Notice] = []
 
+    def _require_free(self, id: str, key: str | None) -> None:
+        old = self._earlier.get(id)
+        if old and old.output and old.output.sha256 and old.call != key:
+            raise UsageError(
+                f"{id} has an output from another request, since its model, its scenario, or the "
+                "first reasoner or editor has changed; give the model another name, choose "
+                "another --out, or pass --replace",
+                code="slot_taken",
+            )
+
     def _outcomes(self, calls: Sequence[tuple[str, Call]]) -> list[Outcome | None]:
         for id, call in calls:
-            old = self._earlier.get(id)
-            if old and old.output and old.output.sha256 and old.call != call.key:
-                raise UsageError(
-                    f"{id} has an output from another request, since its model or scenario has "
-                    "changed; give the model another name, choose another --out, or pass --replace",
-                    code="slot_taken",
-                )
+            self._require_free(id, call.key)
         outcomes = self._dispatcher.outcomes(calls)
         for (id, _), own in zip(calls, outcomes, strict=True):
             if own and not own.is_ok:
@@ -175,16 +179,21 @@ class Chain:
 
     def _first_frame(self, job: Job) -> Host:
         observed = observed_frame(job.cast)
+        if not (path := self._anchor_of(job)):
+            return observed
+        is_given = path == job.cast.anchor_path
         try:
-            return (
-                as_anchor(observed, picture_at(path))
-                if (path := self._anchor_of(job))
-                else observed
-            )
+            anchor = as_anchor(observed, picture := picture_at(path))
         except InputError as error:
-            if path == job.cast.anchor_path:
+            if is_given:
                 raise UsageError(f"{path}: {error}") from None
             raise _NothingToAskError(_NO_ANCHOR) from None
+        if not is_given and self._setup.models("editor")[0].size not in (
+            None,
+            picture.shape[1::-1],
+        ):
+            raise _NothingToAskError(_NO_ANCHOR)
+        return anchor
 
     def _request(self, job: Job) -> Request:
         cast, repair = (
@@ -219,6 +228,7 @@ class Chain:
                 try:
                     asked.append((job, Call(job.model, self._request(job))))
                 except _NothingToAskError as error:
+                    self._require_free(job.id, None)
                     fields = {"variant": job.variant, "error_code": error.args[0]}
                     yield self._output(job, None, None, **fields)._replace(relation=job.relation)
             outcomes = self._outcomes([(job.id, call) for job, call in asked])

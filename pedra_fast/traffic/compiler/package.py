@@ -50,9 +50,8 @@ def _first_frame(conditions: Conditions, anchor: Path | None) -> Host:
     return as_anchor(observed, _picture(anchor))
 
 
-def marked(conditions: Conditions, image: Host) -> Marker:
+def marked(conditions: Conditions, marker: Marker) -> Marker:
     site, guides = conditions.cast.site, conditions.guides
-    marker = Marker(image, site.extent)
     roles = sorted(conditions.bound, key=lambda own: own.id != conditions.cast.target)
     colours = {role.id: colour for role, colour in zip(roles, cycle(COLOURS), strict=False)}
     for id, guide in guides.items():
@@ -69,7 +68,8 @@ def references_of(conditions: Conditions, image: Host, *, is_single: bool) -> di
     if "binding" not in conditions.groups:
         return {"first_frame.png": as_png(image)}
     plain = {} if is_single else {"first_frame.png": as_png(image)}
-    return plain | {"marked.png": as_png(marked(conditions, image).pixels)}
+    marker = marked(conditions, Marker(image, conditions.cast.site.extent))
+    return plain | {"marked.png": as_png(marker.pixels)}
 
 
 def compiled(

@@ -19,7 +19,7 @@ from ..summary.slots import Results
 def import_ratings(source: Path, paths: Sequence[Path]) -> dict[str, Any]:
     """A rater's later answer takes the place of their earlier one."""
     files = {path: parsed(Ratings, read_json(path), path) for path in paths}
-    scores, counts = dict[str, Any](), Counter[str]()
+    scores, counts, given = dict[str, Any](), Counter[str](), dict[object, Any]()
     with (folder := Folder(source)).locked():
         slots, aliases = Results([source]).slots, folder.read(Alias)
         for path, file in files.items():
@@ -35,6 +35,13 @@ def import_ratings(source: Path, paths: Sequence[Path]) -> dict[str, Any]:
                 else:
                     kind = EditVerdict if slot.execution.stage == "editor" else Verdict
                     verdict = parsed(kind, answers, f"{path}: ratings.{name}")
+                    whose = file.rater, file.is_adjudication, alias.output
+                    first, earlier = given.setdefault(whose, (path, verdict))
+                    if earlier != verdict:
+                        raise InputError(
+                            f"{path}: differs from {first}, and both are by {file.rater}; name "
+                            "only the later, or if two people made them, change `rater` in one"
+                        )
                     score = scores.get(alias.output, slot.score)
                     change = {"raters": score.raters | {file.rater: verdict}}
                     update = {"adjudicated": verdict} if file.is_adjudication else change

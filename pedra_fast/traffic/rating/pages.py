@@ -21,7 +21,7 @@ from ..compiler.conditions import Conditions
 from ..compiler.package import as_anchor, marked
 from ..compiler.prompt import task_of
 from ..detecting import picture_at
-from ..marking import COLOURS, WHITE, as_jpeg, resized
+from ..marking import COLOURS, WHITE, Marker, as_jpeg, resized
 from ..media import intact, write_uniform
 from ..records.ratings import Alias
 from ..summary.agreement import is_disputed
@@ -43,7 +43,10 @@ def _write_media(slot: Slot, cast: Cast, source: Path, stem: Path) -> dict[str, 
         pictures["edited"] = as_anchor(observed, picture_at(output))
     elif execution.anchor:
         pictures["anchor"] = as_anchor(observed, picture_at(intact(execution.anchor, source)))
-    marker = marked(Conditions(cast, "full", None), resized(pictures.get("anchor", observed), size))
+    marker = Marker(
+        resized(pictures.get("anchor", observed), size), cast.site.extent, letters_across=30
+    )
+    marked(Conditions(cast, "full", None), marker)
     for id in cast.preserve:
         marker.box(cast.roles[id].box, WHITE)
         if not is_edit and len(path := slot.score.paths.get(id, ())) > 1:

@@ -33,7 +33,7 @@ def verdict_note(summary: Json) -> str:
     """Every table of verdicts says whose they are."""
     people, automatic = (summary["decided_by"][name] for name in ("people", "automatic"))
     if not automatic:
-        return "The verdicts are people's."
+        return "The verdicts are people's." if people else "No output has a verdict."
     whose = f"{automatic:,} of the verdicts are automatic, and {people:,} are people's"
     return f"{whose if people else 'The verdicts are automatic'}. The paper's are people's."
 
