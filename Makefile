@@ -23,7 +23,8 @@ demo: $(CORE)
 test: $(CORE) .venv/test.stamp
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
-lint: $(CORE) .venv/lint.stamp
+# mypy reads the types of optional libraries, which come with those of the tests.
+lint: $(CORE) .venv/lint.stamp .venv/test.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
