@@ -325,7 +325,8 @@ def test_a_missing_model_fails_soon_behind_a_silent_firewall(monkeypatch):
         (["--runtime", "fast"], "runtime"),
     ],
 )
-def test_bad_calls_get_one_line(pedra, hub, tmp_path, options, message):
+def test_bad_calls_get_one_line(pedra, hub, tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
     hub.models["lab/pickled", OLD] = {"config.json": b"{}", "pytorch_model.bin": b"pickle"}
     status, out, err = pedra("fetch", "--detector", NAME, *options)
     assert (status, out) == (2, "") and message in err.splitlines()[-1]
