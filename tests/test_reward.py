@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import painted, subset
+from scenes import View, crowd, painted, subset
 
-from pedra_fast import Scorer, Settings, Trajectories, UsageError, score
+from pedra_fast import Scorer, Settings, Tracks, Trajectories, UsageError, compare, score
 from pedra_fast.metrics import METRICS, Total
 from pedra_fast.protocol.reference import load_reference
 from pedra_fast.protocol.reward import faults, means_of, realism
@@ -174,3 +174,17 @@ def test_the_scorer_goes_by_a_reference_of_ones_own(blobs_for_people, pedra, tmp
     for bad in (tmp_path / "a.csv", 3):
         with pytest.raises(UsageError, match="pedra reference"):
             Scorer(reference=bad, **OPTIONS)
+
+
+def test_compare_counts_filled_rows_against_a_clip_as_the_scorer_does(tmp_path):
+    view = View()
+    boxes = view.boxes(crowd(side=6, noise=0.02))
+
+    def realism_with(scores, name):
+        tracks = Tracks(**boxes, score=scores, fps=10, size=view.size)
+        run = score(tracks, homography=view.homography, out=tmp_path / name, workers=0)
+        return compare(run).models[0]["metrics"]["realism"]["value"]
+
+    seen = realism_with(np.ones(len(boxes["box"])), "seen")
+    half_filled = realism_with(np.where(boxes["frame"] % 2, 1, np.nan), "filled")
+    assert seen > 0 and half_filled == pytest.approx(seen / 5, rel=0.05)

@@ -10,9 +10,9 @@ import numpy as np
 from ..data import Trajectories
 from ..kernels.arrays import Host
 from ..pipeline.results import STATUSES
-from ..runs.layout import TOTALS
 from ..runs.opened import OpenRun
 from ..runs.view import UNFINISHED
+from .reward import means_of
 
 _ROWS_AT_A_TIME = 1 << 20
 
@@ -58,9 +58,8 @@ class Clips:
         return self.column(f"{metric}_sum"), self.column(f"{metric}_count")
 
     def means(self) -> dict[str, Host]:
-        """Each clip's, or NaN."""
-        totals = {name: self.totals(name) for name in TOTALS}
-        return {name: sums / np.where(n > 0, n, np.nan) for name, (sums, n) in totals.items()}
+        """Each clip's, or NaN, as the reward takes them."""
+        return means_of(self.totals)
 
     def trajectories(self) -> Iterator[tuple[Host, list[Trajectories]]]:
         """Those of the `ok` clips, with their places here, in batches that bound the memory."""
