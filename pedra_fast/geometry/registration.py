@@ -51,16 +51,13 @@ class Registration:
 
     def unpadded(self, tracks: Tracks) -> Tracks:
         """The same rows, as if the picture were the whole image."""
-        columns = {name: getattr(tracks, name) for name in ("frame", "id", "flags", "frames")}
         size = np.subtract(self.picture[2:], self.corner).tolist()
-        return Tracks(box=tracks.box - np.r_[self.corner, 0, 0], size=size, **columns)
+        return tracks._rebuilt(box=tracks.box - np.r_[self.corner, 0, 0], size=size)
 
     def with_cut_feet(self, tracks: Tracks, settings: GeometrySettings) -> Tracks:
         """Padding cuts off feet as the image's bottom does."""
         cut = touches_edges(self.unpadded(tracks), settings)[:, 3]
-        names = ("frame", "id", "box", "score", "frames", "size")
-        flags = tracks.flags | cut * int(RowFlag.FEET_HIDDEN)
-        return Tracks(flags=flags, **{name: getattr(tracks, name) for name in names})
+        return tracks._rebuilt(flags=tracks.flags | cut * int(RowFlag.FEET_HIDDEN))
 
     def notices(self, *, has_homography: bool) -> list[Notice]:
         notices = []
