@@ -12,6 +12,8 @@ from ..settings import GeometrySettings
 
 # The normal quantile that leaves 5% on either side.
 NINETY = 1.645
+# A normal distribution's standard deviation, over its median absolute one.
+SPREAD_PER_DEVIATION = 1.4826
 _WORTH_A_WARNING = 0.1
 
 

@@ -18,9 +18,7 @@ from ..metrics.samples import (
 from .bootstrap import Weights
 from .clips import Clips
 from .paths import Paths, diversity, joined, paths_of
-
-# A point of the speed-density diagram rests on at least this many rows.
-_FEWEST_ROWS = 30
+from .reference import FEWEST_ROWS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,5 +87,5 @@ def speed_density(sums: Host, counts: Host, weights: Weights) -> list[dict[str, 
     return [
         {"from": float(DENSITY_EDGES[band]), "to": ends[band], "rows": int(counts[:, band].sum())}
         | weights.mean(sums[:, band], counts[:, band]).figure()
-        for band in np.flatnonzero(counts.sum(axis=0) >= _FEWEST_ROWS)
+        for band in np.flatnonzero(counts.sum(axis=0) >= FEWEST_ROWS)
     ]

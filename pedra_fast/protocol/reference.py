@@ -38,6 +38,8 @@ PUBLISHED = {
 USUAL_SECONDS = 5.0
 # At one density, a data set with fewer is passed over, lest a moment weigh as much as an hour.
 FEWEST_WINDOWS = 2
+# A point of the speed-density diagram rests on at least this many rows.
+FEWEST_ROWS = 30
 
 # The settings that the metrics in metres depend on.
 _BEARING = (
@@ -45,7 +47,6 @@ _BEARING = (
     *("neighbor_radius", "flow_neighbors", "flow_min_radius"),
 )
 _FARTHEST_RATIO = 1.25  # between a clip's length and its window's
-_FEWEST_ROWS = 30  # behind a data set's point in the speed-density diagram
 
 Range: TypeAlias = dict[str, float]
 
@@ -108,7 +109,7 @@ def _speed_density(length: Length) -> list[dict[str, Any]]:
     sets = np.array([np.sum([t.speeds for t in own.values()], 0) for own in tallies])
     starts, points = DENSITY_EDGES.tolist(), []
     for place, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=True)):
-        speeds = [total / rows for total, rows in sets[:, place].tolist() if rows >= _FEWEST_ROWS]
+        speeds = [total / rows for total, rows in sets[:, place].tolist() if rows >= FEWEST_ROWS]
         if found := _range(speeds):
             figures = {"low": found["low"], "value": found["mean"], "high": found["high"]}
             points.append({"from": start, "to": end} | figures | {"sets": len(speeds)})

@@ -12,7 +12,7 @@ from ...kernels import smooth_tracks
 from ...kernels.arrays import Host
 from ...settings import Settings
 from ..feet import hidden_feet, touches_edges, whole_boxes
-from ..placement import Placement, nearest_known, placement_of, scale_interval
+from ..placement import SPREAD_PER_DEVIATION, Placement, nearest_known, placement_of, scale_interval
 from ..steadying import steadied
 from .chunks import Source
 from .scale import Scale, choose_scale
@@ -23,7 +23,7 @@ from .worlds import merged, worlds_of
 # What the error of a reconstruction's focal length does to the logarithm of a mean speed.
 FOCAL_BIAS = 0.02
 # The spread of independent errors, for the median size of their second differences.
-_SPREAD_PER_BEND = 1.4826 / np.sqrt(6)
+_SPREAD_PER_BEND = SPREAD_PER_DEVIATION / np.sqrt(6)
 _MEND = "use a view that shows whole people and the ground at their feet, or --geometry people"
 
 

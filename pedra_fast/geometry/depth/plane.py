@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...kernels.arrays import Host
+from ..placement import SPREAD_PER_DEVIATION
 
 _HYPOTHESES, _REFITS = 128, 8
 _MOST_POINTS, _FEWEST_POINTS = 3000, 30
 _TOLERANCE, _LEAST_TOLERANCE = 0.1, 0.01
 # Tukey's constant, for a median absolute residual.
-_TUKEY = 4.685 * 1.4826
+_TUKEY = 4.685 * SPREAD_PER_DEVIATION
 # A plane that faces the camera more squarely than this is a wall, or is seen from overhead, where
 # the bottom of a box is no foot.
 _STEEPEST_VIEW = np.radians(75)

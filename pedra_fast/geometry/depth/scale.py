@@ -11,12 +11,12 @@ import numpy as np
 from ...data.columns import run_offsets
 from ...kernels.arrays import Host
 from ...settings import Settings
-from ..placement import NINETY
+from ..placement import NINETY, SPREAD_PER_DEVIATION
 
 # Errors of logarithms that no clip can show of itself, and that more frames do not average out: of
 # metric depth in one scene, and of a crowd's mean height as its boxes give it.
 METRIC_BIAS, HEIGHT_BIAS = 0.12, 0.03
-_SPREAD_PER_DEVIATION, _CLIPPED_SPREADS = 1.4826, 2
+_CLIPPED_SPREADS = 2
 # The normal quantile that leaves 10% on one side, over the one that leaves 5%.
 _ONE_SIDED = 1.282 / NINETY
 
@@ -33,7 +33,7 @@ def _pooled(values: Host) -> tuple[float, float]:
     """The mean and the spread of the logarithms, with outliers drawn in."""
     logs = np.log(values)
     middle = np.median(logs)
-    spread = float(_SPREAD_PER_DEVIATION * np.median(np.abs(logs - middle)))
+    spread = float(SPREAD_PER_DEVIATION * np.median(np.abs(logs - middle)))
     bound = _CLIPPED_SPREADS * spread
     return float(logs.clip(middle - bound, middle + bound).mean()), spread
 
