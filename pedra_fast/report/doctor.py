@@ -2,7 +2,6 @@
 
 import platform
 import re
-import shutil
 import subprocess
 from collections.abc import Iterator
 from importlib import metadata
@@ -44,8 +43,6 @@ def _vggt_version() -> str | None:
 
 
 def _gpus() -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        return []
     query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
     try:
         return subprocess.check_output(query, text=True, timeout=10).splitlines()
