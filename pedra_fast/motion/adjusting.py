@@ -99,10 +99,8 @@ class Adjuster:
         places = columns[self._pairs[:-1], :, None] * size + columns[self._pairs[:-1], None]
         whole = np.bincount(places.ravel(), _grams(slopes, self._pairs).ravel(), size**2)
         whole = whole.reshape(size, size)
-        matrix, gradient = (
-            self._freedoms.T @ whole[:-1, :-1] @ self._freedoms,
-            whole[-1, :-1] @ self._freedoms,
-        )
+        matrix = self._freedoms.T @ whole[:-1, :-1] @ self._freedoms
+        gradient = whole[-1, :-1] @ self._freedoms
         matrix[-1, -1] += self._focal_prior[1] ** -2
         gradient[-1] += self._focal_error(now) / self._focal_prior[1]
         if not self._travels:
@@ -126,9 +124,8 @@ class Adjuster:
             matrix - (coupling.T / diagonal) @ coupling + _LEAST_INFORMATION * np.eye(len(matrix))
         )
         gradient = gradient - (pull / diagonal) @ coupling
-        free = ~self._freedoms[np.isin(np.arange(len(self._freedoms)) % UNKNOWNS, _HELD[held])].any(
-            axis=0
-        )
+        is_held = np.isin(np.arange(len(self._freedoms)) % UNKNOWNS, _HELD[held])
+        free = ~self._freedoms[is_held].any(axis=0)
         reduced, gradient, coupling = reduced[np.ix_(free, free)], gradient[free], coupling[:, free]
         focal_spread = np.inf if held else float(np.sqrt(abs(np.linalg.inv(reduced)[-1, -1])))
         cost = self._cost(now, now.noise, nearness_spread) + 1e-12

@@ -120,10 +120,8 @@ def recover(frames: Sequence[Followed], times: Host, size: Host) -> Recovered:
         return Recovered("unseen", still)
     if motion == "static" or solution.noise > _UNSTEADY:
         return Recovered("unsteady" if solution.noise > _UNSTEADY else "static", still)
-    travels, cameras = (
-        motion == "travelling",
-        _between(solution.cameras, times[corners.keys], times),
-    )
+    travels = motion == "travelling"
+    cameras = _between(solution.cameras, times[corners.keys], times)
     cameras = resected(corners.everywhere, solution, cameras, travels=travels)
     points = _points(bundle, solution) if travels else None
     return Recovered(motion, cameras, solution.focal_spread, points, solution.noise)

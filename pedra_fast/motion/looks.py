@@ -29,8 +29,7 @@ class Look:
     corners: Host  # [N, 2], in OpenCV's pixels
     thumbnail: Host  # NaN on people
     lines: Host  # [L, 2, 2]
-    # The mean and the spread of the levels in the window around each pixel, at a quarter of the
-    # size.
+    # The mean and the spread of the levels in the window around every other row and column.
     level: Host
     contrast: Host
 

@@ -11,8 +11,7 @@ from .following import FEWEST_CORNERS
 with needs_extra("video"):
     import cv2
 
-# How far the nearness may stray from the usual one: step by step while the turns are held, and
-# then.
+# How far the nearness may stray from the usual one: in steps while the turns are held, and after.
 _LOOSENING, _LOOSE = (0.1, 0.3, 1, 2), 2
 _FOCAL_SPREAD = 0.1
 # Only a turn of so many radians shows the focal length. Without one, the corners' drift would.
@@ -38,10 +37,8 @@ def _turn_between(before: Host, after: Host, focal: float) -> Host | None:
 
 
 def _turns_by_pairs(bundle: Bundle, guess: Cameras) -> Host:
-    rotations, places = (
-        [np.eye(3)],
-        np.where(bundle.anchor[:, None] == 0, bundle.first_pixel, np.nan),
-    )
+    rotations = [np.eye(3)]
+    places = np.where(bundle.anchor[:, None] == 0, bundle.first_pixel, np.nan)
     for key in range(1, len(guess.focal)):
         earlier, seen = places, bundle.camera == key
         places = np.where(bundle.anchor[:, None] == key, bundle.first_pixel, np.nan)

@@ -55,14 +55,10 @@ def backproject_points(
 ) -> Array:
     real = real_type((uv, depth, intrinsics, extrinsics))
     pixels, k = dense("uv", uv, (ANY, 2), real), dense("intrinsics", intrinsics, (ANY, 3, 3), real)
-    z, seen_in = (
-        dense("depth", depth, (len(uv),), real),
-        dense("frame", frame, (len(uv),), np.int64),
-    )
-    pose, points = (
-        dense("extrinsics", extrinsics, (len(k), 3, 4), real),
-        np.empty((len(z), 3), real),
-    )
+    z = dense("depth", depth, (len(uv),), real)
+    seen_in = dense("frame", frame, (len(uv),), np.int64)
+    pose = dense("extrinsics", extrinsics, (len(k), 3, 4), real)
+    points = np.empty((len(z), 3), real)
     call = type_code(z), pixels, z, seen_in, len(z), k, pose, len(k), check, points
     require_success(core.backproject_points(call))
     return points
@@ -123,10 +119,8 @@ def nearest_neighbors(xy: Array, offsets: Array, k: int = 1, check: bool = True)
 @njit(nogil=True)
 def close_pairs(xy: Array, offsets: Array, radius: float, check: bool = True) -> Array:
     points = dense("xy", xy, (ANY, 2), real_type((xy,)))
-    frames, count = (
-        dense("offsets", offsets, (ANY,), np.int64),
-        np.array([_PAIRS_PER_ROW * len(xy)]),
-    )
+    frames = dense("offsets", offsets, (ANY,), np.int64)
+    count = np.array([_PAIRS_PER_ROW * len(xy)])
     while True:
         pairs = np.empty((count[0], 2), np.int64)
         search = type_code(points), points, len(xy), frames, len(frames) - 1, radius, check
@@ -148,10 +142,8 @@ def emd(
 ) -> Array:
     real = real_type((a, b, a_weights, b_weights))
     x, y = dense("a", a, a.shape, real), dense("b", b, b.shape, real)
-    u, v = (
-        dense("a_weights", a_weights, a.shape, real),
-        dense("b_weights", b_weights, b.shape, real),
-    )
+    u = dense("a_weights", a_weights, a.shape, real)
+    v = dense("b_weights", b_weights, b.shape, real)
     x_rows, y_rows = row_offsets("a_offsets", a, a_offsets), row_offsets("b_offsets", b, b_offsets)
     # Each is a pedra_samples.
     first = np.array([address(x), address(u), x.size, address(x_rows), len(x_rows) - 1])
@@ -172,10 +164,8 @@ def dtw(
 ) -> Array:
     real = real_type((a, b))
     x, y = dense("a", a, (ANY, 2), real), dense("b", b, (ANY, 2), real)
-    x_paths, y_paths = (
-        path_offsets("a_offsets", a, a_offsets),
-        path_offsets("b_offsets", b, b_offsets),
-    )
+    x_paths = path_offsets("a_offsets", a, a_offsets)
+    y_paths = path_offsets("b_offsets", b, b_offsets)
     # Each is a pedra_paths.
     first = np.array([address(x), len(x), address(x_paths), len(x_paths) - 1])
     second = np.array([address(y), len(y), address(y_paths), len(y_paths) - 1])

@@ -28,10 +28,8 @@ class Floor:
             self.camera_path = np.broadcast_to(centres, (len(self._frames), 2))
         low, high = np.quantile(placed.xy @ self._turn, [_STRAYS, 1 - _STRAYS], axis=0)
         if self.camera_path is not None:
-            path, reach = (
-                self.camera_path @ self._turn,
-                _CAMERA_REACH * max(*high - low, _LEAST_SPAN),
-            )
+            path = self.camera_path @ self._turn
+            reach = _CAMERA_REACH * max(*high - low, _LEAST_SPAN)
             near = path[np.abs(path - (low + high) / 2).max(axis=1) < reach]
             low, high = np.vstack([low, near]).min(axis=0), np.vstack([high, near]).max(axis=0)
         self._middle, self.span = (low + high) / 2, max(1.25 * (high - low).max(), _LEAST_SPAN)

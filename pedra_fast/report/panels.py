@@ -82,6 +82,7 @@ class CameraPanel:
     def __init__(self, seen: Inspection, floor: Floor | None, size: tuple[int, int]) -> None:
         tracks, self._placed, self._floor = seen.tracks, seen.trajectories, floor
         self.size, self._tracks, self._zoom = size, tracks, np.divide(size, tracks.size or size)
+        self._feet = tracks.foot * self._zoom
         self._boxes = _trails(tracks, np.unique(tracks.id))
         self._paths = _trails(self._placed or tracks, np.unique(tracks.id))
         self._event_frames = _EVENT_SECONDS * (seen.video.fps or 1)
@@ -108,17 +109,11 @@ class CameraPanel:
             cv2.rectangle(image, near, far, colour, 1 if tracks.flags[row] & RowFlag.FILLED else 2)
             _label(image, f"{tracks.id[row]}{'' if name == PERSON else ' ' + name}", near, colour)
             if name != PERSON or not self._placed:
-                _line(
-                    image,
-                    (tracks.box[rows, :2] + tracks.box[rows, 2:] * (0.5, 1)) * self._zoom,
-                    colour,
-                )
+                _line(image, self._feet[rows], colour)
         for event in self._events:
             if event["frame"] <= picture.number <= event["frame"] + self._event_frames:
-                foot, colour = (
-                    _pixels(self._zoom * (event["x"], event["y"])),
-                    _RED if event["counted"] else _WHITE,
-                )
+                foot = _pixels(self._zoom * (event["x"], event["y"]))
+                colour = _RED if event["counted"] else _WHITE
                 words = _STARTS[event["cause"]] if event["kind"] == "start" else event["cause"]
                 cv2.drawMarker(image, foot.tolist(), colour, cv2.MARKER_TILTED_CROSS, 12, 2)
                 _label(image, f"{event['track']} {words}", foot + np.array([8, 16]), colour)
@@ -136,10 +131,8 @@ class GroundPanel:
             self._ground[line] = self._ground[:, line] = _GRID
         _label(self._ground, f"from above; a square is {floor.step:g} m", (4, 0), _WHITE)
         _label(self._ground, sureness(seen.geometry).removeprefix("; "), (4, side), _WHITE)
-        self._ids, self._points = (
-            seen.trajectories.id,
-            floor.from_above(seen.trajectories.xy) * side,
-        )
+        self._ids = seen.trajectories.id
+        self._points = floor.from_above(seen.trajectories.xy) * side
         self._paths = _trails(seen.trajectories, np.unique(seen.tracks.id))
 
     def draw(self, picture: Picture) -> Host:
