@@ -139,6 +139,21 @@ def test_files_beside_a_clip_are_part_of_it(tmp_path, run, planted):
     assert [speeds[1], doubled] == pytest.approx([2 * speeds[0], 4 * speeds[0]], rel=0.01)
 
 
+def test_the_rate_beside_the_current_folder_of_frames_is_part_of_it(
+    tmp_path, run, planted, monkeypatch
+):
+    from PIL import Image
+
+    own, frames = boxes(1), tmp_path / "seq/img1"
+    frames.mkdir(parents=True)
+    for n in range(1, 15):
+        Image.fromarray(painted(own["box"][own["frame"] == n], VIEW.size)).save(frames / f"{n}.png")
+    monkeypatch.chdir(frames)
+    for rate in (10, 5):
+        (tmp_path / "seq/seqinfo.ini").write_text(f"[S]\nframeRate={rate}")
+        assert score(".", out=run, workers=0).clips[0].seconds == pytest.approx(13 / rate)
+
+
 def test_frames_and_saved_tracks_are_keyed_by_content(tmp_path, run, planted):
     from PIL import Image
 
@@ -192,6 +207,32 @@ def test_another_revision_detects_again_and_a_missing_model_fails_first(clips, r
     with pytest.raises(ModelError, match="not on this machine"):
         stored(clips, run.with_name("other"))
     assert planted.work() == (0, 0, 0, 0) and not run.with_name("other").exists()
+
+
+@pytest.mark.parametrize("after_a_success", [False, True])
+def test_detections_outlast_a_later_networks_error(
+    tmp_path, run, planted, monkeypatch, after_a_success
+):
+    def fail(*_):
+        raise ModelError("the depth network gave NaN")
+
+    clips = tmp_path / "clips"
+    if after_a_success:
+        stored(film(clips / "a.mp4", 1), run)
+        planted.work()
+    film(clips / "b.mp4", 2)
+    with monkeypatch.context() as patch:
+        patch.setattr("pedra_fast.pipeline.clip._placed", fail)
+        if after_a_success:
+            assert stored(clips, run).clips[1].reason_code == "model_error"
+        else:
+            with pytest.raises(ModelError):
+                stored(clips, run)
+            assert read_run(run).unfinished == ("b.mp4",)
+    assert planted.work()[:2] == (1, 1)
+    scores = stored(clips, run, retry_failed=True)
+    assert planted.work() == (0, 0, 1, 1)
+    assert_as_if_new(clips, run, scores)
 
 
 def test_a_run_with_nothing_to_do_writes_nothing(clips, run, pedra):

@@ -77,8 +77,13 @@ class Desk:
         stamps, contents = [*map(stamp_of, subjects)], [*map(content_of, subjects)]
         all_keys = [*map(self._recipe.keys, subjects, contents)]
         kept = [StoredStages(store, s.id, keys) for s, keys in zip(subjects, all_keys, strict=True)]
-        with timed("other"):
-            scores = self._scores(subjects, kept)
+        scores: Sequence[ClipScore | None]
+        try:
+            with timed("other"):
+                scores, mishap = self._scores(subjects, kept), None
+        except ModelError as error:
+            # The stages that were finished are stored all the same, since networks made some.
+            scores, mishap = [None] * len(subjects), error.with_traceback(None)
 
         pieces: dict[str, dict[Entry, Piece]] = defaultdict(dict)
         for subject, stamp, content, keys, stages, score in zip(
@@ -86,21 +91,26 @@ class Desk:
         ):
             if stamp_of(subject).text != stamp.text:
                 continue  # it changed while it was read
-            keys = _keys_of(score, keys, self._job, subject, is_read=bool(stages.reading))
+            if score:
+                keys = _keys_of(score, keys, self._job, subject, is_read=bool(stages.reading))
             made_by = stages.made_by or _made_by(self._job, subject)
             makers = dict(stage_pieces(stages, score, made_by))
             for table, make in makers.items():
                 entry = Entry(subject.id, getattr(keys, TABLES[table].stage))
                 if not store.holds(table, entry):
                     pieces[table][entry] = make()
-            pieces["scores"][Entry(subject.id, keys.score)] = score_piece(score) | {
-                "made_by": made_by,
-                "tables": " ".join(makers),
-                "content": content,
-                "stamp": stamp_to_store(stamp, content),
-            }
+            if score:
+                pieces["scores"][Entry(subject.id, keys.score)] = score_piece(score) | {
+                    "made_by": made_by,
+                    "tables": " ".join(makers),
+                    "content": content,
+                    "stamp": stamp_to_store(stamp, content),
+                }
         for table in TABLES:
             store.add(table, pieces[table])
+        if mishap:
+            store.refresh()  # the batch's clips may come back one by one
+            raise mishap
 
 
 def _made_by(job: Job, subject: Subject) -> str:

@@ -52,7 +52,8 @@ def _own_files(subject: Subject) -> list[str]:
         return _with_sidecars(subject.source)
     if not subject.path.is_dir():
         return [subject.source]
-    return [*map(str, frame_files(subject.path)), *_with_sidecars(subject.source)[1:]]
+    beside = _with_sidecars(str(subject.path.absolute()))[1:]  # "." has no parent in its name
+    return [*map(str, frame_files(subject.path)), *beside]
 
 
 def _files(subject: Subject) -> tuple[list[str], list[str], list[str], list[str]]:

@@ -96,7 +96,7 @@ def _geometry(placement: Placement | UnmeasurableError) -> Piece:
 
 
 def stage_pieces(
-    stages: Stages, score: ClipScore, made_by: str
+    stages: Stages, score: ClipScore | None, made_by: str
 ) -> Iterator[tuple[str, Callable[[], Piece]]]:
     """For each table in which the clip has rows, what makes them."""
     reading, tracks, placement = stages.reading, stages.tracks, stages.placement
@@ -112,7 +112,7 @@ def stage_pieces(
         yield "geometry", lambda: _geometry(placement)
     if isinstance(placement, Placement):
         yield "trajectories", lambda: _rows(placement.trajectories, reading)
-    if isinstance(events := score._events, Events):
+    if score and isinstance(events := score._events, Events):
         yield "events", lambda: (own := events.columns()) | _identities(own["track"], reading)
 
 
