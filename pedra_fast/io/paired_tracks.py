@@ -10,7 +10,7 @@ from ..kernels.arrays import Host
 from .cadence import looked_at
 from .formats import read_rows
 from .options import ReadOptions
-from .sequence import read_sequence_info
+from .sequence import SequenceInfo, read_sequence_info
 from .video import Video
 
 # A file that has under this share of the analysed frames is analysed on its own.
@@ -18,9 +18,9 @@ _ENOUGH_FRAMES = 0.9
 
 
 def _in_pixels_of(
-    size: tuple[int, int], path: Path, options: ReadOptions
+    size: tuple[int, int], path: Path, own: SequenceInfo, options: ReadOptions
 ) -> tuple[Detections | Tracks, list[Notice]]:
-    own, box_size = read_sequence_info(path), options.box_size
+    box_size = options.box_size
     foreign = InputError(
         f"is not of a {size[0]}x{size[1]} video; give this video's own tracks, or pass the frame "
         "of its boxes as --box-size (FairMOT's demo writes in 1920x1080)",
@@ -42,7 +42,7 @@ def _in_pixels_of(
         raise
     if isinstance(rows, Trajectories):
         raise InputError("holds no boxes; give --tracks a MOT file")
-    return rows, [notice for notice in notices if notice.code != "fps_overridden"]
+    return rows, notices
 
 
 def _numbering(path: Path, own: Host, count: int, *, to_draw: bool) -> tuple[int, list[Notice]]:
@@ -79,11 +79,12 @@ def read_paired(
     path: Path, video: Video, size: tuple[int, int], options: ReadOptions, *, to_draw: bool = False
 ) -> tuple[Detections | Tracks, list[Notice]]:
     """The rows of the frames to analyse. `to_draw` takes frame numbers as they are, fit or not."""
-    rows, notices = _in_pixels_of(size, path, options)
+    info = read_sequence_info(path)
+    rows, notices = _in_pixels_of(size, path, info, options)
     shift, of_numbers = _numbering(path, rows.frames.number, video.count, to_draw=to_draw)
     seen = rows.frames.number + shift
     seen = seen[(seen >= 1) & (seen <= video.count)]
-    if not len(seen) or read_sequence_info(path).frames is None:
+    if not len(seen) or info.frames is None:
         seen = looked_at(seen, video.numbers, video.count)
     numbers, of_frames = _measured_frames(path, seen, video)
     frames, notices = video.at(numbers).frames, notices + of_numbers + of_frames

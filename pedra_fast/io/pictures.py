@@ -62,17 +62,15 @@ def open_animation(path: Path) -> Footage:
     return Footage(len(delays), times, decode, places=places)
 
 
+def read_picture(path: Path, subject: str = "") -> Host:
+    """Upright, in RGB. `subject` goes before the cause of any damage."""
+    with _opened(path, subject) as image:
+        return _rgb(ImageOps.exif_transpose(image))
+
+
 def _decode_files(files: list[Path], wanted: Host) -> Iterator[tuple[int, Host]]:
     for index in np.flatnonzero(wanted).tolist():
-        with _opened(files[index], f"{files[index].name}: ") as image:
-            upright = _rgb(ImageOps.exif_transpose(image))
-        yield index, upright
-
-
-def read_picture(path: Path) -> Host:
-    """Upright, in RGB."""
-    with _opened(path) as image:
-        return _rgb(ImageOps.exif_transpose(image))
+        yield index, read_picture(files[index], f"{files[index].name}: ")
 
 
 def open_folder(folder: Path, fps: float | None) -> Footage:

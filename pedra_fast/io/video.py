@@ -77,11 +77,10 @@ class Video:
         self.count, self.duration = len(times), float(times[-1])
         self.fps = (len(times) - 1) / self.duration if self.duration else None
         self.notices = [*self._footage.notices, *_long_gaps(times)]
-        if fps is None and path.suffix.lower() == ".gif" and len(times) > 1:
+        if fps is None and path.suffix.lower() == ".gif" and self.fps:
             message = (
-                f"a GIF rounds its timing to 10 ms, and this one plays at "
-                f"{(len(times) - 1) / self.duration:.3g} frames a second; pass --fps if it was "
-                "made at another rate"
+                f"a GIF rounds its timing to 10 ms, and this one plays at {self.fps:.3g} frames a "
+                "second; pass --fps if it was made at another rate"
             )
             self.notices.append(Notice("rounded_timing", message))
 
