@@ -1,17 +1,15 @@
 """`pedra fetch`."""
 
-import json
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Option
 
 from ..errors import UsageError
-from ..report.text import printable
 from .options import DepthModel, Detector, Json, ReconstructionModel, SettingsFile, parse_size
+from .printing import print_json, print_lines
 
 if TYPE_CHECKING:
     from ..models.fetching import Fetched
@@ -117,10 +115,10 @@ def fetch(
         cache=(out.expanduser() if out else cache_folder()).absolute(),
         runtime=checked_choice("runtime", runtime, RUNTIMES),
         pictures=_pictures(size or []),
-        announce=lambda note: typer.echo(printable(note), err=True),
+        announce=lambda note: print_lines([note], err=True),
     )
     document = _document(fetcher.cache, [fetcher.fetch(request) for request in requests])
     if as_json:
-        typer.echo(json.dumps(document, indent=2))
+        print_json(document)
     else:
-        typer.echo("\n".join(map(printable, _lines(document))))
+        print_lines(_lines(document))
