@@ -4,7 +4,7 @@ so that a bad clip costs the cluster no worker."""
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -111,7 +111,7 @@ class Cluster:
         except KilledWorker:
             message = "its Dask workers died; check the file, and the nodes' memory"
             return Outcome(mishap=InputError(message, code=DIED))
-        except (Exception, CancelledError) as error:
+        except Exception as error:
             raise PedraError(
                 f"{self._address}: the cluster failed ({first_line(error)}); check that it is up, "
                 "and that its workers have this pedra_fast",
