@@ -1,13 +1,18 @@
 import hashlib
 import json
+import re
 
 import numpy as np
 import pytest
 import shapely
+from chain_helpers import EXAMPLE
 from PIL import Image
 from traffic_helpers import edited
 
-from pedra_fast import UsageError, traffic
+from pedra_fast import Settings, UsageError, traffic
+from pedra_fast.traffic.compiler.conditions import Conditions
+from pedra_fast.traffic.compiler.prompt import prompt_of, task_of
+from pedra_fast.traffic.loading import Loader
 from pedra_fast.traffic.records.results import REPAIRABLE, VARIANTS
 
 
@@ -66,6 +71,23 @@ def test_a_removal_and_the_users_constraints(scenarios):
     assert (
         "red car does not come back" in found["prompt"] and "- Nobody overtakes." in found["prompt"]
     )
+
+
+@pytest.mark.parametrize("repair", ["route_drift:4", "scale_or_heading"])
+def test_no_id_reads_as_a_count(repair):
+    cast = Loader(Settings().traffic).cast(EXAMPLE / "insertion.json")
+    for own in cast.programs.values():
+        cast.programs[own.actor] = own.model_copy(update={"reach_exit": True})
+    prompt = prompt_of(Conditions(cast, "full", repair), is_single=False)
+    for text in (prompt, "\n".join(task_of(cast))):
+        assert "Actor 4 passes first, and actor 7 only after it." in text
+        assert not re.search(r"(?<![Aa]ctor )(?<![\w.])[47T](,| (?!s\b))", text)
+
+
+def test_an_order_says_who_an_actor_without_a_record_is(scenarios):
+    edited(scenarios / "both.json", {"program.0": None})
+    found = traffic.compile(scenarios / "both.json", out=scenarios / "out", variant="program")
+    assert re.search(r"Actor A \(the red car in the .*\) passes first", found["prompt"])
 
 
 @pytest.mark.parametrize("rule", REPAIRABLE)

@@ -1,4 +1,5 @@
-"""Conditions in words (table 11 of the paper)."""
+"""Conditions in words (table 11 of the paper). An id always follows the word "actor", since a bare
+4 would read as a count."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -55,6 +56,12 @@ def _where(cast: Cast, role: Role) -> str:
     return f"in the {_DOWN[down]}{_ACROSS[across]} of the picture"
 
 
+def _named(cast: Cast, id: str) -> str:
+    """No line of the program says who an actor without a record is."""
+    role = cast.roles[id]
+    return id + f" (the {_noun(role)} {_where(cast, role)})" * (not role.program)
+
+
 def _numbers(values: Sequence[float]) -> str:
     return "(" + ", ".join(f"{own:.3f}" for own in values) + ")"
 
@@ -85,29 +92,32 @@ def _program(conditions: Conditions) -> Iterator[str]:
     cast = conditions.cast
     for id, own in cast.programs.items():
         role, way = cast.roles[id], f", and {_MANEUVERS[own.maneuver]}" * (own.mode != "stationary")
-        yield f"{id}, the {_noun(role)} {_where(cast, role)}, {_MODES[own.mode]}{way}."
-    yield from (f"{own.first} passes first, and {own.second} only after it." for own in cast.orders)
+        yield f"Actor {id}, the {_noun(role)} {_where(cast, role)}, {_MODES[own.mode]}{way}."
+    for order in cast.orders:
+        first, second = _named(cast, order.first), _named(cast, order.second)
+        yield f"Actor {first} passes first, and actor {second} only after it."
 
 
 def _binding(conditions: Conditions) -> Iterator[str]:
     cast = conditions.cast
     for role in conditions.bound:
         part = "controlled" if role.program else "interacting"
-        yield f"{role.id} is {part}: the {_noun(role)} in the box {_box(cast, role)}."
+        yield f"Actor {role.id} is {part}: the {_noun(role)} in the box {_box(cast, role)}."
 
 
 def _routes(conditions: Conditions) -> Iterator[str]:
     for id, guide in conditions.guides.items():
         route = conditions.cast.programs[id].route
         stops = ", then ".join(f"{name} {_numbers(point)}" for name, point in guide.anchors)
-        yield f"{id} stays in its corridor from {route.lane} to {route.exit}: {stops}."
+        yield f"Actor {id} stays in its corridor from {route.lane} to {route.exit}: {stops}."
 
 
 def _invariants(conditions: Conditions) -> Iterator[str]:
     cast = conditions.cast
     for id, own in cast.programs.items():
         goal = f", and is in {own.route.exit} by then" * own.reach_exit
-        yield f"{id} {_MODES[own.mode]} from {own.window[0]:g} s to {own.window[1]:g} s{goal}."
+        start, end = own.window
+        yield f"Actor {id} {_MODES[own.mode]} from {start:g} s to {end:g} s{goal}."
     yield "The camera does not pan, zoom, shake or cut. The road and the background do not change."
     roles = [cast.roles[id] for id in cast.preserve]
     for state, told in (("stationary", "stay where they are"), ("moving", "go on as they are")):
@@ -130,10 +140,10 @@ def _repair(conditions: Conditions) -> Iterator[str]:
             yield f"In every frame, the {_noun(role)} that was in {_box(cast, role)} is absent."
         yield f"No road user is doubled. {count}"
     elif rule == "route_drift":
-        yield f"{actor} keeps to the middle of its narrow corridor, and takes no other exit."
+        yield f"Actor {actor} keeps to the middle of its narrow corridor, and takes no other exit."
     elif rule == "scale_or_heading":
         role = cast.roles[str(cast.target)]
-        yield f"{role.id} fills the box {_box(cast, role)}, {_heading(cast)}, along its lane."
+        yield f"Actor {role.id} fills the box {_box(cast, role)}, {_heading(cast)}, along its lane."
         yield "It stands on the road, at the scale of the traffic around it."
     elif rule == "non_target_motion":
         role = cast.roles[str(actor)]
@@ -184,5 +194,5 @@ def edit_prompt(cast: Cast) -> str:
 def task_of(cast: Cast) -> list[str]:
     """What a rater is told to expect."""
     conditions = Conditions(cast, "full", None)
-    goals = (f"{id} reaches its exit." for id, own in cast.programs.items() if own.reach_exit)
+    goals = (f"Actor {id} reaches its exit." for id, own in cast.programs.items() if own.reach_exit)
     return [*islice(_change(conditions), 1), *_program(conditions), *goals]
