@@ -187,6 +187,23 @@ def test_a_changed_request_takes_no_stored_slot(tmp_path):
     assert len(run(experiment, replace=True)["requests"]) == 1
 
 
+@pytest.mark.parametrize("change", ["first editor", "first reasoner", "generator"])
+def test_a_taken_slot_is_refused_before_anything_is_paid_for(tmp_path, providers, change):
+    """The stored video had the scenario's own program, which is also a dry run's stand-in."""
+    models = '[[editors]]\nadapter = "baseline"\n[[generators]]\nadapter = "baseline"\n'
+    run(write_experiment(tmp_path, models, repair=False))
+    changed = {
+        "first editor": hosted(providers, "editor") + models,
+        "first reasoner": hosted(providers, "reasoner", "openai", "/v1") + models,
+        "generator": models + 'size = "320x240"\n' + hosted(providers, "editor"),
+    }
+    with pytest.raises(UsageError, match="full/removal/1 has an output from another request"):
+        run(write_experiment(tmp_path, changed[change], repair=False))
+    assert not providers.paid
+    second = run(write_experiment(tmp_path, models + hosted(providers, "editor"), repair=False))
+    assert [own["id"] for own in second["requests"]] == ["m/edit/removal/1"]
+
+
 def test_rated_outputs_are_not_lost_or_carried_over_to_another_task(tmp_path, providers):
     experiment = write_experiment(tmp_path, BASELINES, repair=False)
     run(experiment)

@@ -37,6 +37,15 @@ class Job(NamedTuple):
         return self.variant == "full" and not self.substituted
 
     @property
+    def takes_program(self) -> bool:
+        """The reasoner's, if there is one."""
+        return self.variant not in ("direct", "anchor") and "program" not in self.substituted
+
+    @property
+    def takes_anchor(self) -> bool:
+        return bool(self.cast.target) and self.variant != "direct"
+
+    @property
     def relation(self) -> Relation | None:
         scenario, links = self.cast.scenario, dict[str, Any]()
         if self.repair:

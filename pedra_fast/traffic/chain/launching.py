@@ -26,8 +26,10 @@ def launch(
 ) -> dict[str, Any]:
     """A dry run writes nothing."""
     setup = Setup(experiment, verifier.plan.settings.traffic)
-    choices = {"is_dry": is_dry, "retry_failed": retry_failed}
-    dispatcher = Dispatcher(CallStore(out), experiment.parent, verifier.progress, **choices)
+    dispatcher_of = partial(
+        Dispatcher, CallStore(out), experiment.parent, verifier.progress, retry_failed=retry_failed
+    )
+    dispatcher = dispatcher_of(is_dry=is_dry)
     if not is_dry:
         own = setup.experiment
         for stage in STAGES:
@@ -38,4 +40,7 @@ def launch(
         if folder and not replace:
             require_rated_tasks_unchanged(folder, setup.casts)
         verify = partial(verifier.verify, out=out)
+        if not is_dry:
+            ahead = Chain(setup, dispatcher_of(is_dry=True), folder, verify, replace=replace)
+            ahead.require_free_slots()
         return Chain(setup, dispatcher, folder, verify, replace=replace).run()

@@ -20,7 +20,6 @@ from ..folder import Folder
 from ..marking import resized
 from ..outputs import Output, slot_of
 from ..records.base import Record
-from ..records.experiment import Model
 from ..records.results import Execution, Score
 from ..storing import Verified
 from ..taxonomy import as_option
@@ -64,12 +63,8 @@ class Chain:
         *,
         replace: bool,
     ) -> None:
-        self._setup, self._dispatcher, self._folder, self._verify = (
-            setup,
-            dispatcher,
-            folder,
-            verify,
-        )
+        self._setup, self._dispatcher = setup, dispatcher
+        self._folder, self._verify = folder, verify
         self._earlier = folder.read(Execution) if folder and not replace else {}
         # By scenario. None is a stage that failed, and a dry run leaves out what is still to come.
         self._programs: dict[Cast, Cast | None] = {}
@@ -122,8 +117,10 @@ class Chain:
                     ]
         self._store(records)
 
-    def _write_programs(self, model: Model) -> None:
-        records = []
+    def _write_programs(self) -> None:
+        if not (self._setup.models("reasoner") and self._setup.models("generator")):
+            return
+        model, records = self._setup.models("reasoner")[0], []
         for casts in _batches(self._setup.casts):
             ids = [slot_of(model.label, "program", cast.scenario.id, 1) for cast in casts]
             calls = [
@@ -168,10 +165,21 @@ class Chain:
                         self._anchors[job.cast] = own.path if own.is_ok else None
                     yield self._output(job, call, own, stage="editor")
 
+    def _is_edited(self, job: Job) -> bool:
+        """Whether its anchor is the first editor's."""
+        is_audited = "anchor" in job.substituted or not self._setup.models("editor")
+        return job.takes_anchor and not is_audited
+
+    def _is_waiting(self, job: Job) -> bool:
+        """For a program or an edit that a dry run has not called for."""
+        is_reasoned = job.takes_program and bool(self._setup.models("reasoner"))
+        lacks_program = is_reasoned and job.cast not in self._programs
+        return lacks_program or (self._is_edited(job) and job.cast not in self._anchors)
+
     def _anchor_of(self, job: Job) -> Path | None:
-        if not job.cast.target or job.variant == "direct":
+        if not job.takes_anchor:
             return None
-        if "anchor" in job.substituted or not self._setup.models("editor"):
+        if not self._is_edited(job):
             return job.cast.anchor_path
         if job.cast in self._anchors and not self._anchors[job.cast]:
             raise _NothingToAskError(_NO_ANCHOR)
@@ -181,26 +189,21 @@ class Chain:
         observed = observed_frame(job.cast)
         if not (path := self._anchor_of(job)):
             return observed
-        is_given = path == job.cast.anchor_path
         try:
             anchor = as_anchor(observed, picture := picture_at(path))
         except InputError as error:
-            if is_given:
+            if not self._is_edited(job):
                 raise UsageError(f"{path}: {error}") from None
             raise _NothingToAskError(_NO_ANCHOR) from None
-        if not is_given and self._setup.models("editor")[0].size not in (
-            None,
-            picture.shape[1::-1],
-        ):
+        size = picture.shape[1::-1]
+        if self._is_edited(job) and self._setup.models("editor")[0].size not in (None, size):
             raise _NothingToAskError(_NO_ANCHOR)
         return anchor
 
     def _request(self, job: Job) -> Request:
-        cast, repair = (
-            job.cast,
-            as_option(job.repair.rule, job.repair.actor) if job.repair else None,
-        )
-        if "program" not in job.substituted and job.variant not in ("direct", "anchor"):
+        cast = job.cast
+        repair = as_option(job.repair.rule, job.repair.actor) if job.repair else None
+        if job.takes_program:
             if (predicted := self._programs.get(cast, cast)) is None:
                 raise _NothingToAskError(_NO_PROGRAM)
             cast = predicted
@@ -225,6 +228,8 @@ class Chain:
         for jobs in _batches(every):
             asked = []
             for job in jobs:
+                if self._is_waiting(job):
+                    self._require_free(job.id, None)
                 try:
                     asked.append((job, Call(job.model, self._request(job))))
                 except _NothingToAskError as error:
@@ -256,11 +261,18 @@ class Chain:
         self._warnings += warnings
         return {own.execution.id: own.score for own in verified}
 
+    def require_free_slots(self) -> None:
+        """With a dry dispatcher, so that a late stage's slot is refused before an early one pays.
+        Repairs are left out, since they follow from verdicts that are yet to be renewed."""
+        if self._earlier:
+            self._write_programs()
+            held = [job for job in jobs_of(self._setup) if job.id in self._earlier]
+            _ = [*self._edit(), *self._generate(held)]
+
     def run(self) -> dict[str, Any]:
         setup, dispatcher, own = self._setup, self._dispatcher, self._setup.experiment
         self._answer_samples()
-        if own.reasoners and own.generators:
-            self._write_programs(own.reasoners[0])
+        self._write_programs()
         jobs = [*jobs_of(setup)]
         scores = self._verified([*self._edit(), *self._generate(jobs)])
         firsts = [job for job in jobs if own.repair and job.is_plain and job.cast.target]
