@@ -5,6 +5,7 @@ import numpy as np
 
 from pedra_fast.io.options import ReadOptions
 from pedra_fast.io.video import Video
+from pedra_fast.traffic.plane import centre_of, grown, sides_of
 from pedra_fast.traffic.readers.tracks import read_tracks
 
 RATE = 10
@@ -13,8 +14,7 @@ _DIFFERS, _MARGIN = 22, 0.25
 
 
 def _corners(box, shape, margin=_MARGIN):
-    grown = box + margin * (box - box[[2, 3, 0, 1]])
-    return np.rint(grown).clip(0, np.tile(shape[1::-1], 2)).astype(int)
+    return np.rint(grown(box, margin)).clip(0, np.tile(shape[1::-1], 2)).astype(int)
 
 
 class Clip:
@@ -28,7 +28,7 @@ class Clip:
 
     def track_at(self, point, time=0):
         own = np.flatnonzero(self.rows.frame == round(time * RATE))
-        centres = (self.rows.box[own, :2] + self.rows.box[own, 2:]) / 2
+        centres = centre_of(self.rows.box[own])
         return self.rows.ids[self.rows.track[own[np.hypot(*(centres - point).T).argmin()]]]
 
     def box(self, id, frame):
@@ -55,7 +55,7 @@ class Clip:
         xy = np.stack(np.mgrid[part][::-1], axis=-1)
 
         def away(own):
-            return np.linalg.norm((xy - (own[:2] + own[2:]) / 2) / (own[2:] - own[:2]), axis=-1)
+            return np.linalg.norm((xy - centre_of(own)) / sides_of(own), axis=-1)
 
         for other in rows.box[rows.frame == frame]:
             is_behind = other[3] < box[3]
@@ -71,8 +71,7 @@ class Clip:
     def paste(self, image, id, frame, centre=None, scale=1.0, *, mirrored=False):
         """The actor as that frame shows it, with its centre here."""
         (left, top, right, bottom), mask = self._mask(id, frame, 0.08)
-        box = self.box(id, frame)
-        middle = (box[:2] + box[2:]) / 2
+        middle = centre_of(self.box(id, frame))
         zoom = np.array([-scale if mirrored else scale, scale])
         shift = (middle if centre is None else centre) - zoom * (middle - (left, top))
         warp, size = np.c_[np.diag(zoom), shift], image.shape[1::-1]

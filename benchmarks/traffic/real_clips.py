@@ -11,7 +11,7 @@ from pedra_fast import traffic
 from pedra_fast.cli import main
 from pedra_fast.io.manifest_text import as_table
 from pedra_fast.traffic.example.rendering import write_frames
-from pedra_fast.traffic.plane import heading_of
+from pedra_fast.traffic.plane import centre_of, heading_of
 
 SITES = Path(__file__).parents[2] / "tests/sites"
 
@@ -88,8 +88,7 @@ class Planter:
         clip.clear_plate(self.parked, 0)
 
     def centre(self, id, frame):
-        box = self.clip.box(id, frame)
-        return (box[:2] + box[2:]) / 2
+        return centre_of(self.clip.box(id, frame))
 
     def wrong_exit(self, image, frame, share):
         self.clip.erase(image, self.driver, frame)

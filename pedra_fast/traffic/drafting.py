@@ -11,10 +11,11 @@ from ..kernels.arrays import Host
 from ..settings import TrafficSettings
 from .plane import first_spell, foot_of, foot_share, length_of, size_of
 from .readers.tracks import Rows
+from .records.behavior import HISTORY, RATE
 from .site import Site, Way, distance_to
 
 # In seconds: how near the frame a track must have a row, and how much of the past counts.
-_NEAR, HISTORY = 0.35, 16 / 6
+_NEAR, PAST = 0.35, HISTORY / RATE
 _ON_ROUTE = 0.9
 # A way whose centre line is under so many times as far off as the best one's could be meant too.
 _RIVAL = 2
@@ -60,10 +61,8 @@ class Course:
         foot, size = self.foot[self.now :], self.size[self.now :]
 
         def fits(way: Way) -> bool:
-            along, is_on = (
-                way.place_of(foot),
-                distance_to(way.corridor, foot) <= settings.corridor_margin * size,
-            )
+            along = way.place_of(foot)
+            is_on = distance_to(way.corridor, foot) <= settings.corridor_margin * size
             within = along < way.length
             is_forward = along[-1] - along[0] > size[0]
             return bool(is_forward and is_on[0] and is_on[within].mean() >= _ON_ROUTE)
@@ -86,7 +85,7 @@ class Course:
         return {
             "actor": self.id,
             "maneuver": way.maneuver,
-            "route": dict(zip(("lane", "exit"), way.key, strict=True)),
+            "route": way.route,
             "mode": mode,
             "window": (round(start, 1), horizon),
             "reach_exit": bool(has_arrived),
@@ -103,8 +102,8 @@ def courses_of(
 ) -> Iterator[Course]:
     rows = rows.without_ignored(settings)
     time, kinds = rows.frames.time[rows.frame] - at, rows.kinds(settings, needed=True)
-    box = rows.box / np.tile(rows.size, 2) * np.tile(site.extent, 2)
-    is_used = (time >= -HISTORY) & (time <= horizon) & (box[:, 2:] > box[:, :2]).all(axis=1)
+    box = site.placed(rows.box / np.tile(rows.size, 2))
+    is_used = (time >= -PAST) & (time <= horizon) & (box[:, 2:] > box[:, :2]).all(axis=1)
     for track in np.unique(rows.track[is_used & (np.abs(time) <= _NEAR)]).tolist():
         own = np.flatnonzero(is_used & (rows.track == track))
         own = own[np.unique(time[own], return_index=True)[1]]

@@ -13,7 +13,7 @@ from ..kernels.arrays import Host
 from ..pipeline.blame import naming
 from ..settings import TrafficSettings
 from .detecting import Finder, picture_at
-from .drafting import HISTORY, Course, courses_of
+from .drafting import PAST, Course, courses_of
 from .readers.tracks import read_tracks, rows_of
 from .readers.voc import read_voc
 from .site import Site
@@ -38,7 +38,7 @@ def _actor(course: Course, site: Site, settings: TrafficSettings) -> dict[str, A
         "box": site.shares(course.box_now.clip(0, np.tile(site.extent, 2))),
         "state": state,
         "velocity": site.shares(velocity.clip(-1, 1) + 0.0) if len(course.time) > 1 else None,
-        "route": way and dict(zip(("lane", "exit"), way.key, strict=True)),
+        "route": way and way.route,
     }
 
 
@@ -68,7 +68,7 @@ def observe(
             raise UsageError(f"--at: expected 0 to {video.duration:.3g}, the seconds of {clip}")
         now = int(np.abs(every.time - at).argmin())
         at, image = float(every.time[now]), next(iter(video.at(every.number[[now]]))).image
-    frames = int(every.time.searchsorted(at - HISTORY - _SLACK)) + 1, now + 1
+    frames = int(every.time.searchsorted(at - PAST - _SLACK)) + 1, now + 1
     if is_voc:
         return Observed(image, frames, video.duration - at, _from_boxes(image, tracks, finder), {})
     with naming(tracks or clip):
@@ -77,7 +77,7 @@ def observe(
             rows = read_tracks(tracks, options, video.count)
         else:
             time = video.frames.time - at
-            wanted = video.numbers[(time >= -HISTORY) & (time <= horizon + _SLACK)]
+            wanted = video.numbers[(time >= -PAST) & (time <= horizon + _SLACK)]
             rows = rows_of(finder.tracks_of(finder.watch(video.at(np.union1d(wanted, now + 1)))))
         since = at - every.time[rows.frames.number[0] - 1] + rows.frames.time[0]
         courses = {own.id: own for own in courses_of(rows, since, horizon, site, settings.traffic)}

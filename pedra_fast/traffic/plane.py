@@ -21,6 +21,16 @@ def sides_of(box: Host) -> Host:
     return np.asarray(box[..., 2:] - box[..., :2])
 
 
+def corners_of(box: Host) -> Host:
+    """From [N, 4] as the detector and the tracker have them: left, top, width and height."""
+    return np.asarray(np.c_[box[:, :2], box[:, :2] + box[:, 2:]])
+
+
+def grown(box: Host, share: float) -> Host:
+    """On each side, by a share of its width or height."""
+    return np.asarray(box + share * (box - box[..., [2, 3, 0, 1]]))
+
+
 def _area(box: Host) -> Host:
     return np.asarray((box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1]))
 

@@ -9,6 +9,7 @@ import shapely
 
 from ..kernels.arrays import Host
 from .plane import extent_of, heading_of, length_of, turn_between
+from .records.scenario import Route
 from .records.topology import Connection, Topology
 
 Shape = Any  # Shapely's
@@ -43,6 +44,7 @@ class Way:
 
     def __init__(self, connection: Connection, site: "Site") -> None:
         self.key, self.maneuver = (connection.lane, connection.exit), connection.maneuver
+        self.route = Route(lane=connection.lane, exit=connection.exit)
         self.lane, self.exit = (site.lanes[name] for name in self.key)
         self.points = site.placed(connection.path)
         self.line = shapely.LineString(self.points)
@@ -51,7 +53,7 @@ class Way:
         self._zones = site.zones
 
     def __str__(self) -> str:
-        return " -> ".join(self.key)
+        return str(self.route)
 
     @cached_property
     def corridor(self) -> Shape:

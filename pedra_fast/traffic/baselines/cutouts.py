@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import needs_extra
 from ...kernels.arrays import Host
+from ..plane import grown
 
 with needs_extra("video"):
     import cv2
@@ -15,9 +16,9 @@ _MARGIN, _DIFFERS = 0.12, 28
 
 
 def _corners(box: Host, image: Host) -> list[int]:
-    grown = (box + _MARGIN * (box - box[[2, 3, 0, 1]])) * image.shape[1]
-    near = np.floor(grown[:2]).clip(0, np.subtract(image.shape[1::-1], 1))
-    return [*map(int, near), *map(int, np.ceil(grown[2:]).clip(near + 1, image.shape[1::-1]))]
+    wide = grown(box, _MARGIN) * image.shape[1]
+    near = np.floor(wide[:2]).clip(0, np.subtract(image.shape[1::-1], 1))
+    return [*map(int, near), *map(int, np.ceil(wide[2:]).clip(near + 1, image.shape[1::-1]))]
 
 
 def without(image: Host, boxes: list[Host]) -> Host:

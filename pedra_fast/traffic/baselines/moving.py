@@ -7,7 +7,6 @@ import numpy as np
 
 from ...kernels.arrays import Host
 from ..cast import Cast, Role
-from ..plane import foot_of, foot_share
 from .cutouts import Cutout, without
 from .rules import arrival, speed_of
 
@@ -60,7 +59,7 @@ def frames_of(cast: Cast, first: Host, groups: Container[str], seed: int) -> Ite
     paths = {}
     for role in (own for own in cast.roles.values() if own.id != absent):
         if (shifts := _shifts(cast, role, time, groups, rng.uniform(0.95, 1.1))).any():
-            foot = np.tile(foot_of(role.box, foot_share(role.kind)), 2)
+            foot = np.tile(role.foot, 2)
             scale = (1 + _growth(cast, role) * shifts[:, 1:]).clip(0.3, 3)
             paths[role.id] = foot + np.tile(shifts, 2) + scale * (role.box - foot)
     empty = without(first, [own[0] for own in paths.values()])

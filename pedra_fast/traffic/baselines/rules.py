@@ -46,7 +46,7 @@ def program_by_rule(cast: Cast) -> list[dict[str, Any]]:
             is_standing = cast.is_moving(role) is False
             record = role.program or ActorProgram.model_validate(
                 {"actor": id, "maneuver": way.maneuver, "window": (0, cast.scenario.horizon)}
-                | {"route": dict(zip(("lane", "exit"), way.key, strict=True))}
+                | {"route": way.route}
                 | {"mode": "stationary" if is_standing else "keep_moving"}
             )
             if cast.is_on(role, way):

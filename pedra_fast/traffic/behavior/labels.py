@@ -1,7 +1,5 @@
 """The nine labels, from rules that know an actor's class. Lengths are in its own sizes."""
 
-from collections import Counter
-
 import numpy as np
 
 from ...kernels import smooth_tracks
@@ -58,9 +56,9 @@ class Motion:
         """The whole track's, so one who waits to turn has it already. The topology decides where
         all the routes that fit agree, since perspective bends angles."""
         ways = filter(self._follows, site.ways.values() if site else ())
-        told = Counter(_TRENDS.get(way.maneuver, "straight_trend") for way in ways)
+        told = {_TRENDS.get(way.maneuver, "straight_trend") for way in ways}
         if len(told) == 1:
-            return next(iter(told))
+            return told.pop()
         turn = self._turn(slice(None))
         if turn is None or abs(turn) < self._settings.min_turn * self._factor:
             return "straight_trend"

@@ -16,6 +16,7 @@ from ...io.table import Table, parse_table, read_table_text
 from ...io.text import read_text
 from ...kernels.arrays import Host
 from ...settings import TrafficSettings
+from ..plane import corners_of
 from .classes import IGNORED, class_of, known_class
 
 NO_CLASS = "-1"
@@ -43,17 +44,12 @@ class Rows(NamedTuple):
     def without_ignored(self, settings: TrafficSettings) -> "Rows":
         is_kept = np.array([kind != IGNORED for kind in self.kinds(settings, needed=False)], bool)
         own = is_kept[self.track]
-        columns = (name for name in ("frame", "box", "is_filled"))
         return self._replace(
             ids=np.array(self.ids, object)[is_kept].tolist(),
             names=np.array(self.names, object)[is_kept].tolist(),
             track=(is_kept.cumsum() - 1)[self.track[own]],
-            **{name: getattr(self, name)[own] for name in columns},
+            **{name: getattr(self, name)[own] for name in ("frame", "box", "is_filled")},
         )
-
-
-def _corners(box: Host) -> Host:
-    return np.asarray(np.c_[box[:, :2], box[:, :2] + box[:, 2:]])
 
 
 def rows_of(tracks: Tracks) -> Rows:
@@ -68,7 +64,7 @@ def rows_of(tracks: Tracks) -> Rows:
         names=[tracks.classes[label] for label in tracks.label[firsts]],
         track=np.repeat(np.arange(len(firsts)), np.diff(tracks.offsets)),
         frame=tracks._frame_index,
-        box=_corners(tracks.box),
+        box=corners_of(tracks.box),
         is_filled=tracks.flags & RowFlag.FILLED > 0,
     )
 
@@ -147,6 +143,6 @@ def read_tracks(path: Path, options: ReadOptions, last: int | None = None) -> Ro
         names=[(info.classes or {}).get(id, own) for id, own in zip(known, names, strict=True)],
         track=track,
         frame=frames.number.searchsorted(numbers[keep]),
-        box=_corners(box[keep]),
+        box=corners_of(box[keep]),
         is_filled=mot.flags_of(table, columns, info)[keep] & RowFlag.FILLED > 0,
     )

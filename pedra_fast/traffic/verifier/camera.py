@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...kernels.arrays import Host
+from ..plane import centre_of, sides_of
 
 # Those who stand move as one if each is off by less than this share of their common motion.
 _AGREEMENT = 0.35
@@ -22,8 +23,8 @@ def drift_of(map: Host, view: Host) -> Host:
 
 def steadied(box: Host, map: Host) -> Host:
     """[..., F, 4], as the first frame's camera would see them."""
-    centre = map[:, 0] * as_complex((box[..., :2] + box[..., 2:]) / 2) + map[:, 1]
-    half = (box[..., 2:] - box[..., :2]) / 2 * np.abs(map[:, :1])
+    centre = map[:, 0] * as_complex(centre_of(box)) + map[:, 1]
+    half = sides_of(box) / 2 * np.abs(map[:, :1])
     middle = np.stack([centre.real, centre.imag], axis=-1)
     return np.concatenate([middle - half, middle + half], axis=-1)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...kernels.arrays import Host
 from ..cast import Cast
+from ..plane import grown
 
 # The target's box grows on each side by this share of it, which takes in its shadow.
 _GROWTH = 0.5
@@ -11,8 +12,7 @@ _GROWTH = 0.5
 
 def edit_areas(cast: Cast) -> Host:
     """As boxes."""
-    box = cast.roles[str(cast.target)].box
-    areas = [box + _GROWTH * (box - box[[2, 3, 0, 1]])]
+    areas = [grown(cast.roles[str(cast.target)].box, _GROWTH)]
     if cast.removal and cast.removal.region:
         corners = cast.site.placed(cast.removal.region)
         areas.append(np.r_[corners.min(axis=0), corners.max(axis=0)])

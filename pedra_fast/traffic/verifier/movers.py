@@ -7,7 +7,7 @@ import numpy as np
 from ...kernels import smooth_tracks
 from ...kernels.arrays import Host
 from ..cast import Cast
-from ..plane import centre_of, covered_share, foot_of, foot_share, length_of, size_of
+from ..plane import centre_of, covered_share, foot_of, foot_share, length_of, sides_of, size_of
 from ..site import distance_to
 from .binding import Chain
 from .camera import drift_of, map_by_standing, steadied
@@ -75,7 +75,7 @@ class Movers:
         time = np.broadcast_to(self.time, here.shape)[here]
         offsets = np.r_[0, here.sum(axis=1).cumsum()]
         feet = smooth_tracks(time, foot_of(self.box, shares)[here], offsets, tau=tau)
-        sides = np.log(self.box[here][:, 2:] - self.box[here][:, :2])
+        sides = np.log(sides_of(self.box[here]))
         self.foot, self.velocity = np.full((2, *here.shape, 2), np.nan)
         self.foot[here], self.velocity[here] = feet.position, feet.velocity
         self.size = np.full(here.shape, np.nan)

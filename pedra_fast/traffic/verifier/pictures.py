@@ -4,7 +4,7 @@ import numpy as np
 
 from ...errors import needs_extra
 from ...kernels.arrays import Host
-from ..plane import extent_of
+from ..plane import extent_of, grown
 from .sightings import Framing
 
 with needs_extra("video"):
@@ -48,14 +48,13 @@ class Canvas:
             cv2.warpAffine(small, warp, self.size.tolist(), borderMode=cv2.BORDER_REPLICATE)
         )
 
-    def _corners(self, box: Host) -> list[int]:
-        return [*map(int, np.rint(box * self.zoom).clip(0, np.tile(self.size, 2)))]
+    def _corners(self, box: Host) -> Host:
+        return np.asarray(np.rint(box * self.zoom).clip(0, np.tile(self.size, 2)), int)
 
     def mask(self, boxes: Host, growth: float) -> Host:
         """Each box is grown by a share of its sides, for its shadow."""
         mask, boxes = np.zeros(self.size[::-1], bool), boxes[~np.isnan(boxes[..., 0])]
-        grown = boxes + growth * (boxes - boxes[:, [2, 3, 0, 1]])
-        corners = np.rint(grown * self.zoom).clip(0, np.tile(self.size, 2)).astype(int)
+        corners = self._corners(grown(boxes, growth))
         for left, top, right, bottom in np.unique(corners, axis=0).tolist():
             mask[top:bottom, left:right] = True
         return mask
@@ -65,10 +64,10 @@ class Canvas:
     ) -> tuple[float, Host]:
         """How like the patch `box` of `source` the best place near `guess` is, and that place."""
         trim = _TRIM * (box[[2, 3, 0, 1]] - box)
-        left, top, right, bottom = self._corners(box + trim)
+        left, top, right, bottom = self._corners(box + trim).tolist()
         patch = source[top:bottom, left:right]
         around = max(reach, 2 / self.zoom) * np.array([-1, -1, 1, 1])
-        near = self._corners(guess + trim + around)
+        near = self._corners(guess + trim + around).tolist()
         window = image[near[1] : near[3], near[0] : near[2]]
         is_unfit = min(patch.shape) < _NARROWEST or np.less(window.shape, patch.shape).any()
         if is_unfit or patch.std() < _PLAIN:

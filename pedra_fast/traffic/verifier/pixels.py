@@ -105,8 +105,9 @@ class Pixels:
                 return
             boxes[track, now] = found
 
-    def _unseen_actors(self, seen: Sightings, cast: Cast) -> Iterator[tuple[str, str, Host]]:
+    def _unseen_actors(self, seen: Sightings) -> Iterator[tuple[str, str, Host]]:
         """Those whom the first frame shows, but the detector does not."""
+        cast = self._cast
         for role in cast.roles.values():
             if self._observed is None or (cast.insertion and role.id == cast.target):
                 continue
@@ -115,16 +116,16 @@ class Pixels:
             if likeness >= self._least and not (overlap_of(found, seen.box[:, 0]) > 0.3).any():
                 yield f"{role.id}, by its pixels", role.kind, found
 
-    def with_followed(self, seen: Sightings, cast: Cast) -> Sightings:
+    def with_followed(self, seen: Sightings) -> Sightings:
         """Each track goes on, both ways, for as long as its last patch is found."""
-        boxes, is_large = seen.box.copy(), size_of(seen.box) >= cast.settings.min_size / 2
+        boxes, is_large = seen.box.copy(), size_of(seen.box) >= self._cast.settings.min_size / 2
         spells = [spells_of(own).tolist() for own in is_large]
         for step in (1, -1):
             for track, own in enumerate(spells):
                 for ends in own:
                     self._extend(boxes, track, ends[step > 0], step, ends[step < 0])
         seen = replace(seen, box=boxes)
-        for id, kind, box in list(self._unseen_actors(seen, cast)):
+        for id, kind, box in list(self._unseen_actors(seen)):
             boxes = np.concatenate([seen.box, np.full((1, len(seen.time), 4), np.nan)])
             boxes[-1, 0] = box
             self._extend(boxes, len(boxes) - 1, 0, 1, 0)

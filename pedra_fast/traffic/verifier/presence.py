@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cast import Role
-from ..plane import first_spell, foot_of, foot_share, size_of
+from ..plane import first_spell, size_of
 from ..site import distance_to
 from .evidence import Evidence, Span
 from .movers import Movers
@@ -36,7 +36,7 @@ def _unfound(movers: Movers, role: Role, evidence: Evidence) -> Absence:
         excuse = "it is at the picture's edge"
     elif movers.cover(role.box, None, slice(0, 5)).any():
         excuse = "another actor is in front of it"
-    elif distance_to(cast.site.occluders, foot_of(role.box, foot_share(role.kind)))[0] == 0:
+    elif distance_to(cast.site.occluders, role.foot)[0] == 0:
         excuse = "it is behind an occluder"
     elif evidence.pixels and role.id != cast.target and evidence.pixels.is_as_observed(role.box, 0):
         excuse = "the picture there is as observed"

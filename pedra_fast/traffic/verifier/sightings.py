@@ -27,6 +27,10 @@ class Framing(NamedTuple):
     def stretched(size: tuple[int, int], extent: Host) -> "Framing":
         return Framing(np.array([extent / size, (0, 0)]), np.r_[0, 0, extent], None)
 
+    def placed(self, box: Host) -> Host:
+        """From its pixels."""
+        return np.asarray(box * np.tile(self.map[0], 2) + np.tile(self.map[1], 2))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sightings:
@@ -53,7 +57,7 @@ def sightings_of(rows: Rows, framing: Framing, horizon: float, settings: Setting
     is_used[0] = True
     if is_used.sum() < max(_FEWEST_ROWS, horizon):
         raise InputError(f"has only {is_used.sum()} frames in {horizon:g} s; check --fps")
-    box = rows.box * np.tile(framing.map[0], 2) + np.tile(framing.map[1], 2)
+    box = framing.placed(rows.box)
     keep = is_used[rows.frame] & ~rows.is_filled & (box[:, 2:] > box[:, :2] + 1e-9).all(axis=1)
     is_lasting = np.bincount(rows.track[keep], minlength=len(rows.ids)) >= _FEWEST_ROWS
     keep &= is_lasting[rows.track]

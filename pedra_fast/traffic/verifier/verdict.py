@@ -67,7 +67,7 @@ def _paths(movers: Movers, intruders: dict[int, str], findings: list[Finding]) -
 def judge(cast: Cast, seen: Sightings, pixels: "Pixels | None") -> dict[str, Any]:
     """The fields of a score record."""
     if pixels:
-        seen = pixels.with_followed(seen, cast)
+        seen = pixels.with_followed(seen)
     evidence = Evidence(pixels)
     movers = Movers(cast, seen, bind(cast, seen), pixels.map if pixels else None)
     evidence.diagnostics["bindings"] = {
