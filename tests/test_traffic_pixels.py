@@ -1,5 +1,6 @@
 """Verdicts on videos and edited pictures. Their boxes are given, but for the real clip's."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from PIL import Image
 from skimage.metrics import structural_similarity
 from traffic_helpers import SMALL, causes, edited, scene, take_of, verified
 
-from pedra_fast import ModelError, Settings, traffic
+from pedra_fast import MissingExtraError, ModelError, Settings, traffic
 from pedra_fast.traffic.example.junction import SIZE
 from pedra_fast.traffic.example.rendering import frame_of, write_frames
 from pedra_fast.traffic.example.writing import voc_of
@@ -142,6 +143,13 @@ def test_what_changes_outside_the_mask(scenarios):
     grey = cv2.cvtColor(frame_of(take, 0, SIZE), cv2.COLOR_RGB2GRAY)
     assert moved["score"]["dssim"] < dssim_map(grey, np.roll(grey, (6, 9), (0, 1))).mean() / 10
     assert causes(edit(scenarios, "removal", changed(take, P1=(9, 9)))) == {"actor_changed"}
+
+
+def test_an_edit_without_opencv_names_the_extra(scenarios, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    monkeypatch.delitem(sys.modules, dssim_map.__module__)
+    with pytest.raises(MissingExtraError, match="video extra"):
+        edit(scenarios, "removal", take_of("removal"))
 
 
 def test_ssim_is_scikit_images():

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import cv2
 import numpy as np
 
+from ...errors import needs_extra
 from ...kernels.arrays import Host
-from ...motion.overlap import grey
 from ..cast import Cast
 from ..plane import centre_of, length_of, overlap_of, size_of
 from ..readers.voc import Still
@@ -18,6 +17,11 @@ from .initial import geometry_faults
 from .mask import edit_areas
 from .pictures import Canvas, changed_share, framing_of
 from .sightings import Framing
+
+with needs_extra("video"):
+    import cv2
+
+    from ...motion.overlap import grey
 
 _SAME_BOX, _NEAR = 0.4, 1.2
 # A box is unchanged if so few of its pixels differ by so many levels.
@@ -77,15 +81,12 @@ def judge_edit(
 ) -> dict[str, Any]:
     """The fields of an edit's score record. `found` has the edited picture's boxes."""
     site, settings, evidence = cast.site, cast.settings, Evidence()
-    framing, canvas = (
-        framing_of(observed, edited, site.extent),
-        Canvas(site.extent, len(observed[0])),
-    )
+    framing = framing_of(observed, edited, site.extent)
+    canvas = Canvas(site.extent, observed.shape[1])
     plain = Framing.stretched((observed.shape[1], observed.shape[0]), site.extent)
     pair = [canvas.drawn(i, f.map) for i, f in ((observed, plain), (edited, framing))]
     before, after = map(grey, pair)
-    pixels = found.boxes * np.tile(edited.shape[1::-1], 2)
-    boxes = pixels * np.tile(framing.map[0], 2) + np.tile(framing.map[1], 2)
+    boxes = framing.placed(found.boxes * np.tile(edited.shape[1::-1], 2))
 
     def likeness(box: Host) -> float:
         inside = canvas.mask(box[None], 0)
