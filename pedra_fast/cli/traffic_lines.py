@@ -8,8 +8,6 @@ from ..report.text import aligned, counted
 
 Json = Mapping[str, Any]
 
-_PREDICATES = ("initial", "behavior", "relation", "preservation", "success")
-_OF_EDITS = ("completion", "geometry", "preservation")
 _MOST_ROWS = 40
 
 
@@ -62,14 +60,18 @@ def _row(own: Json, names: tuple[str, ...]) -> list[str]:
 
 
 def verdicts(found: Json) -> Iterator[str]:
+    from ..traffic.records.ratings import QUESTIONS
+    from ..traffic.storing import UNVERIFIED
+
     outputs = found["outputs"]
-    for stage, names in (("generator", _PREDICATES), ("editor", _OF_EDITS)):
+    for stage, asked in QUESTIONS.items():
+        names = (*asked, "success") if stage == "generator" else asked
         if own := [each for each in outputs if each["execution"]["stage"] == stage][:_MOST_ROWS]:
             rows = [["output", *names, "failure"], *(_row(each, names) for each in own)]
             yield from aligned(rows, len(rows[0]))
             for each in own:
                 spans = {
-                    f["message"]: f for f in each["score"]["findings"] if f["cause"] != "unverified"
+                    f["message"]: f for f in each["score"]["findings"] if f["cause"] != UNVERIFIED
                 }
                 for message, finding in spans.items():
                     yield "{}: {predicate}, {start:.1f} to {end:.1f} s: {}".format(
@@ -89,10 +91,12 @@ def verdicts(found: Json) -> Iterator[str]:
 
 def unverified(found: Json) -> Iterator[str]:
     """Outputs that could not be looked at, through no fault of their model."""
+    from ..traffic.storing import UNVERIFIED
+
     for own in found["outputs"]:
         first = own["score"]["findings"][:1]
         yield from (
-            f"error: {own['file']}: {f['message']}" for f in first if f["cause"] == "unverified"
+            f"error: {own['file']}: {f['message']}" for f in first if f["cause"] == UNVERIFIED
         )
 
 

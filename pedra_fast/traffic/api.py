@@ -52,6 +52,15 @@ def _paths(name: str, given: Named | Iterable[Named]) -> list[Path]:
     return paths
 
 
+def _page(given: Named | None) -> Path | None:
+    """Checked before the work whose report it is."""
+    if page := _optional("report", given):
+        from ..report.page.document import check_destination
+
+        check_destination(page)
+    return page
+
+
 def schema(record: str) -> Json:
     """The JSON Schema of a record, such as "scenario"."""
     return schema_of(str(record))
@@ -215,10 +224,7 @@ def summarize(
     from .summary.grids import grids_of
     from .summary.slots import Results
 
-    if page := _optional("report", report):
-        from ..report.page.document import check_destination
-
-        check_destination(page)
+    page = _page(report)
     found = Results(_paths("results", results))
     summary = summary_of(found.slots, found.answers, resamples, seed)
     if tables is not None:
@@ -251,10 +257,7 @@ def run(
     from .chain.launching import launch
     from .verifying import Verifier
 
-    if page := _optional("report", report):
-        from ..report.page.document import check_destination
-
-        check_destination(page)
+    page = _page(report)
     networks = {"detector": detector, "device": device, "runtime": runtime}
     verifier = Verifier(
         plan=Plan.of(ReadOptions(), settings=settings, **networks),

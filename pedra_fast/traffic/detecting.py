@@ -13,6 +13,7 @@ from ..errors import InputError, needs_extra
 from ..io.video import Picture, Video
 from ..kernels.arrays import Host
 from ..pipeline import Progress
+from ..pipeline.blame import naming
 from ..pipeline.listing import Listing
 from ..pipeline.plan import Plan
 from ..pipeline.reading import Reading
@@ -20,6 +21,7 @@ from ..pipeline.stages import Reader
 from ..pipeline.subject import Subject
 from ..tracking.classes import classes_to_detect, track_classes, wanted_classes
 from ..tracking.native import unduplicated
+from .plane import corners_of
 from .readers.classes import IGNORED, class_of
 from .readers.voc import Still
 
@@ -33,6 +35,12 @@ def picture_at(path: Path) -> Host:
     if not path.is_file():
         raise InputError("is no file; check the path", code="unreadable")
     return read_picture(path)
+
+
+def named_picture(path: Path) -> Host:
+    """Its errors name the file."""
+    with naming(path):
+        return picture_at(path)
 
 
 class Finder:
@@ -62,8 +70,7 @@ class Finder:
             tracker, frame = self.plan.settings.tracker, np.ones(keep.sum(), int)
             rows = Detections(frame=frame, box=found.box[keep], score=found.score[keep], fps=1)
             keep[keep] = unduplicated(rows, tracker.max_iou, tracker.max_containment)
-        corners = np.c_[found.box[:, :2], found.box[:, :2] + found.box[:, 2:]]
-        return Still(size, corners[keep] / np.tile(size, 2), kinds[keep].tolist())
+        return Still(size, corners_of(found.box[keep]) / np.tile(size, 2), kinds[keep].tolist())
 
 
 class Watched:

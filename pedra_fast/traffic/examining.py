@@ -19,7 +19,7 @@ from ..pipeline.blame import clip_errors, naming
 from ..report.text import printable
 from ..runs.fingerprint import digest
 from .cast import Cast
-from .detecting import Finder, Watched, picture_at
+from .detecting import Finder, Watched, named_picture, picture_at
 from .outputs import Output
 from .readers.tracks import Rows, read_tracks, rows_of
 from .readers.voc import read_voc
@@ -200,8 +200,7 @@ def _with(execution: Execution, **fields: object) -> Execution:
 
 def _observed(cast: Cast) -> Host | None:
     try:
-        with naming(cast.image_path):
-            return picture_at(cast.image_path) if cast.image_path.exists() else None
+        return named_picture(cast.image_path) if cast.image_path.exists() else None
     except InputError as error:
         raise UsageError(str(error), code=error.code) from None
 

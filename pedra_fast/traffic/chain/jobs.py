@@ -9,11 +9,9 @@ from ..adapters.interfaces import VERSION
 from ..cast import Cast
 from ..outputs import slot_of
 from ..records.experiment import Model
-from ..records.results import Component, Execution, Relation, Repair
+from ..records.results import ORACLES, Component, Execution, Relation, Repair
 from .calls import Call, Outcome
 from .experiment import Setup
-
-_ORACLES: list[tuple[Component, ...]] = [("program",), ("anchor",), ("anchor", "program")]
 
 
 class Job(NamedTuple):
@@ -65,7 +63,7 @@ def jobs_of(setup: Setup) -> Iterator[Job]:
         )
         yield from (Job(cast, model, variant, repeat) for variant in variants)
         if own.oracles and cast.target:
-            yield from (Job(cast, model, "full", repeat, parts) for parts in _ORACLES)
+            yield from (Job(cast, model, "full", repeat, parts) for parts in ORACLES)
 
 
 def execution_of(

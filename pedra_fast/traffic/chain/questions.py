@@ -15,7 +15,7 @@ from ..adapters.interfaces import Request
 from ..behavior.answers import document_in
 from ..cast import Cast
 from ..compiler.prompt import edit_prompt
-from ..detecting import picture_at
+from ..detecting import named_picture
 from ..marking import COLOURS, Marker, as_png
 from ..plane import extent_of
 from ..records.behavior import BEHAVIORS, FUTURE, HISTORY, RATE, Sample
@@ -30,11 +30,6 @@ _FRAME = "Coordinates are shares of the picture's width and height, from its top
 
 def _compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-
-
-def observed_frame(cast: Cast) -> Host:
-    with naming(cast.image_path):
-        return picture_at(cast.image_path)
 
 
 def records_of(cast: Cast, program: list[ActorProgram]) -> dict[str, Any]:
@@ -66,7 +61,7 @@ def program_request(cast: Cast) -> Request:
         earlier = {source.frames[0], sum(source.frames) // 2} - {source.frames[1]}
         frames = _frames(cast.folder / source.clip, [*earlier]) if earlier else ()
         images = {f"history_{at}.png": as_png(own) for at, (_, own) in enumerate(frames, 1)}
-    marker = Marker(observed_frame(cast), cast.site.extent)
+    marker = Marker(named_picture(cast.image_path), cast.site.extent)
     marker.topology(cast.site)
     marker.actors(own for own in cast.roles.values() if not cast.insertion or own.id != cast.target)
     given = [own for own in scenario.program if cast.insertion and own.actor == cast.target]
@@ -130,7 +125,7 @@ def sample_request(sample: Sample, clip: Path | None, topology: Any) -> Request:
 
 
 def edit_request(cast: Cast, model: Model, repeat: int) -> Request:
-    image = observed_frame(cast)
+    image = named_picture(cast.image_path)
     mask = np.full((*image.shape[:2], 4), 255, np.uint8)
     for left, top, right, bottom in (edit_areas(cast) * image.shape[1]).round().astype(int).clip(0):
         mask[top:bottom, left:right] = 0

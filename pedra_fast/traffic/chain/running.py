@@ -15,7 +15,7 @@ from ..cast import Cast
 from ..compiler.conditions import Conditions
 from ..compiler.package import as_anchor, references_of
 from ..compiler.prompt import prompt_of
-from ..detecting import picture_at
+from ..detecting import named_picture, picture_at
 from ..folder import Folder
 from ..marking import resized
 from ..outputs import Output, slot_of
@@ -29,7 +29,6 @@ from .experiment import Setup
 from .jobs import Job, execution_of, jobs_of
 from .questions import (
     edit_request,
-    observed_frame,
     program_request,
     records_of,
     sample_request,
@@ -186,7 +185,7 @@ class Chain:
         return self._anchors.get(job.cast)
 
     def _first_frame(self, job: Job) -> Host:
-        observed = observed_frame(job.cast)
+        observed = named_picture(job.cast.image_path)
         if not (path := self._anchor_of(job)):
             return observed
         try:

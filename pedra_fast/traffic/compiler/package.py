@@ -10,9 +10,8 @@ import numpy as np
 
 from ...errors import UsageError
 from ...kernels.arrays import Host
-from ...pipeline.blame import naming
 from ..cast import Cast
-from ..detecting import picture_at
+from ..detecting import named_picture
 from ..marking import COLOURS, Marker, as_png
 from ..records.base import VERSION
 from .conditions import Conditions
@@ -31,23 +30,18 @@ def as_anchor(observed: Host, edited: Host) -> Host:
     return laid_over(observed, edited)
 
 
-def _picture(path: Path) -> Host:
-    with naming(path):
-        return picture_at(path)
-
-
 def _first_frame(conditions: Conditions, anchor: Path | None) -> Host:
     cast, change = conditions.cast, conditions.cast.scenario.intervention
     if anchor and not change:
         raise UsageError(f"{cast.scenario.id} asks for no edit; leave out --anchor")
-    observed = _picture(cast.image_path)
+    observed = named_picture(cast.image_path)
     if not change or "anchor" not in conditions.groups:
         return observed
     if not (anchor := anchor or cast.anchor_path):
         raise UsageError(
             f"the {conditions.variant} variant needs the edited picture; pass --anchor"
         )
-    return as_anchor(observed, _picture(anchor))
+    return as_anchor(observed, named_picture(anchor))
 
 
 def marked(conditions: Conditions, marker: Marker) -> Marker:

@@ -99,14 +99,9 @@ def _varied(slots: Sequence[Slot], most: int) -> list[Slot]:
     """Each kind of failure has its turn, and then the undecided and the passes."""
     groups: dict[tuple[int, str], list[Slot]] = defaultdict(list)
     for own in slots:
-        outcome, findings = own.outcome("success"), own.score.findings
-        kind = (
-            own.score.dominant
-            if own.score.dominant != "unclassified"
-            else findings[0].cause
-            if findings
-            else ""
-        )
+        outcome, kind = own.outcome("success"), own.score.dominant
+        if kind == "unclassified":
+            kind = next((finding.cause for finding in own.score.findings), None)
         groups[("fail", "undecided", "pass").index(outcome), kind or ""].append(own)
     rounds = zip_longest(*(own for _, own in sorted(groups.items())))
     return [own for own in chain.from_iterable(rounds) if own][:most]

@@ -5,10 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from .base import Checksum, Name, Record
-from .results import Id
+from .results import PREDICATES, Id
 
-QUESTIONS = {
-    "generator": ("initial", "behavior", "relation", "preservation"),
+QUESTIONS: dict[str, tuple[str, ...]] = {
+    "generator": PREDICATES,
     "editor": ("completion", "geometry", "preservation"),
 }
 

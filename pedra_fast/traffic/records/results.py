@@ -18,6 +18,7 @@ Label = Literal[Repairable, "coupled", "unclassified"]
 PREDICATES: tuple[Predicate, ...] = get_args(Predicate)
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
 REPAIRABLE: tuple[Repairable, ...] = get_args(Repairable)
+ORACLES: tuple[tuple[Component, ...], ...] = (("program",), ("anchor",), ("anchor", "program"))
 
 V = TypeVar("V", bound=Part)
 _Outcome = Annotated[Outcome, Word]

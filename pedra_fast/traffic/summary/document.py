@@ -1,6 +1,6 @@
 """`pedra traffic summarize`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from ...protocol.bootstrap import LEVEL
 from ...protocol.comparison import checked_bootstrap
 from ..records.behavior import Answer
 from .agreement import agreement_of, is_disputed
-from .outputs import DECIDERS, editor_figures, generator_figures
+from .outputs import deciders_of, editor_figures, generator_figures
 from .rates import Clusters
 from .reasoners import reasoner_figures
 from .slots import Slot
@@ -67,8 +67,7 @@ def summary_of(
     stages = _grouped(slots, lambda own: own.execution.stage)
     document: dict[str, Any] = {"schema": 1}
     document["bootstrap"] = {"resamples": resamples, "seed": seed, "level": LEVEL}
-    deciders = Counter(own.decided_by for own in every.values())
-    document["decided_by"] = {name: deciders[name] for name in DECIDERS}
+    document["decided_by"] = deciders_of(every.values())
 
     clips = Clusters((own.clip for own in answers), resamples, seed)
     reasoners = _grouped(answers, lambda own: own.model).items()

@@ -1,18 +1,17 @@
 """Tables 3, 4, 15 and 16: the rates of editors and generators."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...protocol.bootstrap import Figure
-from ..records.results import PREDICATES, VARIANTS
+from ..records.results import ORACLES, PREDICATES, VARIANTS
 from .pairs import pair_figures
 from .rates import NO_FIGURE, Clusters
 from .slots import Slot
 
 RATES = ("success", *PREDICATES, "identity", "route", "interaction")
-DECIDERS = ("people", "automatic", "failed", "unscored")
-_ORACLES = ((), ("program",), ("anchor",), ("anchor", "program"))
+_DECIDERS = ("people", "automatic", "failed", "unscored")
 
 
 def _names(slots: Sequence[Slot]) -> list[str]:
@@ -29,10 +28,14 @@ def _mean(slots: Sequence[Slot], name: str, clusters: Clusters) -> Figure:
     return clusters.series(_names(known), values).figure() if known else NO_FIGURE
 
 
+def deciders_of(slots: Iterable[Slot]) -> dict[str, int]:
+    counts = Counter(own.decided_by for own in slots)
+    return {name: counts[name] for name in _DECIDERS}
+
+
 def _counts(slots: Sequence[Slot]) -> dict[str, Any]:
-    deciders = Counter(own.decided_by for own in slots)
     counts = {"outputs": len(slots), "scenarios": len({*_names(slots)})}
-    return counts | {"decided_by": {name: deciders[name] for name in DECIDERS}}
+    return counts | {"decided_by": deciders_of(slots)}
 
 
 def editor_figures(slots: Sequence[Slot], clusters: Clusters) -> dict[str, Any]:
@@ -104,7 +107,7 @@ def generator_figures(
     full = [own for own in slots if own.execution.variant == "full" and not own.relation.parent]
     oracles = {
         parts: [own for own in full if tuple(sorted(own.relation.substituted)) == parts]
-        for parts in _ORACLES
+        for parts in ((), *ORACLES)
     }
     failed = [own for own in plain["full"] if own.outcome("success") == "fail"]
     labels = Counter(
@@ -118,7 +121,7 @@ def generator_figures(
         "oracles": [
             {"substituted": [*parts], **_counts(own), "success": _rate(own, "success", clusters)}
             for parts, own in oracles.items()
-            if own and any(oracles[other] for other in _ORACLES[1:])
+            if own and any(oracles[other] for other in ORACLES)
         ],
         "pairs": pair_figures(plain["full"], every, clusters),
         "failures": dict(labels.most_common()),
