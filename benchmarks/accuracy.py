@@ -16,7 +16,7 @@ from pedra_fast import Settings
 from pedra_fast.io.options import ReadOptions
 from pedra_fast.models.hardware import Hardware
 from pedra_fast.pipeline import Progress
-from pedra_fast.pipeline.stages import Reader
+from pedra_fast.pipeline.reader import Reader
 
 HERE = Path(__file__).parent
 PARTS = {

@@ -39,7 +39,7 @@ def plant(set_attribute):
     from pedra_fast import ModelError, kernels
     from pedra_fast.models import cache, readiness
     from pedra_fast.models.detector import Detector
-    from pedra_fast.pipeline import clip, reading, stages
+    from pedra_fast.pipeline import clip, reader, reading
     from pedra_fast.pipeline.planned import PlannedReader
 
     def checkpoint(*_):
@@ -69,7 +69,7 @@ def plant(set_attribute):
     set_attribute(readiness, "checkpoint_at_hand", checkpoint)
     set_attribute(cache, "exported_detector", export)
     set_attribute(Detector, "load", load)
-    logged(stages.Reader, "watch", "detected")
+    logged(reader.Reader, "watch", "detected")
     logged(reading, "track", "tracked")
     logged(clip, "_placed", "placed")
     logged(clip.Clip, "result", "scored")

@@ -141,7 +141,7 @@ def track(
     from ..models.hardware import Hardware
     from ..pipeline import track_file
     from ..pipeline.plan import resolve_settings
-    from ..pipeline.stages import Reader
+    from ..pipeline.reader import Reader
     from ..tracking.classes import classes_to_detect, wanted_classes
     from .progress import shown_progress
 

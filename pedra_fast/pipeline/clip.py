@@ -20,9 +20,9 @@ from ..timing import timed
 from .blame import clip_errors
 from .placing import events_of
 from .placing import placed as _placed
+from .reader import require_duration
 from .reading import Reading, Stages
 from .results import ClipScore
-from .stages import require_duration
 
 # With fewer tracks than this, it is no surprise if all of them stand still.
 _SOMEONE_WALKS_AMONG = 10

@@ -20,8 +20,8 @@ from .by_depth import with_depth
 from .depth_networks import Networks
 from .plan import Plan
 from .progress import Progress
+from .reader import Reader, require_duration
 from .reading import Reading, Stages
-from .stages import Reader, require_duration
 from .start_frame import register_clip
 from .subject import Subject, paired
 

@@ -9,9 +9,9 @@ from ..io.discovery import is_footage
 from ..io.scene import write_scene
 from ..settings import Settings
 from ..tracking.classes import track_classes
+from .reader import Reader
 from .reading import Reading
 from .single import blaming, one_clip, writing
-from .stages import Reader
 
 
 def track_file(

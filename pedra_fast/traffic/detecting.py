@@ -16,8 +16,8 @@ from ..pipeline import Progress
 from ..pipeline.blame import naming
 from ..pipeline.listing import Listing
 from ..pipeline.plan import Plan
+from ..pipeline.reader import Reader
 from ..pipeline.reading import Reading
-from ..pipeline.stages import Reader
 from ..pipeline.subject import Subject
 from ..tracking.classes import classes_to_detect, track_classes, wanted_classes
 from ..tracking.native import unduplicated
