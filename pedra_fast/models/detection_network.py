@@ -51,8 +51,17 @@ def _load_torch(checkpoint: Path) -> Any:
     return load_detector(checkpoint)
 
 
+def _for_cpu(graph: Path) -> bytes | Path:
+    from .winograd import with_winograd
+
+    return with_winograd(graph)
+
+
 def detection_network(checkpoint: Path, export: Path) -> Network:
-    load_torch = partial(_load_torch, checkpoint)
     return Network(
-        graph=export / GRAPH_FILE, load_torch=load_torch, probes=probes, disagreement=disagreement
+        graph=export / GRAPH_FILE,
+        load_torch=partial(_load_torch, checkpoint),
+        probes=probes,
+        disagreement=disagreement,
+        for_cpu=_for_cpu,
     )

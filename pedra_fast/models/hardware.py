@@ -80,7 +80,7 @@ class Hardware:
     ) -> Runtime:
         """`precision` and `batch_size` hold on a GPU."""
         if self.gpu is None and self.runtime != "torch":
-            return OnnxRuntime(network.graph)
+            return OnnxRuntime(network.graph, network.for_cpu)
 
         def start_torch() -> Runtime:
             from .torch_runtime import TorchRuntime

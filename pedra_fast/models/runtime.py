@@ -25,6 +25,8 @@ class Network:
     disagreement: Callable[[Answer, Answer], str | None]
     # Whether the module keeps its weights in float32, and follows its attribute `precision`.
     autocasts: bool = False
+    # Makes of the graph one that a CPU runs faster.
+    for_cpu: Callable[[Path], bytes | Path] = Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,7 @@ class Runtime(Protocol):
 class OnnxRuntime:
     batch_size = 1  # on a CPU, more are no faster
 
-    def __init__(self, graph: Path) -> None:
+    def __init__(self, graph: Path, rewrite: Callable[[Path], bytes | Path] = Path) -> None:
         with needs_extra("video"):
             import onnxruntime
 
@@ -69,7 +71,8 @@ class OnnxRuntime:
         # Between runs the cores are wanted for decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            model = rewrite(graph)
+            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         except Exception as error:  # its errors have no base class of their own
             raise ModelError(
                 f"{graph}: cannot be loaded ({first_line(error)}); remove its folder to mend it"
