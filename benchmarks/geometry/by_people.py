@@ -46,11 +46,11 @@ def _velocities(detections, cues, homographies):
     return velocity(found), known.summary["velocity"]
 
 
-def pets_in_hand(reader, pictures, detections, homography):
+def pets_in_hand(reader, pictures, detections, homography, first_seed):
     """For each window, both velocities with a pan, zoom and shake added, and both without. The
     detector runs again on the warped frames."""
     length = WINDOW_SECONDS * PETS[1]
-    for seed, first in enumerate(range(0, len(pictures) - length + 1, length)):
+    for seed, first in enumerate(range(0, len(pictures) - length + 1, length), first_seed):
         part, rows = (
             pictures[first : first + length],
             slice(*detections.offsets[[first, first + length]]),

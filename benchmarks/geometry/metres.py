@@ -7,6 +7,7 @@ from footage import KITTI, PETS, WILDTRACK
 from tables import keep, print_table
 
 STANDING_SPEED, COVERAGE, MEASURABLE_CLIPS, SAME_AS_STILL = 0.15, (0.8, 0.97), 4, 0.1
+WARP_SEEDS = 0, 100, 200, 300
 
 
 def verdict(met):
@@ -76,12 +77,15 @@ def print_errors(data, pictures):
 def print_moving_pets(data, reader, pictures, detections):
     """The two runs of the detector find other rows. Dividing each velocity by that of its own rows
     through the true homography leaves the geometry's part."""
-    windows = pets_in_hand(reader, pictures, detections, np.loadtxt(data / "pets/H.txt"))
-    moving, moving_known, still, still_known = np.array(list(windows)).T
+    scene = reader, pictures, detections, np.loadtxt(data / "pets/H.txt")
+    warps = np.array([list(pets_in_hand(*scene, seed)) for seed in WARP_SEEDS])
+    moving, moving_known, still, still_known = warps.transpose(2, 0, 1)
     rows = []
     for name, a, b in (
-        ("As scored", moving, still),
-        ("On the same rows", moving / moving_known, still / still_known),
+        ("As scored", moving[0], still[0]),
+        ("On the same rows", moving[0] / moving_known[0], still[0] / still_known[0]),
+        ("As scored, four warps each", moving, still),
+        ("On the same rows, four warps each", moving / moving_known, still / still_known),
     ):
         changes = np.abs(a / b - 1)
         keep(f"PETS, moving against still: {name.lower()}", 100 * np.median(changes), "%")
