@@ -20,7 +20,7 @@ def write_walk(path, seed=0):
     return write_rows(path, rows["frame"], rows["id"], *rows["xy"].T, header="frame,id,x,y\n")
 
 
-def test_the_json_document(pedra, tmp_path):
+def test_the_json_document(pedra, tmp_path, blobs_for_people):
     write_walk(tmp_path / "a/walk.csv")
     write_rows(tmp_path / "b/walk.csv", [1], [1], [0], [0])
     (tmp_path / "c.mp4").write_text("not a video")
