@@ -67,7 +67,7 @@ def write_movie(path, images, fps=10, codec="libx264", times=None, prepare=None,
 
     with av.open(str(path), "w", options=options or {}) as container:
         stream = container.add_stream(codec, rate=fps)
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         if times is not None:
             stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         if prepare:

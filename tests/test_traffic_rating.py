@@ -28,7 +28,7 @@ def tagged_video(path, image, size, fps):
     with av.open(path, "w") as container:
         container.metadata["artist"] = "Somebody"
         stream = container.add_stream("h264", rate=Fraction(fps))
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for _ in range(4 * fps):
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
@@ -76,8 +76,8 @@ def test_nothing_in_the_raters_folder_tells_the_model(made):
             stream = container.streams.video[0]
             kinds.add(
                 (
-                    stream.width,
-                    stream.height,
+                    stream.codec_context.width,
+                    stream.codec_context.height,
                     stream.frames,
                     stream.average_rate,
                     len(container.streams),
@@ -197,7 +197,7 @@ def test_two_files_of_one_rater_that_differ_are_refused(folder):
 def test_videos_that_fit_no_mp4_are_copied_too(tmp_path, name, codec):
     with av.open(tmp_path / name, "w") as container:
         stream = container.add_stream(codec, rate=5, width=64, height=48)
-        stream.pix_fmt = "rgb8" if codec == "gif" else "yuv420p"
+        stream.codec_context.pix_fmt = "rgb8" if codec == "gif" else "yuv420p"
         for shade in range(0, 250, 50):
             container.mux(stream.encode(av.VideoFrame.from_image(Image.new("L", (64, 48), shade))))
         container.mux(stream.encode())

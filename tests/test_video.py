@@ -196,3 +196,13 @@ def test_a_generators_frame_rate_does_not_change_its_score(tmp_path, blobs_for_p
 def test_a_moving_camera_is_pointed_out(tmp_path, blobs_for_people):
     clip = score(walking_video(tmp_path / "a.mp4", 10, pan=10), homography=np.diag([0.02, 0.02, 1]))
     assert [warning.code for warning in clip.clips[0].warnings] == ["camera_moves"]
+
+
+def test_a_tag_that_is_not_utf8_does_not_cost_the_video(tmp_path):
+    def tag(stream):
+        stream.container.metadata["title"] = stream.metadata["handler_name"] = "caf?"
+
+    path = write_movie(tmp_path / "a.mp4", shades(5), prepare=tag)
+    assert b"caf?" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"caf?", "café".encode("latin-1")))
+    assert len(pictures(path)) == 5

@@ -18,6 +18,7 @@ def write_video(
         stream = container.add_stream("h264", rate=fps, options={"preset": "veryfast"})
         for number, image in enumerate(frames):
             if not number:
-                stream.width, stream.height = (own + own % 2 for own in size or image.shape[1::-1])
+                codec = stream.codec_context
+                codec.width, codec.height = (side + side % 2 for side in size or image.shape[1::-1])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())

@@ -18,16 +18,24 @@ from .footage import Footage, check_frame_size, damaged
 
 # A playlist under a video's name must not make FFmpeg open other files or addresses.
 _OPTIONS = {"format_whitelist": "mov,matroska,avi,gif,mpegts", "protocol_whitelist": "file"}
+# Before version 19, PyAV fails on tags that are not UTF-8. From 19 on, it has no such option.
+_LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 # An intact file's header may overstate its length by these seconds and frames together.
 _SLACK_SECONDS, _SLACK_FRAMES = 0.05, 3
 # What an AVI that was written to a pipe holds in place of its number of frames.
 _UNKNOWN_AVI_LENGTH = 1 << 30
 
 
+def open_container(path: Path) -> Any:
+    return av.open(str(path.absolute()), options=_OPTIONS, **_LENIENT_TAGS)
+
+
 @contextmanager
 def _video_stream(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
-        with av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="ignore") as container:
+        with open_container(path) as container:
             stream = container.streams.best("video")
             cover = av.stream.Disposition.attached_pic
             if stream is None or stream.codec_context is None or stream.disposition & cover:

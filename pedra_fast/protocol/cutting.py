@@ -65,9 +65,10 @@ def write_stretch(pictures: Iterable[Picture], fps: float, start_frame: Path, cl
     with clip.open("w+b") as file, av.open(file, "w", "mp4") as container:
         rate = Fraction(fps).limit_denominator(1001)
         stream = container.add_stream("h264", rate=rate, options=_QUALITY)
-        stream.height, stream.width = first.image.shape[:2]
-        stream.pix_fmt = _PIXELS
-        stream.time_base = stream.codec_context.time_base = _TICK
+        codec = stream.codec_context
+        codec.height, codec.width = first.image.shape[:2]
+        codec.pix_fmt = _PIXELS
+        stream.time_base = codec.time_base = _TICK
         for picture in chain([first], pictures):
             frame = av.VideoFrame.from_ndarray(picture.image, format="rgb24")
             frame.pts, frame.time_base = round((picture.time - first.time) / _TICK), _TICK

@@ -33,8 +33,9 @@ def write_overlay(out: Path, seen: Inspection, progress: Progress) -> None:
     progress.frames(0, len(seen.video))
     with writing(out), replacing(out) as file, av.open(file, "w", "mp4") as container:
         stream = container.add_stream("h264", options={"crf": "20", "preset": "veryfast"})
-        stream.width, stream.height = camera.size[0] + side, side
-        stream.time_base = stream.codec_context.time_base = _TICK
+        codec = stream.codec_context
+        codec.width, codec.height = camera.size[0] + side, side
+        stream.time_base = codec.time_base = _TICK
         pictures, stamp = iter(seen.video), -1
         for done in range(1, len(seen.video) + 1):
             with blaming(seen.source):

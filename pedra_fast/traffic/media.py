@@ -18,6 +18,8 @@ from .records.files import checksum_of
 with needs_extra("video"):
     import av
 
+    from ..io.movie import open_container
+
 _FPS = 24
 _CONTAINERS = {".mp4": "mp4", ".gif": "gif", ".mkv": "matroska"}
 
@@ -46,7 +48,7 @@ def write_uniform(path: Path, file: BinaryIO, size: tuple[int, int], seconds: fl
 def bare_copy(path: Path) -> tuple[bytes, str]:
     """The same pictures to the bit, without sound or tags, and the suffix that fits them."""
     for suffix, container in _CONTAINERS.items():
-        with suppress(av.FFmpegError, ValueError, IndexError), av.open(path) as source:
+        with suppress(av.FFmpegError, ValueError, IndexError), open_container(path) as source:
             with av.open(file := io.BytesIO(), "w", container, {"fflags": "+bitexact"}) as copy:
                 stream = copy.add_stream_from_template(given := source.streams.video[0])
                 for packet in source.demux(given):
