@@ -37,6 +37,7 @@ class DetectorSettings(_Section):
     tile_overlap: Annotated[float, Field(ge=0.05, le=0.5)] = 0.2
     crowded_share: _Share = 0.6
     small_height: _Length = 32
+    cpu_precision: Literal["int8", "float32"] = "int8"
     gpu_batch: Annotated[int, Field(ge=1, le=256)] = 16
     gpu_precision: Literal["float16", "float32"] = "float16"
 

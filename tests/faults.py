@@ -49,6 +49,7 @@ def plant(set_attribute):
     def export(*_):
         if not checkpoint():
             raise ModelError("the stand-in is not on this machine")
+        return None, None, None
 
     def load(settings, _, hardware):
         from scenes import blob_detector
@@ -68,6 +69,7 @@ def plant(set_attribute):
     )
     set_attribute(readiness, "checkpoint_at_hand", checkpoint)
     set_attribute(cache, "exported_detector", export)
+    set_attribute(cache, "int8_graph", lambda *_: None)
     set_attribute(Detector, "load", load)
     logged(reader.Reader, "watch", "detected")
     logged(reading, "track", "tracked")

@@ -126,15 +126,3 @@ def equal_pairs(a: Host, b: Host) -> tuple[Host, Host]:
     rising = b[order]
     i, place = expand_ranges(rising.searchsorted(a), rising.searchsorted(a, "right"))
     return i, order[place]
-
-
-def edges_reached(box: Host, size: tuple[int, int], margin: Host) -> Host:
-    """[N, 4]: whether each box is within `margin` of the image's left, top, right and bottom."""
-    near, far = box[:, :2], box[:, :2] + box[:, 2:]
-    return np.hstack([near <= margin, far >= np.subtract(size, margin)])
-
-
-def shared_area(a: Host, b: Host) -> Host:
-    """Of pairs of boxes, each as left, top, width and height."""
-    sides = np.minimum(a[:, :2] + a[:, 2:], b[:, :2] + b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])
-    return np.asarray(np.maximum(sides[:, 0], 0) * np.maximum(sides[:, 1], 0))

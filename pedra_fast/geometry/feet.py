@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import RowFlag, Tracks
-from ..data.columns import edges_reached
+from ..data.boxes import edges_reached
 from ..kernels.arrays import Host
 from ..settings import GeometrySettings
 from ..tracking.native import running_median

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..data import Tracks
-from ..data.columns import TIME_SLACK, equal_pairs, shared_area
+from ..data.boxes import shared_area
+from ..data.columns import TIME_SLACK, equal_pairs
 from ..kernels.arrays import Host
 from ..settings import MetricSettings
 

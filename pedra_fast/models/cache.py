@@ -12,14 +12,19 @@ from pydantic import TypeAdapter
 
 from ..errors import ModelError
 from ..io.atomic import write_atomically
-from .card import CARD_FILE, GRAPH_FILE, DetectorCard
+from .card import CARD_FILE, GRAPH_FILE, INT8_CARD_FILE, INT8_GRAPH_FILE, DetectorCard, Int8Card
 from .depth import card as depth_card
 from .folders import EXPORT_VERSION, cache_errors, cache_folder, locked, staged, writable_place
 from .hub import Checkpoint, find_checkpoint
 from .record import has_record, require_whole
 
 _Card = TypeVar("_Card")
-_DETECTORS, _DEPTH = (f"{shelf}/v{EXPORT_VERSION}" for shelf in ("detectors", "depth"))
+_DETECTORS, _INT8, _DEPTH = (f"{kind}/v{EXPORT_VERSION}" for kind in ("detectors", "int8", "depth"))
+_CARDS: dict[str, tuple[type, str]] = {
+    GRAPH_FILE: (DetectorCard, CARD_FILE),
+    INT8_GRAPH_FILE: (Int8Card, INT8_CARD_FILE),
+    depth_card.GRAPH_FILE: (depth_card.DepthCard, depth_card.CARD_FILE),
+}
 _MEND = "set PEDRA_CACHE to a folder that is writable, or that pedra fetch has filled"
 
 
@@ -72,6 +77,13 @@ class Export:
         return cls(checkpoint, Path(_DETECTORS, checkpoint.key), GRAPH_FILE, "export", (), note)
 
     @classmethod
+    def of_int8(cls, checkpoint: Checkpoint, export: Path) -> Self:
+        """`export` is the folder of the detector's float32 export."""
+        note = f"Quantising {checkpoint.name} to INT8; this takes half a minute, once"
+        entry = Path(_INT8, checkpoint.key)
+        return cls(checkpoint, entry, INT8_GRAPH_FILE, "quantize", (str(export),), note)
+
+    @classmethod
     def of_depth(cls, checkpoint: Checkpoint, task: depth_card.Task, size: tuple[int, int]) -> Self:
         shape = "{}x{}".format(*size)
         note = f"Exporting {checkpoint.name} to ONNX for {shape}; this may take minutes, once"
@@ -85,10 +97,8 @@ class Export:
         _run_exporter(self.program, source.name, arguments)
 
     def check_card(self, folder: Path) -> None:
-        if self.graph_file == GRAPH_FILE:
-            _read_card(DetectorCard, folder / CARD_FILE)
-        else:
-            _read_card(depth_card.DepthCard, folder / depth_card.CARD_FILE)
+        kind, file = _CARDS[self.graph_file]
+        _read_card(kind, folder / file)
 
 
 def _place_of(export: Export) -> Path:
@@ -115,13 +125,26 @@ def _export_once(export: Export, target: Path, announce: Callable[[str], None]) 
 
 def exported_detector(
     name: str, announce: Callable[[str], None]
-) -> tuple[Path, Path, DetectorCard]:
-    """The folders of the checkpoint and the export of `name`, a model on the hub or a folder."""
+) -> tuple[Checkpoint, Path, DetectorCard]:
+    """The checkpoint of `name`, on the hub or in a folder, and its export's folder and card."""
     checkpoint = find_checkpoint(name, "--detector", announce)
     with cache_errors(_MEND):
         export = Export.of_detector(checkpoint)
         _export_once(export, target := _place_of(export), announce)
-    return checkpoint.folder, target, _read_card(DetectorCard, target / CARD_FILE)
+    return checkpoint, target, _read_card(DetectorCard, target / CARD_FILE)
+
+
+def int8_graph(
+    checkpoint: Checkpoint, export: Path, announce: Callable[[str], None]
+) -> Path | None:
+    """The quantised form of a detector's export, or None if that is too far from float32."""
+    with cache_errors(_MEND):
+        quantised = Export.of_int8(checkpoint, export)
+        _export_once(quantised, target := _place_of(quantised), announce)
+    card = _read_card(Int8Card, target / INT8_CARD_FILE)
+    if not card.accepted:
+        announce(f"{checkpoint.name} runs in float32, since INT8 was rejected: {card.reason}")
+    return target / INT8_GRAPH_FILE if card.accepted else None
 
 
 def exported_depth_graph(

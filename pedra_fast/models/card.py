@@ -10,6 +10,7 @@ from typing import Literal
 from .folders import EXPORT_VERSION
 
 GRAPH_FILE, CARD_FILE = "detector.onnx", "detector.json"
+INT8_GRAPH_FILE, INT8_CARD_FILE = "detector.int8.onnx", "detector.int8.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,3 +23,12 @@ class DetectorCard:
     fixed_size: tuple[int, int] | None
     # Whether an image is stretched to the fixed size, or keeps its shape and is padded.
     stretch: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Int8Card:
+    """How the INT8 graph compared with float32. One that was not accepted is not kept."""
+
+    version: Literal[1] = EXPORT_VERSION
+    accepted: bool
+    reason: str

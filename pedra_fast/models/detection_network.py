@@ -51,17 +51,11 @@ def _load_torch(checkpoint: Path) -> Any:
     return load_detector(checkpoint)
 
 
-def _for_cpu(graph: Path) -> bytes | Path:
-    from .winograd import with_winograd
-
-    return with_winograd(graph)
-
-
-def detection_network(checkpoint: Path, export: Path) -> Network:
+def detection_network(checkpoint: Path, export: Path, int8_graph: Path | None = None) -> Network:
     return Network(
         graph=export / GRAPH_FILE,
         load_torch=partial(_load_torch, checkpoint),
         probes=probes,
         disagreement=disagreement,
-        for_cpu=_for_cpu,
+        int8_graph=int8_graph,
     )

@@ -74,10 +74,12 @@ class Detector:
     def load(
         cls, settings: "DetectorSettings", announce: Callable[[str], None], hardware: Hardware
     ) -> Self:
-        from .cache import exported_detector
+        from .cache import exported_detector, int8_graph
 
         checkpoint, export, card = exported_detector(settings.model, announce)
-        network, gpu = detection_network(checkpoint, export), hardware.gpu
+        quantised = hardware.uses_onnxruntime and settings.cpu_precision == "int8"
+        int8 = int8_graph(checkpoint, export, announce) if quantised else None
+        network, gpu = detection_network(checkpoint.folder, export, int8), hardware.gpu
         runtime = hardware.start(network, settings.gpu_precision, settings.gpu_batch, announce)
         return cls(
             card, GpuFeeder(runtime, gpu, announce) if gpu else HostFeeder(runtime), settings

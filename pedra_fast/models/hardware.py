@@ -65,6 +65,10 @@ class Hardware:
         return Choice.of(device, runtime).open(stay=stay)
 
     @property
+    def uses_onnxruntime(self) -> bool:
+        return self.gpu is None and self.runtime != "torch"
+
+    @property
     def needs_graph(self) -> bool:
         """Whether `start` will want a network's export."""
         if self.gpu is None or self.runtime != "auto":
@@ -79,8 +83,9 @@ class Hardware:
         self, network: Network, precision: str, batch_size: int, announce: Callable[[str], None]
     ) -> Runtime:
         """`precision` and `batch_size` hold on a GPU."""
-        if self.gpu is None and self.runtime != "torch":
-            return OnnxRuntime(network.graph, network.for_cpu)
+        if self.uses_onnxruntime:
+            int8 = network.int8_graph
+            return OnnxRuntime(int8, "int8") if int8 else OnnxRuntime(network.graph)
 
         def start_torch() -> Runtime:
             from .torch_runtime import TorchRuntime

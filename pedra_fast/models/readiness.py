@@ -30,12 +30,16 @@ def revision_at_hand(name: str) -> str | None:
         return None
 
 
-def ready_detector(settings: "DetectorSettings", announce: Callable[[str], None]) -> None:
-    """Fetches and exports if needed, without loading the network."""
-    from .cache import exported_detector
+def ready_detector(
+    settings: "DetectorSettings", announce: Callable[[str], None], *, uses_onnxruntime: bool
+) -> None:
+    """Fetches, exports and quantises if needed, without loading the network."""
+    from .cache import exported_detector, int8_graph
 
     _require("onnxruntime")
-    exported_detector(settings.model, announce)
+    checkpoint, export, _ = exported_detector(settings.model, announce)
+    if uses_onnxruntime and settings.cpu_precision == "int8":
+        int8_graph(checkpoint, export, announce)
 
 
 def ready_depth(

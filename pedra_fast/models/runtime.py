@@ -25,8 +25,7 @@ class Network:
     disagreement: Callable[[Answer, Answer], str | None]
     # Whether the module keeps its weights in float32, and follows its attribute `precision`.
     autocasts: bool = False
-    # Makes of the graph one that a CPU runs faster.
-    for_cpu: Callable[[Path], bytes | Path] = Path
+    int8_graph: Path | None = None  # for ONNX Runtime to run in place of `graph`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,20 +58,25 @@ class Runtime(Protocol):
 class OnnxRuntime:
     batch_size = 1  # on a CPU, more are no faster
 
-    def __init__(self, graph: Path, rewrite: Callable[[Path], bytes | Path] = Path) -> None:
+    def __init__(self, graph: Path, precision: str = "float32") -> None:
         with needs_extra("video"):
             import onnxruntime
 
         library = f"onnxruntime {onnxruntime.__version__}"
-        self.record = RuntimeRecord(name="onnxruntime", library=library, precision="float32")
+        self.record = RuntimeRecord(name="onnxruntime", library=library, precision=precision)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = get_num_threads()
         options.log_severity_level = 4  # its errors reach the user as ours
         # Between runs the cores are wanted for decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            model = rewrite(graph)
-            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+            # On a CPU, the fused SkipLayerNormalization is slower than its parts.
+            self._session = onnxruntime.InferenceSession(
+                graph,
+                options,
+                ["CPUExecutionProvider"],
+                disabled_optimizers=["SkipLayerNormFusion"],
+            )
         except Exception as error:  # its errors have no base class of their own
             raise ModelError(
                 f"{graph}: cannot be loaded ({first_line(error)}); remove its folder to mend it"

@@ -14,7 +14,8 @@ def model_names(plan: Plan, *, detects: bool) -> list[str]:
 def ready_models(plan: Plan, detects: bool, announce: Callable[[str], None]) -> Revisions:
     """Fetches and exports them once, so that a missing one fails before the first clip."""
     if detects:
-        ready_detector(plan.settings.detector, announce)
+        uses_onnxruntime = not plan.choice.on_gpu and plan.choice.runtime != "torch"
+        ready_detector(plan.settings.detector, announce, uses_onnxruntime=uses_onnxruntime)
     if names := depth_models(plan):
         ready_depth(plan.settings.depth, announce, reconstructs=len(names) > 1)
     return {name: revision_at_hand(name) for name in model_names(plan, detects=detects)}

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data import Detections, Tracks
-from ..data.columns import equal_pairs, group_of_rows, shared_area
+from ..data.boxes import shared_area
+from ..data.columns import equal_pairs, group_of_rows
 from ..data.rows import PERSON
 from ..errors import UsageError
 from ..kernels.arrays import Host

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..data.columns import equal_pairs, expand_ranges, shared_area
+from ..data.boxes import iou
+from ..data.columns import equal_pairs, expand_ranges
 from ..kernels.arrays import Host
 from .native import best_matching
 from .pieces import Pieces
@@ -42,9 +43,7 @@ def with_boxes_in_gaps(tracks: Pieces) -> Pieces:
     brief = tracks.duration < _BRIEF_SECONDS
     spare = np.flatnonzero(np.r_[brief, True][ids])
     gap, place = equal_pairs(gaps.frame, seen.frame[spare])
-    a, b = gaps.boxes(seen.box[tracks.rows])[gap], seen.box[spare[place]]
-    shared = shared_area(a, b)
-    gain = shared / (a[:, 2] * a[:, 3] + b[:, 2] * b[:, 3] - shared) - _LEAST_IOU
+    gain = iou(gaps.boxes(seen.box[tracks.rows])[gap], seen.box[spare[place]]) - _LEAST_IOU
     fits = (gain > 0) & ~brief[tracks.owner[gaps.before[gap]]]
     partner = best_matching(gap[fits], place[fits], gain[fits], len(gaps.frame), len(spare))
     takers = np.full(len(ids), -1)

@@ -3,7 +3,8 @@ that they are gone. Someone who should have come out again, and did not, is not 
 
 import numpy as np
 
-from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, shared_area
+from ..data.boxes import shared_area
+from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
 from .linking import ends_of

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Detections, RowFlag, Tracks
-from ..data.columns import edges_reached
+from ..data.boxes import edges_reached
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
 from .appearance import ColourMeasure
