@@ -18,7 +18,7 @@ import transformers
 from trackers import ByteTrackTracker
 
 from pedra_fast import Settings, kernels, score
-from pedra_fast.models.detector import Detector
+from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.hardware import Hardware
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

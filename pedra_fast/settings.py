@@ -18,6 +18,8 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 _Angle = Annotated[float, Field(ge=1, le=170)]
 
 _LARGEST_FILE = 1 << 20
+# By section, what stored settings may hold that no longer has any effect.
+_RETIRED = {"detector": "crowded_share"}
 
 
 class _Section(BaseModel):
@@ -35,8 +37,8 @@ class DetectorSettings(_Section):
     short_side: Annotated[int, Field(ge=64, le=2048)] = 576
     max_tiles: Annotated[int, Field(ge=1, le=8)] = 2
     tile_overlap: Annotated[float, Field(ge=0.05, le=0.5)] = 0.2
-    crowded_share: _Share = 0.6
-    small_height: _Length = 32
+    small_height: _Length = 48
+    keyframe_interval: _Length = 0.4
     cpu_precision: Literal["int8", "float32"] = "int8"
     gpu_batch: Annotated[int, Field(ge=1, le=256)] = 16
     gpu_precision: Literal["float16", "float32"] = "float16"
@@ -66,6 +68,9 @@ class TrackerSettings(_Section):
     vehicle_speed: _Positive = 5
     min_rows: Annotated[int, Field(ge=1)] = 3
     min_sure_share: _Share = 0.5
+    min_votes: _Length = 2
+    min_vote_share: _Share = 0.3
+    confirm_events: bool = True
 
 
 class GeometrySettings(_Section):
@@ -168,7 +173,7 @@ class Settings(_Section):
         try:
             if Path(path).stat().st_size > _LARGEST_FILE:
                 raise UsageError("is over 1 MiB, which no settings file is")
-            return cls(**tomllib.loads(Path(path).read_text("utf-8-sig")))
+            return cls._from_stored(tomllib.loads(Path(path).read_text("utf-8-sig")))
         except OSError as error:
             cause = f"cannot be read ({error.strerror})"
         except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
@@ -176,6 +181,16 @@ class Settings(_Section):
         except UsageError as error:
             cause = str(error)
         raise UsageError(f"{path}: {cause}", code="bad_settings")
+
+    @classmethod
+    def _from_stored(cls, tree: dict[str, Any]) -> Self:
+        """From a file or a run that any release wrote."""
+        migrated = {
+            section: {name: value for name, value in values.items() if name != retired}
+            for section, retired in _RETIRED.items()
+            if isinstance(values := tree.get(section), dict)
+        }
+        return cls(**tree | migrated)
 
     def _with(self, section: str, **values: Any) -> Self:
         """A copy in which those of `values` that are not None are set."""

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from pedra_fast.cli import main
-from pedra_fast.models.detector import Detector, People
+from pedra_fast.models.detectors.detector import Detector, People
 from pedra_fast.models.runtime import RuntimeRecord
 from pedra_fast.runs.workforce import Workforce
 

@@ -44,7 +44,7 @@ def blobs_for_people(monkeypatch):
     """Videos are scored with the stand-in for a network."""
     from scenes import blob_detector
 
-    from pedra_fast.models.detector import Detector
+    from pedra_fast.models.detectors.detector import Detector
 
     monkeypatch.setattr(
         Detector, "load", lambda settings, _, hardware: blob_detector(settings, hardware.gpu)

@@ -38,7 +38,7 @@ def _misbehave(name):
 def plant(set_attribute):
     from pedra_fast import ModelError, kernels
     from pedra_fast.models import cache, readiness
-    from pedra_fast.models.detector import Detector
+    from pedra_fast.models.detectors.detector import Detector
     from pedra_fast.pipeline import clip, reader, reading
     from pedra_fast.pipeline.planned import PlannedReader
 

@@ -114,8 +114,8 @@ class RedBlobs:
 
 
 def blob_detector(settings, gpu=None, *, fixed_size=None, stretch=False, **options):
-    from pedra_fast.models.card import DetectorCard
-    from pedra_fast.models.detector import Detector
+    from pedra_fast.models.detectors.card import DetectorCard
+    from pedra_fast.models.detectors.detector import Detector
     from pedra_fast.models.feeding import GpuFeeder, HostFeeder
 
     labels = ("cone", "Person")

@@ -15,7 +15,7 @@ from rendering import Street
 from scenes import RedBlobs, write_mot, write_movie
 
 from pedra_fast import Scorer, Trajectories, score
-from pedra_fast.models.detector import Detector
+from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.metric_depth import MetricDepth
 from pedra_fast.models.reconstructor import Reconstructor
 from pedra_fast.models.runtime import RuntimeRecord

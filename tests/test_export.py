@@ -19,8 +19,8 @@ from scenes import detect
 from pedra_fast import Detections, ModelError, Settings
 from pedra_fast.io.video import Video
 from pedra_fast.models import cache
-from pedra_fast.models.card import GRAPH_FILE
-from pedra_fast.models.detector import Detector
+from pedra_fast.models.detectors.card import GRAPH_FILE
+from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.hardware import Hardware
 from pedra_fast.models.tensorrt.building import build_plan
 from pedra_fast.models.tensorrt.library import tensorrt_library

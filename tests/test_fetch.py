@@ -25,7 +25,7 @@ from scenes import detect
 
 from pedra_fast import MissingExtraError, ModelError, Settings
 from pedra_fast.models import hub_cache
-from pedra_fast.models.detector import Detector
+from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.folders import spare_folder
 from pedra_fast.models.hardware import Hardware
 from pedra_fast.models.metric_depth import MetricDepth
@@ -417,7 +417,7 @@ def test_depth_runs_from_a_read_only_cache_without_exports(
 def test_a_timm_backbone_is_built_without_the_hub(tmp_path, unplug, options):
     import transformers as tf
 
-    from pedra_fast.models.checkpoint import load_detector
+    from pedra_fast.models.detectors.checkpoint import load_detector
 
     backbone = {"backbone": "test_resnet", "use_timm_backbone": True, "backbone_kwargs": options}
     sizes = {"d_model": 16, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "num_queries": 4}

@@ -11,7 +11,7 @@ import pytest
 from scenes import blob_detector, detect, painted, walkers, write_movie, write_rows
 
 from pedra_fast import ModelError, Settings, score
-from pedra_fast.models.detector import Detector
+from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.gpu import Gpu
 
 HOMOGRAPHY = np.diag([0.02, 0.02, 1])

@@ -21,7 +21,10 @@ def python(code, **variables):
         ("from pedra_fast import score", "torch transformers av cv2 onnxruntime PIL"),
         ("import pedra_fast.traffic.verifying", "torch av cv2 PIL matplotlib jinja2"),
         ("import pedra_fast.pipeline.watching", "torch transformers cupy"),
-        ("import pedra_fast.models.detector, pedra_fast.models.export", "pydantic av cv2"),
+        (
+            "import pedra_fast.models.detectors.detector, pedra_fast.models.export",
+            "pydantic av cv2",
+        ),
     ],
 )
 def test_imports_stay_light(code, unwanted):

@@ -11,7 +11,7 @@ from pedra_fast import InputError, UsageError, score
 from pedra_fast.io.cadence import looked_at
 from pedra_fast.io.pairing import pair_by_name
 from pedra_fast.io.video import frames_at_rate
-from pedra_fast.models.detector import Detector
+from pedra_fast.models.detectors.detector import Detector
 
 GROUND = np.diag([0.02, 0.02, 1])
 

@@ -5,7 +5,7 @@ from PIL import Image
 from scenes import blob_detector, walkers
 
 from pedra_fast import Scorer, Settings, UsageError, score
-from pedra_fast.models.detector import Detector
+from pedra_fast.models.detectors.detector import Detector
 
 OPTIONS = {
     "homography": np.diag([0.02, 0.02, 1]),

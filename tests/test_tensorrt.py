@@ -17,8 +17,8 @@ from test_fetch import listing, make_read_only
 
 from pedra_fast import InputError, MissingExtraError, ModelError
 from pedra_fast.io.video import Picture
-from pedra_fast.models.card import GRAPH_FILE
-from pedra_fast.models.detection_network import detection_network, disagreement
+from pedra_fast.models.detectors.card import GRAPH_FILE
+from pedra_fast.models.detectors.network import detection_network, disagreement
 from pedra_fast.models.feeding import Crop, GpuFeeder
 from pedra_fast.models.hardware import Hardware
 from pedra_fast.models.runtime import OnnxRuntime

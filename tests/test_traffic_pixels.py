@@ -190,5 +190,5 @@ def test_a_real_clips_true_continuation_passes(data, tmp_path, monkeypatch):
     first = verified(clip, tmp_path / "a/scenario.json", **options)
     assert first["score"]["automatic"]["success"] == "pass"
     # The detections are stored.
-    monkeypatch.setattr("pedra_fast.models.detector.Detector.load", None)
+    monkeypatch.setattr("pedra_fast.models.detectors.detector.Detector.load", None)
     assert verified(clip, tmp_path / "a/scenario.json", **options) == first

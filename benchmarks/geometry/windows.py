@@ -7,8 +7,8 @@ import numpy as np
 from pedra_fast import Settings, Trajectories, score
 from pedra_fast.pipeline import Progress
 from pedra_fast.pipeline.clip import Clip
+from pedra_fast.pipeline.detect import cues_beside
 from pedra_fast.pipeline.reading import Reading
-from pedra_fast.pipeline.watching import watch_beside
 from pedra_fast.tracking import NO_CUES
 
 
@@ -35,7 +35,7 @@ def velocity(trajectories):
 
 
 def cues_of(pictures, rows):
-    return watch_beside(pictures, rows, Progress())
+    return cues_beside(pictures, rows, Progress())
 
 
 def placed(rows, cues=NO_CUES, fov=None):

@@ -15,9 +15,9 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 
 from pedra_fast.io.video import Picture
-from pedra_fast.models.card import DetectorCard
-from pedra_fast.models.detection_network import detection_network
-from pedra_fast.models.detector import Detector
+from pedra_fast.models.detectors.card import DetectorCard
+from pedra_fast.models.detectors.detector import Detector
+from pedra_fast.models.detectors.network import detection_network
 from pedra_fast.models.feeding import Crop, GpuFeeder
 from pedra_fast.models.hardware import Hardware
 
@@ -101,7 +101,7 @@ def main(folder, task, count=128, size=(768, 576)):
     checkpoint, weights = find_checkpoint(folder)
     exported = folder / f"export-{weights}"
     if task == "export":
-        from pedra_fast.models.export import export
+        from pedra_fast.models.detectors.export import export
 
         exported.mkdir(parents=True, exist_ok=True)
         export(SETTINGS.model, weights, checkpoint, exported)

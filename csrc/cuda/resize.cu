@@ -7,7 +7,7 @@ namespace pedra {
 // Rows of packed pixels, which may be part of a larger image.
 struct Image {
   const unsigned char* pixels;
-  Index pitch;
+  Index pitch, width, height;
 };
 
 // The source pixels [first, end) that make one target pixel, along one axis.
@@ -42,19 +42,19 @@ class Taps {
 using namespace pedra;
 
 // Each image gets width x height pixels at the top left of its canvas, and padding elsewhere.
-PEDRA_KERNEL fit_images(const Image* images, Index count, Index source_width, Index source_height,
-                        Index width, Index height, Index canvas_width, Index canvas_height,
-                        Index padding, unsigned char* __restrict__ canvases) {
-  const bool by_area = height < source_height;
+PEDRA_KERNEL fit_images(const Image* images, Index count, Index width, Index height,
+                        Index canvas_width, Index canvas_height, Index padding,
+                        unsigned char* __restrict__ canvases) {
   for (Index line = blockIdx.x; line < count * canvas_height; line += gridDim.x) {
     const Image image = images[line / canvas_height];
+    const bool by_area = height < image.height;
     const int y = int(line % canvas_height);
-    const Taps down(y, int(source_height), int(height), by_area);
+    const Taps down(y, int(image.height), int(height), by_area);
     for (int x = threadIdx.x; x < canvas_width; x += kThreads) {
       const bool inside = x < width && y < height;
       float colour[3] = {};
       if (inside) {
-        const Taps across(x, int(source_width), int(width), by_area);
+        const Taps across(x, int(image.width), int(width), by_area);
         for (int row = down.first; row < down.end; ++row) {
           for (int column = across.first; column < across.end; ++column) {
             const unsigned char* pixel = image.pixels + row * image.pitch + 3 * column;

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import _core
 from ..kernels.arrays import Host
 
 
@@ -11,6 +12,11 @@ def area(box: Host) -> Host:
 
 def centre(box: Host) -> Host:
     return np.asarray(box[..., :2] + box[..., 2:] / 2)
+
+
+def rounded(box: Host) -> Host:
+    """So that a MOT file holds them exactly in a few digits."""
+    return np.asarray(box.round(2).clip((-1e9, -1e9, 0.01, 0.01), 1e9))
 
 
 def shared_area(a: Host, b: Host) -> Host:
@@ -28,3 +34,27 @@ def edges_reached(box: Host, size: tuple[int, int], margin: Host) -> Host:
     """[N, 4]: whether each box is within `margin` of the image's left, top, right and bottom."""
     near, far = box[:, :2], box[:, :2] + box[:, 2:]
     return np.hstack([near <= margin, far >= np.subtract(size, margin)])
+
+
+def nms(
+    box: Host,
+    score: Host,
+    max_iou: float,
+    max_containment: float,
+    *,
+    label: Host | None = None,
+    offsets: Host | None = None,
+) -> Host:
+    """Whether each box survives greedy non-maximum suppression, within its label and within its
+    frame, which `offsets` mark. Containment counts only between boxes of like height."""
+    keep = np.empty(len(box), np.uint8)
+    _core.suppress_duplicates(
+        np.ascontiguousarray(box, float),
+        np.ascontiguousarray(score, float),
+        np.zeros(len(box), np.int64) if label is None else label.astype(np.int64),
+        np.array([0, len(box)]) if offsets is None else offsets,
+        max_iou,
+        max_containment,
+        keep,
+    )
+    return keep.view(bool)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..kernels.arrays import Array, Host, require_shape, to_host
+from .boxes import rounded
 from .columns import (
     Frozen,
     checked_fps,
@@ -30,6 +31,8 @@ class RowFlag(IntFlag):
     FEET_HIDDEN = 1  # the bottom of the box is not the foot, so the row gets no position
     FILLED = 2  # nothing was detected; the box lies between those before and after
     REPAIRED = 4  # the detector's box was cut short or overgrown, and has its track's size instead
+    PROPAGATED = 8  # optical flow carried the box here from a keyframe
+    RIDING = 16  # the person sits on a bicycle or a motorcycle
 
 
 class _Rows(Frozen):
@@ -215,6 +218,25 @@ class Tracks(_Boxes):
         columns = self._box_columns(frame, box, score, size)
         columns["id"] = _ids(id, len(columns["frame"]))
         super().__init__(columns, fps, frames, label, flags, classes)
+
+    def _joined(self, other: Self) -> Self:
+        """With the rows of other tracks in the same frames."""
+        names = (name for name in self._columns if name != "_frame_index")
+        return self._rebuilt(**{n: np.r_[getattr(self, n), getattr(other, n)] for n in names})
+
+    def _with_rows(self, track: Host, frame: Host, box: Host, score: Host, flags: int) -> Self:
+        """More rows for existing tracks. `track` and `frame` are indices."""
+        if not len(track):
+            return self
+        first = self.offsets[track]
+        return self._rebuilt(
+            frame=np.r_[self.frame, self.frames.number[frame]],
+            id=np.r_[self.id, self.id[first]],
+            box=np.r_[self.box, rounded(box)],
+            score=np.r_[self.score, score],
+            label=np.r_[self.label, self.label[first]],
+            flags=np.r_[self.flags, np.full(len(track), flags)],
+        )
 
 
 class Trajectories(_Rows):

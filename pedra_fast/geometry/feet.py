@@ -4,10 +4,10 @@ import numpy as np
 
 from ..data import RowFlag, Tracks
 from ..data.boxes import edges_reached
+from ..data.perspective import height_at_foot
 from ..kernels.arrays import Host
 from ..settings import GeometrySettings
 from ..tracking.native import running_median
-from ..tracking.sizes import height_at_foot
 
 # A box is compared with those of its track over these seconds to either side.
 _REACH = 1.5

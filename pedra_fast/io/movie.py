@@ -110,6 +110,7 @@ def _decode(path: Path, stamps: Host, wanted: Host) -> Iterator[tuple[int, Host]
         # One thread decodes far faster than the detector runs, and reports every error.
         stream.codec_context.thread_count = 1
         pixel_aspect, matrix, previous = float(stream.sample_aspect_ratio or 1), None, -1
+        converter = av.video.reformatter.VideoReformatter()  # each frame would set up a new one
         for count, frame in enumerate(container.decode(stream)):
             in_order = container.format.name == "avi" or frame.pts is None
             index = count if in_order else int(np.searchsorted(stamps, frame.pts))
@@ -119,7 +120,8 @@ def _decode(path: Path, stamps: Host, wanted: Host) -> Iterator[tuple[int, Host]
                 matrix = _display_matrix(frame)
             if previous < index < len(wanted) and wanted[index]:
                 previous = index
-                yield index, _upright(frame.to_ndarray(format="rgb24"), pixel_aspect, matrix)
+                image = converter.reformat(frame, format="rgb24").to_ndarray()
+                yield index, _upright(image, pixel_aspect, matrix)
 
 
 def open_movie(path: Path) -> Footage:

@@ -1,12 +1,12 @@
 """Clips that are arrays or tensors in memory, on the host or on a GPU."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..data import Notice
+from ..data import Frames, Notice
 from ..errors import InputError, UsageError, is_out_of_memory
 from ..kernels.arrays import Array, is_tensor, on_gpu, refuse_autograd
 from ..kernels.operands import memory_of
@@ -31,6 +31,15 @@ class Reel:
 
     def __iter__(self) -> Iterator[Picture]:
         return iter(self.pictures)
+
+    @property
+    def frames(self) -> Frames:
+        numbers, times = zip(*((each.number, each.time) for each in self.pictures), strict=True)
+        return Frames(number=numbers, time=times)
+
+    def at(self, numbers: Array) -> "Reel":
+        wanted = set(numbers.tolist())
+        return replace(self, pictures=[each for each in self.pictures if each.number in wanted])
 
 
 def split_clips(clips: Any) -> list[Array]:

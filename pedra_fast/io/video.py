@@ -26,6 +26,10 @@ class Picture:
     image: Host  # [H, W, 3], RGB, uint8
     on_gpu: Array | None = None  # the same in CuPy, for as long as there is room for it
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.shape[1], self.image.shape[0]
+
 
 def frames_at_rate(times: Host, rate: float) -> Host:
     """Flags the frame nearest to each tick of a clock at `rate`. A slower video keeps them all."""

@@ -12,8 +12,15 @@ from pydantic import TypeAdapter
 
 from ..errors import ModelError
 from ..io.atomic import write_atomically
-from .card import CARD_FILE, GRAPH_FILE, INT8_CARD_FILE, INT8_GRAPH_FILE, DetectorCard, Int8Card
 from .depth import card as depth_card
+from .detectors.card import (
+    CARD_FILE,
+    GRAPH_FILE,
+    INT8_CARD_FILE,
+    INT8_GRAPH_FILE,
+    DetectorCard,
+    Int8Card,
+)
 from .folders import EXPORT_VERSION, cache_errors, cache_folder, locked, staged, writable_place
 from .hub import Checkpoint, find_checkpoint
 from .record import has_record, require_whole
@@ -74,14 +81,16 @@ class Export:
     @classmethod
     def of_detector(cls, checkpoint: Checkpoint) -> Self:
         note = f"Exporting {checkpoint.name} to ONNX; this takes a minute, once"
-        return cls(checkpoint, Path(_DETECTORS, checkpoint.key), GRAPH_FILE, "export", (), note)
+        return cls(
+            checkpoint, Path(_DETECTORS, checkpoint.key), GRAPH_FILE, "detectors.export", (), note
+        )
 
     @classmethod
     def of_int8(cls, checkpoint: Checkpoint, export: Path) -> Self:
         """`export` is the folder of the detector's float32 export."""
         note = f"Quantising {checkpoint.name} to INT8; this takes half a minute, once"
         entry = Path(_INT8, checkpoint.key)
-        return cls(checkpoint, entry, INT8_GRAPH_FILE, "quantize", (str(export),), note)
+        return cls(checkpoint, entry, INT8_GRAPH_FILE, "detectors.quantize", (str(export),), note)
 
     @classmethod
     def of_depth(cls, checkpoint: Checkpoint, task: depth_card.Task, size: tuple[int, int]) -> Self:

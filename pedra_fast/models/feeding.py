@@ -1,16 +1,13 @@
 """Takes images to a runtime in batches, resized where the network runs."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from threading import Lock
-from typing import NoReturn, TypeAlias
+from typing import NoReturn, Self, TypeAlias
 from weakref import WeakSet
 
 import numpy as np
 
 from ..errors import InputError, ModelError, PedraError, first_line, is_out_of_memory, needs_extra
-from ..io.ahead import Ahead
 from ..io.video import Picture
 from ..kernels.arrays import Array
 from ..timing import timed
@@ -18,24 +15,27 @@ from .gpu import Gpu
 from .runtime import Answer, Runtime
 
 Size: TypeAlias = tuple[int, int]  # width and height
+Window: TypeAlias = tuple[int, int, int, int]  # left, top, width and height
 
 _PADDING_GREY = 114
-_BATCHES_AHEAD = 2
 
 
 @dataclass(frozen=True)
 class Crop:
     picture: Picture
-    corners: Sequence[int | None] = (None,) * 4  # left, top, right, bottom
+    window: Window
+
+    @classmethod
+    def whole(cls, picture: Picture) -> Self:
+        return cls(picture, (0, 0, *picture.size))
 
     @property
     def size(self) -> Size:
-        height, width = self.of(self.picture.image).shape[:2]
-        return width, height
+        return self.window[2:]
 
     def of(self, image: Array) -> Array:
-        left, top, right, bottom = self.corners
-        return image[top:bottom, left:right]
+        left, top, width, height = self.window
+        return image[top : top + height, left : left + width]
 
 
 class HostFeeder:
@@ -50,54 +50,34 @@ class HostFeeder:
         """Forgets that memory was short."""
         self.runtime.batch_size = self._full_batch
 
-    def stage(self, pictures: Iterable[Picture]) -> Generator[Picture]:
-        yield from pictures
-
     def run(self, crops: Sequence[Crop], size: Size, canvas: Size) -> Answer:
-        """Crops of one shape are brought to `size`, at the top left of `canvas`."""
+        """Crops are brought to `size`, at the top left of `canvas`."""
         with needs_extra("video"):
             import cv2
 
-        method = cv2.INTER_AREA if size[1] < crops[0].size[1] else cv2.INTER_LINEAR
         batch = np.full((len(crops), canvas[1], canvas[0], 3), _PADDING_GREY, np.uint8)
         for target, crop in zip(batch, crops, strict=True):
             image = crop.of(crop.picture.image)
+            method = cv2.INTER_AREA if size[1] < crop.size[1] else cv2.INTER_LINEAR
             target[: size[1], : size[0]] = cv2.resize(image, size, interpolation=method)
         with timed("networks"):
             return self.runtime.run({"images": batch})
 
 
 class GpuFeeder(HostFeeder):
-    """When an allocation fails, it halves the batch, and keeps no frame waiting on the card."""
+    """When an allocation fails, it halves the batch, and keeps no frame on the GPU."""
 
     def __init__(self, runtime: Runtime, gpu: Gpu, announce: Callable[[str], None]) -> None:
         super().__init__(runtime)
-        self._gpu, self._announce, self._copy_stream = gpu, announce, gpu.new_stream()
-        self._has_room, self._waiting, self._uploading = True, WeakSet[Picture](), Lock()
+        self._gpu, self._announce = gpu, announce
+        self._has_room, self._on_gpu = True, WeakSet[Picture]()
 
     def start_afresh(self) -> None:
         super().start_afresh()
         self._has_room = True
 
-    def stage(self, pictures: Iterable[Picture]) -> Generator[Picture]:
-        """A thread uploads on a stream of its own, while the network works on earlier pictures."""
-        if isinstance(pictures, Sequence):  # these may all be on the card already
-            self._waiting.update(pictures)
-        limit = _BATCHES_AHEAD * self.runtime.batch_size
-        with closing(Ahead(map(self._uploaded, pictures), limit)) as staged:
-            yield from staged
-
-    def _uploaded(self, picture: Picture) -> Picture:
-        self._gpu.device.use()  # or leaving it would take memory on the first GPU
-        with self._uploading, suppress(MemoryError), self._gpu.working(self._copy_stream):
-            if self._has_room and picture.on_gpu is None:
-                # CuPy copies through pinned memory from its pool.
-                picture.on_gpu = self._gpu.cupy.asarray(picture.image, order="C")
-                self._copy_stream.synchronize()
-                self._waiting.add(picture)
-        return picture
-
     def run(self, crops: Sequence[Crop], size: Size, canvas: Size) -> Answer:
+        self._on_gpu.update(crop.picture for crop in crops)
         parts: list[Answer] = []
         while crops:
             batch = crops[: self.runtime.batch_size]
@@ -126,15 +106,19 @@ class GpuFeeder(HostFeeder):
             raise ModelError(f"the {self._gpu.name} failed ({first_line(error)})") from error
 
     def _placed(self, crop: Crop) -> Array:
-        if crop.picture.on_gpu is None:
-            return self._gpu.cupy.asarray(crop.of(crop.picture.image), order="C")
-        return crop.of(crop.picture.on_gpu)
+        """A frame is uploaded once for all its crops, while there is room."""
+        picture, upload = crop.picture, self._gpu.cupy.asarray
+        if picture.on_gpu is None and self._has_room:
+            picture.on_gpu = upload(picture.image, order="C")
+        if picture.on_gpu is None:
+            return upload(crop.of(picture.image), order="C")
+        return crop.of(picture.on_gpu)
 
     def _make_room(self) -> None:
-        with self._uploading, self._gpu.working():
+        with self._gpu.working():
             self._has_room = False
             self._gpu.stream.synchronize()  # it may still be reading them
-            for picture in self._waiting:
+            for picture in self._on_gpu:
                 picture.on_gpu = None
         self._gpu.release_spare_memory()
 

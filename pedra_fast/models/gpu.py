@@ -58,13 +58,13 @@ class Gpu:
             if stay:
                 self.device.use()
             card = cupy.cuda.runtime.getDeviceProperties(self.device.id)
-            self.stream = self.new_stream()
+            self.stream = self._new_stream()
             with self.working():
                 backproject(cupy.asarray(np.ones((1, 1, 1))), [np.eye(3)])
         self.name = card["name"].decode()
         self.architecture = f"sm{card['major']}{card['minor']}"
 
-    def new_stream(self) -> Any:
+    def _new_stream(self) -> Any:
         with self.device:
             return self.cupy.cuda.Stream(non_blocking=True)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data import Camera, Notice, RowFlag, Scene, Tracks, Trajectories
+from ..data import Camera, Notice, Scene, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError
 from ..geometry import Placement
 from ..geometry.registration import Registration
@@ -17,6 +17,7 @@ from ..metrics.table import Total
 from ..models.runtime import RuntimeRecord
 from ..settings import MetricSettings, Settings
 from ..timing import timed
+from ..tracking.occlusion import SUPPOSED
 from .blame import clip_errors
 from .placing import events_of
 from .placing import placed as _placed
@@ -110,8 +111,7 @@ class Clip:
             self.totals |= {k: Total.of(100.0 * v) for k, v in failures(self.events).items()}
             self.by_height = count_by_height(tracks, self.events)
         # Where someone is only supposed to be, behind another, is not measured.
-        supposed = RowFlag.FILLED | RowFlag.FEET_HIDDEN
-        return tracks._where(tracks.flags & supposed != supposed)
+        return tracks._where(tracks.flags & SUPPOSED != SUPPOSED)
 
     def _add_placement(self, placement: Placement, tracks: Tracks) -> None:
         if tracks.size is None:

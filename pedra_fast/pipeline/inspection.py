@@ -50,7 +50,7 @@ def inspect_video(path: Path, out: Path, plan: Plan, progress: Progress) -> Insp
     reader = PlannedReader(plan, progress, to_draw=True)
     with blaming(source):
         video, reading = reader.open_video(source), reader.read_subject(subject, Stages())
-        people = reading.people(plan.settings)
+        people = reader.confirmed(reading.people(plan.settings), subject, reading, {})
 
     clip = Clip(id=source.name, source=None)
     with clip.keeping_errors():

@@ -93,7 +93,7 @@ class PlannedReader(Reader):
     def _beside(self, saved: Path, video: Video, pictures: Iterator[Picture]) -> Reading:
         """The boxes come from a file, and the video still shows how its camera moves."""
         from ..io.paired_tracks import read_paired
-        from .watching import watch_beside
+        from .detect import cues_beside
 
         if not self._to_draw:
             require_duration(video.duration, len(video), self._settings)
@@ -104,7 +104,7 @@ class PlannedReader(Reader):
         numbers = rows.frames.number
         are_coming = np.isin(numbers, video.numbers).all()
         pictures = chain([first], pictures) if are_coming else iter(video.at(numbers))
-        cues = watch_beside(_one_for_each(numbers.tolist(), pictures), rows, self._progress)
+        cues = cues_beside(_one_for_each(numbers.tolist(), pictures), rows, self._progress)
         span = video.duration, len(video)
         return Reading(rows, [*video.notices, *notices], cues=cues, span=span)
 

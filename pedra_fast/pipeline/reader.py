@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from ..io.options import ReadOptions
 from ..io.scene import read_scene
 from ..io.tensors import Reel, TensorClip
 from ..io.video import Picture, Video
+from ..models.detectors.closeups import Closeups
 from ..models.hardware import Hardware
 from ..settings import Settings
 from ..timing import timed
@@ -22,10 +23,11 @@ from ..tracking import Cues
 from .decoding import Decoders
 from .progress import Progress
 from .reading import Reading, Rows
+from .rewind import closeup_frames
 from .subject import Subject
 
 if TYPE_CHECKING:
-    from ..models.detector import Detector
+    from ..models.detectors.detector import Detector
 
 
 def require_duration(seconds: float, frames: int, settings: Settings) -> None:
@@ -59,7 +61,7 @@ class Reader:
     def detector(self) -> "Detector":
         if self._detector is None:
             with timed("loading"):
-                from ..models.detector import Detector
+                from ..models.detectors.detector import Detector
 
                 settings = self._settings.detector
                 self._detector = Detector.load(settings, self._progress.note, self.hardware)
@@ -100,23 +102,41 @@ class Reader:
         return Reading(rows, notices, cues=Cues(scene=scene))
 
     def _open(self, subject: Subject) -> tuple[Video | Reel | None, Iterable[Picture]]:
+        if not (subject.is_footage or isinstance(subject.data, TensorClip)):
+            return None, ()
+        if self._decoders and subject.is_footage:
+            return self._decoders.take()
+        video = self._video_of(subject)
+        return video, video
+
+    def _video_of(self, subject: Subject) -> Video | Reel:
         if isinstance(subject.data, TensorClip):
             gpu, rate = self.hardware.gpu, self._settings.video.analysis_rate
-            reel = subject.data.read(rate, gpu.device.id if gpu else None)
-            return reel, reel
-        if not subject.is_footage:
-            return None, ()
-        if self._decoders:
-            return self._decoders.take()
-        video = self.open_video(subject.path, subject.fps)
-        return video, video
+            return subject.data.read(rate, gpu.device.id if gpu else None)
+        return self.open_video(subject.path, subject.fps)
+
+    def confirmed(
+        self, people: Tracks, subject: Subject, reading: Reading, closeups: Closeups
+    ) -> Tracks:
+        """The tracks of `reading`, once their events have been checked in the pixels."""
+        if not (reading.is_detected and self._settings.tracker.confirm_events):
+            return people
+        from .confirm import confirm_events
+
+        video = cache(partial(self._video_of, subject))
+        people = confirm_events(people, reading, video, self.detector, self._settings, closeups)
+        reading.pictures.clear()
+        return people
 
     def open_video(self, path: Path, fps: float | None = None) -> Video:
         return Video(path, fps=fps or self._options.fps, rate=self._settings.video.analysis_rate)
 
     def watch(self, video: Video | Reel, pictures: Iterable[Picture]) -> Reading:
-        from .watching import watch
+        from .detect import detect_video
 
-        reading = watch(pictures, len(video), self._classes, self.detector(), self._progress)
+        confirms = self._settings.tracker.confirm_events
+        keep = video.frames.number[closeup_frames(video.frames)].tolist() if confirms else []
+        work = self._classes, self.detector(), self._progress
+        reading = detect_video(pictures, len(video), *work, keep=set(keep))
         notices = [*video.notices, *reading.notices]
         return replace(reading, notices=notices, span=(video.duration, len(video)))

@@ -5,9 +5,12 @@ from ..data import Detections, Notice, Tracks, Trajectories
 from ..errors import UnmeasurableError
 from ..geometry import Placement
 from ..geometry.registration import Registration
+from ..io.video import Picture
+from ..models.detectors.closeups import Closeups
 from ..models.runtime import RuntimeRecord
 from ..settings import Settings
 from ..tracking import NO_CUES, Cues, split_at_cuts, track
+from ..tracking.classes import without_riders
 
 Rows = Detections | Tracks | Trajectories
 
@@ -24,6 +27,7 @@ class Reading:
     span: tuple[float, int] | None = None  # a video's seconds and analysed frames
     drift: float | None = None  # of its background, in long sides of the picture a second
     registration: Registration | UnmeasurableError | None = None  # where it has a start frame
+    pictures: dict[int, Picture] = field(default_factory=dict)  # kept until events are confirmed
 
     def __post_init__(self) -> None:
         if self.cues.scene and isinstance(self.rows, Tracks):
@@ -38,13 +42,19 @@ class Reading:
         )
         return [*self.notices, Notice("camera_moves", message)]
 
+    @property
+    def is_detected(self) -> bool:
+        """Whether the boxes are this package's own, from the pixels."""
+        return self.cues.tracklets is not None
+
     def people(self, settings: Settings) -> Tracks:
         """Of boxes, which are tracked if they have no identities."""
         assert not isinstance(self.rows, Trajectories)
         if isinstance(self.rows, Tracks):
             return self.rows._people()
         is_person = self.rows._is_person()
-        return track(self.rows._where(is_person), settings.tracker, self.cues.of_rows(is_person))
+        people, cues = self.rows._where(is_person), self.cues.of_rows(is_person)
+        return without_riders(track(people, settings.tracker, cues))
 
 
 @dataclass
@@ -54,6 +64,7 @@ class Stages:
     reading: Reading | None = None
     tracks: Tracks | None = None
     placement: Placement | UnmeasurableError | None = None
+    closeups: Closeups = field(default_factory=dict)  # by which events were confirmed
 
     def known_tracks(self, boxes: Detections | Tracks) -> Tracks | None:
         """Those of these boxes, which give stored tracks their frames."""

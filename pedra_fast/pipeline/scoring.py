@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
+from ..data import Detections
 from ..metrics import measure_trajectories
 from ..settings import Settings
 from ..timing import timed
@@ -28,6 +29,18 @@ def _measure(waiting: list[Clip], settings: Settings) -> None:
     waiting.clear()
 
 
+@timed("tracking")
+def _track_video(
+    subject: Subject, reading: Reading, stages: Stages, reader: PlannedReader, settings: Settings
+) -> None:
+    """Confirming events runs the network, so it stays on the thread that detects."""
+    if isinstance(reading.rows, Detections) and reading.is_detected:
+        stages.tracks = stages.known_tracks(reading.rows)
+        if stages.tracks is None:
+            people = reading.people(settings)
+            stages.tracks = reader.confirmed(people, subject, reading, stages.closeups)
+
+
 def score_subjects(
     subjects: Sequence[Subject],
     reader: PlannedReader,
@@ -45,13 +58,14 @@ def score_subjects(
     unread = (each for place, each in enumerate(subjects) if not (kept and kept[place].reading))
     waiting: list[Clip] = []
     waiting_rows = 0
-    # A GPU goes on to the next video while this one's people are tracked and placed.
+    # A GPU goes on to the next video while this one's people are placed.
     with reader.expecting(unread), _Helper() as helper:
         for done, (clip, subject) in enumerate(zip(clips, subjects, strict=True)):
             progress.clips(done, len(clips))
             stages = kept[done] if kept else Stages()
             with clip.keeping_errors(), timed("reading"):
                 reading = reader.read_subject(subject, stages)
+                _track_video(subject, reading, stages, reader, settings)
             if clip.error:
                 continue
             # The depth method runs networks too, and those all stay on this thread.

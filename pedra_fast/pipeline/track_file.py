@@ -12,6 +12,7 @@ from ..tracking.classes import track_classes
 from .reader import Reader
 from .reading import Reading
 from .single import blaming, one_clip, writing
+from .subject import Subject
 
 
 def track_file(
@@ -35,6 +36,8 @@ def track_file(
             tracks = track_classes(reading.rows, classes, settings.tracker, reading.cues)
         else:
             raise UsageError("--classes needs a video, since MOT detections name no class")
+        people = reader.confirmed(tracks._people(), Subject.of(source), reading, {})
+        tracks = tracks._where(~tracks._is_person())._joined(people)
     with writing(out):
         write_scene(out, tracks, reading.cues.scene)
         write_mot(out, tracks)

@@ -47,7 +47,9 @@ class Desk:
         """What goes wrong here is no clip's fault."""
         if not batch.is_heavy:
             return
-        if any(each.needs_detector for each in batch.subjects):
+        # Without the model, stored detections can still be tracked anew, until an event is new.
+        has_model = revision_at_hand(self._job.plan.settings.detector.model) is not None
+        if has_model and any(each.needs_detector for each in batch.subjects):
             self._reader.detector()
         for name, revision in {} if self._has_models else self._job.revisions.items():
             if (own := revision_at_hand(name)) not in (None, revision):
@@ -97,7 +99,9 @@ class Desk:
             makers = dict(stage_pieces(stages, score, made_by))
             for table, make in makers.items():
                 entry = Entry(subject.id, getattr(keys, TABLES[table].stage))
-                if not store.holds(table, entry):
+                if not store.holds(table, entry) or (
+                    table == "closeups" and stages.has_new_closeups
+                ):
                     pieces[table][entry] = make()
             if score:
                 pieces["scores"][Entry(subject.id, keys.score)] = score_piece(score) | {

@@ -12,7 +12,7 @@ from .fingerprint import digest
 
 # Raise a stage's number when it gives other results than before. The stages after the networks are
 # also keyed by the package's version, so an upgrade repeats them, and keeps the detections.
-METHODS = {"detections": 1, "tracks": 1, "geometry": 1, "score": 1}
+METHODS = {"video": 2, "detections": 1, "tracks": 2, "geometry": 1, "score": 1}
 _COSTLY = "net-"
 
 # By each model's name. None where it is not on this machine.
@@ -70,10 +70,12 @@ class Recipe:
         self._min_duration = metrics["min_duration"]
         self._runs_depth_networks = bool(depth_models(plan))
         inputs = {
-            "video": [METHODS["detections"], rate, detector, *plan.classes[1:]],
+            "video": [METHODS["video"], rate, detector, *plan.classes[1:]],
             "paired": [METHODS["detections"], rate, options["box_size"], options["format"]],
             "table": [METHODS["detections"], __version__, options],
             "tracks": [METHODS["tracks"], __version__, settings["tracker"]],
+            # These say which ends of a video's tracks are looked at again.
+            "events": [metrics[name] for name in ("event_margin", "central_share", "min_duration")],
             "geometry": [METHODS["geometry"], geometry, metrics["min_duration"], depth],
             "score": [METHODS["score"], metrics, video["max_camera_speed"]],
         }
@@ -87,7 +89,7 @@ class Recipe:
         clip, _, for_geometry = content.partition("/")
         kind = "table" if not subject.is_footage else "paired" if subject.tracks else "video"
         detections = digest(f"{self._of[kind]} {clip} {subject.fps or self._fps}")
-        tracks = digest(self._of["tracks"] + detections)
+        tracks = digest(self._of["tracks"] + detections + self._of["events"] * (kind == "video"))
         method = self._of_homography if subject.camera else self._of["geometry"]
         geometry = digest(f"{method} {tracks} {for_geometry} {camera_of(subject)}")
         runs_networks = subject.is_footage and self._runs_depth_networks and not subject.camera

@@ -28,7 +28,8 @@ class Layout:
 
 
 _ROWS = {"frame": _WHOLE, "time": _REAL, "track": _WHOLE, "track_name": _TEXT}
-_BOXES = _ROWS | dict.fromkeys(("left", "top", "width", "height", "score"), _REAL)
+BOX = ("left", "top", "width", "height")
+_BOXES = _ROWS | dict.fromkeys((*BOX, "score"), _REAL)
 _FRAMES = {"frame_number": _WHOLES, "frame_time": _REALS}
 
 TABLES = {
@@ -44,6 +45,13 @@ TABLES = {
         | {"drift": _REAL, "to_first_frame": _REALS, "is_tracked": pa.bool_()}
         | dict.fromkeys(("classes", "camera", "warnings", "runtime", "made_by"), _TEXT),
         has_one_row=True,
+    ),
+    # A cache that only grows. A close-up in which nobody was found has one row, of NaN.
+    "closeups": Layout(
+        "detections",
+        {"frame": _WHOLE}
+        | {f"window_{side}": _WHOLE for side in BOX}
+        | dict.fromkeys((*BOX, "score"), _REAL),
     ),
     "tracks": Layout("tracks", _BOXES | {"flags": _BYTE}, is_bulky=True),
     "geometry": Layout(

@@ -47,8 +47,8 @@ class OpenRun:
     @cached_property
     def settings(self) -> Settings:
         try:
-            return Settings(**self.record["settings"])
-        except (UsageError, KeyError, TypeError) as error:
+            return Settings._from_stored(dict(self.record["settings"]))
+        except (UsageError, KeyError, TypeError, ValueError) as error:
             raise UsageError(
                 f"{self.folder / RUN_FILE}: its settings cannot be used ({error}); "
                 "run its `pedra score` again",

@@ -112,6 +112,11 @@ class Run:
         is_watched = self._store.can_reuse(entry_of(own, "videos"), "videos", "detections")
         return not is_watched or (is_costly(own.keys.geometry) and not is_placed)
 
+    def _may_confirm(self, standing: Standing) -> bool:
+        """Whether it is to be tracked anew, so that new events may need the video and the detector."""
+        confirms = standing.subject.needs_detector and self._plan.settings.tracker.confirm_events
+        return confirms and not self._store.can_reuse(entry_of(standing, "tracks"), "tracks")
+
     def _networks_work(self, survey: Survey) -> bool:
         """Whether the networks of these settings have taken some video all the way."""
         return any(own.subject.is_footage and not self._is_heavy(own) for own in survey.standings)
@@ -145,7 +150,7 @@ class Run:
     def _work(self, missing: list[Standing], workforce: Workforce, *, networks_work: bool) -> None:
         heavy, light = [], []
         for own in missing:
-            if self._is_heavy(own):
+            if self._is_heavy(own) or self._may_confirm(own):
                 heavy.append(own.subject)
             else:
                 share = _BOXES_PER_VIDEO if own.subject.is_footage else 1

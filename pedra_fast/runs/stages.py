@@ -4,16 +4,20 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ..data import Camera, Detections, Frames, Notice, Tracks, Trajectories
+from ..data.columns import run_offsets
 from ..errors import InputError, UnmeasurableError
 from ..geometry import Placement
 from ..io.scene import parse_scene, scene_document
 from ..kernels.arrays import Host
 from ..metrics.events import Events
+from ..models.detectors.closeups import Closeups
+from ..models.detectors.detector import Boxes
 from ..models.runtime import RuntimeRecord
 from ..pipeline.reading import Reading, Rows, Stages
 from ..pipeline.results import ClipScore
@@ -21,11 +25,11 @@ from ..tracking import Cues
 from ..tracking.cues import BANDS
 from .arrow import Table, to_numbers
 from .keys import Keys
-from .layout import TABLES
+from .layout import BOX, TABLES
 from .part import Entry
 from .store import Piece, Store
 
-_BOX = ("left", "top", "width", "height")
+_WINDOW = tuple(f"window_{side}" for side in BOX)
 _MATRICES = {"homography": 3, "intrinsics": 3, "extrinsics": 4}
 
 
@@ -54,7 +58,7 @@ def _rows(rows: Rows, reading: Reading | None) -> Piece:
         piece |= _identities(rows.id, reading)
     if isinstance(rows, Trajectories):
         return piece | {"x": rows.xy[:, 0], "y": rows.xy[:, 1]}
-    boxes = dict(zip(_BOX, rows.box.T, strict=True))
+    boxes = dict(zip(BOX, rows.box.T, strict=True))
     return piece | boxes | {"score": rows.score, "flags": rows.flags, "label": rows.label}
 
 
@@ -82,6 +86,28 @@ def _video(reading: Reading, made_by: str) -> Piece:
     }
 
 
+def _closeups(closeups: Closeups) -> Piece:
+    found = [np.column_stack([boxes.box, boxes.score]) for boxes in closeups.values()]
+    found = [rows if len(rows) else np.full((1, 5), np.nan) for rows in found]
+    places = np.repeat([(frame, *window) for frame, window in closeups], [*map(len, found)], 0)
+    columns = (*places.T, *np.concatenate(found).T)
+    return dict(zip(("frame", *_WINDOW, *BOX, "score"), columns, strict=True))
+
+
+def _closeups_of(rows: Table) -> Closeups:
+    places, box = (
+        np.column_stack([to_numbers(rows[name]) for name in names])
+        for names in (("frame", *_WINDOW), BOX)
+    )
+    found = Boxes(box, to_numbers(rows["score"]), np.zeros(len(box), np.int64))
+    closeups: Closeups = {}
+    for first, end in pairwise(run_offsets(np.unique(places, axis=0, return_inverse=True)[1])):
+        frame, *window = places[first].tolist()
+        kept = first + np.flatnonzero(~np.isnan(found.score[first:end]))
+        closeups[frame, tuple(window)] = found.where(kept)
+    return closeups
+
+
 def _geometry(placement: Placement | UnmeasurableError) -> Piece:
     if isinstance(placement, UnmeasurableError):
         return {"reason_code": placement.code, "reason": str(placement)}
@@ -103,7 +129,10 @@ def stage_pieces(
     if reading and (reading.span or isinstance(reading.rows, Detections)):
         # Tracks that came with a video have no use for their colours.
         colours = reading.cues.colours if isinstance(reading.rows, Detections) else None
-        yield "detections", lambda: _rows(reading.rows, reading) | {"colours": colours}
+        flow = {"track": reading.cues.tracklets} if reading.is_detected else {}
+        yield "detections", lambda: _rows(reading.rows, reading) | {"colours": colours} | flow
+    if stages.closeups:
+        yield "closeups", lambda: _closeups(stages.closeups)
     if reading and reading.span:
         yield "videos", lambda: _video(reading, made_by)
     if tracks is not None:
@@ -138,7 +167,7 @@ def _ids(rows: Table) -> Host:
 
 
 def _box_columns(rows: Table) -> dict[str, Any]:
-    box = np.column_stack([to_numbers(rows[name]) for name in _BOX])
+    box = np.column_stack([to_numbers(rows[name]) for name in BOX])
     return {"box": box} | {name: to_numbers(rows[name]) for name in ("frame", "score", "flags")}
 
 
@@ -155,6 +184,9 @@ def reading_of(video: Table, rows: Table) -> Reading:
     boxes = Tracks(id=_ids(rows), **columns) if own["is_tracked"] else Detections(**columns)
     cues = Cues(
         colours=None if own["is_tracked"] else to_numbers(rows["colours"]).reshape(-1, 3 * BANDS),
+        tracklets=None
+        if own["is_tracked"] or rows["track"].null_count
+        else to_numbers(rows["track"]),
         to_first_frame=to_numbers(video["to_first_frame"]).view(complex).reshape(-1, 2),
         scene=parse_scene(own["camera"], boxes),
     )
@@ -198,6 +230,9 @@ class StoredStages(Stages):
         if (video := rows("videos")) is not None and (boxes := rows("detections")) is not None:
             with suppress(InputError):  # a camera beyond the limits of a camera file
                 self.reading, self.made_by = reading_of(video, boxes), video["made_by"][0].as_py()
+        if self.reading and (closeups := rows("closeups")) is not None:
+            self.closeups = _closeups_of(closeups)
+        self._stored_closeups = len(self.closeups)
         if (geometry := rows("geometry")) is None:
             return
         if code := geometry["reason_code"][0].as_py():
@@ -205,8 +240,12 @@ class StoredStages(Stages):
         elif (placed := rows("trajectories")) is not None:
             self.placement = _placement(geometry, placed)
 
+    @property
+    def has_new_closeups(self) -> bool:
+        return len(self.closeups) > self._stored_closeups
+
     def known_tracks(self, boxes: Detections | Tracks) -> Tracks | None:
-        if self._tracks is None:
-            return None
+        if self.tracks is not None or self._tracks is None:
+            return self.tracks
         columns = _box_columns(self._tracks)
         return Tracks(id=_ids(self._tracks), frames=boxes.frames, size=boxes.size, **columns)

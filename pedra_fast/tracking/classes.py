@@ -4,27 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data import Detections, Tracks
-from ..data.boxes import shared_area
+from ..data import Detections, RowFlag, Tracks
+from ..data.boxes import centre, shared_area
 from ..data.columns import equal_pairs, group_of_rows
 from ..data.rows import PERSON
 from ..errors import UsageError
 from ..kernels.arrays import Host
+from ..models.detectors.detector import Boxes
 from ..settings import TrackerSettings
 from .cues import Cues
 from .shots import one_after_another
 from .tracker import track
 
 CYCLIST, _BICYCLE = "cyclist", "bicycle"
-_VEHICLES, _TWO_WHEELERS = ("car", "truck", "bus"), (_BICYCLE, "motorcycle")
+_VEHICLES, TWO_WHEELERS = ("car", "truck", "bus"), (_BICYCLE, "motorcycle")
 _GROUPS = {
     "vehicle": (*_VEHICLES, "motorcycle"),
-    "all": (PERSON, CYCLIST, *_VEHICLES, *_TWO_WHEELERS),
+    "all": (PERSON, CYCLIST, *_VEHICLES, *TWO_WHEELERS),
 }
 # A rider covers this share of the smaller box, in this share of their own rows.
 _RIDER_OVERLAP, _RIDING_SHARE = 0.3, 0.6
 # A vehicle's outline changes as it turns, so its box is less steady than a person's.
 _VEHICLE_NOISE = 2
+# Where two-wheelers are not tracked: the score of one, and the share of rows that makes a rider.
+_MOUNT_SCORE, _MOUNTED_SHARE = 0.5, 0.5
 
 
 def wanted_classes(text: str) -> tuple[str, ...]:
@@ -36,7 +39,37 @@ def wanted_classes(text: str) -> tuple[str, ...]:
 
 def _kind(name: str) -> tuple[str, ...]:
     name = _BICYCLE if name == CYCLIST else name
-    return next((kind for kind in (_VEHICLES, _TWO_WHEELERS) if name in kind), (name,))
+    return next((kind for kind in (_VEHICLES, TWO_WHEELERS) if name in kind), (name,))
+
+
+def kinds_of(classes: Sequence[str]) -> Host:
+    """A number for each class, which those of one kind share."""
+    return np.unique([_kind(name)[0] for name in classes], return_inverse=True)[1]
+
+
+def without_mounts(found: Boxes, classes: Sequence[str], wanted: int) -> tuple[Boxes, Host]:
+    """The boxes of the first `wanted` classes, and flags for the people who sit on a two-wheeler.
+    A rider is centred over it, with the hips at its top and the feet above its wheels' bottom."""
+    names = np.array(classes)[found.label]
+    mount = found.box[np.isin(names, TWO_WHEELERS) & (found.score >= _MOUNT_SCORE)]
+    person = found.box[:, None]
+    offset = np.abs(centre(person) - centre(mount))[..., 0] / mount[:, 2]
+    top, bottom = (
+        (mount[:, 1] + end * mount[:, 3] - person[..., 1]) / person[..., 3] for end in (0, 1)
+    )
+    astride = (offset < 0.3) & (top > 0.2) & (top < 0.8) & (bottom > 0.97) & (bottom < 1.5)
+    riding, keep = astride.any(axis=1) & (names == PERSON), found.label < wanted
+    return found.where(keep), (riding * int(RowFlag.RIDING))[keep]
+
+
+def without_riders(tracks: Tracks) -> Tracks:
+    """For tracks of people alone, by the flags of `without_mounts`."""
+    if not (tracks.flags & RowFlag.RIDING).any():
+        return tracks
+    owner = group_of_rows(tracks.offsets)
+    seen = np.bincount(owner, tracks.flags & RowFlag.FILLED == 0)
+    riding = np.bincount(owner, tracks.flags & RowFlag.RIDING > 0) >= _MOUNTED_SHARE * seen
+    return tracks._where(~riding[owner])
 
 
 def classes_to_detect(wanted: Sequence[str]) -> tuple[str, ...]:
@@ -53,7 +86,7 @@ def _for_vehicles(settings: TrackerSettings) -> TrackerSettings:
 def _rides(tracks: Tracks) -> tuple[Host, Host]:
     """Pairs of tracks: a person, and the two-wheeler that they stay on top of."""
     names, owner = np.array(tracks.classes)[tracks.label], group_of_rows(tracks.offsets)
-    people, wheels = np.flatnonzero(names == PERSON), np.flatnonzero(np.isin(names, _TWO_WHEELERS))
+    people, wheels = np.flatnonzero(names == PERSON), np.flatnonzero(np.isin(names, TWO_WHEELERS))
     i, j = equal_pairs(tracks.frame[wheels], tracks.frame[people])
     mount, rider = tracks.box[wheels[i]], tracks.box[people[j]]
     smaller = np.minimum(mount[:, 2:].prod(axis=1), rider[:, 2:].prod(axis=1))

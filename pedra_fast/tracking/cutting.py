@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..data.columns import TIME_SLACK
+from ..data.perspective import height_at_foot
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
 from .pieces import Pieces
-from .sizes import height_at_foot
 
 # In its own heights, for a thing that stays where it is.
 _CLUTTER_TRAVEL = 1.5

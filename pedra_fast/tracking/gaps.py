@@ -5,9 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from ..data import RowFlag, Tracks
 from ..data.boxes import iou
 from ..data.columns import equal_pairs, expand_ranges
 from ..kernels.arrays import Host
+from ..settings import TrackerSettings
+from .cues import Cues
 from .native import best_matching
 from .pieces import Pieces
 
@@ -50,3 +53,13 @@ def with_boxes_in_gaps(tracks: Pieces) -> Pieces:
     takers[spare[partner[partner >= 0]]] = tracks.owner[gaps.before[partner >= 0]]
     dissolved = tracks.mean(takers[tracks.rows] >= 0) > 0.5
     return Pieces.of(seen, np.where(np.r_[dissolved, True][ids], takers, ids))
+
+
+def with_filled_gaps(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:
+    if not settings.fill_gaps:
+        return tracks
+    pieces = Pieces.of_tracks(tracks, cues)
+    gaps = Gaps.of(pieces)
+    box = cues.in_frame(gaps.boxes(pieces.seen.box), gaps.frame)
+    score = np.full(len(box), np.nan)
+    return tracks._with_rows(pieces.owner[gaps.before], gaps.frame, box, score, RowFlag.FILLED)

@@ -4,6 +4,7 @@ import numpy as np
 
 from .. import _core
 from ..data import Detections
+from ..data.boxes import nms
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
 from .pieces import Sightings
@@ -11,10 +12,8 @@ from .pieces import Sightings
 
 def unduplicated(detections: Detections, max_iou: float, max_containment: float) -> Host:
     """Whether each row is kept. A box with no score counts as sure, and all are of one kind."""
-    score, keep = np.nan_to_num(detections.score, nan=1), np.empty(len(detections), np.uint8)
-    columns = detections.box, score, np.zeros(len(score), np.int64), detections.offsets
-    _core.suppress_duplicates(*columns, max_iou, max_containment, keep)
-    return keep.view(bool)
+    score = np.nan_to_num(detections.score, nan=1)
+    return nms(detections.box, score, max_iou, max_containment, offsets=detections.offsets)
 
 
 def associate(
@@ -40,5 +39,6 @@ def running_median(values: Host, time: Host, offsets: Host, reach: float) -> Hos
 def best_matching(left: Host, right: Host, gain: Host, lefts: int, rights: int) -> Host:
     """Each left node's partner, or -1, for the largest total gain. `left` is sorted."""
     partner = np.empty(lefts, np.int64)
-    _core.match(np.searchsorted(left, np.arange(lefts + 1)), right, gain, rights, partner)
+    offsets = np.searchsorted(left, np.arange(lefts + 1))
+    _core.match(offsets, np.ascontiguousarray(right), gain, rights, partner)
     return partner

@@ -6,8 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from ..data import Detections, Tracks
+from ..data.boxes import edges_reached
 from ..data.columns import group_of_rows, run_offsets
 from ..kernels.arrays import Host
+from .cues import Cues
+
+# A detector stops short of the image's edge by about this share of a box's height.
+_EDGE_MARGIN = 0.04
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,14 @@ class Sightings:
     score: Host  # 1 where it is not known
     edges: Host  # [N, 4]: whether the box reaches the left, top, right and bottom of the image
     colours: Host | None
+
+    @classmethod
+    def of(cls, rows: Detections | Tracks, cues: Cues) -> Self:
+        box, frame, edges = rows.box, rows._frame_index, np.zeros((len(rows), 4), bool)
+        if rows.size is not None:
+            edges = edges_reached(box, rows.size, _EDGE_MARGIN * box[:, 3:])
+        box, score = cues.stabilised(box, frame), np.nan_to_num(rows.score, nan=1)
+        return cls(frame, rows.frames.time, box, score, edges, cues.colours)
 
     @cached_property
     def centre(self) -> Host:
@@ -40,6 +54,12 @@ class Pieces:
         rows = np.flatnonzero(ids >= 0)
         rows = rows[np.argsort(ids[rows], kind="stable")]
         return cls(seen, rows, run_offsets(ids[rows]))
+
+    @classmethod
+    def of_tracks(cls, tracks: Tracks, cues: Cues) -> Self:
+        """`cues` are those of the detections, so only the camera's motion is of use."""
+        seen = Sightings.of(tracks, Cues(to_first_frame=cues.to_first_frame))
+        return cls(seen, np.arange(len(tracks)), tracks.offsets)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -77,6 +97,10 @@ class Pieces:
     def rows_where(self, keep: Host) -> Self:
         """Each piece must keep a row."""
         return type(self)(self.seen, self.rows[keep], run_offsets(self.owner[keep]))
+
+    def total(self, values: Host) -> Host:
+        """Of each piece's rows. `values` has one for each sighting."""
+        return np.bincount(self.owner, values[self.rows], len(self))
 
     def mean(self, values: Host) -> Host:
         """Of each piece's rows. `values` are in the order of `rows`."""

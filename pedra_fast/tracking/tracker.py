@@ -1,4 +1,7 @@
-"""Duplicates out, then short sure pieces, then links between those, then gaps and boxes mended."""
+"""From detections to tracks: tracklets, then links between them, then boxes and gaps repaired.
+
+A video's tracklets come from optical flow. Those of a detection file come from a Kalman filter.
+"""
 
 from functools import partial
 from typing import Any
@@ -6,22 +9,21 @@ from typing import Any
 import numpy as np
 
 from ..data import Detections, RowFlag, Tracks
-from ..data.boxes import edges_reached
+from ..data.boxes import rounded
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
 from .appearance import ColourMeasure
-from .cues import NO_CUES, Cues, moved
+from .cues import NO_CUES, Cues
 from .cutting import cut_at_doubts, is_clutter, with_loose_ends
-from .gaps import Gaps, with_boxes_in_gaps
-from .hiding import hidden_rows
+from .gaps import with_boxes_in_gaps, with_filled_gaps
 from .linking import joined
 from .native import associate, unduplicated
+from .occlusion import with_supposed_rows, with_whole_bodies
 from .pieces import Pieces, Sightings
 from .repair import repaired_boxes
 from .shots import shot_by_shot
+from .voting import elected_tracklets, elected_tracks, is_detected, votes_of
 
-# A detector stops short of the image's edge by about this share of a box's height.
-_EDGE_MARGIN = 0.04
 # A certain box scores this far from a sure one towards the clip's best.
 _CERTAINTY = 0.75
 _NEARLY_THE_SAME = 0.7, 0.95  # in overlap, and in containment
@@ -46,18 +48,24 @@ def _distinct(detections: Detections, settings: TrackerSettings) -> Host:
     return keep | spared & unduplicated(detections, *_NEARLY_THE_SAME) if spared.any() else keep
 
 
-def _sightings(detections: Detections, cues: Cues) -> Sightings:
-    box, frame = detections.box, detections._frame_index
-    edges = np.zeros((len(box), 4), bool)
-    if detections.size is not None:
-        edges = edges_reached(box, detections.size, _EDGE_MARGIN * box[:, 3:])
-    if cues.to_first_frame is not None:
-        box = moved(box, *cues.to_first_frame[frame].T)
-    score = np.nan_to_num(detections.score, nan=1)
-    return Sightings(frame, detections.frames.time, box, score, edges, cues.colours)
+def _linked(tracklets: Pieces, settings: TrackerSettings) -> Pieces:
+    colours = tracklets.seen.colours
+    colour = None if colours is None else ColourMeasure.learn(tracklets, colours)
+    return joined(tracklets, colour, settings)
 
 
-def _follow(
+def _by_votes(
+    detections: Detections, seen: Sightings, ids: Host, settings: TrackerSettings, *, upright: bool
+) -> Pieces:
+    detected, votes = is_detected(detections), votes_of(detections, settings)
+    tracklets = elected_tracklets(Pieces.of(seen, ids), detected, votes, settings)
+    if not len(tracklets):
+        return tracklets
+    tracks = elected_tracks(_linked(tracklets, settings), detected, votes, settings)
+    return tracks.where(np.diff(tracks.offsets) >= settings.min_rows)
+
+
+def _by_kalman_filter(
     detections: Detections, seen: Sightings, settings: TrackerSettings, *, upright: bool
 ) -> Pieces:
     sure, certain = _thresholds(seen.score, settings)
@@ -70,8 +78,7 @@ def _follow(
     tracks = pieces.where(lasting & ~clutter)
     if not len(tracks):
         return tracks
-    colour = None if seen.colours is None else ColourMeasure.learn(tracks, seen.colours)
-    tracks = joined(tracks, colour, settings)
+    tracks = _linked(tracks, settings)
     share = tracks.mean(seen.score[tracks.rows] >= sure)
     real = (share >= settings.min_sure_share) | (share * tracks.duration >= _SURE_SECONDS)
     tracks = tracks.where(real & (np.diff(tracks.offsets) >= settings.min_rows))
@@ -85,23 +92,6 @@ def _follow(
     return with_boxes_in_gaps(with_loose_ends(tracks, backwards, usable, forwards=False))
 
 
-def _mended(tracks: Pieces, settings: TrackerSettings) -> tuple[Host, Host, Host, Host]:
-    """Each row's track, frame, box and flags. The detected rows come first."""
-    box, repaired = repaired_boxes(tracks, settings)
-    rows = tracks.owner, tracks.seen.frame[tracks.rows], box, repaired * int(RowFlag.REPAIRED)
-
-    def plus(track: Host, frame: Host, box: Host, flags: int) -> tuple[Host, Host, Host, Host]:
-        flagged = np.r_[rows[3], np.full(len(track), flags)]
-        return np.r_[rows[0], track], np.r_[rows[1], frame], np.r_[rows[2], box], flagged
-
-    if settings.fill_gaps:
-        gaps = Gaps.of(tracks)
-        rows = plus(tracks.owner[gaps.before], gaps.frame, gaps.boxes(box), RowFlag.FILLED)
-        hidden = hidden_rows(tracks, box, rows[1], rows[2], settings)
-        rows = plus(*hidden, RowFlag.FILLED | RowFlag.FEET_HIDDEN)
-    return rows
-
-
 def _voted_labels(tracks: Pieces, detections: Detections) -> Host:
     votes = np.zeros((len(tracks), len(detections.classes)))
     np.add.at(votes, (tracks.owner, detections.label[tracks.rows]), tracks.seen.score[tracks.rows])
@@ -113,36 +103,40 @@ def track(
 ) -> Tracks:
     """Follows things of one kind, whatever their labels; each track gets its commonest one.
     `upright` says that they are of one height, as people are."""
-    return shot_by_shot(detections, cues, partial(_track_shot, settings=settings, upright=upright))
+    follow = partial(_track_shot, settings=settings, upright=upright)
+    return with_supposed_rows(shot_by_shot(detections, cues, follow), cues, settings)
 
 
 def _track_shot(
     detections: Detections, cues: Cues, settings: TrackerSettings, *, upright: bool
 ) -> Tracks:
     keep = ~(detections.score < settings.min_score)
-    keep[keep] = _distinct(detections._where(keep), settings)
+    if cues.tracklets is None:
+        keep[keep] = _distinct(detections._where(keep), settings)
     detections, cues = detections._where(keep), cues.of_rows(keep)
-    seen = _sightings(detections, cues)
-    tracks = _follow(detections, seen, settings, upright=upright)
+    seen = Sightings.of(detections, cues)
+    if cues.tracklets is None:
+        pieces = _by_kalman_filter(detections, seen, settings, upright=upright)
+    else:
+        pieces = _by_votes(detections, seen, cues.tracklets, settings, upright=upright)
     clip: dict[str, Any] = {
         "frames": detections.frames,
         "size": detections.size,
         "classes": detections.classes,
     }
-    if not len(tracks):
+    if not len(pieces):
         return Tracks(frame=[], id=[], box=[], **clip)
 
-    owner, frame, box, flags = _mended(tracks, settings)
-    if cues.to_first_frame is not None:
-        scale, shift = cues.to_first_frame[frame].T
-        box = moved(box, 1 / scale, -shift / scale)
-    # Rounded, so that a MOT file holds them exactly in a few digits.
-    box = box.round(2).clip((-1e9, -1e9, 0.01, 0.01), 1e9)
-    score = np.full(len(frame), np.nan)
-    score[: len(tracks.rows)] = detections.score[tracks.rows]
-    flags[: len(tracks.rows)] |= detections.flags[tracks.rows]
-    label = _voted_labels(tracks, detections)[owner]
-    numbers = detections.frames.number[frame]
-    return Tracks(
-        frame=numbers, id=owner + 1, box=box, score=score, label=label, flags=flags, **clip
+    rows, (box, repaired) = pieces.rows, repaired_boxes(pieces, settings)
+    tracks = Tracks(
+        frame=detections.frame[rows],
+        id=pieces.owner + 1,
+        box=rounded(cues.in_frame(box, seen.frame[rows])),
+        score=detections.score[rows],
+        label=_voted_labels(pieces, detections)[pieces.owner],
+        flags=detections.flags[rows] | repaired * int(RowFlag.REPAIRED),
+        **clip,
     )
+    if upright and cues.tracklets is not None:
+        tracks = with_whole_bodies(tracks)
+    return with_filled_gaps(tracks, cues, settings)

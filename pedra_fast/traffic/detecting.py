@@ -62,7 +62,9 @@ class Finder:
         return track_classes(reading.rows, _WANTED, self.plan.settings.tracker, reading.cues)
 
     def in_picture(self, image: Host) -> Still:
-        [(_, found)] = self.reader.detector().detect([Picture(1, 0, image)], self.plan.classes)
+        from ..models.detectors.search import KeyframeSearch
+
+        found = KeyframeSearch(self.reader.detector(), self.plan.classes)(Picture(1, 0, image))
         names = (self.plan.classes[label] for label in found.label)
         kinds = np.array([class_of(name, self.plan.settings.traffic) for name in names], object)
         keep, size = (found.score >= _SURE) & (kinds != IGNORED), (image.shape[1], image.shape[0])

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import needs_extra
-from ..kernels.arrays import Host
+from ...errors import needs_extra
+from ...kernels.arrays import Host
+from ..runtime import Answer, Network
 from .card import GRAPH_FILE
-from .runtime import Answer, Network
 
 # Of the best queries, this share must agree within the tolerance: in the box, as a share of the
 # image, and in every score, as a share of the source's best. Half precision moves DETR's by 0.011

@@ -7,18 +7,20 @@ head moves boxes by pixels.
 
 import json
 from dataclasses import asdict
+from itertools import pairwise
+from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from ..data.boxes import iou
-from ..errors import ModelError, first_line, needs_extra
-from ..kernels.arrays import Host
+from ...data.boxes import iou
+from ...errors import ModelError, first_line, needs_extra
+from ...kernels.arrays import Host
+from ..exporting import run_as_program
+from ..runtime import Answer, OnnxRuntime
 from .card import CARD_FILE, GRAPH_FILE, INT8_CARD_FILE, INT8_GRAPH_FILE, Int8Card
-from .exporting import run_as_program
-from .runtime import Answer, OnnxRuntime
 
 with needs_extra("video"):
     import onnx
@@ -53,11 +55,43 @@ class _Images(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._batches, None)
 
 
-def _fold_batch_norms(graph: Path, folded: Path) -> None:
+def _simplify(graph: Path, folded: Path) -> None:
+    """Folds the batch norms into their convolutions."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folded)
-    onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    _normalise_by_planes(model := onnx.load(graph))
+    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+def _normalise_by_planes(model: Any) -> None:
+    """The export's `(pixels - mean) / std` as one operator that keeps the channels first. ONNX
+    Runtime would otherwise loop over three values at a time, for 7% of the network's time."""
+    graph = model.graph
+    constants = {tensor.name: tensor for tensor in graph.initializer if prod(tensor.dims) == 3}
+    for subtract, divide in pairwise(node for node in graph.node if node.op_type in ("Sub", "Div")):
+        operands = subtract.input[1], divide.input[1]
+        is_pair = (subtract.op_type, divide.op_type, divide.input[0]) == (
+            "Sub",
+            "Div",
+            *subtract.output,
+        )
+        if is_pair and all(
+            name in constants and constants[name].dims[-2:] == [1, 1] for name in operands
+        ):
+            mean, std = (onnx.numpy_helper.to_array(constants[name]).ravel() for name in operands)
+            weights = {"scale": 1 / std, "bias": 0 * std, "mean": mean, "variance": std**0}
+            graph.initializer.extend(
+                onnx.numpy_helper.from_array(v, f"pixels.{k}") for k, v in weights.items()
+            )
+            inputs = [subtract.input[0], *(f"pixels.{name}" for name in weights)]
+            divide.CopyFrom(
+                onnx.helper.make_node(
+                    "BatchNormalization", inputs, divide.output, "normalise", epsilon=0.0
+                )
+            )
+            graph.node.remove(subtract)
+            return
 
 
 def _backbone(graph: Any) -> list[Any]:
@@ -102,7 +136,7 @@ def write_int8_graph(graph: Path, target: Path, size: tuple[int, int]) -> None:
     images = [(dead_leaves, walkers)[seed % 2](seed, size) for seed in range(_CALIBRATION_IMAGES)]
     with TemporaryDirectory(dir=target.parent) as scratch:
         folded = Path(scratch, "folded.onnx")
-        _fold_batch_norms(graph, folded)
+        _simplify(graph, folded)
         source = onnx.load(folded).graph
         backbone, layers = _backbone(source), _feed_forward_layers(source)
         if not backbone:
@@ -153,7 +187,7 @@ def quantize(_name: str, _revision: str, _checkpoint: Path, folder: Path, export
         overlap, error = agreement(graph, target, size)
         card = Int8Card(
             accepted=overlap >= _MIN_IOU and error <= _MAX_SCORE_ERROR,
-            reason=f"against float32, its boxes' IoU is {overlap:.2f} and its scores' error {error:.2f}",
+            reason=f"against float32, the IoU is {overlap:.2f} and the score error {error:.2f}",
         )
     except (OSError, MemoryError):
         raise

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from .pretrained import load_model, load_processor
+from ..pretrained import load_model, load_processor
 
 
 class DetectionNetwork(torch.nn.Module):  # type: ignore[misc]

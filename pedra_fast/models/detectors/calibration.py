@@ -7,7 +7,7 @@ gives the edges and the scale invariance of photographs.
 import cv2
 import numpy as np
 
-from ..kernels.arrays import Host
+from ...kernels.arrays import Host
 
 _LEAVES, _SUPERSAMPLING, _WALKERS = 3000, 2, 5
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ModelError, needs_extra
+from ...errors import ModelError, needs_extra
+from ..exporting import run_as_program, write_onnx
+from ..runtime import OnnxRuntime
 from .card import CARD_FILE, GRAPH_FILE, DetectorCard
-from .exporting import run_as_program, write_onnx
-from .runtime import OnnxRuntime
 
 # The deformable-attention models assert on values, which an exporter cannot follow.
 os.environ.setdefault("TRANSFORMERS_DISABLE_TORCH_CHECK", "1")

@@ -7,7 +7,7 @@ to 1, and `boxes` [B, queries, 4] as centre and size, in shares of the image.
 from dataclasses import dataclass
 from typing import Literal
 
-from .folders import EXPORT_VERSION
+from ..folders import EXPORT_VERSION
 
 GRAPH_FILE, CARD_FILE = "detector.onnx", "detector.json"
 INT8_GRAPH_FILE, INT8_CARD_FILE = "detector.int8.onnx", "detector.int8.json"

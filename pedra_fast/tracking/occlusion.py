@@ -1,0 +1,81 @@
+"""What nearer people hide: legs, and at a shot's start or end, whole people."""
+
+import numpy as np
+
+from ..data import RowFlag, Tracks
+from ..data.boxes import area, shared_area
+from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows
+from ..data.perspective import height_at_foot
+from ..kernels.arrays import Host
+from ..settings import TrackerSettings
+from .cues import Cues
+from .extrapolation import Courses
+
+SUPPOSED = RowFlag.FILLED | RowFlag.FEET_HIDDEN
+# In so many of the frames, so much of the box must lie behind others.
+_SHARE_OF_FRAMES, _SHARE_OF_BOX = 0.7, 0.5
+_MAX_SUPPOSED = 1.5
+# Someone whose feet are lower by this share of the height is nearer, and so is someone this much
+# taller. Behind anyone else there is no room: the two would have merged.
+_NEARER_FEET, _NEARER_HEIGHT = 0.12, 1.3
+# A head says where the feet are only under a raised camera, where a box's height grows by under
+# this share of its way down the image. It takes so many tracks to know that.
+_MAX_SLOPE, _MIN_TRACKS = 0.6, 8
+# A box of this much of the full height is completed, if its track's legs are this far covered.
+_VISIBLE_SHARE, _COVERED_LEGS = (0.35, 0.9), 0.2
+_MIN_ASPECT = 0.36
+
+
+def covered_share(frame: Host, box: Host, tracks: Tracks, *, by_anyone: bool = False) -> Host:
+    """How much of each box lies behind nearer people in its frame, which is an index."""
+    which, other = equal_pairs(frame, tracks._frame_index)
+    left, right = tracks.box[other, 0], tracks.box[other, 0] + tracks.box[other, 2]
+    near = (left < (box[:, 0] + box[:, 2])[which]) & (right > box[which, 0])
+    which, a, b = which[near], box[which[near]], tracks.box[other[near]]
+    lower = b[:, 1] + b[:, 3] - a[:, 1] - a[:, 3] > _NEARER_FEET * a[:, 3]
+    nearer = lower | (b[:, 3] > _NEARER_HEIGHT * a[:, 3]) | by_anyone
+    return np.asarray(np.bincount(which, shared_area(a, b) * nearer, len(box)) / area(box))
+
+
+def with_whole_bodies(tracks: Tracks) -> Tracks:
+    """Amodal completion. A detector boxes what it sees, so someone in a queue is a head and
+    shoulders for the whole clip. Such a box gets the height that the others suggest there."""
+    assert tracks.size is not None
+    if len(tracks.offsets) <= _MIN_TRACKS:
+        return tracks
+    box, foot, owner = tracks.box.copy(), tracks.foot, group_of_rows(tracks.offsets)
+    in_view = foot[:, 1] < tracks.size[1] - 0.04 * box[:, 3]
+    *expected, top, below = height_at_foot(box, in_view + 1e-3, np.r_[foot, [[0, 0], [0, 1]]])
+    if (slope := below - top) > _MAX_SLOPE:
+        return tracks
+    missing = (expected - box[:, 3]) / (1 - slope)
+    legs = np.column_stack([box[:, 0], foot[:, 1], box[:, 2], missing.clip(1)])
+    covered = covered_share(tracks._frame_index, legs, tracks, by_anyone=True)
+    is_behind = np.bincount(owner, covered) > _COVERED_LEGS * np.diff(tracks.offsets)
+    visible = box[:, 3] / (box[:, 3] + missing.clip(0))
+    cut = in_view & is_behind[owner] & (visible > _VISIBLE_SHARE[0]) & (visible < _VISIBLE_SHARE[1])
+    box[cut, 3] += missing[cut]
+    widening = (_MIN_ASPECT * box[cut, 3] - box[cut, 2]).clip(0)
+    box[cut] += widening[:, None] * (-0.5, 0, 1, 0)
+    return tracks._rebuilt(box=box.round(2), flags=tracks.flags | cut * int(RowFlag.REPAIRED))
+
+
+def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:
+    """Carries on those who are behind someone until the shot ends, or were since it began. Nothing
+    says that they are gone. Someone who should have come out again is not carried on."""
+    if not (settings.fill_gaps and len(tracks)):
+        return tracks
+    found, times = [], tracks.frames.time
+    for forwards in (True, False):
+        courses = Courses.of(tracks, cues, settings, forwards=forwards)
+        at, limit = courses.frame, courses.limit
+        first, end = (at + 1, limit + 1) if forwards else (limit, at)
+        longest = min(_MAX_SUPPOSED, settings.max_link_gap) + TIME_SLACK
+        reachable = (np.abs(times[limit] - times[at]) <= longest) & ~courses.at_edge
+        track, frame = expand_ranges(first, np.where(reachable, end, first))
+        box = courses.boxes(track, frame)
+        hidden = np.bincount(track, covered_share(frame, box, tracks) >= _SHARE_OF_BOX, len(at))
+        stays = (hidden >= _SHARE_OF_FRAMES * (end - first))[track]
+        found.append((track[stays], frame[stays], box[stays]))
+    track, frame, box = map(np.concatenate, zip(*found, strict=True))
+    return tracks._with_rows(track, frame, box, np.full(len(track), np.nan), SUPPOSED)
