@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import network_cache
 from regression import CannotRunError, git, records
 from regression.machine import describe_machine
 from tables import FIGURES
@@ -20,6 +21,7 @@ from pedra_fast.pipeline.reader import Reader
 
 HERE = Path(__file__).parent
 PARTS = {
+    "video": "from_pixels",
     "metres": "metres",
     "tracking": "report",
     "registration": "registered",
@@ -39,9 +41,9 @@ if __name__ == "__main__":
         str, [HERE / "geometry", HERE / "tracking", HERE / "traffic", HERE.parent / "tests"]
     )
     data = Path(os.environ["PEDRA_DATA"])
+    network_cache.install()
     reader = Reader(Settings(), ReadOptions(), Hardware(), Progress())
-    pets = reader.read(data / "pets/video.mp4") if {"metres", "tracking"} & {*parts} else None
     for part in parts:
-        import_module(PARTS[part]).main(data, reader, pets)
+        import_module(PARTS[part]).main(data, reader)
     record = records.Record("accuracy", **state, machine=describe_machine(), figures=FIGURES)
     print(f"Wrote {records.save(record, folder)}", file=sys.stderr)

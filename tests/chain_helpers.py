@@ -5,11 +5,11 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
+from pedra_fast import Settings
 from pedra_fast.cli import main
-from pedra_fast.models.detectors.detector import Detector, People
+from pedra_fast.models.detectors.detector import NO_BOXES, Detector
 from pedra_fast.models.runtime import RuntimeRecord
 from pedra_fast.runs.workforce import Workforce
 
@@ -24,9 +24,13 @@ class Blind:
     record = RuntimeRecord(name="onnxruntime", library="none", precision="float32")
     runtime = feeder = property(lambda self: self)
 
-    def detect(self, pictures, _):
-        for picture in pictures:
-            yield picture, People(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), False)
+    settings, fixed_size = Settings(detector={"max_tiles": 1}).detector, None
+
+    def knows(self, _):
+        return True
+
+    def detect(self, crops, *_):
+        return [NO_BOXES] * len(crops)
 
 
 def blind(set):

@@ -91,13 +91,14 @@ class RedBlobs:
 
         card = gpu and gpu.name
         self.record = RuntimeRecord(name="blobs", library="blobs 1", precision="float64", gpu=card)
-        self.queries, self.shortest, self.batches = queries, shortest, []
+        self.queries, self.shortest, self.batches, self.pixels = queries, shortest, [], []
 
     def run(self, inputs):
         from scipy import ndimage
 
         images = inputs["images"].get() if self.record.gpu else inputs["images"]
         self.batches.append(len(images))
+        self.pixels.append(images[..., 0].size)
         scores, boxes = (
             np.zeros((len(images), self.queries, 2)),
             np.zeros((len(images), self.queries, 4)),
@@ -127,11 +128,12 @@ def blob_detector(settings, gpu=None, *, fixed_size=None, stretch=False, **optio
 
 
 def detect(detector, *images):
-    """The people in each image, taken as frames a tenth of a second apart."""
+    """The people in each image, taken as keyframes of one video."""
     from pedra_fast.io.video import Picture
+    from pedra_fast.models.detectors.search import KeyframeSearch
 
-    pictures = (Picture(index + 1, index / 10, image) for index, image in enumerate(images))
-    return [people for _, people in detector.detect(pictures)]
+    search = KeyframeSearch(detector, ("person",))
+    return [search(Picture(index + 1, 0.4 * index, image)) for index, image in enumerate(images)]
 
 
 def painted(boxes, size, background=None):
@@ -146,3 +148,37 @@ def walkers(step=3):
     starts = np.array([[20, 30, 30, 80], [150, 130, 30, 80]])
     shift = np.array([step, 0, 0, 0])
     return [painted(starts + frame * shift, (320, 240)) for frame in range(12)]
+
+
+class Pavement:
+    """Textured red figures on a textured background, for the stand-in and for optical flow."""
+
+    size, figure = (320, 240), (24, 64)
+
+    def __init__(self, seed=0):
+        self.rng = np.random.default_rng(seed)
+        self.background = self._texture(self.size, (0, 0, 120), (120, 255, 255))
+
+    def _texture(self, size, low, high):
+        import cv2
+
+        coarse = self.rng.integers(low, high, (size[1] // 6, size[0] // 6, 3), np.uint8)
+        return cv2.resize(coarse, size)
+
+    def film(self, *paths):
+        """Each path is [F, 2], a figure's left and top, with NaN where it is absent."""
+        images = [self.background.copy() for _ in paths[0]]
+        for path in paths:
+            coat = self._texture(self.figure, (220, 0, 0), (255, 255, 40))
+
+            for image, corner in zip(images, path, strict=True):
+                if np.isfinite(corner).all():
+                    left, top = np.rint(corner).astype(int)
+                    image[top : top + self.figure[1], left : left + self.figure[0]] = coat
+        return images
+
+
+def stroll(start, step=(3, 0), frames=40, absent=slice(0)):
+    path = start + np.arange(frames)[:, None] * np.array(step, float)
+    path[absent] = np.nan
+    return path

@@ -14,13 +14,15 @@ import torch
 import transformers as tf
 from emulation import tensorrt as stand_in
 from numpy.testing import assert_allclose
-from scenes import detect
+from scenes import detect as search
 
 from pedra_fast import Detections, ModelError, Settings
-from pedra_fast.io.video import Video
+from pedra_fast.io.video import Picture, Video
 from pedra_fast.models import cache
 from pedra_fast.models.detectors.card import GRAPH_FILE
 from pedra_fast.models.detectors.detector import Detector
+from pedra_fast.models.detectors.search import frame_input_size
+from pedra_fast.models.feeding import Crop
 from pedra_fast.models.hardware import Hardware
 from pedra_fast.models.tensorrt.building import build_plan
 from pedra_fast.models.tensorrt.library import tensorrt_library
@@ -70,7 +72,14 @@ def save(build, folder):
     return model.eval(), processor
 
 
+def detect(detector, *images):
+    """The network's own boxes, in whole frames."""
+    crops = [Crop.whole(Picture(1, 0, image)) for image in images]
+    return detector.detect(crops, frame_input_size(detector, crops[0].size), ("person",))
+
+
 def load(model, announce=print, device=None, runtime=None, **options):
+    options = {"cpu_precision": "float32"} | options
     settings = Settings(detector={"model": str(model), **options}).detector
     return Detector.load(settings, announce, Hardware.choose(device, runtime))
 
@@ -133,7 +142,7 @@ def test_other_families_export_once_and_agree_with_transformers(
     tmp_path, own_cache, frame, exports, build, size
 ):
     model, processor, checkpoint, export = exports[build]
-    shutil.copytree(checkpoint, tmp_path / "model")
+    shutil.copytree(checkpoint.folder, tmp_path / "model")
     shutil.copytree(export, tmp_path / "cache/detectors/v1" / export.name)
     image, notes = np.ascontiguousarray(frame[200 : 200 + size[1], 500 : 500 + size[0]]), []
     options = {"min_score": 0, "max_tiles": 1, "short_side": size[1]}
@@ -177,16 +186,26 @@ def test_a_path_that_is_no_model(tmp_path, own_cache):
 def test_the_default_detector_agrees_with_transformers(frame):
     name = Settings().detector.model
     [people] = detect(load(name), frame)
-    checkpoint = cache.exported_detector(name, print)[0]
+    checkpoint = cache.exported_detector(name, print)[0].folder
     model = tf.AutoModelForObjectDetection.from_pretrained(checkpoint).eval()
     processor = tf.AutoImageProcessor.from_pretrained(checkpoint)
     assert_among(by_transformers(model, processor, frame, 1, 0.5), people)
 
 
 @pytest.mark.weights
-def test_tiles_find_the_small_people_of_a_mosaic(frame):
+def test_the_default_detector_in_int8_agrees_with_float32_on_a_real_frame(frame):
+    name = Settings().detector.model
+    [expected], detector = detect(load(name), frame), load(name, cpu_precision="int8")
+    sure = np.c_[expected.box, expected.score][expected.score > 0.98]
+    assert_among(sure, detect(detector, frame)[0], tolerance=2)
+    assert detector.runtime.record.precision == "int8"
+
+
+@pytest.mark.weights
+def test_crops_find_the_small_people_of_a_mosaic(frame):
     def sure_people(image, **options):
-        [people] = detect(load(Settings().detector.model, **options), image)
+        detector = load(Settings().detector.model, cpu_precision="int8", **options)
+        [people] = search(detector, image)
         rows = Detections(frame=0 * people.score, box=people.box, score=people.score, fps=1)
         return (rows.score[unduplicated(rows, 0.5, 0.85)] > 0.8).sum()
 

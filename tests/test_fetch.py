@@ -116,9 +116,13 @@ def exports(monkeypatch):
 
     def export(program, name, arguments):
         revision, checkpoint, folder, *options = arguments
+        if program == "detectors.quantize":
+            shutil.copy(Path(*options, "detector.onnx"), Path(folder, "detector.int8.onnx"))
+            Path(folder, "detector.int8.json").write_text('{"accepted": true, "reason": ""}')
+            return
         made.append(options)
         card = {"model": name, "revision": revision}
-        if program == "export":
+        if program == "detectors.export":
             stem, score = "detector", Path(checkpoint, "model.safetensors").read_text()
             card |= {"labels": ["person"], "fixed_size": None, "stretch": False}
         else:
@@ -197,7 +201,7 @@ def test_a_moved_read_only_cache_serves_with_no_network(pedra, tmp_path, monkeyp
 
     make_read_only(monkeypatch, cache)
     before, attempts = listing(tmp_path), unplug()
-    ready_detector(DETECTOR, pytest.fail)
+    ready_detector(DETECTOR, pytest.fail, uses_onnxruntime=True)
     assert (score_seen(), revision_at_hand(NAME)) == (0.75, OLD)
     assert pedra("fetch", "--detector", NAME)[1].count(" kept ") == 2
     assert listing(tmp_path) == before and not attempts
@@ -265,7 +269,7 @@ def test_damage_is_named_and_repaired(fetch, pedra, hub, tmp_path, file):
     for path in (tmp_path / "cache").rglob(file):
         path.write_bytes(path.read_bytes()[:2])
     with pytest.raises(ModelError, match=r"is damaged .*run pedra fetch"):
-        ready_detector(DETECTOR, pytest.fail)
+        ready_detector(DETECTOR, pytest.fail, uses_onnxruntime=True)
     assert ("is damaged" in pedra("doctor")[1]) == (file != "detector.onnx")
     fetch()
     assert score_seen() == 0.75
@@ -307,7 +311,7 @@ def test_a_missing_model_fails_soon_behind_a_silent_firewall(monkeypatch):
         point_at(monkeypatch, silent.getsockname()[1])
         start = time.monotonic()
         with pytest.raises(ModelError, match=r"^[^\n]*pedra fetch --detector lab/.*PEDRA_CACHE.*$"):
-            ready_detector(DETECTOR, pytest.fail)
+            ready_detector(DETECTOR, pytest.fail, uses_onnxruntime=True)
     assert time.monotonic() - start < 5
 
 

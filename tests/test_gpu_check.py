@@ -29,7 +29,7 @@ def test_the_kernels_and_their_peers_give_right_answers(rehearse):
 
 def test_the_detector_runs_with_no_weights(rehearse, monkeypatch, tmp_path):
     settings = import_module("time_detector").SETTINGS
-    assert vars(settings).items() <= Settings(detector={"max_tiles": 1}).detector.__dict__.items()
+    assert vars(settings).items() <= Settings().detector.__dict__.items()
     monkeypatch.setattr(settings, "short_side", 64)
     monkeypatch.setattr("time_detector.try_to_load_from_cache", lambda *_: None)
     checkpoint, _ = import_module("time_detector").find_checkpoint(tmp_path)

@@ -18,15 +18,16 @@ HOMOGRAPHY = np.diag([0.02, 0.02, 1])
 pytestmark = pytest.mark.usefixtures("cupy")
 
 
-def test_tiles_come_in_full_batches_and_change_no_box():
-    sizes = [(10, 16)] * 4 + [(40, 90), (10, 16), (0, 0), (0, 0), (10, 16), (40, 90)]
-    images = [painted([[50 + 9 * i, 90, *size]], (320, 240)) for i, size in enumerate(sizes)]
+def test_crops_of_any_shape_share_a_batch_and_change_no_box():
+    boxes = [[20, 20, 6, 14], [280, 30, 12, 26], [150, 200, 4, 9], [30, 150, 40, 80]]
+    images = [painted(np.add(boxes, [3 * i, 0, 0, 0]), (320, 240)) for i in range(3)]
     settings = Settings(detector={"short_side": 240}).detector
-    alone, batched = blob_detector(settings), blob_detector(settings, Gpu(None))
-    alone.runtime.batch_size, batched.runtime.batch_size = 1, 8
-    for one, other in zip(detect(alone, *images), detect(batched, *images), strict=True):
-        assert (one.tiled, one.box.tolist()) == (other.tiled, other.box.tolist())
-    assert batched.runtime.batches[:4] == [8, 8, 8, 8]
+    on_cpu, on_gpu = blob_detector(settings), blob_detector(settings, Gpu(None))
+    on_gpu.runtime.batch_size = 8
+    for one, other in zip(detect(on_cpu, *images), detect(on_gpu, *images), strict=True):
+        assert len(one) == len(boxes)
+        np.testing.assert_allclose(one.box, other.box, atol=0.3)
+    assert max(on_gpu.runtime.batches) >= 3
 
 
 @pytest.fixture

@@ -46,3 +46,11 @@ def test_the_manual_lists_every_setting_with_its_default(tmp_path):
     listed = Settings.from_toml(path)
     assert listed == Settings()
     assert listed.model_dump(exclude_unset=True) == Settings().model_dump(exclude_none=True)
+
+
+def test_a_stored_file_with_a_retired_setting_still_opens(tmp_path):
+    path = tmp_path / "s.toml"
+    path.write_text("version = 1\n[detector]\ncrowded_share = 0.6\nmax_tiles = 1\n")
+    assert Settings.from_toml(path) == Settings(detector={"max_tiles": 1})
+    with pytest.raises(UsageError, match=r"no setting 'detector\.crowded_share'"):
+        Settings(detector={"crowded_share": 0.6})

@@ -9,6 +9,7 @@ from run_helpers import OPTIONS, TABLES, contents
 
 from pedra_fast import Settings, score
 from pedra_fast.runs.keys import METHODS
+from pedra_fast.runs.opened import OpenRun
 from pedra_fast.runs.stored import read_run
 
 
@@ -42,13 +43,20 @@ def test_it_opens_whole_without_its_inputs(expected):
     assert rows == expected["rows"] and all(rows[table] for table in TABLES)
 
 
+def test_its_settings_and_its_videos_boxes_can_be_read(expected):
+    run = OpenRun(Path("run"))
+    assert run.settings.detector.small_height == run.record["settings"]["detector"]["small_height"]
+    readings = [reading for row in range(len(run.column("clip"))) if (reading := run.reading(row))]
+    assert [len(reading.people(run.settings).offsets) - 1 for reading in readings] == [2, 2]
+
+
 def test_its_detections_still_serve(expected, planted):
     """If the scores differ, a stage has changed, and its number in METHODS must be raised."""
     no_matter = Settings(tracker={"vehicle_speed": 6})
     scores = score("clips", out="run", workers=0, settings=no_matter, **OPTIONS)
     detected, tracked, *_ = planted.work()
     assert tracked == 3
-    if METHODS["detections"] == expected["methods"]["detections"]:
+    if METHODS["video"] == expected["methods"].get("video", 1):
         assert detected == 0
     if expected["methods"] == METHODS:
         for clip, then in zip(scores.clips, expected["document"]["clips"], strict=True):

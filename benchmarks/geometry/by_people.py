@@ -1,18 +1,18 @@
 """The cases on which the `people` method is measured."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from footage import BOX_JITTER, PETS, WINDOW_SECONDS, travelling_streets, true_windows
 from scenes import write_movie
+from videos import seen
 from warping import filmed_by_hand
 from windows import cues_of, outcome, placed, velocity
 
-from pedra_fast import Camera, Detections, Frames, Settings, Tracks, score
-from pedra_fast.io.tensors import TensorClip
+from pedra_fast import Camera, Frames, Tracks, score
 from pedra_fast.io.video import Video
-from pedra_fast.pipeline.reading import Reading
 
 
 def true_boxes(data, scene, *, with_fov, pictures=None):
@@ -36,36 +36,31 @@ def rendered_streets():
         yield outcome(tracks, xy, cues, standing=np.arange(street.standing) + 1)
 
 
-def _velocities(detections, cues, homographies):
+def _velocities(reader, pictures, homographies):
     """With no camera data, and of the same rows through the true homographies."""
-    tracks = Reading(detections, cues=cues).people(Settings())
-    if (found := placed(tracks, cues).trajectories) is None:
+    reading, tracks = seen(reader, pictures)
+    if (found := placed(tracks, reading.cues).trajectories) is None:
         return np.nan, np.nan
     same = tracks._where(np.isin(tracks.id + 1j * tracks.frame, found.id + 1j * found.frame))
     known = score(same, homography=Camera(homography=homographies))
     return velocity(found), known.summary["velocity"]
 
 
-def pets_in_hand(reader, pictures, detections, homography, first_seed):
-    """For each window, both velocities with a pan, zoom and shake added, and both without. The
-    detector runs again on the warped frames."""
+def pets_in_hand(reader, pictures, homography, first_seed):
+    """For each window, both velocities with a pan, zoom and shake added, and both without."""
     length = WINDOW_SECONDS * PETS[1]
     for seed, first in enumerate(range(0, len(pictures) - length + 1, length), first_seed):
-        part, rows = (
-            pictures[first : first + length],
-            slice(*detections.offsets[[first, first + length]]),
+        still = pictures[first : first + length]
+        warped, warps = filmed_by_hand(
+            [p.image for p in still], PETS[3] if seed % 2 else None, seed
         )
-        columns = {name: getattr(detections, name)[rows] for name in ("frame", "box", "score")}
-        frames = Frames(number=[p.number for p in part], time=[p.time for p in part])
-        still = Detections(**columns, frames=frames, size=detections.size)
-        warped, warps = filmed_by_hand([p.image for p in part], PETS[3] if seed % 2 else None, seed)
-        moving = reader.read(TensorClip(np.stack(warped).transpose(0, 3, 1, 2), PETS[1], (0, 1)))
-        in_hand = _velocities(moving.rows, moving.cues, homography @ np.linalg.inv(warps))
-        yield *in_hand, *_velocities(still, cues_of(part, still), homography)
+        moving = [replace(p, image=image) for p, image in zip(still, warped, strict=True)]
+        in_hand = _velocities(reader, moving, homography @ np.linalg.inv(warps))
+        yield *in_hand, *_velocities(reader, still, homography)
 
 
 def generated_clips(data, reader):
     for path in sorted((data / "generated").iterdir()):
-        reading = reader.read(path)
-        clip = placed(reading.rows, reading.cues)
+        reading, tracks = seen(reader, reader.open_video(path))
+        clip = placed(tracks, reading.cues)
         yield path.name, clip, clip.trajectories and velocity(clip.trajectories)

@@ -74,10 +74,10 @@ def print_errors(data, pictures):
     )
 
 
-def print_moving_pets(data, reader, pictures, detections):
+def print_moving_pets(data, reader, pictures):
     """The two runs of the detector find other rows. Dividing each velocity by that of its own rows
     through the true homography leaves the geometry's part."""
-    scene = reader, pictures, detections, np.loadtxt(data / "pets/H.txt")
+    scene = reader, pictures, np.loadtxt(data / "pets/H.txt")
     warps = np.array([list(pets_in_hand(*scene, seed)) for seed in WARP_SEEDS])
     moving, moving_known, still, still_known = warps.transpose(2, 0, 1)
     rows = []
@@ -122,8 +122,8 @@ def print_generated(data, reader):
     print(f"\nMeasurable: {measurable} of {len(rows)} ({verdict(measurable >= MEASURABLE_CLIPS)})")
 
 
-def main(data, reader, pets):
+def main(data, reader):
     pictures = list(reader.open_video(data / "pets/video.mp4"))
     print_errors(data, pictures)
-    print_moving_pets(data, reader, pictures, pets.rows)
+    print_moving_pets(data, reader, pictures)
     print_generated(data, reader)

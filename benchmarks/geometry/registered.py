@@ -25,7 +25,6 @@ def _suite(data, folder, most):
 
 
 def _scored(data, suite, name, change, *, detect):
-    """Each run is stored, so a folder that is kept needs the detector only once."""
     clips, tracks, manifest = suite / "real", None, suite / "real.csv"
     if change is not UNCHANGED:
         clips, manifest = suite / name, suite / "generated.csv"

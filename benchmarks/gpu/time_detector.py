@@ -18,17 +18,15 @@ from pedra_fast.io.video import Picture
 from pedra_fast.models.detectors.card import DetectorCard
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.detectors.network import detection_network
+from pedra_fast.models.detectors.search import frame_input_size
 from pedra_fast.models.feeding import Crop, GpuFeeder
 from pedra_fast.models.hardware import Hardware
 
-# The defaults, but for tiling, which the peer does not do.
+# The defaults. Whole frames are timed, since the peer has no keyframes and no crops.
 SETTINGS = SimpleNamespace(
     model="facebook/detr-resnet-50",
     min_score=0.3,
     short_side=576,
-    max_tiles=1,
-    crowded_share=0.6,
-    small_height=32,
     gpu_batch=16,
     gpu_precision="float16",
 )
@@ -85,15 +83,19 @@ def time_ours(checkpoint, export, runtime, frames):
         results = source(torch.from_numpy(frames[0][None]))
     expected = {name: result.numpy() for name, result in zip(source.outputs, results, strict=True)}
     pictures = [Picture(index + 1, index / 10, frame) for index, frame in enumerate(frames)]
-    answer = feeder.run(list(map(Crop, pictures[: SETTINGS.gpu_batch])), size, size)
+    answer = feeder.run(list(map(Crop.whole, pictures[: SETTINGS.gpu_batch])), size, size)
     fault = network.disagreement(answer, expected)
     assert not fault, f"{running.record.library} {fault}"
 
     detector = Detector(card, feeder, SETTINGS)
-    # New pictures each time, since they keep their copy on the card.
-    elapsed = gpu_timing.milliseconds(
-        lambda: sum(1 for _ in detector.detect(map(replace, pictures))), 1
-    )
+    input_size = frame_input_size(detector, size)
+
+    def detect():
+        # New pictures each time, since they keep their copy on the GPU.
+        crops = [Crop.whole(replace(picture)) for picture in pictures]
+        return detector.detect(crops, input_size, ("person",))
+
+    elapsed = gpu_timing.milliseconds(detect, 1)
     return running.record, elapsed / len(frames)
 
 

@@ -46,7 +46,7 @@ def _paths(truth):
     return paths
 
 
-def failures(window):
+def failures(window, most_overlap=0):
     """Every one that can be planted in mid-window: the victim is detected there, and is well inside
     the picture and clear of others, so that the right kind is beyond doubt."""
     truth, found = window.truth, window.detections
@@ -63,7 +63,7 @@ def failures(window):
 
     def is_clear(box, victim):
         others = np.delete(paths[:, now], victim, axis=0)
-        return is_central(box) and not (overlaps(box[None], others) > 0).any()
+        return is_central(box) and not (overlaps(box[None], others) > most_overlap).any()
 
     steady = [
         person
@@ -94,6 +94,39 @@ def failures(window):
             )
 
 
+def far_apart(failures):
+    """Those that can share a clip, since their victims never touch."""
+    chosen = []
+    for failure in failures:
+        paths = (path for other in chosen for path in (other.was, other.now))
+        if not any(
+            (np.diagonal(overlaps(path, mine)) > 0).any()
+            for path in paths
+            for mine in (failure.was, failure.now)
+        ):
+            chosen.append(failure)
+    return chosen
+
+
+def found_share(name, outcomes):
+    """A table's row, from pairs of a failure's kind and whether it was found."""
+    columns = [[found for kind, found in outcomes if kind == wanted] for wanted in KINDS]
+    columns.append([found for _, found in outcomes])
+    return [name, *(f"{sum(column)} of {len(column)}" for column in columns)]
+
+
+def empty_scene(scene):
+    """Each pixel's median over the frames in which no true box covers it, if there are any."""
+    pictures = list(scene.video.at(scene.video.numbers[:: len(scene.video) // 40 + 1]))
+    images = np.ma.array([picture.image for picture in pictures], mask=False)
+    for image, picture in zip(images, pictures, strict=True):
+        for left, top, width, height in scene.truth.people_in(picture.number).astype(int):
+            image[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)] = (
+                np.ma.masked
+            )
+    return np.ma.median(images, axis=0).filled(np.median(images.data, axis=0)).astype(np.uint8)
+
+
 def in_detections(window, failure):
     """Moves or removes the detector's own boxes of the victim."""
     found, paths = window.detections, _paths(window.truth)
@@ -107,7 +140,7 @@ def in_detections(window, failure):
     keep = np.isfinite(box).all(axis=1)
     columns = {"frame": found.frame[keep], "box": box[keep], "score": found.score[keep]}
     changed = Detections(**columns, frames=found.frames, size=found.size)
-    return replace(window, detections=changed, cues=window.cues.of_rows(keep))
+    return replace(window, detections=changed)
 
 
 def in_pixels(images, background, failure):

@@ -1,12 +1,12 @@
 """The public sequences with true boxes, and detections for them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from truth import FILES, Truth
 
 from pedra_fast import Detections, Frames, Settings
-from pedra_fast.tracking import NO_CUES, Cues, track
+from pedra_fast.tracking import track
 
 WINDOW_SECONDS = 5
 
@@ -15,7 +15,6 @@ WINDOW_SECONDS = 5
 class Sequence:
     truth: Truth
     detections: Detections
-    cues: Cues = NO_CUES
     homography: np.ndarray | None = None
 
     @classmethod
@@ -24,23 +23,18 @@ class Sequence:
         truth, rows = Truth.read(data / boxes, fps, size), np.loadtxt(data / found, delimiter=",")
         columns = {"frame": rows[:, 0], "box": rows[:, 2:6], "score": rows[:, 6]}
         homography = np.loadtxt(data / "pets/H.txt") if name.startswith("PETS") else None
-        return cls(
-            truth, Detections(**columns, frames=truth.frames, size=size), NO_CUES, homography
-        )
+        return cls(truth, Detections(**columns, frames=truth.frames, size=size), homography)
 
     def tracked(self):
-        return track(self.detections, Settings().tracker, self.cues)
+        return track(self.detections, Settings().tracker)
 
     def between(self, first, end):
         """Of the frames at those places."""
         whole, rows = self.detections, slice(*self.detections.offsets[[first, end]])
         frames = Frames(number=whole.frames.number[first:end], time=whole.frames.time[first:end])
         columns = {name: getattr(whole, name)[rows] for name in ("frame", "box", "score")}
-        cues = self.cues.of_rows(rows)
-        if cues.to_first_frame is not None:
-            cues = replace(cues, to_first_frame=cues.to_first_frame[first:end], scene=None)
         found = Detections(**columns, frames=frames, size=whole.size)
-        return Sequence(self.truth.during(frames), found, cues, self.homography)
+        return Sequence(self.truth.during(frames), found, self.homography)
 
     def windows(self, step=WINDOW_SECONDS):
         """One starts every `step` seconds."""

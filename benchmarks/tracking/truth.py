@@ -14,8 +14,10 @@ FILES = {
     "MOT17-02": (*(f"mot/MOT17-02-FRCNN/{n}/{n}.txt" for n in ("gt", "det")), 30, (1920, 1080)),
     "TUD-Stadtmitte": (*(f"mot/TUD-Stadtmitte/{n}/{n}.txt" for n in ("gt", "det")), 25, (640, 480)),
 }
-# MOT17's person on a vehicle, static person, distractor and reflection.
+# MOTChallenge's person on a vehicle, static person, distractor and reflection.
 DISTRACTORS = (2, 7, 8, 12)
+MIN_VISIBILITY = 0.25
+COUNTS, HIDDEN, IGNORED, NO_PERSON = 2, 1, 0, -1
 
 
 def overlaps(a, b):
@@ -27,7 +29,7 @@ def overlaps(a, b):
 
 @dataclass(frozen=True)
 class Truth:
-    """`rows` are frame, id, box, and whether it counts (1), is ignored (0) or is no person (-1)."""
+    """`rows` are frame, id, box, and one of COUNTS, HIDDEN, IGNORED and NO_PERSON."""
 
     rows: np.ndarray
     frames: Frames
@@ -36,41 +38,56 @@ class Truth:
     @classmethod
     def read(cls, path, fps, size):
         table = np.loadtxt(path, delimiter=",")
+        state = np.where(table[:, 6] > 0, COUNTS, IGNORED)
         if table.shape[1] == 9:
-            table[:, 6] -= (table[:, 6] == 0) & ~np.isin(table[:, 7], DISTRACTORS)
+            state[(state == IGNORED) & ~np.isin(table[:, 7], DISTRACTORS)] = NO_PERSON
+            state[(state == COUNTS) & (table[:, 8] < MIN_VISIBILITY)] = HIDDEN
+        table[:, 6] = state
         numbers = np.arange(1, table[:, 0].max() + 1)
         return cls(table[:, :7], Frames(number=numbers, time=(numbers - 1) / fps), size)
 
     def during(self, frames):
         return Truth(self.rows[np.isin(self.rows[:, 0], frames.number)], frames, self.size)
 
-    @property
-    def tracks(self):
-        rows = self.rows[self.rows[:, 6] > 0]
+    def _tracks(self, least):
+        rows = self.rows[self.rows[:, 6] >= least]
         columns = {"frame": rows[:, 0], "id": rows[:, 1], "box": rows[:, 2:6]}
         return Tracks(**columns, frames=self.frames, size=self.size)
 
-    def without_ignored(self, tracks):
+    @property
+    def tracks(self):
+        """Hidden people too."""
+        return self._tracks(HIDDEN)
+
+    @property
+    def visible(self):
+        return self._tracks(COUNTS)
+
+    def people_in(self, number):
+        return self.rows[(self.rows[:, 0] == number) & (self.rows[:, 6] != NO_PERSON), 2:6]
+
+    def without_ignored(self, tracks, states=(IGNORED,)):
         """MOTChallenge's rule: a box matched to an ignored one is neither right nor wrong."""
         keep = np.ones(len(tracks), bool)
         for number in self.frames.number:
             true, found = (
-                self.rows[self.rows[:, 0] == number],
+                self.rows[(self.rows[:, 0] == number) & (self.rows[:, 6] != NO_PERSON)],
                 np.flatnonzero(tracks.frame == number),
             )
             overlap = overlaps(true[:, 2:6], tracks.box[found])
             i, j = linear_sum_assignment(np.where(overlap >= 0.5, overlap, 0), maximize=True)
-            keep[found[j[(overlap[i, j] >= 0.5) & (true[i, 6] == 0)]]] = False
+            keep[found[j[(overlap[i, j] >= 0.5) & np.isin(true[i, 6], states)]]] = False
         columns = {name: getattr(tracks, name) for name in ("frame", "id", "box", "score", "flags")}
         kept = {name: column[keep] for name, column in columns.items() if column is not None}
         return Tracks(**kept, frames=tracks.frames, size=tracks.size)
 
 
 def identity_scores(pairs):
-    """HOTA and IDF1 by trackeval, pooled over pairs of true and found tracks."""
-    from trackeval.metrics import HOTA, Identity
+    """HOTA, IDF1 and recall by trackeval, pooled over pairs of true and found tracks."""
+    from trackeval.metrics import CLEAR, HOTA, Identity
 
-    metrics, results = (HOTA(), Identity({"PRINT_CONFIG": False})), []
+    metrics = HOTA(), Identity({"PRINT_CONFIG": False}), CLEAR({"PRINT_CONFIG": False})
+    results = []
     for true, found in pairs:
         data, boxes = {"num_timesteps": len(true.frames)}, []
         for side, tracks in (("gt", true), ("tracker", found)):
@@ -81,8 +98,8 @@ def identity_scores(pairs):
             boxes.append([tracks.box[own] for own in rows])
         data["similarity_scores"] = list(map(overlaps, *boxes))
         results.append([metric.eval_sequence(data) for metric in metrics])
-    hota, identity = (
+    hota, identity, clear = (
         metric.combine_sequences(dict(enumerate(column)))
         for metric, column in zip(metrics, zip(*results, strict=True), strict=True)
     )
-    return {"HOTA": hota["HOTA"].mean(), "IDF1": identity["IDF1"]}
+    return {"HOTA": hota["HOTA"].mean(), "IDF1": identity["IDF1"], "recall": clear["CLR_Re"]}

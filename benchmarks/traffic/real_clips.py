@@ -219,8 +219,8 @@ def prepare(data, site, folder):
 
 
 def verified(data, folder, sites=(BREST, CARS)):
-    """By site and case. A folder that is kept needs the detector only once."""
+    """By site and case."""
     rows = {(site.name, row["model"]): row for site in sites for row in prepare(data, site, folder)}
     (manifest := folder / "outputs.csv").write_text(as_table([*rows.values()]))
-    outputs = traffic.verify(manifest, out=folder / "results", replace=True)["outputs"]
+    outputs = traffic.verify(manifest, out=folder / "results", replace=True, workers=0)["outputs"]
     return {key: own["score"] for key, own in zip(rows, outputs, strict=True)}

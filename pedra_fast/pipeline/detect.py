@@ -35,7 +35,9 @@ def _propagated(
         propagator.add(picture)
         # The frame that is nearest to the time that is due.
         is_due = following is None or (picture.time + following.time) / 2 >= due - TIME_SLACK
-        if is_due or propagator.has_failed:
+        if is_cut := propagator.is_cut:
+            search.start_shot()
+        if is_due or is_cut or propagator.has_failed:
             due = picture.time + detector.settings.keyframe_interval
             found = without_mounts(search(picture), searched, len(classes))
             for frame, targets in propagator.close_interval(*found):

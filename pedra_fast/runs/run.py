@@ -113,7 +113,7 @@ class Run:
         return not is_watched or (is_costly(own.keys.geometry) and not is_placed)
 
     def _may_confirm(self, standing: Standing) -> bool:
-        """Whether it is to be tracked anew, so that new events may need the video and the detector."""
+        """Whether it is to be tracked anew, when new events need the video and the detector."""
         confirms = standing.subject.needs_detector and self._plan.settings.tracker.confirm_events
         return confirms and not self._store.can_reuse(entry_of(standing, "tracks"), "tracks")
 

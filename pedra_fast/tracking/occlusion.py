@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import RowFlag, Tracks
-from ..data.boxes import area, shared_area
+from ..data.boxes import area, edges_reached, rounded, shared_area
 from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows
 from ..data.perspective import height_at_foot
 from ..kernels.arrays import Host
@@ -23,7 +23,8 @@ _NEARER_FEET, _NEARER_HEIGHT = 0.12, 1.3
 _MAX_SLOPE, _MIN_TRACKS = 0.6, 8
 # A box of this much of the full height is completed, if its track's legs are this far covered.
 _VISIBLE_SHARE, _COVERED_LEGS = (0.35, 0.9), 0.2
-_MIN_ASPECT = 0.36
+# A narrower box has a part of the body behind someone, unless the image's edge cuts it.
+_MIN_ASPECT, _EDGE_MARGIN = 0.36, 0.04
 
 
 def covered_share(frame: Host, box: Host, tracks: Tracks, *, by_anyone: bool = False) -> Host:
@@ -37,27 +38,34 @@ def covered_share(frame: Host, box: Host, tracks: Tracks, *, by_anyone: bool = F
     return np.asarray(np.bincount(which, shared_area(a, b) * nearer, len(box)) / area(box))
 
 
-def with_whole_bodies(tracks: Tracks) -> Tracks:
-    """Amodal completion. A detector boxes what it sees, so someone in a queue is a head and
-    shoulders for the whole clip. Such a box gets the height that the others suggest there."""
-    assert tracks.size is not None
-    if len(tracks.offsets) <= _MIN_TRACKS:
-        return tracks
-    box, foot, owner = tracks.box.copy(), tracks.foot, group_of_rows(tracks.offsets)
-    in_view = foot[:, 1] < tracks.size[1] - 0.04 * box[:, 3]
-    *expected, top, below = height_at_foot(box, in_view + 1e-3, np.r_[foot, [[0, 0], [0, 1]]])
-    if (slope := below - top) > _MAX_SLOPE:
-        return tracks
-    missing = (expected - box[:, 3]) / (1 - slope)
+def _hidden_legs(tracks: Tracks, in_view: Host) -> Host:
+    """The height that each box lacks. `in_view` says whether its bottom is inside the image."""
+    box, foot, owner = tracks.box, tracks.foot, group_of_rows(tracks.offsets)
+    expected = height_at_foot(box, in_view + 1e-3, np.r_[foot, [[0, 0], [0, 1]]])
+    if (slope := expected[-1] - expected[-2]) > _MAX_SLOPE:
+        return np.zeros(len(box))
+    missing = ((expected[:-2] - box[:, 3]) / (1 - slope)).clip(0)
     legs = np.column_stack([box[:, 0], foot[:, 1], box[:, 2], missing.clip(1)])
     covered = covered_share(tracks._frame_index, legs, tracks, by_anyone=True)
     is_behind = np.bincount(owner, covered) > _COVERED_LEGS * np.diff(tracks.offsets)
-    visible = box[:, 3] / (box[:, 3] + missing.clip(0))
-    cut = in_view & is_behind[owner] & (visible > _VISIBLE_SHARE[0]) & (visible < _VISIBLE_SHARE[1])
-    box[cut, 3] += missing[cut]
-    widening = (_MIN_ASPECT * box[cut, 3] - box[cut, 2]).clip(0)
-    box[cut] += widening[:, None] * (-0.5, 0, 1, 0)
-    return tracks._rebuilt(box=box.round(2), flags=tracks.flags | cut * int(RowFlag.REPAIRED))
+    visible = box[:, 3] / (box[:, 3] + missing)
+    is_partial = (visible > _VISIBLE_SHARE[0]) & (visible < _VISIBLE_SHARE[1])
+    return np.asarray(missing * (in_view & is_behind[owner] & is_partial))
+
+
+def with_whole_bodies(tracks: Tracks) -> Tracks:
+    """Amodal completion. A detector boxes what it sees, so someone in a queue is a head and
+    shoulders for the whole clip. Such a box gets the height that the others suggest there, and
+    any box a body's width."""
+    assert tracks.size is not None
+    box = tracks.box.copy()
+    left, _, right, bottom = edges_reached(box, tracks.size, _EDGE_MARGIN * box[:, 3:]).T
+    hidden = _hidden_legs(tracks, ~bottom) if len(tracks.offsets) > _MIN_TRACKS else 0 * box[:, 3]
+    box[:, 3] += hidden
+    widening = (_MIN_ASPECT * box[:, 3] - box[:, 2]).clip(0) * ~(left | right)
+    box += widening[:, None] * (-0.5, 0, 1, 0)
+    flags = tracks.flags | (hidden > 0) * int(RowFlag.REPAIRED)
+    return tracks._rebuilt(box=rounded(box), flags=flags)
 
 
 def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:

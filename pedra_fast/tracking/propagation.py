@@ -25,12 +25,15 @@ _MIN_IOU = 0.45
 _MAX_UNSEEN = 0.9
 # The flow has failed once it has lost this share of the last keyframe's total score.
 _LOST_SHARE = 0.6
+# At a cut, the thumbnail changes by this share of the two frames' contrasts together.
+_CUT_CHANGE = 0.3
+_GAIN = 1.0
 # The weight in a blend of a path whose flow has failed, against one whose flow holds.
 _LOST_WEIGHT = 0.05
 
 
 def _priority(score: Host) -> Host:
-    """Confident boxes are matched first. Scores crowd together near 1, so the logarithm is taken."""
+    """Confident boxes are matched first. The logarithm tells scores near 1 apart."""
     return np.asarray((1 - np.log(1.002 - score)) ** 2)
 
 
@@ -91,8 +94,16 @@ class Propagator:
             self._forward.append(_carried(self._forward[-1], *self._frames[-2:]))
 
     @property
+    def is_cut(self) -> bool:
+        """Whether the last frame is unlike the one before. A false alarm costs only a keyframe."""
+        if len(self._frames) < 2:
+            return False
+        before, after = (frame.pyramid[-1].astype(float) for frame in self._frames[-2:])
+        return bool(np.abs(after - before).mean() > _CUT_CHANGE * (before.std() + after.std()) + 1)
+
+    @property
     def has_failed(self) -> bool:
-        """Whether the flow has lost most of the last keyframe's boxes, as it does at a cut."""
+        """Whether the flow has lost most of the last keyframe's boxes."""
         targets = self._forward[-1]
         weight = targets.score**4 * (targets.seen_at == self._frames[0].picture.time)
         return bool(weight @ ~targets.held > _LOST_SHARE * weight.sum())
@@ -151,6 +162,12 @@ class Propagator:
         is_fresh = times[-1] - forward[0].seen_at <= _MAX_UNSEEN + TIME_SLACK
         is_fresh[old] = False
         is_new = ~np.isin(np.arange(len(backward[0].box)), new)
+        if _GAIN < 1:
+            ahead, back = forward[-1], backward[-1]
+            ok = ahead.held[old] & (iou(ahead.box[old], back.box[new]) > 0.4)
+            delta = np.zeros_like(back.box)
+            delta[new[ok]] = (1 - _GAIN) * (ahead.box[old[ok]] - back.box[new[ok]])
+            backward = [replace(b, box=b.box + delta) for b in backward]
         rows = []
         for share, ahead, back in zip(shares[1:], forward[1:], backward[1:], strict=True):
             if share < 1:

@@ -21,6 +21,8 @@ _COVERED_ODDS = 7
 # Seconds for which the flow alone may prolong a tracklet: half the way to the next keyframe.
 _MAX_TAIL = 0.2
 _MIN_TRACKLET_VOTES = 0.6
+_CLEAR_VOTES = 1.5
+_CERTAIN = 2
 _SUPPRESSION_ROUNDS = 4
 _FRAMES_AT_ONCE = 64
 
@@ -91,7 +93,9 @@ def _without_duplicates(tracklets: Pieces, votes: Host, settings: TrackerSetting
     same = (rank[owner[i]] < rank[owner[j]]) & ((iou(a, b) > settings.max_iou) | inside)
     i, j, alive = i[same], j[same], np.ones(len(tracklets), bool)
     for _ in range(_SUPPRESSION_ROUNDS):
-        alive = tracklets.mean(np.bincount(i[alive[owner[j]]], minlength=len(box)) > 0) <= 0.5
+        is_clear = np.bincount(i[alive[owner[j]]], minlength=len(box)) == 0
+        clear_votes = np.bincount(owner, votes[tracklets.rows] * is_clear)
+        alive = (tracklets.mean(is_clear) >= 0.5) | (clear_votes >= _CLEAR_VOTES)
     return tracklets.where(alive)
 
 
@@ -110,6 +114,5 @@ def elected_tracks(
 ) -> Pieces:
     total, frame = tracks.total(votes), tracks.seen.frame
     keyframes = tracks.total(np.isin(frame, frame[detected]))
-    return tracks.where(
-        (total >= settings.min_votes) & (total >= settings.min_vote_share * keyframes)
-    )
+    is_enough = (total >= settings.min_votes) | (tracks.total(votes >= _CERTAIN) > 0) & (total >= 1)
+    return tracks.where(is_enough & (total >= settings.min_vote_share * keyframes))

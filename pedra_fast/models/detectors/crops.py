@@ -4,8 +4,11 @@ A detector misses more people the fewer input pixels they have. Each seed is a b
 is or may be, and a crop is worth the misses that it spares among the seeds that it holds whole.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from ...data.boxes import centre
 from ...data.perspective import height_at_foot
 from ...kernels.arrays import Host
 from ..feeding import Size, Window
@@ -15,16 +18,29 @@ MAX_ZOOM = 4.0
 _ZOOM_STEP = 1.3
 # In people who would be missed without the crop.
 _MIN_GAIN = 0.5
-_MAX_SEEDS = 400
-_PROBE_COLUMNS, _PROBE_ROWS, _PERSON_ASPECT = 24, 64, 0.4
+_MAX_SEEDS, _MAX_PROBES = 600, 300
+_PROBE_GRID, _PERSON_ASPECT = (24, 96), 0.4
+# In `small_height`: the heights that are probed for, and the one where no perspective is known.
+_PROBE_HEIGHTS, _UNKNOWN_HEIGHT = (0.3, 1.2), 0.6
 
 
-def miss_rate(input_height: Host, small_height: float) -> Host:
+class Seeds(NamedTuple):
+    box: Host
+    weight: Host  # the chance that it is a person
+    small_height: Host  # as `miss_rate` takes it
+    is_dependent: Host  # whether it is a known person whom only a crop can find
+
+    def with_probes(self, box: Host, weight: float, small_height: float) -> "Seeds":
+        columns = box, *(np.full(len(box), value) for value in (weight, small_height, False))
+        return Seeds(*map(np.concatenate, zip(self, columns, strict=True)))
+
+
+def miss_rate(input_height: Host, small_height: Host | float) -> Host:
     """Half of the people who are `small_height` pixels tall in the network's input are missed."""
     return np.asarray(small_height**3 / (small_height**3 + input_height**3))
 
 
-def windows_at(centres: Host, zoom: Host, input_size: Size, frame_size: Size) -> Host:
+def _windows_at(centres: Host, zoom: Host, input_size: Size, frame_size: Size) -> Host:
     """[N, 4]: windows of the input's shape about `centres`, moved and shrunk to fit the frame."""
     zoom = np.maximum(zoom, np.divide(input_size, frame_size).max())
     size = np.rint(np.divide(input_size, zoom[:, None])).clip(1, frame_size)
@@ -43,33 +59,34 @@ def holds_whole(window: Host, box: Host, frame_size: Size, margin: float) -> Hos
 
 
 def choose_crops(
-    seeds: Host,
-    weight: Host,
-    small_height: Host,
+    seeds: Seeds,
     *,
     frame_size: Size,
     frame_zoom: float,
     input_size: Size,
     margin: float,
-    limit: int,
+    usual: int,
+    most: int,
 ) -> list[Window]:
-    """Greedy maximum coverage. `weight` is the chance that a seed is a person, and `frame_zoom` is
-    that of the whole frame's input."""
-    missed = miss_rate(seeds[:, 3] * frame_zoom, small_height)
-    ranked = np.argsort(-weight * missed, kind="stable")[:_MAX_SEEDS]
-    seeds, weight, missed = seeds[ranked], weight[ranked], missed[ranked]
+    """Greedy maximum coverage. `frame_zoom` is that of the whole frame's input. Crops beyond the
+    `usual` number serve only those who depend on one."""
+    missed = miss_rate(seeds.box[:, 3] * frame_zoom, seeds.small_height)
+    ranked = np.argsort(-seeds.weight * missed, kind="stable")[:_MAX_SEEDS]
+    box, weight, small_height, is_dependent = (column[ranked] for column in seeds)
+    missed = missed[ranked]
     zooms = MAX_ZOOM / _ZOOM_STEP ** np.arange(np.log(MAX_ZOOM / frame_zoom) // np.log(_ZOOM_STEP))
     if weight @ missed < _MIN_GAIN or not len(zooms):
         return []
-    centres = np.tile(seeds[:, :2] + seeds[:, 2:] / 2, (len(zooms), 1))
-    windows = windows_at(centres, zooms.repeat(len(seeds)), input_size, frame_size)
-    windows = np.unique(windows, axis=0)
-    enlarged = miss_rate(seeds[:, 3] * input_size[1] / windows[:, 3:], small_height[ranked])
-    enlarged[~holds_whole(windows[:, None], seeds, frame_size, margin)] = 1
+    centres = np.tile(centre(box), (len(zooms), 1))
+    windows = np.unique(
+        _windows_at(centres, zooms.repeat(len(box)), input_size, frame_size), axis=0
+    )
+    enlarged = miss_rate(box[:, 3] * input_size[1] / windows[:, 3:], small_height)
+    enlarged[~holds_whole(windows[:, None], box, frame_size, margin)] = 1
 
     chosen: list[Window] = []
-    while len(chosen) < limit:
-        gain = np.maximum(missed - enlarged, 0) @ weight
+    while len(chosen) < most:
+        gain = np.maximum(missed - enlarged, 0) @ (weight * (is_dependent | (len(chosen) < usual)))
         if gain[best := gain.argmax()] < _MIN_GAIN:
             break
         chosen.append(tuple(windows[best].tolist()))
@@ -77,22 +94,19 @@ def choose_crops(
     return chosen
 
 
-def probe_seeds(people: Host, frame_size: Size, heights: Host) -> Host:
-    """Boxes of those `heights`, wherever the perspective of `people` lets someone so small stand.
-    With no people, that is anywhere."""
-    x = (np.arange(_PROBE_COLUMNS) + 0.5) * frame_size[0] / _PROBE_COLUMNS
-    y = (np.arange(_PROBE_ROWS) + 0.5) * frame_size[1] / _PROBE_ROWS
+def probe_boxes(people: Host, frame_size: Size, small_height: float) -> Host:
+    """Boxes on a grid, wherever the perspective of `people` has them small. With no people, that is
+    everywhere. `small_height` is in the frame's pixels."""
+    columns, rows = (
+        (np.arange(n) + 0.5) * side / n for n, side in zip(_PROBE_GRID, frame_size, strict=True)
+    )
+    foot = np.stack(np.meshgrid(columns, rows), axis=-1).reshape(-1, 2)
+    height = np.full(len(foot), _UNKNOWN_HEIGHT * small_height)
     if len(people):
-        grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-        expected = height_at_foot(people, at=grid).reshape(len(y), len(x))
-        error = np.abs(expected[..., None] - heights)
-        column, which = np.nonzero(error.min(axis=0) < heights / 2)
-        foot, height = (
-            np.column_stack([x[column], y[error.argmin(axis=0)[column, which]]]),
-            heights[which],
-        )
-    else:
-        foot = np.stack(np.meshgrid(x, y[2::4]), axis=-1).reshape(-1, 2)
-        height = np.full(len(foot), heights.min())
-    size = height[:, None] * (_PERSON_ASPECT, 1)
-    return np.hstack([foot - size * (0.5, 1), size])
+        height = height_at_foot(people, at=foot)
+    small = np.flatnonzero(
+        (height > _PROBE_HEIGHTS[0] * small_height) & (height < _PROBE_HEIGHTS[1] * small_height)
+    )
+    small = np.random.default_rng(0).permutation(small)[:_MAX_PROBES]
+    size = height[small, None] * (_PERSON_ASPECT, 1)
+    return np.hstack([foot[small] - size * (0.5, 1), size])

@@ -1,0 +1,76 @@
+"""The public videos with true boxes, in 5-second windows, and what the pipeline makes of them."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import peers
+from sequences import WINDOW_SECONDS
+from truth import Truth
+
+from pedra_fast import Detections, Settings
+from pedra_fast.io.tensors import Reel
+from pedra_fast.io.video import Video
+from pedra_fast.models.detectors.detector import Detector
+from pedra_fast.models.detectors.search import frame_input_size
+from pedra_fast.models.feeding import Crop
+from pedra_fast.models.hardware import Hardware
+from pedra_fast.pipeline.confirm import confirm_events
+
+SCENES = {"PETS": ("pets/video.mp4", "pets/gt.txt")} | {
+    name: (f"footage/{name}/video.mp4", f"footage/{name}/gt/gt.txt")
+    for name in ("TUD-Stadtmitte", "MOT16-11", "MOT17-02", "MOT20-01")
+}
+
+
+@dataclass(frozen=True)
+class Window:
+    truth: Truth
+    video: Video
+
+
+def whole(data, name):
+    path, boxes = SCENES[name]
+    video = Video(data / path, fps=None, rate=Settings().video.analysis_rate)
+    truth = Truth.read(data / boxes, video.fps, next(iter(video)).size)
+    return Window(truth.during(video.frames), video)
+
+
+def windows(data, name):
+    scene = whole(data, name)
+    numbers, length = scene.video.numbers, (scene.video.frames.time < WINDOW_SECONDS - 1e-3).sum()
+    parts = (numbers[at : at + length] for at in range(0, len(numbers) - length + 1, length))
+    videos = map(scene.video.at, parts)
+    return [Window(scene.truth.during(video.frames), video) for video in videos]
+
+
+def seen(reader, pictures):
+    """The reading and the confirmed tracks of a clip that holds these frames alone."""
+    pictures, settings = list(pictures), Settings()
+    reel = Reel(pictures, pictures[-1].time - pictures[0].time)
+    reading = reader.watch(reel, reel)
+    people = reading.people(settings)
+    return reading, confirm_events(people, reading, lambda: reel, reader.detector, settings, {})
+
+
+@cache
+def _stock_detector():
+    return Detector.load(
+        Settings(detector={"cpu_precision": "float32"}).detector, print, Hardware()
+    )
+
+
+def by_stock_tools(video):
+    """The float32 network on every frame, whole, and then ByteTrack."""
+    detector, found = _stock_detector(), []
+    for picture in video:
+        size = frame_input_size(detector, picture.size)
+        found += detector.detect([Crop.whole(picture)], size, ("person",))
+    detections = Detections(
+        frame=np.repeat(video.numbers, [*map(len, found)]),
+        box=np.concatenate([boxes.box for boxes in found]),
+        score=np.concatenate([boxes.score for boxes in found]),
+        frames=video.frames,
+        size=picture.size,
+    )
+    return peers.track_with("ByteTrack", detections)
