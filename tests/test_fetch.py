@@ -203,7 +203,7 @@ def test_a_moved_read_only_cache_serves_with_no_network(pedra, tmp_path, monkeyp
     before, attempts = listing(tmp_path), unplug()
     ready_detector(DETECTOR, pytest.fail, uses_onnxruntime=True)
     assert (score_seen(), revision_at_hand(NAME)) == (0.75, OLD)
-    assert pedra("fetch", "--detector", NAME)[1].count(" kept ") == 2
+    assert pedra("fetch", "--detector", NAME)[1].count(" kept ") == 3
     assert listing(tmp_path) == before and not attempts
     facts = json.loads(pedra("doctor", "--json")[1])
     assert facts["fetched"] == [{"name": NAME, "revision": OLD, "fault": None}]
@@ -222,7 +222,7 @@ def test_a_real_read_only_mount_needs_no_network_and_no_slow_import(fetch, tmp_p
         from pedra_fast.models import folders, readiness
         assert readiness.revision_at_hand("{NAME}") == "{OLD}"
         assert readiness.revision_at_hand("lab/absent") is None
-        readiness.ready_detector(Settings(detector={{"model": "{NAME}"}}).detector, sys.exit)
+        readiness.ready_detector(Settings(detector={{"model": "{NAME}"}}).detector, sys.exit, uses_onnxruntime=True)
         assert not {{"torch", "transformers", "onnxruntime", "huggingface_hub"}} & set(sys.modules)
         with folders.scratch_folder() as folder:
             assert folder.parent == folders.spare_folder()
@@ -240,7 +240,7 @@ def test_a_revision_stays_until_another_is_asked_for(fetch, hub, exports, unplug
     assert fetch(detector=f"{NAME}@main")[0]["revision"] == NEW and score_seen() == 0.5
     fetch(detector=f"{NAME}@v2")
     unplug()
-    assert actions(fetch(detector=f"{NAME}@v2")[0]) == ["kept", "kept"]
+    assert actions(fetch(detector=f"{NAME}@v2")[0]) == ["kept"] * 3
     fetch(detector=f"{NAME}@{OLD}")
     assert score_seen() == 0.75 and len(exports) == 2
 
@@ -250,12 +250,12 @@ def test_what_scoring_has_cached_is_copied_and_a_fetched_model_comes_first(
 ):
     assert score_seen(lambda _: None) == 0.75 and revision_at_hand(NAME) == OLD
     hub.refs["main"], hub.requests[:] = NEW, []
-    assert actions(fetch("--out", tmp_path / "other")[0]) == ["copied", "copied"]
+    assert actions(fetch("--out", tmp_path / "other")[0]) == ["copied"] * 3
     assert not any(path.is_symlink() for path in (tmp_path / "other").rglob("*"))
     assert len(exports) == 1 and not hub.requests
 
     (hub_cache.cached_snapshot(NAME) / "model.safetensors").write_text("0.25")
-    assert actions(fetch()[0]) == ["downloaded", "kept"]
+    assert actions(fetch()[0]) == ["downloaded", "kept", "kept"]
     fetch(detector=f"{NAME}@v2")
     assert score_seen() == 0.5
 
@@ -278,7 +278,7 @@ def test_damage_is_named_and_repaired(fetch, pedra, hub, tmp_path, file):
 def test_only_a_checksum_finds_a_changed_byte(fetch, tmp_path):
     weights = tmp_path / "cache" / fetch()[0]["weights"]["path"] / "model.safetensors"
     weights.write_text("0.74")
-    assert actions(fetch()[0]) == ["repaired", "kept"] and weights.read_text() == "0.75"
+    assert actions(fetch()[0]) == ["repaired", "kept", "kept"] and weights.read_text() == "0.75"
 
 
 def test_fetches_at_once_share_the_work_and_clear_up_after_a_killed_one(tmp_path, hub, exports):
@@ -343,7 +343,7 @@ def test_a_folder_keeps_its_weights_and_gets_an_export(fetch, hub, tmp_path):
     (folder / "model.safetensors").write_text("0.5")
     [model] = fetch(detector=folder)
     assert model["weights"] is None and model["revision"] == revision_at_hand(str(folder))
-    ready_detector(Settings(detector={"model": str(folder)}).detector, pytest.fail)
+    ready_detector(Settings(detector={"model": str(folder)}).detector, pytest.fail, uses_onnxruntime=True)
     assert not hub.requests
 
 
@@ -381,7 +381,7 @@ def depth_options(hub, tmp_path):
 def test_depth_exports_follow_the_runtime_and_the_size(pedra, fetch, depth_options, exports):
     status, _, notes = pedra("fetch", "--detector", NAME, *depth_options, "--runtime", "torch")
     assert status == 0 and "non-commercial" in notes and exports == [[]]
-    assert [len(model["exports"]) for model in fetch(*depth_options)] == [1, 1, 0]
+    assert [len(model["exports"]) for model in fetch(*depth_options)] == [2, 1, 0]
     sizes = ["--size", "1280x720", "--size", "1920x1080", "--size", "720x1280"]
     fetch(*depth_options, "--runtime", "tensorrt", *sizes)
     assert exports[1:] == [

@@ -96,9 +96,10 @@ def test_pandas_and_duckdb_read_it_as_it_is(clips, run):
     [
         ({}, (0, 0, 0, 0)),
         ({"detector": {"gpu_batch": 2}, "metrics": {"max_gap": 2.0}}, (0, 0, 0, 0)),
-        ({"metrics": {"collision_radius": 2.0, "event_margin": 0.0}}, (0, 0, 0, 7)),
+        ({"metrics": {"collision_radius": 2.0}}, (0, 0, 0, 7)),
+        ({"metrics": {"event_margin": 0.0}}, (0, 2, 2, 7)),
         ({"video": {"max_camera_speed": 0.1}}, (0, 0, 0, 7)),
-        ({"metrics": {"min_duration": 1.2}}, (0, 0, 5, 7)),
+        ({"metrics": {"min_duration": 1.2}}, (0, 2, 5, 7)),
         ({"metrics": {"min_duration": 9.0}}, (0, 0, 0, 7)),
         ({"geometry": {"person_height": 1.5}}, (0, 0, 5, 7)),
         ({"tracker": {"min_rows": 4}}, (0, 3, 5, 7)),

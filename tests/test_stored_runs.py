@@ -47,7 +47,7 @@ def test_its_settings_and_its_videos_boxes_can_be_read(expected):
     run = OpenRun(Path("run"))
     assert run.settings.detector.small_height == run.record["settings"]["detector"]["small_height"]
     readings = [reading for row in range(len(run.column("clip"))) if (reading := run.reading(row))]
-    assert [len(reading.people(run.settings).offsets) - 1 for reading in readings] == [2, 2]
+    assert [len(reading.people(run.settings).offsets) - 1 for reading in readings] == [6, 6]
 
 
 def test_its_detections_still_serve(expected, planted):

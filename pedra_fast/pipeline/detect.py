@@ -40,8 +40,7 @@ def _propagated(
         if is_due or is_cut or propagator.has_failed:
             due = picture.time + detector.settings.keyframe_interval
             found = without_mounts(search(picture), searched, len(classes))
-            for frame, targets in propagator.close_interval(*found):
-                yield frame, targets.where(targets.held)
+            yield from propagator.close_interval(*found)
 
 
 def detect_video(
@@ -59,10 +58,12 @@ def detect_video(
     progress.frames(0, count)
     with ThreadPoolExecutor(get_num_threads()) as threads:
         background = BackgroundMotion(threads)
-        for picture, found in _propagated(pictures, classes, detector):
+        for picture, targets in _propagated(pictures, classes, detector):
+            # Someone whom the flow has lost is no background either.
+            background.add(picture.image, picture.time, targets.box)
+            found = targets.where(targets.held)
             # Rounded, so that a MOT file holds them exactly in a few digits.
             box, score = found.box.round(2), found.score.round(4)
-            background.add(picture.image, picture.time, box)
             numbers.append(picture.number)
             times.append(picture.time)
             colours = colours_of(picture.image, box)

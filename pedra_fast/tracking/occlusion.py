@@ -13,8 +13,10 @@ from .extrapolation import Courses
 
 SUPPOSED = RowFlag.FILLED | RowFlag.FEET_HIDDEN
 # In so many of the frames, so much of the box must lie behind others.
-_SHARE_OF_FRAMES, _SHARE_OF_BOX = 0.7, 0.5
-_MAX_SUPPOSED = 1.5
+_SHARE_OF_FRAMES, _SHARE_OF_BOX = 0.8, 0.5
+# Ground truth bears a course out for seconds under a still camera, but not under one that moves.
+# A still one moves the course's end by under this share of the image's width.
+_SECONDS_IF_MOVING, _STILL = 1.5, 0.01
 # Someone whose feet are lower by this share of the height is nearer, and so is someone this much
 # taller. Behind anyone else there is no room: the two would have merged.
 _NEARER_FEET, _NEARER_HEIGHT = 0.12, 1.3
@@ -22,9 +24,9 @@ _NEARER_FEET, _NEARER_HEIGHT = 0.12, 1.3
 # this share of its way down the image. It takes so many tracks to know that.
 _MAX_SLOPE, _MIN_TRACKS = 0.6, 8
 # A box of this much of the full height is completed, if its track's legs are this far covered.
-_VISIBLE_SHARE, _COVERED_LEGS = (0.35, 0.9), 0.2
+_VISIBLE_SHARE, _COVERED_LEGS = (0.35, 0.9), 0.1
 # A narrower box has a part of the body behind someone, unless the image's edge cuts it.
-_MIN_ASPECT, _EDGE_MARGIN = 0.36, 0.04
+_MIN_ASPECT, _EDGE_MARGIN = 0.38, 0.04
 
 
 def covered_share(frame: Host, box: Host, tracks: Tracks, *, by_anyone: bool = False) -> Host:
@@ -78,8 +80,10 @@ def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) ->
         courses = Courses.of(tracks, cues, settings, forwards=forwards)
         at, limit = courses.frame, courses.limit
         first, end = (at + 1, limit + 1) if forwards else (limit, at)
-        longest = min(_MAX_SUPPOSED, settings.max_link_gap) + TIME_SLACK
-        reachable = (np.abs(times[limit] - times[at]) <= longest) & ~courses.at_edge
+        moved = np.abs(cues.in_frame(courses.box, limit) - cues.in_frame(courses.box, at)).max(axis=1)
+        is_still = moved <= _STILL * (tracks.size[0] if tracks.size else 1)
+        longest = np.where(is_still, np.inf, _SECONDS_IF_MOVING).clip(max=settings.max_link_gap)
+        reachable = (np.abs(times[limit] - times[at]) <= longest + TIME_SLACK) & ~courses.at_edge
         track, frame = expand_ranges(first, np.where(reachable, end, first))
         box = courses.boxes(track, frame)
         hidden = np.bincount(track, covered_share(frame, box, tracks) >= _SHARE_OF_BOX, len(at))

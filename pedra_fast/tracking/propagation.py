@@ -20,14 +20,13 @@ from ..motion import klt
 from .native import best_matching
 
 # The mean IoU over an interval, for two paths to be one person's.
-_MIN_IOU = 0.45
+_MIN_IOU = 0.4
 # Seconds for which the flow carries a tracklet that no keyframe sees again.
 _MAX_UNSEEN = 0.9
 # The flow has failed once it has lost this share of the last keyframe's total score.
 _LOST_SHARE = 0.6
 # At a cut, the thumbnail changes by this share of the two frames' contrasts together.
 _CUT_CHANGE = 0.3
-_GAIN = 1.0
 # The weight in a blend of a path whose flow has failed, against one whose flow holds.
 _LOST_WEIGHT = 0.05
 
@@ -162,12 +161,6 @@ class Propagator:
         is_fresh = times[-1] - forward[0].seen_at <= _MAX_UNSEEN + TIME_SLACK
         is_fresh[old] = False
         is_new = ~np.isin(np.arange(len(backward[0].box)), new)
-        if _GAIN < 1:
-            ahead, back = forward[-1], backward[-1]
-            ok = ahead.held[old] & (iou(ahead.box[old], back.box[new]) > 0.4)
-            delta = np.zeros_like(back.box)
-            delta[new[ok]] = (1 - _GAIN) * (ahead.box[old[ok]] - back.box[new[ok]])
-            backward = [replace(b, box=b.box + delta) for b in backward]
         rows = []
         for share, ahead, back in zip(shares[1:], forward[1:], backward[1:], strict=True):
             if share < 1:

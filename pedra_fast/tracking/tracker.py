@@ -22,7 +22,7 @@ from .occlusion import with_supposed_rows, with_whole_bodies
 from .pieces import Pieces, Sightings
 from .repair import repaired_boxes
 from .shots import shot_by_shot
-from .voting import elected_tracklets, elected_tracks, is_detected, votes_of
+from .voting import elected_tracklets, elected_tracks, is_detected, votes_of, with_size_prior
 
 # A certain box scores this far from a sure one towards the clip's best.
 _CERTAINTY = 0.75
@@ -58,6 +58,8 @@ def _by_votes(
     detections: Detections, seen: Sightings, ids: Host, settings: TrackerSettings, *, upright: bool
 ) -> Pieces:
     detected, votes = is_detected(detections), votes_of(detections, settings)
+    if upright:
+        votes = with_size_prior(votes, detections, seen, settings)
     tracklets = elected_tracklets(Pieces.of(seen, ids), detected, votes, settings)
     if not len(tracklets):
         return tracklets

@@ -9,9 +9,10 @@ import numpy as np
 from ..data import Detections, RowFlag
 from ..data.boxes import area, iou, shared_area
 from ..data.columns import TIME_SLACK, equal_pairs
+from ..data.perspective import height_at_foot
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
-from .pieces import Pieces
+from .pieces import Pieces, Sightings
 
 # A detection gets half a vote at odds this many times below those of the clip's best ones.
 _HALF_VOTE_ODDS = 25
@@ -23,6 +24,8 @@ _MAX_TAIL = 0.2
 _MIN_TRACKLET_VOTES = 0.6
 _CLEAR_VOTES = 1.5
 _CERTAIN = 2
+_ODD_SIZE_ODDS = 30
+_TRIM_IOU = 0.35
 _SUPPRESSION_ROUNDS = 4
 _FRAMES_AT_ONCE = 64
 
@@ -72,14 +75,17 @@ def votes_of(detections: Detections, settings: TrackerSettings) -> Host:
     return votes
 
 
+def _distance_outside(tracklets: Pieces, marked: Host) -> Host:
+    """Each row's seconds before its tracklet's first marked row, or after its last."""
+    time, owner = tracklets.time, tracklets.owner
+    first = np.minimum.reduceat(np.where(marked, time, np.inf), tracklets.first)
+    last = np.maximum.reduceat(np.where(marked, time, -np.inf), tracklets.first)
+    return np.asarray(np.maximum(first[owner] - time, time - last[owner]))
+
+
 def _trimmed(tracklets: Pieces, detected: Host) -> Pieces:
-    time, owner, detected = tracklets.time, tracklets.owner, detected[tracklets.rows]
-    first = np.minimum.reduceat(np.where(detected, time, np.inf), tracklets.first)
-    last = np.maximum.reduceat(np.where(detected, time, -np.inf), tracklets.first)
-    ids = tracklets.ids()
-    tail = np.maximum(first[owner] - time, time - last[owner])
-    ids[tracklets.rows[tail > _MAX_TAIL + TIME_SLACK]] = -1
-    return Pieces.of(tracklets.seen, ids)
+    tail = _distance_outside(tracklets, detected[tracklets.rows])
+    return tracklets.rows_where(tail <= _MAX_TAIL + TIME_SLACK)
 
 
 def _without_duplicates(tracklets: Pieces, votes: Host, settings: TrackerSettings) -> Pieces:
@@ -96,7 +102,23 @@ def _without_duplicates(tracklets: Pieces, votes: Host, settings: TrackerSetting
         is_clear = np.bincount(i[alive[owner[j]]], minlength=len(box)) == 0
         clear_votes = np.bincount(owner, votes[tracklets.rows] * is_clear)
         alive = (tracklets.mean(is_clear) >= 0.5) | (clear_votes >= _CLEAR_VOTES)
-    return tracklets.where(alive)
+    is_double = (iou(box[i], box[j]) > _TRIM_IOU) & alive[owner[j]]
+    is_single = np.bincount(i[is_double], minlength=len(box)) == 0
+    ids = tracklets.ids()
+    ids[tracklets.rows[~alive[owner] | (_distance_outside(tracklets, is_single) > 0)]] = -1
+    return Pieces.of(tracklets.seen, ids)
+
+
+def with_size_prior(votes: Host, detections: Detections, seen: Sightings, settings: TrackerSettings) -> Host:
+    """Lowers the votes for boxes that fit nobody who stands where they end: heads, posters, groups,
+    and dummies in raised windows. For things of one height."""
+    box, in_view = detections.box, ~seen.edges[:, [1, 3]].any(axis=1)
+    if not len(box):
+        return votes
+    expected = height_at_foot(box, votes**2 * in_view + 1e-4).clip(1)
+    share = np.minimum(box[:, 3] / expected, expected / box[:, 3])
+    is_odd = in_view & (share < settings.min_height_share)
+    return np.where(is_odd, votes / (votes + _ODD_SIZE_ODDS * (1 - votes)), votes)
 
 
 def elected_tracklets(

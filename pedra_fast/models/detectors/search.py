@@ -35,7 +35,7 @@ _PROBE_INTERVAL, _PROBE_WEIGHT, _PROBE_CROPS = 2.5, 0.08, 2
 _REPEAT_WEIGHT = 0.7
 # A box this near to a crop's inner edge, as a share of the crop's height, is cut by that edge.
 _CUT_MARGIN = 0.01
-_NMS_IOU, _FUSION_IOU, _FUSION_POWER = 0.5, 0.6, 4
+_NMS_IOU, _FUSION_IOU, _FUSION_POWER = 0.55, 0.6, 4
 
 
 def frame_input_size(detector: Detector, frame_size: Size, scale: float = 1.0) -> Size:
