@@ -343,7 +343,9 @@ def test_a_folder_keeps_its_weights_and_gets_an_export(fetch, hub, tmp_path):
     (folder / "model.safetensors").write_text("0.5")
     [model] = fetch(detector=folder)
     assert model["weights"] is None and model["revision"] == revision_at_hand(str(folder))
-    ready_detector(Settings(detector={"model": str(folder)}).detector, pytest.fail, uses_onnxruntime=True)
+    ready_detector(
+        Settings(detector={"model": str(folder)}).detector, pytest.fail, uses_onnxruntime=True
+    )
     assert not hub.requests
 
 

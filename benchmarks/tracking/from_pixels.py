@@ -81,6 +81,9 @@ def planted_clips(window, reading, background):
     """One clip for each kind of failure, with every victim who keeps clear of the others."""
     failures = list(planting.failures(Sequence(window.truth, reading.rows), MOST_OVERLAP))
     pictures = list(window.video)
+    failures = [
+        f for f in failures if planting.can_be_painted(f, window.truth, pictures, background)
+    ]
     for kind in planting.KINDS:
         chosen = planting.far_apart(f for f in failures if f.kind == kind)
         images = [picture.image for picture in pictures]

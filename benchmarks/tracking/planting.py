@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from truth import overlaps
+from truth import COUNTS, overlaps
 
 from pedra_fast import Detections, score
+from pedra_fast.data.boxes import shared_area
 
 # The events that each failure must give, as kind and cause.
 KINDS = {
@@ -16,6 +17,8 @@ KINDS = {
 }
 # In seconds and body heights.
 APPROACH, JUMP, NEAR_IN_TIME, NEAR_IN_PLACE = 1.5, 2, 0.75, 1
+# In grey levels, from the empty scene.
+STANDS_OUT = 30
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,23 @@ def in_detections(window, failure):
     return replace(window, detections=changed)
 
 
+def can_be_painted(failure, truth, pictures, background):
+    """Whether the victim is a pedestrian in plain view, and is absent from the empty scene. Someone
+    who stands still for the whole video is a part of that scene, and cannot be painted out."""
+    now = len(pictures) // 2
+    box, rows = failure.was[now], truth.rows[truth.rows[:, 0] == pictures[now].number]
+    is_victim = (rows[:, 2:6] == box).all(axis=1)
+    nearer = rows[~is_victim & (rows[:, 3] + rows[:, 5] > box[1] + box[3]), 2:6]
+    left, top, width, height = box.astype(int)
+    body = np.s_[top : top + height, left + width // 4 : left + 3 * width // 4]
+    change = np.abs(pictures[now].image[body].astype(int) - background[body]).max(axis=2)
+    return (
+        (rows[is_victim, 6] == COUNTS).all()
+        and shared_area(box, nearer).sum() < 0.1 * width * height
+        and (change > STANDS_OUT).mean() > 0.4
+    )
+
+
 def in_pixels(images, background, failure):
     """Paints the victim over with the empty scene, and pastes them where they now are."""
     import cv2
@@ -158,7 +178,7 @@ def in_pixels(images, background, failure):
                 np.zeros((*image.shape[:2], 4), np.uint8),
                 np.s_[top:bottom, left:right],
             )
-            standing_out = cv2.absdiff(image[region], background[region]).max(axis=2) > 30
+            standing_out = cv2.absdiff(image[region], background[region]).max(axis=2) > STANDS_OUT
             figure[region] = np.dstack([image[region], standing_out])
             image[region] = background[region]
             if np.isfinite(now).all():

@@ -224,7 +224,9 @@ class Tracks(_Boxes):
         names = (name for name in self._columns if name != "_frame_index")
         return self._rebuilt(**{n: np.r_[getattr(self, n), getattr(other, n)] for n in names})
 
-    def _with_rows(self, track: Host, frame: Host, box: Host, score: Host, flags: int) -> Self:
+    def _with_rows(
+        self, track: Host, frame: Host, box: Host, score: Host, flags: Host | int
+    ) -> Self:
         """More rows for existing tracks. `track` and `frame` are indices."""
         if not len(track):
             return self

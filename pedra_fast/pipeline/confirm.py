@@ -13,8 +13,9 @@ from ..metrics.events import find_events
 from ..models.detectors.closeups import Closeups, CloseupSearch
 from ..models.detectors.detector import Detector
 from ..settings import Settings
-from ..tracking.confirmation import REACH, Confirmer
-from ..tracking.occlusion import SUPPOSED, with_supposed_rows
+from ..tracking.confirmation import REACH, Confirmer, End
+from ..tracking.occlusion import SUPPOSED
+from ..tracking.tracker import finished
 from ..tracking.voting import half_vote_odds
 from .reading import Reading
 from .rewind import Rewinder, closeup_frames
@@ -23,15 +24,14 @@ from .rewind import Rewinder, closeup_frames
 _ROUNDS = 3
 
 
-def _counted_ends(tracks: Tracks, cuts: Host, settings: Settings) -> list[tuple[int, bool]]:
-    """Each as its track's index, and whether it is the track's last frame."""
+def _counted_ends(tracks: Tracks, cuts: Host, settings: Settings) -> list[End]:
     lasting = lasting_tracks(tracks, settings.metrics)
     if not len(lasting):
         return []
     assert tracks.size is not None
     events, ids = find_events(lasting, tracks.size, settings.metrics, cuts), np.unique(tracks.id)
     return [
-        (track, ends is events.ends)
+        End(track, ends is events.ends)
         for ends in (events.starts, events.ends)
         for track in ids.searchsorted(ends.id[ends.counted]).tolist()
     ]
@@ -55,15 +55,21 @@ def confirm_events(
     half_vote = half_vote_odds(reading.rows._people(), settings.tracker)
 
     tracks = tracks._where(tracks.flags & SUPPOSED != SUPPOSED)
-    for _ in range(_ROUNDS):
-        if not (events := _counted_ends(tracks, cues.cuts, settings)):
+    for rounds_done in range(_ROUNDS):
+        # Supposed rows may make a brief track last, and must not spare a long one its look.
+        both = tracks, finished(tracks, cues, settings.tracker)
+        if not (
+            events := {end for each in both for end in _counted_ends(each, cues.cuts, settings)}
+        ):
             break
         tracks = Confirmer(
-            tracks,
-            cues,
-            settings.tracker,
-            lambda frame, box: search(int(frames.number[frame]), box),
-            usable,
-            half_vote,
-        ).confirmed(events)
-    return with_supposed_rows(tracks, cues, settings.tracker)
+            tracks=tracks,
+            cues=cues,
+            settings=settings.tracker,
+            half_vote=half_vote,
+            frames=usable,
+            image=lambda frame: pictures(int(frames.number[frame])).image,
+            search=lambda frame, box: search(int(frames.number[frame]), box),
+            follows_pixels=not rounds_done,
+        ).confirmed([*events])
+    return finished(tracks, cues, settings.tracker)

@@ -1,18 +1,21 @@
 """Checks in the pixels that a track really starts or ends, before that counts as an event.
 
 The person's course is followed beyond the end, and searched enlarged. If they are still there, the
-track goes on. If they are not even there before the end, and the track is weak, it was nobody.
+track goes on. If a faint track shows nobody even before its end, it was nobody.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data import RowFlag, Tracks
 from ..data.boxes import centre, iou
+from ..data.columns import group_of_rows
 from ..kernels.arrays import Host
 from ..models.detectors.detector import Boxes
+from ..motion import klt
 from ..settings import TrackerSettings
 from .cues import Cues
 from .extrapolation import Courses
@@ -20,136 +23,175 @@ from .gaps import with_filled_gaps
 from .occlusion import covered_share
 from .voting import vote
 
-# Searches a frame, by its index, around a box.
-Look = Callable[[int, Host], Boxes]
-
 # Seconds that one round follows a course for, and the looks that may miss in a row.
 REACH, _MAX_MISSES = 2.0, 2
-# The vote that carries a track on, and the one without which a weak track is nobody.
-_ONWARD_VOTE, _BEFORE_VOTE, _STRONG_TRACK = 0.15, 0.4, 0.8
+# The vote that carries a track on, and the one without which a faint track is nobody.
+_ONWARD_VOTE, _BEFORE_VOTE = 0.15, 0.4
+# A track is faint if its votes near the end are lower, on average.
+_FAINT_VOTE = 0.8
 # Someone who is this far behind others is not looked for.
 _HIDDEN = 0.7
 # How far a box may be from the course, in body heights: at once, a second, and in log height.
 _GATE, _GATE_GROWTH, _SIZE_GATE = 0.15, 0.2, 0.35
 # With another track's box, for a detection to be that one's.
-_CLAIMED_IOU = 0.4
+_CLAIMED_IOU = 0.5
+# How far each detection draws the track's size towards its own.
 _SIZE_GAIN = 0.3
 
 
+class End(NamedTuple):
+    track: int  # an index
+    is_last: bool  # or else it is the track's start
+
+
 @dataclass
-class _Outcome:
-    frames: list[int] = field(default_factory=list)
-    boxes: list[Host] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)
+class _Extension:
+    rows: list[tuple[int, Host, float, int]] = field(
+        default_factory=list
+    )  # frame, box, score, flags
     successor: int | None = None  # the track that turned out to be the same person
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Confirmer:
-    """One round, over `tracks` as they stand. Tracks and frames are indices."""
+    """One round, over `tracks` as they stand. Frames are indices into the clip's."""
 
     tracks: Tracks
     cues: Cues
     settings: TrackerSettings
-    look: Look
+    half_vote: float  # in odds
     frames: Host  # those that can be looked at
-    half_vote: float
+    image: Callable[[int], Host]
+    search: Callable[[int, Host], Boxes]  # a frame, enlarged around a box
+    # Whether optical flow may prolong faint tracks. Done again and again, it would drift.
+    follows_pixels: bool
 
-    def _candidates(self, frame: int, box: Host, elapsed: float) -> tuple[Boxes, Host]:
-        """What may be the person who is expected in `box`, and how well each fits."""
-        found = self.look(frame, box)
-        offset = np.abs(centre(found.box) - centre(box)) / box[3]
-        distance = np.hypot(*offset.T) / (_GATE + _GATE_GROWTH * elapsed)
-        resized = np.abs(np.log(found.box[:, 3] / box[3])) / _SIZE_GATE
-        near = (distance < 1) & (resized < 1)
-        return found.where(near), (distance**2 + resized**2)[near]
+    def confirmed(self, ends: Sequence[End]) -> Tracks:
+        count, settled = len(self.tracks.offsets) - 1, set[End]()
+        courses = [
+            Courses.of(self.tracks, self.cues, self.settings, forwards=is_last)
+            for is_last in (False, True)
+        ]
+        person, is_real, added = np.arange(count), np.ones(count, bool), []
+        for end in sorted(ends, key=lambda end: (courses[end.is_last].frame[end.track], end)):
+            if end in settled or not is_real[end.track]:
+                continue
+            extension = self._followed(end, courses[end.is_last])
+            other = (
+                None if extension.successor is None else End(extension.successor, not end.is_last)
+            )
+            if other and other not in settled and is_real[other.track]:
+                settled |= {end, other}
+                person[person == person[other.track]] = person[end.track]
+            elif extension.rows:
+                settled.add(end)
+                added += [(end.track, *row) for row in extension.rows]
+            elif End(end.track, not end.is_last) not in settled:
+                is_real[end.track] = not self._is_nobody(end)
 
-    def follow(self, courses: Courses, track: int) -> _Outcome:
-        tracks, times, outcome = self.tracks, courses.times, _Outcome()
-        at, limit = int(courses.frame[track]), int(courses.limit[track])
-        direction = 1 if limit > at else -1
-        ahead = self.frames[::direction]
-        ahead = ahead[(direction * (ahead - at) > 0) & (direction * (limit - ahead) >= 0)]
-        first, last = (
-            tracks._frame_index[rows] for rows in (tracks.offsets[:-1], tracks.offsets[1:] - 1)
+        tracks = (
+            self.tracks._with_rows(*map(np.array, zip(*added, strict=True)))
+            if added
+            else self.tracks
         )
-        is_later = first > at if direction > 0 else last < at
-        correction, seen_at, misses = np.zeros(4), times[at], 0
-        for frame in ahead[np.abs(times[ahead] - times[at]) <= REACH].tolist():
-            where = np.array([frame])
-            box = courses.boxes(np.array([track]), where)[0] + correction
-            if box[2:].min() < 1 or not ((centre(box) > 0) & (centre(box) < tracks.size)).all():
-                break
-            if covered_share(where, box[None], tracks)[0] > _HIDDEN:
-                continue
-            found, cost = self._candidates(frame, box, abs(times[frame] - seen_at))
-            rows = np.flatnonzero(tracks._frame_index == frame)
-            others = tracks.offsets.searchsorted(rows, "right") - 1
-            claims = iou(found.box[:, None], tracks.box[rows]) > _CLAIMED_IOU
-            votes = vote(found.score, self.half_vote)
-            is_free = (votes >= _ONWARD_VOTE) & ~(claims & ~is_later[others]).any(axis=1)
-            if not is_free.any():
-                if (misses := misses + 1) == _MAX_MISSES:
-                    break
-                continue
-            best = int(np.where(is_free, cost - votes, np.inf).argmin())
-            if claims[best].any():
-                outcome.successor = int(others[claims[best].argmax()])
-                break
-            size = box[2:] + _SIZE_GAIN * (found.box[best, 2:] - box[2:])
-            seen = np.r_[centre(found.box[best]) - size / 2, size]
-            correction, seen_at, misses = correction + seen - box, times[frame], 0
-            outcome.frames.append(frame)
-            outcome.boxes.append(seen)
-            outcome.scores.append(found.score[best])
-        return outcome
+        owner, names = group_of_rows(tracks.offsets), tracks.id[tracks.offsets[:-1]]
+        keep = is_real[owner]
+        return with_filled_gaps(tracks._rebuilt(keep, id=names[person[owner[keep]]]), self.cues)
 
-    def is_nobody(self, track: int, *, forwards: bool) -> bool:
-        """Whether a weak track shows nobody when it is enlarged, just before that end."""
-        tracks, rows = self.tracks, np.arange(*self.tracks.offsets[track : track + 2])
-        rows = rows[tracks.flags[rows] & RowFlag.FILLED == 0]
-        if vote(tracks.score[rows], self.half_vote).mean() >= _STRONG_TRACK:
+    def _recent_rows(self, end: End) -> Host:
+        """The observed ones within `REACH` of the end, from there on inwards."""
+        tracks, rows = self.tracks, np.arange(*self.tracks.offsets[end.track : end.track + 2])
+        rows = rows[tracks.flags[rows] & RowFlag.FILLED == 0][:: -1 if end.is_last else 1]
+        time = tracks.frames.time[tracks._frame_index[rows]]
+        return np.asarray(rows[np.abs(time - time[0]) <= REACH])
+
+    def _faint_rows(self, end: End) -> Host | None:
+        """The recent rows that can be looked at, best first. None if the person was seen clearly."""
+        rows = self._recent_rows(end)
+        if vote(self.tracks.score[rows], self.half_vote).mean() >= _FAINT_VOTE:
+            return None
+        rows = rows[np.isin(self.tracks._frame_index[rows], self.frames)]
+        return np.asarray(rows[np.argsort(-self.tracks.score[rows], kind="stable")])
+
+    def _is_nobody(self, end: End) -> bool:
+        if (rows := self._faint_rows(end)) is None:
             return False
-        recent = np.abs(tracks.time[rows] - tracks.time[rows[-forwards]]) <= REACH
-        rows = rows[recent & np.isin(tracks._frame_index[rows], self.frames)]
-        for row in rows[np.argsort(-tracks.score[rows], kind="stable")[:_MAX_MISSES]].tolist():
+        tracks = self.tracks
+        for row in rows[:_MAX_MISSES].tolist():
             found, _ = self._candidates(int(tracks._frame_index[row]), tracks.box[row], 0)
             if (vote(found.score, self.half_vote) >= _BEFORE_VOTE).any():
                 return False
         return True
 
-    def confirmed(self, events: list[tuple[int, bool]]) -> Tracks:
-        """The tracks, corrected at these ends: each a track, and whether it is its last frame."""
-        tracks, count = self.tracks, len(self.tracks.offsets) - 1
-        courses = {
-            forwards: Courses.of(tracks, self.cues, self.settings, forwards=forwards)
-            for forwards in (True, False)
-        }
-        person, is_real, settled = np.arange(count), np.ones(count, bool), set()
-        added: list[tuple[int, _Outcome]] = []
-        for track, forwards in sorted(events, key=lambda end: courses[end[1]].frame[end[0]]):
-            if (track, forwards) in settled or not is_real[track]:
-                continue
-            outcome = self.follow(courses[forwards], track)
-            other = outcome.successor
-            if other is not None and (other, not forwards) not in settled and is_real[other]:
-                settled |= {(track, forwards), (other, not forwards)}
-                person[person == person[other]] = person[track]
-            elif outcome.frames:
-                settled.add((track, forwards))
-                added.append((track, outcome))
-            elif (person == person[track]).sum() == 1:
-                is_real[track] = not self.is_nobody(track, forwards=forwards)
-                if (track, not forwards) in settled:
-                    is_real[track] = True
-        for track, outcome in added:
-            frame = np.array(outcome.frames)
-            columns = np.array(outcome.boxes), np.round(outcome.scores, 4)
-            tracks = tracks._with_rows(np.full(len(frame), track), frame, *columns, 0)
-        owner = np.repeat(np.arange(count), np.diff(tracks.offsets))
-        names = tracks.id[tracks.offsets[:-1]]
-        return with_filled_gaps(
-            tracks._rebuilt(is_real[owner], id=names[person[owner]][is_real[owner]]),
-            self.cues,
-            self.settings,
+    def _candidates(self, frame: int, box: Host, elapsed: float) -> tuple[Boxes, Host]:
+        """What may be the person who is expected in `box`, best first, with each one's vote."""
+        found = self.search(frame, box)
+        distance = np.hypot(*(centre(found.box) - centre(box)).T) / box[3]
+        distance /= _GATE + _GATE_GROWTH * elapsed
+        resized = np.abs(np.log(found.box[:, 3] / box[3])) / _SIZE_GATE
+        votes = vote(found.score, self.half_vote)
+        order = np.argsort(distance**2 + resized**2 - votes, kind="stable")
+        order = order[((distance < 1) & (resized < 1))[order]]
+        return found.where(order), votes[order]
+
+    def _frames_beyond(self, end: End, courses: Courses) -> Iterator[int]:
+        at, limit, sign = courses.frame[end.track], courses.limit[end.track], 2 * end.is_last - 1
+        frames = self.frames[::sign]
+        is_near = np.abs(courses.times[frames] - courses.times[at]) <= REACH
+        return iter(
+            frames[is_near & (sign * (frames - at) > 0) & (sign * (limit - frames) >= 0)].tolist()
         )
+
+    def _claimant(self, end: End, at: int, frame: int, box: Host) -> tuple[int | None, bool]:
+        """The track that has this box already, if any, and whether it lies wholly beyond the end,
+        which is at the frame `at`."""
+        tracks, rows = self.tracks, np.flatnonzero(self.tracks._frame_index == frame)
+        overlap = iou(box, tracks.box[rows])
+        if not (overlap > _CLAIMED_IOU).any():
+            return None, False
+        other = int(tracks.offsets.searchsorted(rows[overlap.argmax()], "right")) - 1
+        first, last = tracks._frame_index[tracks.offsets[other : other + 2] - (0, 1)]
+        return other, bool(first > at if end.is_last else last < at)
+
+    def _unchanged(self, row: int, frame: int, expected: Host) -> list[Host]:
+        """The row's box in `frame`, if optical flow finds the same pixels near `expected`."""
+        box = self.tracks.box[[row]]
+        then, now = (klt.pyramid(self.image(at)) for at in (self.tracks._frame_index[row], frame))
+        shift, found = klt.step(then, now, box, centre(expected) - centre(box))
+        moved = box + np.c_[shift, 0, 0]
+        is_same = found & klt.resembles(klt.patches(now, moved), klt.patches(then, box))
+        return list(moved[is_same])
+
+    def _followed(self, end: End, courses: Courses) -> _Extension:
+        tracks, extension, faint = self.tracks, _Extension(), self._faint_rows(end)
+        at = int(courses.frame[end.track])
+        correction, seen_at, misses = np.zeros(4), courses.times[at], 0
+        for frame in self._frames_beyond(end, courses):
+            where = np.array([frame])
+            box = courses.boxes(np.array([end.track]), where)[0] + correction
+            if box[2:].min() < 1 or not ((centre(box) > 0) & (centre(box) < tracks.size)).all():
+                break
+            if covered_share(where, box[None], tracks)[0] > _HIDDEN:
+                continue
+            found, votes = self._candidates(frame, box, abs(courses.times[frame] - seen_at))
+            found = found.where(votes >= _ONWARD_VOTE)
+            sightings = [(*pair, 0) for pair in zip(found.box, found.score, strict=True)]
+            # The detector's word on a faint figure comes and goes, where its pixels stay.
+            if self.follows_pixels and faint is not None and len(faint):
+                score, flag = tracks.score[faint[-1]], int(RowFlag.PROPAGATED)
+                sightings += [(same, score, flag) for same in self._unchanged(faint[0], frame, box)]
+            for seen, score, flags in sightings:
+                other, is_successor = self._claimant(end, at, frame, seen)
+                if is_successor:
+                    extension.successor = other
+                    return extension
+                if other is None:
+                    size = box[2:] + _SIZE_GAIN * (seen[2:] - box[2:])
+                    seen = np.r_[centre(seen) - size / 2, size]
+                    correction, seen_at, misses = correction + seen - box, courses.times[frame], 0
+                    extension.rows.append((frame, seen, round(score, 4), flags))
+                    break
+            else:
+                if (misses := misses + 1) == _MAX_MISSES:
+                    break
+        return extension

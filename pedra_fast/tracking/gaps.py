@@ -9,7 +9,6 @@ from ..data import RowFlag, Tracks
 from ..data.boxes import iou
 from ..data.columns import equal_pairs, expand_ranges
 from ..kernels.arrays import Host
-from ..settings import TrackerSettings
 from .cues import Cues
 from .native import best_matching
 from .pieces import Pieces
@@ -55,9 +54,7 @@ def with_boxes_in_gaps(tracks: Pieces) -> Pieces:
     return Pieces.of(seen, np.where(np.r_[dissolved, True][ids], takers, ids))
 
 
-def with_filled_gaps(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:
-    if not settings.fill_gaps:
-        return tracks
+def with_filled_gaps(tracks: Tracks, cues: Cues) -> Tracks:
     pieces = Pieces.of_tracks(tracks, cues)
     gaps = Gaps.of(pieces)
     box = cues.in_frame(gaps.boxes(pieces.seen.box), gaps.frame)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data import RowFlag, Tracks
 from ..data.boxes import area, edges_reached, rounded, shared_area
-from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows
+from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows, run_offsets
 from ..data.perspective import height_at_foot
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
@@ -17,6 +17,10 @@ _SHARE_OF_FRAMES, _SHARE_OF_BOX = 0.8, 0.5
 # Ground truth bears a course out for seconds under a still camera, but not under one that moves.
 # A still one moves the course's end by under this share of the image's width.
 _SECONDS_IF_MOVING, _STILL = 1.5, 0.01
+# Two who meet are carried on for so long, if this share of the box stays covered.
+_MEETING_SECONDS, _MEETING_SHARE = 0.3, 0.3
+# Seconds for which a pole or a sign, which are not known, may hide someone.
+_MAX_OPEN_GAP = 1.2
 # Someone whose feet are lower by this share of the height is nearer, and so is someone this much
 # taller. Behind anyone else there is no room: the two would have merged.
 _NEARER_FEET, _NEARER_HEIGHT = 0.12, 1.3
@@ -70,17 +74,47 @@ def with_whole_bodies(tracks: Tracks) -> Tracks:
     return tracks._rebuilt(box=rounded(box), flags=flags)
 
 
+def split_at_open_gaps(tracks: Tracks) -> Tracks:
+    """Undoes the links across which someone would have been in plain view, and yet was not seen.
+    Ids count from 1 again."""
+    filled = np.flatnonzero(tracks.flags & RowFlag.FILLED)
+    is_open = covered_share(tracks._frame_index[filled], tracks.box[filled], tracks) < _SHARE_OF_BOX
+    gaps = run_offsets(filled - np.arange(len(filled)))
+    seconds = (tracks.time[filled] - tracks.time[filled - 1]) * is_open
+    is_cut = np.bincount(group_of_rows(gaps), seconds, len(gaps) - 1) > _MAX_OPEN_GAP + TIME_SLACK
+    starts, keep = np.zeros(len(tracks), bool), np.ones(len(tracks), bool)
+    starts[np.r_[tracks.offsets[:-1], filled[gaps[:-1][is_cut]]]] = True
+    keep[filled[is_cut[group_of_rows(gaps)]]] = False
+    return tracks._rebuilt(keep, id=starts.cumsum()[keep])
+
+
+def _meetings(tracks: Tracks, courses: Courses, which: Host) -> tuple[Host, Host, Host]:
+    """The last steps of those who walk into someone. Keyframes lose one of two before they meet."""
+    times, at, limit = courses.times, courses.frame[which], courses.limit[which]
+    reach = times.searchsorted([times[at] - _MEETING_SECONDS, times[at] + _MEETING_SECONDS])
+    first, end = np.where(
+        limit > at, [at + 1, np.minimum(reach[1], limit + 1)], [np.maximum(reach[0], limit), at]
+    )
+    place, frame = expand_ranges(first, end)
+    box = courses.boxes(which[place], frame)
+    is_open = covered_share(frame, box, tracks, by_anyone=True) < _MEETING_SHARE
+    meets = (np.bincount(place, is_open, len(which)) == 0)[place]
+    return which[place[meets]], frame[meets], box[meets]
+
+
 def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:
     """Carries on those who are behind someone until the shot ends, or were since it began. Nothing
     says that they are gone. Someone who should have come out again is not carried on."""
-    if not (settings.fill_gaps and len(tracks)):
+    if not len(tracks):
         return tracks
     found, times = [], tracks.frames.time
     for forwards in (True, False):
         courses = Courses.of(tracks, cues, settings, forwards=forwards)
         at, limit = courses.frame, courses.limit
         first, end = (at + 1, limit + 1) if forwards else (limit, at)
-        moved = np.abs(cues.in_frame(courses.box, limit) - cues.in_frame(courses.box, at)).max(axis=1)
+        moved = np.abs(cues.in_frame(courses.box, limit) - cues.in_frame(courses.box, at)).max(
+            axis=1
+        )
         is_still = moved <= _STILL * (tracks.size[0] if tracks.size else 1)
         longest = np.where(is_still, np.inf, _SECONDS_IF_MOVING).clip(max=settings.max_link_gap)
         reachable = (np.abs(times[limit] - times[at]) <= longest + TIME_SLACK) & ~courses.at_edge
@@ -89,5 +123,7 @@ def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) ->
         hidden = np.bincount(track, covered_share(frame, box, tracks) >= _SHARE_OF_BOX, len(at))
         stays = (hidden >= _SHARE_OF_FRAMES * (end - first))[track]
         found.append((track[stays], frame[stays], box[stays]))
+        if cues.tracklets is not None:
+            found.append(_meetings(tracks, courses, np.setdiff1d(np.arange(len(at)), track[stays])))
     track, frame, box = map(np.concatenate, zip(*found, strict=True))
     return tracks._with_rows(track, frame, box, np.full(len(track), np.nan), SUPPOSED)

@@ -18,7 +18,7 @@ from .cutting import cut_at_doubts, is_clutter, with_loose_ends
 from .gaps import with_boxes_in_gaps, with_filled_gaps
 from .linking import joined
 from .native import associate, unduplicated
-from .occlusion import with_supposed_rows, with_whole_bodies
+from .occlusion import split_at_open_gaps, with_supposed_rows, with_whole_bodies
 from .pieces import Pieces, Sightings
 from .repair import repaired_boxes
 from .shots import shot_by_shot
@@ -63,7 +63,9 @@ def _by_votes(
     tracklets = elected_tracklets(Pieces.of(seen, ids), detected, votes, settings)
     if not len(tracklets):
         return tracklets
-    tracks = elected_tracks(_linked(tracklets, settings), detected, votes, settings)
+    tracks = elected_tracks(
+        _linked(tracklets, settings), detected, votes, settings, upright=upright
+    )
     return tracks.where(np.diff(tracks.offsets) >= settings.min_rows)
 
 
@@ -106,7 +108,14 @@ def track(
     """Follows things of one kind, whatever their labels; each track gets its commonest one.
     `upright` says that they are of one height, as people are."""
     follow = partial(_track_shot, settings=settings, upright=upright)
-    return with_supposed_rows(shot_by_shot(detections, cues, follow), cues, settings)
+    return finished(shot_by_shot(detections, cues, follow), cues, settings)
+
+
+def finished(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:
+    """Tracks whose gaps are filled, with all the unseen rows or none, as `fill_gaps` says."""
+    if settings.fill_gaps:
+        return with_supposed_rows(tracks, cues, settings)
+    return tracks._where(tracks.flags & RowFlag.FILLED == 0)
 
 
 def _track_shot(
@@ -139,6 +148,6 @@ def _track_shot(
         flags=detections.flags[rows] | repaired * int(RowFlag.REPAIRED),
         **clip,
     )
-    if upright and cues.tracklets is not None:
-        tracks = with_whole_bodies(tracks)
-    return with_filled_gaps(tracks, cues, settings)
+    if not upright or cues.tracklets is None:
+        return with_filled_gaps(tracks, cues)
+    return split_at_open_gaps(with_filled_gaps(with_whole_bodies(tracks), cues))
