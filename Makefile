@@ -1,6 +1,8 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 WERROR ?= OFF
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.14
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
@@ -10,7 +12,7 @@ FORMATTED := $(NATIVE) $(shell find tests examples -name "*.?pp")
 CORE := .venv/core-$(WERROR).stamp
 
 .PHONY: demo test lint lint-workflows format sanitize install-check portability
-.PHONY: bench bench-compare bench-history accuracy gpu-check clean
+.PHONY: newest-check lowest-check bench bench-compare bench-history accuracy gpu-check clean
 
 ifeq ($(filter bench-compare,$(MAKECMDGOALS))$(BASE),bench-compare)
 $(error Name the commit to compare with, as in: make bench-compare BASE=main)
@@ -47,6 +49,12 @@ sanitize: $(CORE) .venv/test.stamp
 install-check: .venv/build.stamp .venv/test.stamp
 	sh tests/native/install_check.sh
 	sh tests/native/consumer_check.sh
+
+newest-check: .venv/versions.stamp
+	sh tests/native/versions_check.sh highest $(NEWEST_PYTHON)
+
+lowest-check: .venv/versions.stamp
+	sh tests/native/versions_check.sh lowest-direct $(OLDEST_PYTHON)
 
 portability: .venv/build.stamp
 	sh tests/native/portability.sh

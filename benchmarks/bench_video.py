@@ -1,92 +1,94 @@
-"""The example video, from the file to metrics, with the model loaded beforehand.
+"""The whole `pedra score` command on one thread, beside DETR in stock torch.
 
-Each contender has a new process, as a user's script has: torch's speed depends much on the state
-in which earlier work has left the allocator.
+The peer sees ten frames a second at our short side. It is timed on its first frames alone, with the
+model loaded and glibc's allocator tuned for it, and it neither tracks nor measures.
 """
 
+import json
 import multiprocessing
+import os
+import subprocess
+import sys
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
-import av
 import numpy as np
-import oracle
 import pytest
-import supervision
-import torch
-import transformers
-from trackers import ByteTrackTracker
+from targets import VIDEO_SCENES
 
-from pedra_fast import Settings, kernels, score
-from pedra_fast.models.detectors.detector import Detector
-from pedra_fast.models.hardware import Hardware
+from pedra_fast import Settings
+from pedra_fast.io.video import Video
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-VIDEO, HOMOGRAPHY, FPS = EXAMPLES / "pets.mp4", np.loadtxt(EXAMPLES / "pets_homography.txt"), 7
-TRUE_VELOCITY = 0.862
+pytestmark = pytest.mark.once
+
+ONE_THREAD = dict.fromkeys(("PEDRA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # glibc then keeps its memory, where it would map and fault in each large tensor anew.
 TUNED_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
-BLANK = np.zeros((576, 768, 3), np.uint8)
+PEER_FRAMES, DEFAULTS = 8, Settings()
+
+
+@pytest.fixture(params=VIDEO_SCENES)
+def scene(request, monkeypatch):
+    if not os.environ.get("PEDRA_DATA"):
+        pytest.skip("PEDRA_DATA is not set")
+    for variable, value in ONE_THREAD.items():
+        monkeypatch.setenv(variable, value)
+    return Path(os.environ["PEDRA_DATA"], "footage", request.param)
+
+
+def open_video(scene):
+    return Video(scene / "video.mp4", fps=None, rate=DEFAULTS.video.analysis_rate)
 
 
 @cache
 def stock_model():
-    torch.set_num_threads(kernels.get_num_threads())
-    name = Settings().detector.model
+    import transformers
+
+    name, side = DEFAULTS.detector.model, DEFAULTS.detector.short_side
+    size = {"shortest_edge": side, "longest_edge": 2 * side}
     model = transformers.AutoModelForObjectDetection.from_pretrained(name).eval()
-    return model, transformers.AutoImageProcessor.from_pretrained(name)
+    return model, transformers.AutoImageProcessor.from_pretrained(name, size=size)
 
 
-def warm_stock_tools():
-    model, processor = stock_model()
-    with torch.inference_mode():
-        model(**processor(images=BLANK, return_tensors="pt"))
+def people_by_stock_torch(scene, frames):
+    import torch
+
+    (model, processor), counts = stock_model(), []
+    for picture in islice(open_video(scene), frames):
+        with torch.inference_mode():
+            answer = model(**processor(images=picture.image, return_tensors="pt"))
+        [found] = processor.post_process_object_detection(answer, 0.5, [picture.image.shape[:2]])
+        counts.append(int((found["labels"] == model.config.label2id["person"]).sum()))
+    return counts
 
 
-def with_stock_tools():
-    model, processor = stock_model()
-    tracker, rows = ByteTrackTracker(frame_rate=FPS), []
-    with av.open(VIDEO) as container, torch.inference_mode():
-        for number, frame in enumerate(container.decode(video=0)):
-            image = frame.to_ndarray(format="rgb24")
-            answer = model(**processor(images=image, return_tensors="pt"))
-            found = processor.post_process_object_detection(answer, 0.5, [image.shape[:2]])[0]
-            boxes = supervision.Detections.from_transformers(found)
-            boxes = tracker.update(boxes[boxes.class_id == model.config.label2id["person"]])
-            for id, (left, _, right, bottom) in zip(boxes.tracker_id, boxes.xyxy, strict=True):
-                rows.append((number, id, (left + right) / 2, bottom, 1))
-    rows = np.array(rows)
-    # SciPy's spline needs five points.
-    ids, counts = np.unique(rows[:, 1], return_counts=True)
-    rows = rows[np.isin(rows[:, 1], ids[(ids >= 0) & (counts >= 5)])]
-    ground = rows[:, 2:] @ HOMOGRAPHY.T
-    return oracle.trajectory_metrics(rows[:, 0], rows[:, 1], ground[:, :2] / ground[:, 2:], FPS)
-
-
-def warm_ours():
-    detector = Detector.load(Settings().detector, print, Hardware())
-    detector.runtime.run({"images": np.stack([BLANK] * detector.runtime.batch_size)})
-    Detector.load = lambda *_: detector
-
-
-def with_ours():
-    return score(VIDEO, homography=HOMOGRAPHY).summary
-
-
-CONTENDERS = {
-    "ours": (warm_ours, with_ours, {}, 0.1),
-    "transformers + trackers + SciPy": (warm_stock_tools, with_stock_tools, {}, 0.3),
-    "the same with malloc tuned": (warm_stock_tools, with_stock_tools, TUNED_MALLOC, 0.3),
-}
-
-
-@pytest.mark.once
-@pytest.mark.parametrize("name", CONTENDERS)
-def bench_video(race, monkeypatch, name):
-    warm_up, work, environment, tolerance = CONTENDERS[name]
-    for variable, value in environment.items():
+def bench_stock_torch(race, monkeypatch, scene):
+    for variable, value in TUNED_MALLOC.items():
         monkeypatch.setenv(variable, value)
     with multiprocessing.get_context("spawn").Pool(1) as process:
-        process.apply(warm_up)
-        metrics = race("video to metrics", name, lambda: process.apply(work), rounds=1)
-    assert metrics["velocity"] == pytest.approx(TRUE_VELOCITY, rel=tolerance)
+        process.apply(people_by_stock_torch, (scene, 1))
+        counts = race(
+            scene.name,
+            f"stock torch, from {PEER_FRAMES} frames",
+            lambda: process.apply(people_by_stock_torch, (scene, PEER_FRAMES)),
+            share=PEER_FRAMES / len(open_video(scene)),
+            rounds=1,
+        )
+    assert min(counts) >= 3
+
+
+def bench_command(race, figure, scene):
+    pedra = [sys.executable, "-m", "pedra_fast"]
+    subprocess.run([*pedra, "fetch"], check=True)
+
+    def command():
+        line = [*pedra, "score", scene / "video.mp4", "--json"]
+        with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+            return json.load(process.stdout), os.wait4(process.pid, 0)[2].ru_maxrss
+
+    document, kilobytes = race(scene.name, "ours", command, rounds=1)
+    figure(f"{scene.name}, memory", kilobytes / 1e3)
+    frame = np.loadtxt(scene / "gt/gt.txt", delimiter=",", usecols=0)
+    boxes_per_frame = len(frame) / len(np.unique(frame))
+    assert 0.4 < document["summary"]["population"] / boxes_per_frame < 1.5

@@ -222,7 +222,8 @@ def test_a_real_read_only_mount_needs_no_network_and_no_slow_import(fetch, tmp_p
         from pedra_fast.models import folders, readiness
         assert readiness.revision_at_hand("{NAME}") == "{OLD}"
         assert readiness.revision_at_hand("lab/absent") is None
-        readiness.ready_detector(Settings(detector={{"model": "{NAME}"}}).detector, sys.exit, uses_onnxruntime=True)
+        settings = Settings(detector={{"model": "{NAME}"}}).detector
+        readiness.ready_detector(settings, sys.exit, uses_onnxruntime=True)
         assert not {{"torch", "transformers", "onnxruntime", "huggingface_hub"}} & set(sys.modules)
         with folders.scratch_folder() as folder:
             assert folder.parent == folders.spare_folder()

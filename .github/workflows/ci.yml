@@ -39,6 +39,20 @@ jobs:
           echo "PEDRA_CHROMIUM=google-chrome" >> "$GITHUB_ENV"
       - run: make WERROR=ON lint test
 
+  newest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14"
+      - name: Make room for PyTorch
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - run: make newest-check
+
   workflows:
     runs-on: ubuntu-24.04
     timeout-minutes: 10

@@ -102,9 +102,9 @@ class Fetcher:
 
     def _exports(self, request: Request, checkpoint: Checkpoint) -> list[Stored]:
         if request.role == "detector":
-            export = store_export(Export.of_detector(checkpoint), self.cache, self.announce)
-            int8 = Export.of_int8(checkpoint, export.folder)
-            return [export, store_export(int8, self.cache, self.announce)]
+            float32 = store_export(Export.of_detector(checkpoint), self.cache, self.announce)
+            int8 = Export.of_int8(checkpoint, float32.folder)
+            return [float32, store_export(int8, self.cache, self.announce)]
         stored = []
         for export in self._depth_exports(request.role, checkpoint):
             try:

@@ -46,9 +46,8 @@ class End(NamedTuple):
 
 @dataclass
 class _Extension:
-    rows: list[tuple[int, Host, float, int]] = field(
-        default_factory=list
-    )  # frame, box, score, flags
+    # Frame, box, score and flags.
+    rows: list[tuple[int, Host, float, int]] = field(default_factory=list)
     successor: int | None = None  # the track that turned out to be the same person
 
 
@@ -77,9 +76,8 @@ class Confirmer:
             if end in settled or not is_real[end.track]:
                 continue
             extension = self._followed(end, courses[end.is_last])
-            other = (
-                None if extension.successor is None else End(extension.successor, not end.is_last)
-            )
+            successor = extension.successor
+            other = None if successor is None else End(successor, not end.is_last)
             if other and other not in settled and is_real[other.track]:
                 settled |= {end, other}
                 person[person == person[other.track]] = person[end.track]
@@ -89,11 +87,9 @@ class Confirmer:
             elif End(end.track, not end.is_last) not in settled:
                 is_real[end.track] = not self._is_nobody(end)
 
-        tracks = (
-            self.tracks._with_rows(*map(np.array, zip(*added, strict=True)))
-            if added
-            else self.tracks
-        )
+        tracks = self.tracks
+        if added:
+            tracks = tracks._with_rows(*map(np.array, zip(*added, strict=True)))
         owner, names = group_of_rows(tracks.offsets), tracks.id[tracks.offsets[:-1]]
         keep = is_real[owner]
         return with_filled_gaps(tracks._rebuilt(keep, id=names[person[owner[keep]]]), self.cues)
@@ -106,7 +102,7 @@ class Confirmer:
         return np.asarray(rows[np.abs(time - time[0]) <= REACH])
 
     def _faint_rows(self, end: End) -> Host | None:
-        """The recent rows that can be looked at, best first. None if the person was seen clearly."""
+        """The recent rows that can be looked at, best first. None for a clear detection."""
         rows = self._recent_rows(end)
         if vote(self.tracks.score[rows], self.half_vote).mean() >= _FAINT_VOTE:
             return None
@@ -138,9 +134,8 @@ class Confirmer:
         at, limit, sign = courses.frame[end.track], courses.limit[end.track], 2 * end.is_last - 1
         frames = self.frames[::sign]
         is_near = np.abs(courses.times[frames] - courses.times[at]) <= REACH
-        return iter(
-            frames[is_near & (sign * (frames - at) > 0) & (sign * (limit - frames) >= 0)].tolist()
-        )
+        is_beyond = (sign * (frames - at) > 0) & (sign * (limit - frames) >= 0)
+        yield from frames[is_near & is_beyond].tolist()
 
     def _claimant(self, end: End, at: int, frame: int, box: Host) -> tuple[int | None, bool]:
         """The track that has this box already, if any, and whether it lies wholly beyond the end,
@@ -150,7 +145,7 @@ class Confirmer:
         if not (overlap > _CLAIMED_IOU).any():
             return None, False
         other = int(tracks.offsets.searchsorted(rows[overlap.argmax()], "right")) - 1
-        first, last = tracks._frame_index[tracks.offsets[other : other + 2] - (0, 1)]
+        first, last = tracks._frame_index[[tracks.offsets[other], tracks.offsets[other + 1] - 1]]
         return other, bool(first > at if end.is_last else last < at)
 
     def _unchanged(self, row: int, frame: int, expected: Host) -> list[Host]:

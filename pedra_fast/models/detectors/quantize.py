@@ -8,7 +8,6 @@ head moves boxes by pixels.
 import json
 from dataclasses import asdict
 from itertools import pairwise
-from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -68,26 +67,19 @@ def _normalise_by_planes(model: Any) -> None:
     """The export's `(pixels - mean) / std` as one operator that keeps the channels first. ONNX
     Runtime would otherwise loop over three values at a time, for 7% of the network's time."""
     graph = model.graph
-    constants = {tensor.name: tensor for tensor in graph.initializer if prod(tensor.dims) == 3}
+    constants = {each.name: each for each in graph.initializer if each.dims[-3:] == [3, 1, 1]}
     for subtract, divide in pairwise(node for node in graph.node if node.op_type in ("Sub", "Div")):
         operands = subtract.input[1], divide.input[1]
-        is_pair = (subtract.op_type, divide.op_type, divide.input[0]) == (
-            "Sub",
-            "Div",
-            *subtract.output,
-        )
-        if is_pair and all(
-            name in constants and constants[name].dims[-2:] == [1, 1] for name in operands
-        ):
+        is_pair = subtract.op_type == "Sub" and divide.op_type == "Div"
+        if is_pair and divide.input[0] in subtract.output and constants.keys() >= {*operands}:
             mean, std = (onnx.numpy_helper.to_array(constants[name]).ravel() for name in operands)
             weights = {"scale": 1 / std, "bias": 0 * std, "mean": mean, "variance": std**0}
-            graph.initializer.extend(
-                onnx.numpy_helper.from_array(v, f"pixels.{k}") for k, v in weights.items()
-            )
-            inputs = [subtract.input[0], *(f"pixels.{name}" for name in weights)]
+            names = [f"pixels.{name}" for name in weights]
+            graph.initializer.extend(map(onnx.numpy_helper.from_array, weights.values(), names))
+            inputs, outputs = [subtract.input[0], *names], divide.output
             divide.CopyFrom(
                 onnx.helper.make_node(
-                    "BatchNormalization", inputs, divide.output, "normalise", epsilon=0.0
+                    "BatchNormalization", inputs, outputs, "normalise", epsilon=0.0
                 )
             )
             graph.node.remove(subtract)
@@ -96,7 +88,7 @@ def _normalise_by_planes(model: Any) -> None:
 
 def _backbone(graph: Any) -> list[Any]:
     """The convolutions before any attention, and the operators between them, in order."""
-    nodes, quantised, after_attention = [], set(), set()
+    nodes, quantised, after_attention = [], set[str](), set[str]()
     for node in graph.node:
         if node.op_type == "Softmax" or after_attention.intersection(node.input):
             after_attention.update(node.output)
@@ -114,7 +106,7 @@ def _feed_forward_layers(graph: Any) -> list[str]:
         node.name
         for node in graph.node
         if node.op_type == "MatMul"
-        and len(shape := shapes.get(node.input[1], ())) == 2
+        and len(shape := shapes.get(node.input[1], [])) == 2
         and _MIN_CHANNELS <= shape[0] <= shape[1] // _EXPANSION
     ]
 
@@ -180,7 +172,8 @@ def agreement(graph: Path, int8_graph: Path, size: tuple[int, int]) -> tuple[flo
 
 def quantize(_name: str, _revision: str, _checkpoint: Path, folder: Path, export: str) -> None:
     """A graph that cannot be quantised, or that fails the comparison, leaves only its card."""
-    size = tuple(json.loads(Path(export, CARD_FILE).read_bytes())["fixed_size"] or _FREE_SIZE)
+    width, height = json.loads(Path(export, CARD_FILE).read_bytes())["fixed_size"] or _FREE_SIZE
+    size = width, height
     graph, target = Path(export, GRAPH_FILE), folder / INT8_GRAPH_FILE
     try:
         write_int8_graph(graph, target, size)

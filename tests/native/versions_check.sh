@@ -1,0 +1,21 @@
+#!/bin/sh
+# Installs the package with the newest or the lowest dependencies that it allows, in a new
+# environment. There it exports and quantises the detector, scores a video, and tests the readers.
+# Usage: versions_check.sh highest|lowest-direct PYTHON
+set -eu
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export VIRTUAL_ENV="$work/env" PEDRA_CACHE="$work/cache"
+uv venv --quiet --no-python-downloads --python "$2" "$VIRTUAL_ENV"
+uv pip install --quiet --resolution "$1" ".[video]"
+uv pip install --quiet pytest hypothesis psutil
+"$VIRTUAL_ENV/bin/pedra" doctor
+# The true velocity is 0.86 m/s.
+"$VIRTUAL_ENV/bin/pedra" score examples/pets.mp4 --homography examples/pets_homography.txt --json |
+  "$VIRTUAL_ENV/bin/python" -c '
+import json, sys
+[clip] = json.load(sys.stdin)["clips"]
+velocity, precision = clip["metrics"]["velocity"], clip["runtime"]["precision"]
+print(f"velocity {velocity:.2f} m/s, in {precision}")
+sys.exit(precision != "int8" or abs(velocity / 0.86 - 1) > 0.1)'
+"$VIRTUAL_ENV/bin/pytest" -q -p no:cacheprovider tests/test_video.py tests/test_keyframes.py
