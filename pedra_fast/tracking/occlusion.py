@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import RowFlag, Tracks
-from ..data.boxes import area, edges_reached, rounded, shared_area
+from ..data.boxes import area, edges_reached, iou, rounded, shared_area
 from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows, run_offsets
 from ..data.perspective import height_at_foot
 from ..kernels.arrays import Host
@@ -33,15 +33,21 @@ _VISIBLE_SHARE, _COVERED_LEGS = (0.35, 0.9), 0.1
 _MIN_ASPECT, _EDGE_MARGIN = 0.38, 0.04
 
 
-def covered_share(frame: Host, box: Host, tracks: Tracks, *, by_anyone: bool = False) -> Host:
-    """How much of each box lies behind nearer people in its frame, which is an index."""
+def _touching(frame: Host, box: Host, tracks: Tracks) -> tuple[Host, Host, Host]:
+    """Pairs of a box and a track's box in its frame, and whether the track's is nearer."""
     which, other = equal_pairs(frame, tracks._frame_index)
     left, right = tracks.box[other, 0], tracks.box[other, 0] + tracks.box[other, 2]
     near = (left < (box[:, 0] + box[:, 2])[which]) & (right > box[which, 0])
     which, a, b = which[near], box[which[near]], tracks.box[other[near]]
     lower = b[:, 1] + b[:, 3] - a[:, 1] - a[:, 3] > _NEARER_FEET * a[:, 3]
-    nearer = lower | (b[:, 3] > _NEARER_HEIGHT * a[:, 3]) | by_anyone
-    return np.asarray(np.bincount(which, shared_area(a, b) * nearer, len(box)) / area(box))
+    return which, b, lower | (b[:, 3] > _NEARER_HEIGHT * a[:, 3])
+
+
+def covered_share(frame: Host, box: Host, tracks: Tracks, *, by_anyone: bool = False) -> Host:
+    """How much of each box lies behind nearer people in its frame, which is an index."""
+    which, other, is_nearer = _touching(frame, box, tracks)
+    covered = shared_area(box[which], other) * (is_nearer | by_anyone)
+    return np.asarray(np.bincount(which, covered, len(box)) / area(box))
 
 
 def _hidden_legs(tracks: Tracks, in_view: Host) -> Host:
@@ -99,7 +105,15 @@ def _meetings(tracks: Tracks, courses: Courses, which: Host) -> tuple[Host, Host
     box = courses.boxes(which[place], frame)
     is_open = covered_share(frame, box, tracks, by_anyone=True) < _MEETING_SHARE
     meets = (np.bincount(place, is_open, len(which)) == 0)[place]
-    return which[place[meets]], frame[meets], box[meets]
+    place, frame, box = place[meets], frame[meets], box[meets]
+
+    # Two at the same depth become one figure, so the course closes in on the other's box.
+    row, other, is_nearer = _touching(frame, box, tracks)
+    overlap, target = iou(box[row], other) * ~is_nearer, box.copy()
+    by_overlap = np.argsort(overlap, kind="stable")[np.sum(overlap < _MEETING_SHARE) :]
+    target[row[by_overlap]] = other[by_overlap]
+    progress = np.abs(times[frame] - times[at[place]]) / _MEETING_SECONDS
+    return which[place], frame, box + progress[:, None] * (target - box)
 
 
 def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:
@@ -112,10 +126,8 @@ def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) ->
         courses = Courses.of(tracks, cues, settings, forwards=forwards)
         at, limit = courses.frame, courses.limit
         first, end = (at + 1, limit + 1) if forwards else (limit, at)
-        moved = np.abs(cues.in_frame(courses.box, limit) - cues.in_frame(courses.box, at)).max(
-            axis=1
-        )
-        is_still = moved <= _STILL * (tracks.size[0] if tracks.size else 1)
+        moved = np.abs(cues.in_frame(courses.box, limit) - cues.in_frame(courses.box, at))
+        is_still = moved.max(axis=1) <= _STILL * (tracks.size[0] if tracks.size else 1)
         longest = np.where(is_still, np.inf, _SECONDS_IF_MOVING).clip(max=settings.max_link_gap)
         reachable = (np.abs(times[limit] - times[at]) <= longest + TIME_SLACK) & ~courses.at_edge
         track, frame = expand_ranges(first, np.where(reachable, end, first))

@@ -4,10 +4,13 @@ A detector's false boxes come and go from one view to the next, while a person i
 again. So many weak detections make a person, and a single strong one does not.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..data import Detections, RowFlag
 from ..data.boxes import area, shared_area
+from ..data.columns import run_offsets
 from ..data.perspective import height_at_foot
 from ..kernels.arrays import Host
 from ..settings import TrackerSettings
@@ -22,6 +25,7 @@ _COVERED_ODDS = 7
 # And one that is far too short or tall for its place, by this.
 _ODD_SIZE_ODDS = 30
 _MIN_TRACKLET_VOTES = 0.6
+_MAX_FLOW_GAP = 0.25  # seconds
 # A track whose centre scatters by under this share of its height needs this share of the votes.
 _FIXED, _FIXED_VOTE_SHARE = 0.03, 0.6
 
@@ -80,7 +84,10 @@ def elected_tracklets(
     tracklets = tracklets.where(tracklets.total(votes) >= _MIN_TRACKLET_VOTES)
     if not len(tracklets):
         return tracklets
-    return without_duplicates(without_tails(tracklets, detected), votes, settings)
+    tracklets = without_duplicates(without_tails(tracklets, detected), votes, settings)
+    # Where the flow was lost, only two guesses' overlap made the join. Linking sees colours too.
+    starts = (np.diff(tracklets.time) > _MAX_FLOW_GAP) | (np.diff(tracklets.owner) > 0)
+    return replace(tracklets, offsets=run_offsets(np.r_[0, starts].cumsum()))
 
 
 def elected_tracks(
@@ -88,14 +95,12 @@ def elected_tracks(
 ) -> Pieces:
     total, frame = tracks.total(votes), tracks.seen.frame
     keyframes = tracks.total(np.isin(frame, frame[detected]))
-    # A shot's first or last frame cuts a track short, so that fewer keyframes could see it.
+    # A shot's first or last frame cuts a track short, so only the share of its votes can tell.
     is_cut_short = tracks.total((frame == 0) | (frame == len(tracks.seen.times) - 1)) > 0
     # A rack of clothes or a dummy is seen at every keyframe too, but faintly, and it never moves.
     centre, height = tracks.seen.centre[tracks.rows], tracks.mean(tracks.seen.box[tracks.rows, 3])
     scatter = np.sqrt(tracks.mean((centre - tracks.mean(centre)[tracks.owner]) ** 2).sum(axis=1))
     is_fixed = upright & (scatter < _FIXED * height)
-    share = np.where(
-        is_fixed, max(_FIXED_VOTE_SHARE, settings.min_vote_share), settings.min_vote_share
-    )
-    needed = np.maximum(settings.min_votes / (1 + is_cut_short), share * keyframes)
+    share = np.maximum(settings.min_vote_share, _FIXED_VOTE_SHARE * is_fixed)
+    needed = np.maximum(settings.min_votes * ~is_cut_short, share * keyframes)
     return tracks.where(total >= needed)
