@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .runs import score
     from .settings import Settings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Camera",

@@ -32,7 +32,8 @@ def _flat(settings: Settings) -> dict[str, Any]:
 
 def _differing(a: OpenRun, b: OpenRun) -> Iterator[tuple[str, Any, Any]]:
     of_a, of_b = _flat(a.settings), _flat(b.settings)
-    for key in of_a:
+    both_detected = all(run.record.get("runtimes") for run in (a, b))
+    for key in (key for key in of_a if both_detected or not key.startswith("detector.")):
         # Naming the method that would have been chosen anyway changes nothing.
         if of_a[key] != of_b[key] and (key != "geometry.method" or _methods(a) != _methods(b)):
             yield key, of_a[key], of_b[key]
