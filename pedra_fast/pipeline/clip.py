@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data import Camera, Notice, Scene, Tracks, Trajectories
+import numpy as np
+
+from ..data import Camera, Notice, RowFlag, Scene, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError
 from ..geometry import Placement
 from ..geometry.registration import Registration
@@ -106,6 +108,8 @@ class Clip:
             raise _nobody(settings.metrics)
         self.totals = totals
         tracks = lasting_tracks(tracks, settings.metrics)
+        filled = int(np.count_nonzero(tracks.flags & RowFlag.FILLED))
+        self.geometry |= {"rows_tracked": len(tracks), "rows_filled": filled}
         if tracks.size is not None:
             self.events = events_of(tracks, reading, settings.metrics)
             self.totals |= {k: Total.of(100.0 * v) for k, v in failures(self.events).items()}
