@@ -8,19 +8,30 @@ from ..errors import InputError
 
 _SPELLINGS = {
     "frame": "frame frames frameid frameno framenr framenum framenumber frameidx frameindex fr",
+    "time": "time t timestamp timestep seconds secs sec",
     "id": "id persid personid person pedid ped pedestrianid pedestrian trackid track agentid agent "
-    "objectid trackerid",
+    "objectid trackerid objid targetid",
     "x": "x posx xpos positionx xposition worldx xworld",
     "y": "y posy ypos positiony yposition worldy yworld",
-    "left": "left bbleft bboxleft",
-    "top": "top bbtop bboxtop",
-    "width": "width w bbwidth bboxwidth",
-    "height": "height h bbheight bboxheight",
+    "z": "z posz zpos positionz zposition worldz zworld",
+    "longitude": "longitude lon lng long",
+    "latitude": "latitude lat",
+    "centre_x": "cx xc xcenter xcentre centerx centrex",
+    "centre_y": "cy yc ycenter ycentre centery centrey",
+    "left": "left bbleft bboxleft x1 xmin minx xtl bboxx1",
+    "top": "top bbtop bboxtop y1 ymin miny ytl bboxy1",
+    "right": "right bbright bboxright x2 xmax maxx xbr bboxx2",
+    "bottom": "bottom bbbottom bboxbottom y2 ymax maxy ybr bboxy2",
+    "width": "width w bbwidth bboxwidth bboxw",
+    "height": "height h bbheight bboxheight bboxh",
     "score": "score conf confidence",
+    "class_name": "classname labelname categoryname typename",
+    "class": "class cls label category type agenttype objecttype objectclass classid labelid "
+    "categoryid typeid",
 }
 _ROLES = {name: role for role, names in _SPELLINGS.items() for name in names.split()}
-
-_CLASS = re.compile(r"\W*(class|label|category|type)([ _-]?(id|name))?\W*", re.IGNORECASE)
+# A title may hold these words too, so they do not make a line a header.
+_COMMON_WORDS = {"class", "class_name", "z"}
 
 _UNIT_SPELLINGS = {
     "m": "m metre metres meter meters",
@@ -28,8 +39,18 @@ _UNIT_SPELLINGS = {
     "mm": "mm millimetre millimetres millimeter millimeters",
     "px": "px pixel pixels",
     "ft": "ft foot feet",
+    "in": "inch inches",
+    "km": "km kilometre kilometres kilometer kilometers",
+    "deg": "deg degree degrees",
 }
 UNITS = {name: unit for unit, names in _UNIT_SPELLINGS.items() for name in names.split()}
+_TIME_SPELLINGS = {
+    1: "s sec secs second seconds",
+    1e-3: "ms msec millis milliseconds",
+    1e-6: "us µs micros microseconds",
+    1e-9: "ns nanoseconds",
+}
+SECONDS = {name: unit for unit, names in _TIME_SPELLINGS.items() for name in names.split()}
 
 
 @dataclass(frozen=True)
@@ -37,23 +58,23 @@ class Header:
     columns: dict[str, int]  # by role
     width: int
     units: frozenset[str]  # those that x and y are said to be in
-    classes: dict[str, int]  # the column that names the objects' class, if there is one
+    seconds: float | None  # in one unit of the time column, where its name says
 
 
 @lru_cache(maxsize=256)  # a run's files share their header
 def _role_and_unit(name: str) -> tuple[str | None, str | None]:
     words = re.findall(r"[^\W_]+", name.lower())
     if role := _ROLES.get("".join(words)):
-        return role, None
+        return role, words[0] if words[0] in SECONDS else None
     # A unit that we do not know, as in "x [ft]", is kept, to be refused by name.
-    if len(words) > 1 and (words[-1] in UNITS or re.search(r"[(\[/]", name)):
+    if len(words) > 1 and (words[-1] in UNITS | SECONDS or re.search(r"[(\[/]", name)):
         stem = words[:-2] if words[-2] == "in" else words[:-1]
         return _ROLES.get("".join(stem)), UNITS.get(words[-1], words[-1])
     return None, None
 
 
 def known_roles(names: list[str]) -> set[str]:
-    return {role for role, _ in map(_role_and_unit, names) if role}
+    return {role for role, _ in map(_role_and_unit, names) if role} - _COMMON_WORDS
 
 
 def parse_header(names: list[str]) -> Header | None:
@@ -64,14 +85,18 @@ def parse_header(names: list[str]) -> Header | None:
     roles = [role for role, _ in meanings]
     for role in ("frame", "id", "x", "y", "left", "top"):
         if roles.count(role) > 1:
-            rivals = [repr(name) for name, own in zip(names, roles, strict=True) if own == role]
+            first, second, *_ = (name for name in names if _role_and_unit(name)[0] == role)
             raise InputError(
-                f"the columns {' and '.join(rivals[:2])} could both be {role}; rename one",
+                f"the columns {first!r} and {second!r} could both be {role}; rename one",
                 code="ambiguous_columns",
             )
+    columns = {role: roles.index(role) for role in roles if role}
+    if "class_name" in columns:
+        columns["class"] = columns.pop("class_name")
+    positions = ("x", "y", "centre_x", "centre_y")
     return Header(
-        {role: roles.index(role) for role in roles if role},
+        columns,
         len(names),
-        frozenset(unit for role, unit in meanings if unit and role in ("x", "y")),
-        next(({"class": at} for at, name in enumerate(names) if _CLASS.fullmatch(name)), {}),
+        frozenset(unit for role, unit in meanings if unit and role in positions),
+        SECONDS.get(meanings[columns["time"]][1] or "") if "time" in columns else None,
     )

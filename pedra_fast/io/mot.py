@@ -8,43 +8,58 @@ from typing import Any
 import numpy as np
 
 from ..data import Detections, Frames, Notice, RowFlag, Tracks
+from ..data.boxes import iou
 from ..data.columns import distinct_places
 from ..data.rows import PERSON
 from ..errors import InputError
 from ..kernels.arrays import Host
 from .atomic import write_atomically
-from .options import ReadOptions, no_frame_rate
+from .cadence import looked_at
+from .classes import people_among
+from .cleaning import left_out, repeats
+from .clock import Clock, read_clock, stated_rate
+from .options import ReadOptions
 from .sequence import SequenceInfo, frames_document, frames_path, read_sequence_info
 from .table import Table
 
-BOX = ("left", "top", "width", "height")
 # In place of a score, for a row that is filled in, and for one that also has no position.
 _FILLED, _FILLED_UNPLACED = -1, -2
-LAYOUT = {role: column for column, role in enumerate(("frame", "id", *BOX, "score"))}
+_SAME_BOX = 0.5  # in IoU
 
 
-def _frames(numbers: Host, info: SequenceInfo, given_fps: float | None) -> Frames:
+def _frames(clock: Clock, info: SequenceInfo, fps: float | None) -> Frames:
+    """A tracker writes no row for an empty frame, so a sequence's length adds those."""
     if info.frames is not None:
-        if given_fps is None:
-            return info.frames
-        numbers = info.frames.number
-    fps = given_fps or info.fps
-    if fps is None:
-        raise no_frame_rate()
-    numbers = distinct_places(numbers)[0]
-    return Frames(number=numbers, time=numbers / fps)
+        return Clock(info.frames.number, None if fps else info.frames).frames(fps)
+    if info.length and clock.stated is None:
+        numbers = distinct_places(clock.frame)[0]
+        shift = int(numbers[0] == 0)
+        if numbers[0] >= 0 and numbers[-1] + shift <= info.length:
+            every = np.arange(1, info.length + 1)
+            clock = Clock(looked_at(numbers + shift, every, info.length) - shift, None)
+    return clock.frames(fps or info.fps)
 
 
 def boxes_of(table: Table, columns: dict[str, int]) -> Host:
-    sides = [table.numbers(columns[role], role) for role in BOX]
-    for values, role in zip(sides, BOX, strict=True):
-        table.refuse(~(np.abs(values) <= 1e9), columns[role], role, "expected a number of pixels")
-    if len(table.lines) and max(sides[2].max(), sides[3].max()) <= 1:
+    """Left, top, width and height, also from corners or a centre."""
+
+    def pair(*roles: str) -> Host:
+        sides = [table.numbers(columns[role], role) for role in roles]
+        for values, role in zip(sides, roles, strict=True):
+            bad = ~(np.abs(values) <= 1e9)
+            table.refuse(bad, columns[role], role, "expected a number of pixels")
+        return np.column_stack(sides)
+
+    is_centred = "left" not in columns
+    corner = pair("centre_x", "centre_y") if is_centred else pair("left", "top")
+    is_sized = columns.keys() >= {"width", "height"}
+    size = pair("width", "height") if is_sized else pair("right", "bottom") - corner
+    if len(table.lines) and size.max() <= 1:
         raise InputError(
             "no box is over 1 pixel in size; if they are shares of the image, scale them to pixels",
             code="bad_unit",
         )
-    return np.column_stack(sides)
+    return np.hstack([corner - size / 2 if is_centred else corner, size])
 
 
 def scores_of(
@@ -61,12 +76,10 @@ def scores_of(
         return score, counts
     if not detected and ((given == 0) | (given == 1)).all():
         return score, values != 0  # ground truth, where 0 marks a row to ignore
-    outside = known & ((values < 0) | (values > 1))
-    if detected:
-        table.refuse(outside, columns["score"], "score", "rescale the scores to run from 0 to 1")
-    if outside.any():
+    if (known & ((values < 0) | (values > 1))).any():
         notices.append(Notice("unknown_scores", "the scores are not from 0 to 1, and are ignored"))
-        return score, counts
+        # A classifier's margin or logit is negative where it sees nobody.
+        return score, ~(values < 0) if detected and (given > 0).any() else counts
     return np.where(known, values, np.nan), counts
 
 
@@ -94,22 +107,26 @@ def read_mot(
     """Detections where every id is -1, and tracks otherwise."""
     notices: list[Notice] = []
     info = read_sequence_info(path)
-    frame = table.wholes(columns["frame"], "frame")
-    ids = table.ids(columns["id"]) if "id" in columns else np.full(len(frame), -1)
+    ids = table.ids(columns["id"]) if "id" in columns else np.full(len(table.lines), -1)
+    fps = stated_rate(table, options.fps, notices)
+    clock = read_clock(table, columns, ids, fps)
     box = boxes_of(table, columns)
     anonymous = ids.astype(str) == "-1" if ids.dtype.kind == "U" else ids == -1
     detected = bool(anonymous.all())
     score, keep = scores_of(table, columns, detected, notices)
 
-    for code, fault, bad in (
-        ("empty_boxes", "no width or no height", (box[:, 2] <= 0) | (box[:, 3] <= 0)),
-        ("untracked_rows", "the id -1", anonymous & (not detected)),
+    for code, what, bad in (
+        ("empty_boxes", "boxes have no width or no height", (box[:, 2] <= 0) | (box[:, 3] <= 0)),
+        ("untracked_rows", "boxes have the id -1", anonymous & (not detected)),
     ):
-        if (bad := bad & keep).any():
-            line = table.lines[bad.argmax()]
-            message = f"{bad.sum()} boxes have {fault} and were left out, from line {line} on"
-            notices.append(Notice(code, message))
-            keep &= ~bad
+        notices += left_out(table, bad & keep, code, what)
+        keep &= ~bad
+    if "class" in columns:
+        keep = people_among(table, columns["class"], keep, path, options.person_class)
+    if not detected:
+        twice = repeats(clock.frame, ids, keep, lambda a, b: iou(box[a], box[b]) > _SAME_BOX)
+        notices += left_out(table, twice, "repeated_points", "rows repeat a frame of their track")
+        keep &= ~twice
 
     size = options.size or info.size
     if options.box_size:
@@ -122,11 +139,11 @@ def read_mot(
         require_inside(box[keep], size, ", or pass --box-size (FairMOT's demo writes in 1920x1080)")
 
     rows: dict[str, Any] = {
-        "frame": frame[keep],
+        "frame": clock.frame[keep],
         "box": box.compress(keep, 0),
         "score": score[keep],
     }
-    rows |= {"frames": _frames(frame, info, options.fps), "size": size}
+    rows |= {"frames": _frames(clock, info, fps), "size": size}
     if detected:
         return Detections(**rows), notices
     if info.frames is not None:

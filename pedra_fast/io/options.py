@@ -3,13 +3,16 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from ..data.columns import checked_fps, checked_size
 from ..errors import InputError, UsageError
+from .header import parse_header
 
 FORMATS = ("mot", "obsmat", "sgan", "petrack", "csv", "sdd", "edinburgh", "mot-world")
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+DEGREES = "deg"
 
 _UNIT = re.compile(r"(\d{1,6}(?:\.\d{0,20})?|\.\d{1,20})? ?(m|cm|mm)")
 
@@ -24,14 +27,32 @@ def metres_in(unit: str) -> float:
     """A unit may also be a length, such as the 24.7mm of a pixel."""
     if not (found := _UNIT.fullmatch(unit)) or not float(found[1] or 1):
         raise UsageError(
-            f"unit: expected one of m, cm, mm, or a pixel's length such as 24.7mm, got {unit!r}"
+            f"unit: expected m, cm, mm, deg, or a pixel's length such as 24.7mm, got {unit!r}"
         )
     return float(found[1] or 1) * METRES_PER_UNIT[found[2]]
 
 
 def _checked_unit(unit: object) -> str:
-    metres_in(name := str(unit).lower())
+    if (name := str(unit).lower()) != DEGREES:
+        metres_in(name)
     return name
+
+
+def _checked_format(format: object) -> str:
+    """A format's name, or the names of the columns."""
+    name = str(format).lower()
+    if name not in FORMATS and not parse_header(name.split(",")):
+        raise UsageError(
+            f"format: expected one of {', '.join(FORMATS)}, or the columns' names, such as "
+            f"frame,id,x,y; got {format!r}"
+        )
+    return name
+
+
+def _checked_stride(stride: Any) -> float:
+    if isinstance(stride, bool) or not isinstance(stride, Real) or not 1 <= float(stride) <= 1000:
+        raise UsageError(f"stride: expected a number from 1 to 1000, got {stride!r}")
+    return float(stride)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,14 +62,18 @@ class ReadOptions:
     box_size: tuple[int, int] | None = None
     format: str | None = None
     unit: str | None = None
+    person_class: str | None = None  # the values of a class column that are people, with commas
+    stride: float | None = None  # the video's frames for each frame number of its tracks
 
     def __post_init__(self) -> None:
         checks: dict[str, Callable[[Any], object]] = {
             "fps": checked_fps,
             "size": lambda size: checked_size("size", size),
             "box_size": lambda size: checked_size("box_size", size),
-            "format": lambda name: checked_choice("format", name, FORMATS),
+            "format": _checked_format,
             "unit": _checked_unit,
+            "person_class": lambda names: str(names).lower(),
+            "stride": _checked_stride,
         }
         for name, check in checks.items():
             if (value := getattr(self, name)) is not None:
@@ -59,7 +84,7 @@ class ReadOptions:
 
     def pixel_length(self) -> float | None:
         """In metres, for a file of positions in pixels."""
-        if self.unit in METRES_PER_UNIT:
+        if self.unit in (*METRES_PER_UNIT, DEGREES):
             raise InputError(
                 f"is in pixels, but --unit says {self.unit}; leave it out, or give a pixel's "
                 "length, such as 24.7mm",

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data import PERSON, Notice, Trajectories
 from ..errors import InputError
+from .classes import is_person
 from .options import ReadOptions, no_frame_rate
 from .table import Table
 from .text import read_text
@@ -17,7 +18,7 @@ WIDTH = 10
 SCALES_FILE = "estimated_scales.yaml"
 
 _FPS = 30
-_LABELS = ("pedestrian", "biker", "skater", "cart", "car", "bus")
+_CLASSES = (PERSON, "biker", "skater", "cart", "car", "bus")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FRAME, _LOST, _LABEL = 5, 6, 9
 _LARGEST_SCALES = 1 << 20
@@ -102,7 +103,8 @@ def read_sdd(path: Path, table: Table, options: ReadOptions) -> tuple[Trajectori
     if not (seen := lost == 0).any():
         raise InputError("every row is marked as lost; check the seventh column", code="no_rows")
     names, label = np.unique(table.words(_LABEL, "label")[seen], return_inverse=True)
-    if (other := ~np.isin(names, _LABELS)[label]).any():
+    classes = [PERSON if is_person(name) else name for name in names.tolist()]
+    if (other := ~np.isin(classes, _CLASSES)[label]).any():
         first = int(other.argmax())
         message = (
             f"{other.sum()} rows have a label that the data set does not use, and are not scored, "
@@ -117,6 +119,6 @@ def read_sdd(path: Path, table: Table, options: ReadOptions) -> tuple[Trajectori
         xy=(box[:, :2] + box[:, 2:]) / 2 * scale,
         fps=options.fps or _FPS,
         label=label,
-        classes=[PERSON if name == "pedestrian" else name for name in names.tolist()],
+        classes=classes,
     )
     return trajectories, notices

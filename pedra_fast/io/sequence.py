@@ -14,12 +14,14 @@ from .text import read_text
 
 # Version 2 adds classes. A reader of version 1 would score the cars as people.
 _VERSIONS = (1, 2)
+_MOST_FRAMES = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceInfo:
     fps: float | None = None
     size: tuple[int, int] | None = None
+    length: int | None = None  # in frames
     frames: Frames | None = None
     classes: dict[str, str] | None = None  # by track id; without it, all are people
 
@@ -60,7 +62,10 @@ def _read_seqinfo(path: Path) -> SequenceInfo:
         key: value.strip("\"'") for name in parser.sections() for key, value in parser[name].items()
     }
     size = [float(entries[key]) for key in ("imwidth", "imheight") if key in entries]
+    if not 0 <= (length := int(entries.get("seqlength", 0))) <= _MOST_FRAMES:
+        raise InputError(f"seqLength is not from 0 to {_MOST_FRAMES:,}")
     return SequenceInfo(
+        length=length,
         fps=checked_fps(entries["framerate"]) if "framerate" in entries else None,
         size=checked_size("imWidth and imHeight", size) if size else None,
     )

@@ -1,57 +1,47 @@
 """Files of ground positions: obsmat, four columns, PeTrack, and CSV with named columns."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 
 from ..data import Notice, Trajectories
-from ..data.columns import checked_fps
 from ..errors import InputError
+from ..kernels.arrays import Host
+from .classes import people_among
+from .cleaning import left_out, placeholders, repeats
+from .clock import read_clock, stated_rate
 from .header import UNITS
-from .options import METRES_PER_UNIT, ReadOptions, metres_in, no_frame_rate
+from .options import DEGREES, METRES_PER_UNIT, ReadOptions, metres_in
 from .table import Table
-from .text import with_decimal_point
 
-LAYOUTS = {
-    "obsmat": {"frame": 0, "id": 1, "x": 2, "y": 4},
-    "sgan": {"frame": 0, "id": 1, "x": 2, "y": 3},
-    "csv": {"frame": 0, "id": 1, "x": 2, "y": 3},
-    "petrack": {"id": 0, "frame": 1, "x": 2, "y": 3},
-    # MOT15's truth. Later years have nine columns, with a class and a visibility in these places.
-    "mot-world": {"frame": 0, "id": 1, "counts": 6, "x": 7, "y": 8, "z": 9},
-}
-
-_FRAME_RATE = re.compile(
-    r"\b(?:frame[ _]?rate|fps)\s*[:=]\s*(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?)(?:\s*/\s*([1-9]\d*))?", re.I
-)
 _STATED_UNIT = re.compile(r"\bunits?\s*[:=]\s*([a-z]+)")
-# What follows these need not be a unit, as in "coordinates in world space".
-_MENTIONED_UNIT = re.compile(r"(?:\bcoordinates\b.{0,20}?\bin\s+|\bx/)([a-z]+)")
+# A unit in a clause about positions, but not a speed's, as in "in m/s".
+_MENTIONED_UNIT = re.compile(
+    r"(?:\b(?:coord\w*|positions?|pos|locations?|distances|lengths|values|data|units?|all|[xy]"
+    r"|trajector\w+)\b[^\n;,.]{0,30}?(?:\bin\s+|\bare\s+|[(\[:=]\s*)|\bx/|^\W*(?:in\s+)?(?=\w+\W*$))"
+    r"([a-z]+)\b(?!\s*/|\s+per\b)",
+    re.MULTILINE,
+)
+# WGS 84.
+_EARTH_RADIUS, _ECCENTRICITY_SQUARED = 6_378_137, 0.006_694_38
+# In metres, for two rows of one person in one frame to agree.
+_SAME_PLACE = 0.3
 
 
-def _frame_rate(table: Table, given: float | None, notices: list[Notice]) -> float:
-    found = _FRAME_RATE.search("\n".join(table.preamble))
-    stated = float(with_decimal_point(found[1])) / float(found[2] or 1) if found else None
-    if given is None:
-        if stated is None:
-            raise no_frame_rate()
-        return checked_fps(stated)
-    if stated is not None and stated != given:
-        message = f"the file says {stated:g} frames a second, but --fps {given:g} was used"
-        notices.append(Notice("fps_overridden", message))
-    return given
-
-
-def _metres_per_unit(table: Table, given: str | None) -> float:
+def _unit(table: Table, columns: dict[str, int], given: str | None) -> str:
     preamble = "\n".join(table.preamble).lower()
     units = {UNITS.get(word, word) for word in _STATED_UNIT.findall(preamble)}
     units |= {UNITS[word] for word in _MENTIONED_UNIT.findall(preamble) if word in UNITS}
     units |= table.header.units if table.header else set()
-    if given and given not in METRES_PER_UNIT:
-        units -= {"px"}
-    if unknown := units - set(METRES_PER_UNIT):
+    units |= {DEGREES} if columns["x"] == columns.get("longitude") else set()
+    known = {*METRES_PER_UNIT, DEGREES}
+    if given and given not in known:
+        units &= known
+    if unknown := units - known:
         raise InputError(
-            f"x and y are in {min(unknown)}; convert them to m, cm or mm", code="bad_unit"
+            f"x and y are in {min(unknown)}; pass the length of one, as in --unit 304.8mm",
+            code="bad_unit",
         )
     if len(units) > 1:
         raise InputError(
@@ -62,34 +52,56 @@ def _metres_per_unit(table: Table, given: str | None) -> float:
             f"says that it is in {min(units)}, but --unit says {given}; leave out --unit",
             code="bad_unit",
         )
-    return metres_in(given or next(iter(units), "m"))
+    return given or next(iter(units), "m")
+
+
+def _positions(table: Table, columns: dict[str, int], unit: str) -> Host:
+    """In that unit."""
+    xy = np.column_stack([table.numbers(columns[axis], axis) for axis in "xy"])
+    if unit == "mm" and not (np.abs(xy) >= 1000).any():
+        # No crowd fits into a metre, so a spreadsheet has marked the thousands.
+        x, y = (table.grouped_wholes(columns[axis]) for axis in "xy")
+        if x is not None and y is not None:
+            return np.column_stack([x, y])
+    return xy
+
+
+def _in_metres(xy: Host, unit: str, known: Host) -> Host:
+    if unit != DEGREES:
+        return xy * metres_in(unit)
+    if (np.abs(xy[known]) > (360, 90)).any():
+        raise InputError("x and y are no longitude and latitude; check --unit", code="bad_unit")
+    # On the plane that touches the Earth at the first point.
+    origin = np.radians(xy[known][0])
+    flattening = 1 - _ECCENTRICITY_SQUARED * np.sin(origin[1]) ** 2
+    radii = np.array([np.cos(origin[1]), (1 - _ECCENTRICITY_SQUARED) / flattening])
+    return np.asarray((np.radians(xy) - origin) * radii * _EARTH_RADIUS / np.sqrt(flattening))
 
 
 def read_trajectories(
-    table: Table, columns: dict[str, int], options: ReadOptions
+    path: Path, table: Table, columns: dict[str, int], options: ReadOptions
 ) -> tuple[Trajectories, list[Notice]]:
     notices: list[Notice] = []
-    frame, ids = table.wholes(columns["frame"], "frame"), table.ids(columns["id"])
-    x, y = (table.numbers(columns[axis], axis) for axis in "xy")
-    known = ~(np.isnan(x) | np.isnan(y))
-    counts = np.ones(len(x), bool)
+    fps, ids = stated_rate(table, options.fps, notices), table.ids(columns["id"])
+    clock, unit = read_clock(table, columns, ids, fps), _unit(table, columns, options.unit)
+    frame, xy = clock.frame, _positions(table, columns, unit)
+    known = ~(np.isnan(xy[:, 0]) | np.isnan(xy[:, 1]))
     if "counts" in columns:
-        known &= (x != -1) | (y != -1)  # MOT's mark for no position
-        counts = table.numbers(columns["counts"], "the flag") != 0
+        known &= (xy != -1).any(axis=1)  # MOT's mark for no position
+    known &= ~placeholders(frame, ids, xy, known)
     if not known.any():
         raise InputError("no row has both an x and a y; check those columns", code="no_rows")
-    if not known.all():
-        line = table.lines[known.argmin()]
-        message = f"{(~known).sum()} rows have no position and were left out, from line {line} on"
-        notices.append(Notice("missing_positions", message))
-    if not (used := known & counts).any():
-        raise InputError("every row has the flag 0; check the seventh column", code="no_rows")
-    if not used.all():
-        frame, ids, x, y = frame[used], ids[used], x[used], y[used]
-    trajectories = Trajectories(
-        frame=frame,
-        id=ids,
-        xy=np.column_stack([x, y]) * _metres_per_unit(table, options.unit),
-        fps=_frame_rate(table, options.fps, notices),
-    )
-    return trajectories, notices
+    notices += left_out(table, ~known, "missing_positions", "rows have no position")
+    if "counts" in columns:
+        known &= table.numbers(columns["counts"], "the flag") != 0
+        if not known.any():
+            raise InputError("every row has the flag 0; check the seventh column", code="no_rows")
+    xy, frames = _in_metres(xy, unit, known), clock._replace(frame=frame[known]).frames(fps)
+
+    if "class" in columns:
+        known = people_among(table, columns["class"], known, path, options.person_class)
+    twice = repeats(frame, ids, known, lambda a, b: np.hypot(*(xy[a] - xy[b]).T) < _SAME_PLACE)
+    notices += left_out(table, twice, "repeated_points", "rows repeat a frame of their track")
+    if not (used := known & ~twice).all():
+        frame, ids, xy = frame[used], ids[used], xy[used]
+    return Trajectories(frame=frame, id=ids, xy=xy, frames=frames), notices

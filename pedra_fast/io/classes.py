@@ -1,0 +1,68 @@
+"""Which rows of a table are people, where it has a column of classes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..data.columns import distinct_places
+from ..errors import InputError
+from ..kernels.arrays import Host
+from .table import Table
+from .text import is_number, read_text
+
+LABELS_FILE = "labels.txt"
+
+_PEOPLE = re.compile(
+    r"persons?|people|ped(estrian)?s?|humans?|walkers?|adults?|child(ren)?|(wo)?m[ae]n|(fe)?male"
+)
+_ROAD_USERS = re.compile(
+    r"(car|van|truck|bus|tram|train|cart|vehicle|scooter|rider|skater|biker?|(bi|motor)?cyclist"
+    r"|(bi|tri|motor)cycle|motorbike|animal|dog)(e?s)?"
+)
+
+
+def _has_word(name: str, pattern: re.Pattern[str]) -> bool:
+    return any(map(pattern.fullmatch, re.findall("[a-z]+", name)))
+
+
+def is_person(name: str) -> bool:
+    """Such as "pedestrian" or "human.pedestrian.adult", but not "person on vehicle"."""
+    return _has_word(name, _PEOPLE) and not _has_word(name, _ROAD_USERS)
+
+
+def _plain(name: str) -> str:
+    """So that the class 1.0 is the class 1."""
+    return re.sub(r"[.,]0*$", "", name) if is_number(name.strip()) else name.strip()
+
+
+def _named_by_cvat(numbers: list[str], path: Path) -> list[str] | None:
+    """CVAT's MOT export lists its classes beside gt.txt, counted from 1."""
+    if path.name != "gt.txt" or not (file := path.with_name(LABELS_FILE)).is_file():
+        return None
+    listed = read_text(file, 1 << 20).lower().split("\n")
+    by_number = {str(number): name.strip() for number, name in enumerate(listed, 1)}
+    return [by_number.get(number, number) for number in numbers]
+
+
+def people_among(table: Table, column: int, rows: Host, path: Path, chosen: str | None) -> Host:
+    """Those of `rows` that are people. `chosen` is the option `--person-class`."""
+    values, index = np.unique(table.words(column, "the class"), return_inverse=True)
+    names = written = [*map(_plain, values.tolist())]
+    if all(map(is_number, written)):
+        names = _named_by_cvat(written, path) or written
+    present = sorted({names[place] for place in distinct_places(index[rows])[0].tolist()})
+    if chosen is not None:
+        wanted = {*map(_plain, chosen.split(","))}
+        is_wanted = [bool({*both} & wanted) for both in zip(names, written, strict=True)]
+    elif any(map(is_person, present)):
+        is_wanted = [*map(is_person, names)]
+    elif len(others := [name for name in present if not _has_word(name, _ROAD_USERS)]) > 1:
+        raise InputError(
+            f"column {column + 1} has the classes {', '.join(present[:8])}, and does not say which "
+            f"are people; pass them, as in --person-class {others[0]}",
+            code="unknown_classes",
+        )
+    else:
+        is_wanted = [name in others for name in names]
+    return np.asarray(rows & np.array(is_wanted, bool)[index])
