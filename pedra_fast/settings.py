@@ -79,6 +79,7 @@ class GeometrySettings(_Section):
     height_spread: _Positive = 0.06
     box_noise: _Positive = 0.05
     use_headings: bool = True
+    still_camera: bool = False
     speed_spread: _Positive = 0.2
     fov: _Angle | None = None
     usual_fov: _Angle = 55
@@ -118,6 +119,7 @@ class MetricSettings(_Section):
     small_share: _Share = 0.05
     slowest_walk: _Length = 0.3
     fastest_walk: _Positive = 2.2
+    max_speed: _Positive = 7
 
 
 _RoadUser = Annotated[

@@ -4,14 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data import Camera, Notice, Scene, Tracks
-from ..errors import InputError
+from ..data import Camera, Scene, Tracks
+from ..errors import InputError, UnmeasurableError
+from ..io.homography import for_xy
 from ..kernels.arrays import Host
 from ..settings import GeometrySettings
 from .feet import hidden_feet
+from .people import place_by_people
 from .placement import Placement, placement_of
 
 _MEND = "check --homography-axes, and that the homography gives metres"
+# In metres, for the median box's height at the scale of the ground beneath it. From above, a box is
+# hardly a stature, so the first range only rules out. The second tells which reading is right.
+_POSSIBLE_STATURE, _USUAL_STATURE = (0.25, 5.0), (1.0, 2.6)
+# Another reading is right if the boxes then agree this many times better on a stature.
+_CLEARLY = 2.5
+_READINGS = {
+    "for (row, column); pass --homography-axes rc, or leave that out": "rc",
+    "transposed; pass --homography-axes transposed": "transposed",
+}
 
 
 def _project(tracks: Tracks, camera: Camera) -> tuple[Host, Host, Host]:
@@ -32,30 +43,89 @@ def _project(tracks: Tracks, camera: Camera) -> tuple[Host, Host, Host]:
     return xy, mapped[:, 2], step
 
 
-def _following(camera: Camera, scene: Scene) -> tuple[Camera, list[Notice]]:
-    """One homography is that of the first frame. It can follow a camera that turns or zooms."""
-    first, *others = scene.stretches
-    if others or first.motion in ("travelling", "unsteady"):
-        message = (
-            "the view changes in a way that one homography cannot follow; if the camera does "
-            "travel or cut, that is counted as walking, so leave out --homography"
+def _statures(tracks: Tracks, h: Host) -> tuple[float, float]:
+    """The median of the boxes' heights in metres, and the median deviation of their logarithms."""
+    rows = slice(None, None, len(tracks) // 200 + 1)
+    h, box = h[tracks._frame_index[rows]] if len(h) > 1 else h, tracks.box[rows]
+    foot = box[:, :2] + box[:, 2:] * (0.5, 1)
+    mapped = h[:, :, 0] * foot[:, :1] + h[:, :, 1] * foot[:, 1:] + h[:, :, 2]
+    with np.errstate(all="ignore"):
+        # Across the picture, the ground is not foreshortened.
+        across = (h[:, :2, 0] - mapped[:, :2] / mapped[:, 2:] * h[:, 2:, 0]) / mapped[:, 2:]
+        logs = np.nan_to_num(np.log(np.hypot(*across.T) * box[:, 3])).clip(-99, 99)
+    typical = np.median(logs)
+    return float(np.exp(typical)), float(np.median(np.abs(logs - typical)))
+
+
+def _require_human_scale(tracks: Tracks, camera: Camera) -> None:
+    stature, scatter = _statures(tracks, camera.homography)
+    is_possible = _POSSIBLE_STATURE[0] <= stature <= _POSSIBLE_STATURE[1]
+    if _USUAL_STATURE[0] <= stature <= _USUAL_STATURE[1] and scatter < 0.1:
+        return
+    cause = "in another unit than metres, or for another size of picture; rescale it"
+    for name, axes in _READINGS.items():
+        other, other_scatter = _statures(tracks, for_xy(camera.homography, axes))
+        fits_better = not is_possible or scatter > max(_CLEARLY * other_scatter, 0.1)
+        if _USUAL_STATURE[0] <= other <= _USUAL_STATURE[1] and fits_better:
+            cause, is_possible = name, False
+            break
+    if not is_possible:
+        raise UnmeasurableError(
+            f"by the homography, people are {stature:.2g} m tall, give or take "
+            f"{np.expm1(scatter):.0%}, so it is likely {cause}",
+            code="implausible_motion",
         )
-        return camera, [Notice("homography_outdated", message)]
-    if first.motion != "rotating":
-        return camera, []
-    to_first = np.linalg.inv(first.to_rays[0]) @ first.to_rays
-    return Camera(homography=camera.homography @ to_first), []
+
+
+def _following(
+    tracks: Tracks, camera: Camera, scene: Scene, settings: GeometrySettings
+) -> tuple[Camera, int]:
+    """One homography is that of the first frame. This gives each frame's, and the number of frames
+    up to a cut or a lost background, after which it is not known."""
+    first = scene.stretches[0]
+    end, travels = 0, False
+    for stretch in scene.stretches:
+        if stretch.motion == "unsteady" or stretch.first >= max(end, 1):
+            break
+        end, travels = stretch.end, travels or stretch.motion == "travelling"
+    if travels:
+        # The ground plane takes each frame's pixels to the first one's, whatever its own scale.
+        try:
+            found = place_by_people(
+                tracks._where(tracks._frame_index < end), settings, scene
+            ).camera
+        except (UnmeasurableError, InputError) as error:
+            raise UnmeasurableError(
+                f"the camera travels, and the homography cannot follow it ({error}); "
+                "set geometry.still_camera if it does stand still",
+                code="uncertain_geometry",
+            ) from None
+        assert found
+        to_first = np.linalg.inv(found.homography[0]) @ found.homography
+    elif first.motion == "rotating":
+        to_first = np.linalg.inv(first.to_rays[0]) @ first.to_rays
+        to_first = to_first[np.arange(len(tracks.frames)).clip(max=len(to_first) - 1)]
+    else:
+        return camera, end
+    return Camera(homography=camera.homography @ to_first), end
 
 
 def place_by_homography(
     tracks: Tracks, camera: Camera, settings: GeometrySettings, scene: Scene | None = None
 ) -> Placement:
-    notices: list[Notice] = []
+    end, fix = len(tracks.frames), _MEND
     if scene and len(camera.homography) == 1:
-        camera, notices = _following(camera, scene)
+        camera, end = _following(tracks, camera, scene, settings)
+    if (is_unknown := tracks._frame_index >= end).any():
+        fix = "a homography holds only up to a cut or a lost background, so leave it out"
     xy, weight, step = _project(tracks, camera)
+    if not is_unknown.all():
+        _require_human_scale(tracks._where(~is_unknown), camera)
     # A homography may have either sign, but most feet are on the ground.
     near = (np.sign(np.median(weight)) * weight > 0) & (step <= settings.max_ground_step)
-    left_out = {"feet_hidden": hidden_feet(tracks, settings), "too_far": ~near}
-    placement = placement_of(tracks, xy, left_out, settings, _MEND)
-    return replace(placement, camera=camera, notices=placement.notices + notices)
+    left_out = {
+        "feet_hidden": hidden_feet(tracks, settings),
+        "too_far": ~near & ~is_unknown,
+        "no_camera": is_unknown,
+    }
+    return replace(placement_of(tracks, xy, left_out, settings, fix), camera=camera)

@@ -10,7 +10,7 @@ from ..kernels.arrays import Host
 from ..settings import GeometrySettings
 from .feet import touches_edges
 
-_MOSTLY_SHOWN, _NOTABLY_CHANGED, _NOTABLE_STRETCH = 0.9, 0.01, 1.03
+_MOSTLY_SHOWN, _NOTABLY_CHANGED, _NOTABLE_STRETCH = 0.9, 0.01, 0.005
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +37,12 @@ class Registration:
     def corner(self) -> Host:
         return np.array(self.picture[:2])
 
+    @property
+    def widening(self) -> float:
+        """The factor on x that gives the clip the start frame's square pixels."""
+        factor = self.scale[0] / self.scale[1]
+        return factor if abs(factor - 1) > _NOTABLE_STRETCH else 1
+
     def adjusted(self, camera: Camera) -> Camera:
         to_start_frame = np.r_[np.c_[np.diag(self.scale), self.shift], [(0, 0, 1)]]
         return Camera(homography=camera.homography @ to_start_frame)
@@ -59,7 +65,7 @@ class Registration:
         cut = touches_edges(self.unpadded(tracks), settings)[:, 3]
         return tracks._rebuilt(flags=tracks.flags | cut * int(RowFlag.FEET_HIDDEN))
 
-    def notices(self, *, has_homography: bool) -> list[Notice]:
+    def notices(self) -> list[Notice]:
         notices = []
         if self.shown < _MOSTLY_SHOWN:
             message = (
@@ -73,11 +79,4 @@ class Registration:
                 "something else; check that it was made from this start frame"
             )
             notices.append(Notice("start_frame_differs", message))
-        stretch = max(self.scale) / min(self.scale)
-        if stretch > _NOTABLE_STRETCH and not has_homography:
-            message = (
-                f"it is stretched by {stretch - 1:.0%} against its start frame, which only a "
-                "homography can undo; add one to the manifest"
-            )
-            notices.append(Notice("start_frame_stretched", message))
         return notices

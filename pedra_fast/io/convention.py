@@ -14,7 +14,7 @@ _CLEAR_LEAD, _LEAST_IN_VIEW = 0.15, 0.2
 _FACTORS = (0.001, 0.01, 0.1, 0.3, 0.5, 2, 3, 10, 100, 1000)
 # Other translations are better if they win so many pixels for each one that they lose, and gain
 # this share of all. Noise wins and loses many, so noisy depth needs the larger gain.
-_CLEAR, _LIKELY = ((8, 0.008), (1.8, 0.02)), (1.35, 0.025)
+_ODDS_AND_GAINS = (8, 0.008), (1.8, 0.02), (1.35, 0.025)
 # The depth of two frames may differ in scale by this factor, through no fault of the poses.
 _FLICKER = 1.1
 
@@ -66,9 +66,8 @@ def _verdicts(pairs: Sequence[Views], factor: float) -> tuple[Host, Host]:
     return ratios > 0, np.abs(ratios - 1) < _TOLERANCE
 
 
-def better_factor(pairs: Sequence[Views]) -> tuple[float, bool] | None:
-    """By which the translations, multiplied, better fit the depth of pairs of frames, and
-    whether that is beyond doubt.
+def better_factor(pairs: Sequence[Views]) -> float | None:
+    """By which the translations, multiplied, better fit the depth of pairs of frames.
 
     A flat ground fits any motion along it, so only the pixels on which two readings differ count.
     """
@@ -80,7 +79,6 @@ def better_factor(pairs: Sequence[Views]) -> tuple[float, bool] | None:
         both = other_shown & (shown | (shown.sum() < _LEAST_IN_VIEW**2 * other_shown.sum()))
         won, lost = (both & other_agrees & ~agrees).sum(), (both & agrees & ~other_agrees).sum()
         gain = (won - lost) / len(shown)
-        *clear, likely = (won > odds * lost and gain > least for odds, least in (*_CLEAR, _LIKELY))
-        if likely or any(clear):
-            better.append((any(clear), gain, factor))
-    return (max(better)[2], max(better)[0]) if better else None
+        if any(won > odds * lost and gain > least for odds, least in _ODDS_AND_GAINS):
+            better.append((gain, factor))
+    return max(better)[1] if better else None

@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from ..errors import InputError, UsageError
 from .edinburgh import is_edinburgh
@@ -14,12 +15,14 @@ from .preamble import looks_like_a_row
 from .text import split_numbers
 
 MOVIE_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi"})
-ANIMATION_SUFFIXES = frozenset({".gif", ".webp"})
+ANIMATION_SUFFIXES = frozenset({".gif", ".webp", ".apng"})
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
 TABLE_SUFFIXES = frozenset({".txt", ".csv", ".tsv"})
 
-# Videos and tables that are not read. In a folder they are listed, so that none goes unnoticed.
-_UNREAD_SUFFIXES = frozenset({".mpg", ".mpeg", ".ts", ".flv", ".wmv", ".ogv", ".xls", ".xlsx"})
+# Readers use these beside a clip, so they are not listed as skipped.
+_SIDECARS = (".frames.json", ".camera.json", "seqinfo.ini", "estimated_scales.yaml")
+# Generators save a clip, and then a copy with sound under such a name.
+_AUDIO_TWIN = re.compile(r"(.+?)[-_ .](?:with[-_ ])?(?:audio|sound)\.\w+", re.IGNORECASE)
 _FOOTAGE_SUFFIXES = MOVIE_SUFFIXES | ANIMATION_SUFFIXES | IMAGE_SUFFIXES
 _SNIFFED_BYTES = 1 << 16
 _DIGITS = re.compile(r"([0-9]+)")
@@ -40,7 +43,7 @@ class FoundClip(NamedTuple):
 class Found:
     clips: list[FoundClip]
     roots: list[str]  # the absolute folder of each input
-    skipped: list[str]  # files in folders that might have been clips, but are not
+    skipped: list[str]  # the other files in the folders
 
 
 def _natural_order(entry: _Entry) -> list[int | str]:
@@ -68,18 +71,28 @@ def _followed(entry: _Entry) -> _Entry | Path:
     return Path(entry) if entry.is_symlink() else entry
 
 
-def _is_animated_webp(path: Path) -> bool:
-    if not path.exists():
-        return True  # a broken link, to be reported as a clip that failed
-    with path.open("rb") as file:
-        start = file.read(21)
+def _is_animated_webp(file: BinaryIO) -> bool:
+    start = file.read(21)
     return len(start) == 21 and start[12:16] == b"VP8X" and bool(start[20] & 2)
 
 
+def _is_animated_png(file: BinaryIO) -> bool:
+    """Its number of frames stands in a chunk before the first pixels."""
+    if file.read(8) != b"\x89PNG\r\n\x1a\n":
+        return False
+    while len(chunk := file.read(12)) == 12 and chunk[4:8] not in (b"acTL", b"IDAT"):
+        file.seek(int.from_bytes(chunk[:4]), os.SEEK_CUR)
+    return chunk[4:8] == b"acTL" and int.from_bytes(chunk[8:]) > 1
+
+
 def _is_video_file(entry: _Entry, suffix: str) -> bool:
-    if suffix == ".webp":
-        return _is_animated_webp(Path(entry))
-    return suffix in MOVIE_SUFFIXES or suffix == ".gif"
+    if suffix not in (".webp", ".png"):
+        return suffix in MOVIE_SUFFIXES or suffix in ANIMATION_SUFFIXES
+    try:
+        with Path(entry).open("rb") as file:
+            return (_is_animated_png if suffix == ".png" else _is_animated_webp)(file)
+    except OSError:
+        return suffix == ".webp"  # to be reported as a clip, or a frame, that failed
 
 
 def _is_frame_file(entry: _Entry, suffix: str) -> bool:
@@ -87,9 +100,25 @@ def _is_frame_file(entry: _Entry, suffix: str) -> bool:
     return bool(numbered_image) and _followed(entry).is_file() and not _is_video_file(entry, suffix)
 
 
+def _one_sequence(images: list[str]) -> list[str]:
+    """Without the few whose names follow another pattern, such as a plot or a preview."""
+    patterns = [_DIGITS.sub("#", name.rpartition(".")[0].lower()) for name in images]
+    counts = Counter(patterns)
+    least = max(counts.values(), default=0) / 3
+    return [name for name, pattern in zip(images, patterns, strict=True) if counts[pattern] > least]
+
+
 def frame_files(folder: Path) -> list[Path]:
     """The numbered still images of a folder, in order."""
-    return [folder / e.name for e in _entries(folder) if _is_frame_file(e, _suffix(e.name))]
+    images = [
+        entry.name for entry in _entries(folder) if _is_frame_file(entry, _suffix(entry.name))
+    ]
+    return [folder / name for name in _one_sequence(images)]
+
+
+def _audio_twins(videos: list[str]) -> set[str]:
+    stems = {name.rpartition(".")[0] for name in videos}
+    return {name for name in videos if (twin := _AUDIO_TWIN.fullmatch(name)) and twin[1] in stems}
 
 
 def _begins_with_rows(path: str) -> bool:
@@ -124,31 +153,38 @@ def _walk(folder: FoundClip, skipped: list[str], seen: set[str]) -> Iterator[Fou
     seen.add(real)
     shown = "" if folder.source == "." else folder.source.rstrip("/") + "/"
     absolute = folder.absolute.rstrip("/") + "/"
-    below: list[tuple[FoundClip, bool]] = []
-    unread: list[str] = []
-    frames = clips = 0
+    below: list[tuple[str, bool, bool]] = []  # a name, whether it is footage, and whether a folder
+    others: list[str] = []
+    images: list[str] = []
     for entry in _entries(folder.source):
         name, suffix, target = entry.name, _suffix(entry.name), _followed(entry)
         # A broken link is kept, to be reported as a clip that failed.
         if not target.is_file() and (target is entry or Path(entry).exists()):
             if target.is_dir():
-                below.append((FoundClip(shown + name, absolute + name, True), True))
-        elif suffix in _UNREAD_SUFFIXES:
-            unread.append(shown + name)
-        elif suffix in TABLE_SUFFIXES and _is_plainly_no_clip(entry):
-            skipped.append(shown + name)
-        elif suffix in TABLE_SUFFIXES or _is_video_file(entry, suffix):
-            clips += 1
-            is_video = suffix not in TABLE_SUFFIXES
-            below.append((FoundClip(shown + name, absolute + name, is_video), False))
-        else:
-            frames += _is_frame_file(entry, suffix)
-    skipped += unread
+                below.append((name, True, True))
+        elif suffix in TABLE_SUFFIXES and not _is_plainly_no_clip(entry):
+            below.append((name, False, False))
+        elif _is_video_file(entry, suffix):
+            below.append((name, True, False))
+        elif not name.endswith(_SIDECARS):
+            others.append(name)
+            images += [name] * (suffix in IMAGE_SUFFIXES and bool(_DIGITS.search(name)))
+    if "run.json" in others and "clips.parquet" in others:
+        skipped.append(folder.source)
+        return
+    twins = _audio_twins([name for name, is_footage, is_folder in below if is_footage > is_folder])
+    frames = set(_one_sequence(images))
     # A few images among clips are their thumbnails or plots.
-    if frames > 3 * clips:
+    if len(frames) > 3 * sum(not is_folder for *_, is_folder in below):
         yield folder
-    for found, is_folder in below:
-        yield from _walk(found, skipped, seen) if is_folder else (found,)
+        others = [name for name in others if name not in frames]
+    skipped += [shown + name for name in (*others, *sorted(twins))]
+    for name, is_footage, is_folder in below:
+        found = FoundClip(shown + name, absolute + name, is_footage)
+        if is_folder:
+            yield from _walk(found, skipped, seen)
+        elif name not in twins:
+            yield found
 
 
 def _files_below(folder: Path, seen: set[Path]) -> Iterator[_Entry]:
@@ -193,7 +229,8 @@ def find_clips(paths: Sequence[Path]) -> Found:
         except OSError as error:
             raise UsageError(f"{error.filename}: cannot be read ({error.strerror})") from None
         if not found:
-            raise UsageError(f"{path}: holds no video, numbered frames or table of tracks")
+            unread = f", only files such as {Path(skipped[-1]).name}" if skipped else ""
+            raise UsageError(f"{path}: holds no video, numbered frames or table of tracks{unread}")
         roots.append(str(Path(given.absolute).parent) if found[0] == given else given.absolute)
         for clip in found:
             clips.setdefault(clip.absolute, clip)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..data import Notice
 from ..errors import InputError
 from ..kernels.arrays import Host
 
@@ -22,9 +21,9 @@ class Footage:
     count: int
     times: Host | None
     decode: Callable[[Host], Iterator[tuple[int, Host]]]
-    notices: tuple[Notice, ...] = ()
-    # Each frame's place on an even clock, where a held picture is stored once for several places.
+    # Each frame's place on an even clock, where pictures are held or missing.
     places: Host | None = None
+    stored_size: tuple[int, int] | None = None  # where its pixels are not square
 
 
 def check_frame_size(width: int, height: int) -> None:

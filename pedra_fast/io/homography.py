@@ -10,6 +10,12 @@ from ..kernels.arrays import Host
 from .text import is_comment, is_number, read_text, split_numbers, with_decimal_point
 
 LARGEST_MATRIX_FILE = 1 << 16
+AXES = ("xy", "rc", "transposed")
+
+
+def for_xy(matrix: Host, axes: str) -> Host:
+    """From one that takes (row, column, 1), or that multiplies row vectors, as MATLAB's do."""
+    return {"xy": matrix, "rc": matrix[..., [1, 0, 2]], "transposed": matrix.mT}[axes]
 
 
 def read_matrix(path: Path) -> Host:

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..data.columns import checked_fps
 from ..errors import InputError, UsageError
 from .header import known_roles
+from .homography import AXES
 from .manifest_names import field_of
 from .manifest_rows import HEADER_WITHIN, Lines, Row, find_table_header, json_rows, table_rows
 from .preamble import looks_like_a_row
@@ -70,8 +71,8 @@ def _homography(cell: str) -> str | tuple[float, ...]:
 
 
 def _axes(cell: str) -> str:
-    if cell.lower() not in ("xy", "rc"):
-        raise InputError(f"homography_axes is {cell[:40]!r}; expected xy or rc")
+    if cell.lower() not in AXES:
+        raise InputError(f"homography_axes is {cell[:40]!r}; expected one of {', '.join(AXES)}")
     return cell.lower()
 
 

@@ -26,6 +26,8 @@ _LENIENT_TAGS: dict[str, Any] = (
 _SLACK_SECONDS, _SLACK_FRAMES = 0.05, 3
 # What an AVI that was written to a pipe holds in place of its number of frames.
 _UNKNOWN_AVI_LENGTH = 1 << 30
+# Encoders round an odd width, and make up for it in the pixels' shape.
+_NOTABLE_PIXELS = 4
 
 
 def open_container(path: Path) -> Any:
@@ -105,6 +107,16 @@ def _upright(image: Host, pixel_aspect: float, matrix: Host) -> Host:
     return np.ascontiguousarray(image[::down, ::across])
 
 
+def _rgb(frame: Any, converter: Any) -> Host:
+    try:
+        return np.asarray(converter.reformat(frame, format="rgb24").to_ndarray())
+    except av.FFmpegError:
+        raise InputError(
+            "is tagged with a colour space that FFmpeg cannot convert; export it in BT.709",
+            code="unreadable_video",
+        ) from None
+
+
 def _decode(path: Path, stamps: Host, wanted: Host) -> Iterator[tuple[int, Host]]:
     with _video_stream(path) as (container, stream):
         # One thread decodes far faster than the detector runs, and reports every error.
@@ -120,13 +132,15 @@ def _decode(path: Path, stamps: Host, wanted: Host) -> Iterator[tuple[int, Host]
                 matrix = _display_matrix(frame)
             if previous < index < len(wanted) and wanted[index]:
                 previous = index
-                image = converter.reformat(frame, format="rgb24").to_ndarray()
-                yield index, _upright(image, pixel_aspect, matrix)
+                yield index, _upright(_rgb(frame, converter), pixel_aspect, matrix)
 
 
 def open_movie(path: Path) -> Footage:
     with _video_stream(path) as (container, stream):
-        check_frame_size(stream.codec_context.width, stream.codec_context.height)
+        check_frame_size(*(size := (stream.codec_context.width, stream.codec_context.height)))
+        is_square = abs((stream.sample_aspect_ratio or 1) - 1) * size[0] < _NOTABLE_PIXELS
         stamps, tick = _scan(container, stream), stream.time_base
     times = (stamps - stamps[:1]).astype(float) * tick.numerator / tick.denominator
-    return Footage(len(stamps), times, partial(_decode, path, stamps))
+    return Footage(
+        len(stamps), times, partial(_decode, path, stamps), None, None if is_square else size
+    )

@@ -1,5 +1,6 @@
 """A MOT file that belongs to a video, which gives it its size, its frames and their times."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from .cadence import looked_at
 from .formats import read_rows
 from .options import ReadOptions
 from .sequence import SequenceInfo, read_sequence_info
+from .stride import at_stride, find_stride
 from .video import Video
 
 # A file that has under this share of the analysed frames is analysed on its own.
@@ -31,9 +33,10 @@ def _in_pixels_of(
     elif own.size not in (None, size) and box_size is None:
         raise foreign
     # The rate is never used, as the times are the video's.
-    reading = ReadOptions(fps=1, size=size, box_size=box_size, format=options.format)
+    reading = replace(options, fps=1, size=size, box_size=box_size)
     try:
         rows, notices = read_rows(path, reading)
+        notices = [notice for notice in notices if notice.code != "fps_overridden"]
     except InputError as error:
         if error.code == "boxes_outside_image":
             raise foreign from None
@@ -43,6 +46,19 @@ def _in_pixels_of(
     if isinstance(rows, Trajectories):
         raise InputError("holds no boxes; give --tracks a MOT file")
     return rows, notices
+
+
+def _require_known_pixels(rows: Detections | Tracks, stored: tuple[int, int]) -> None:
+    """OpenCV and most trackers ignore the shape of a video's pixels, where players heed it."""
+    assert rows.size
+    stored = stored if stored[1] == rows.size[1] else (stored[1], stored[0])
+    if len(rows) and (rows.box[:, :2] < stored).all():
+        raise InputError(
+            "could be in the video's stored pixels, which are not square, or in those that are "
+            "shown; pass --box-size {}x{} for a tracker that read it with OpenCV, or else "
+            "--box-size {}x{}".format(*stored, *rows.size),
+            code="ambiguous_pixels",
+        )
 
 
 def _numbering(path: Path, own: Host, count: int, *, to_draw: bool) -> tuple[int, list[Notice]]:
@@ -81,6 +97,10 @@ def read_paired(
     """The rows of the frames to analyse. `to_draw` takes frame numbers as they are, fit or not."""
     info = read_sequence_info(path)
     rows, notices = _in_pixels_of(size, path, info, options)
+    if video.stored_size and not (options.box_size or info.size):
+        _require_known_pixels(rows, video.stored_size)
+    if stride := options.stride or (not (info.frames or to_draw) and find_stride(rows, video)):
+        rows = at_stride(rows, stride)
     shift, of_numbers = _numbering(path, rows.frames.number, video.count, to_draw=to_draw)
     seen = rows.frames.number + shift
     seen = seen[(seen >= 1) & (seen <= video.count)]

@@ -4,6 +4,7 @@ A file fits a clip if its path below the folder, less its suffix, is how the cli
 """
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,9 @@ from pathlib import Path
 from ..errors import InputError
 
 # Tools give these names whatever the clip, so the folder above them names it.
-_NAMELESS = frozenset({"results", "predictions", "gt", "det", "img1"})
+_NAMELESS = frozenset({"results", "predictions", "gt", "det", "img1", "exports", "npz", "mini_npz"})
+# What MegaSaM adds to a clip's name.
+_TOOL_SUFFIX = re.compile(r"_(sgd_cvd_hr|droid)$")
 
 _Name = tuple[str, ...]
 _Fit = tuple[int, bool, bool]  # the parts that match, with the clip's suffix, and in its case
@@ -52,11 +55,13 @@ class Pairing:
 
 
 def _names(path: Path) -> Iterator[_Name]:
-    """The path, and then without each nameless last part."""
+    """The path, and then without each nameless last part, and without a tool's suffix."""
     parts = tuple(unicodedata.normalize("NFC", part) for part in path.parts)
     yield parts
     while len(parts) > 1 and parts[-1].lower() in _NAMELESS:
         yield (parts := parts[:-1])
+    if parts and (stem := _TOOL_SUFFIX.sub("", parts[-1])) != parts[-1]:
+        yield (*parts[:-1], stem)
 
 
 def _folded(name: _Name) -> _Name:

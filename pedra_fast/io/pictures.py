@@ -1,4 +1,4 @@
-"""GIF, animated WebP and folders of frames, through Pillow."""
+"""GIF, animated WebP and PNG, and folders of frames, through Pillow."""
 
 import re
 import struct
@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
-from ..data import Notice
-from ..errors import first_line
+from ..errors import InputError, first_line
 from ..kernels.arrays import Host
 from .discovery import frame_files
 from .footage import Footage, check_frame_size, damaged
 
 _FORMATS = ("GIF", "WEBP", "PNG", "JPEG", "BMP", "TIFF")
 _DAMAGE = (OSError, EOFError, SyntaxError, IndexError, struct.error, Image.DecompressionBombError)
+# Of the numbers in frames' names: in usual steps, and in their own unit.
+_LONGEST_STEP, _LEAST_TIMESTAMP_STEP = 1000, 16
 
 
 @contextmanager
@@ -73,18 +74,27 @@ def _decode_files(files: list[Path], wanted: Host) -> Iterator[tuple[int, Host]]
         yield index, read_picture(files[index], f"{files[index].name}: ")
 
 
-def open_folder(folder: Path, fps: float | None) -> Footage:
-    files = frame_files(folder)
-    times = None if fps is None else np.arange(len(files)) / fps
+def _places(files: list[Path]) -> Host:
+    """Each file's place on an even clock, by the numbers in the names."""
     # Of the numbers in two neighbouring names, the last that differs is the frame's.
     numbers = [[float(number) for number in re.findall("[0-9]+", file.stem)] for file in files]
     changes = ([b - a for a, b in zip(*pair, strict=False) if a != b] for pair in pairwise(numbers))
     steps = np.array([change[-1] if change else 0 for change in changes])
-    notices: tuple[Notice, ...] = ()
-    if len(uneven := np.flatnonzero(steps != steps[:1])):
-        message = (
-            f"the numbering jumps at {files[uneven[0] + 1].name}, but the files are taken as "
-            "evenly spaced; check for missing or stray frames"
+    if not len(steps):
+        return np.zeros(len(files))
+    if len(odd := np.flatnonzero((steps <= 0) | (steps > _LONGEST_STEP * np.median(steps)))):
+        raise InputError(
+            f"{files[odd[0] + 1].name} does not follow {files[odd[0]].name}; keep one clip in a "
+            "folder, and number its frames with one counter",
+            code="uneven_frame_numbers",
         )
-        notices = (Notice("uneven_frame_numbers", message),)
-    return Footage(len(files), times, partial(_decode_files, files), notices)
+    # Large steps are timestamps, which are rounded.
+    unit = steps.min() if steps.min() >= _LEAST_TIMESTAMP_STEP else np.gcd.reduce(steps.astype(int))
+    return np.r_[0, np.rint(steps / unit).cumsum()]
+
+
+def open_folder(folder: Path, fps: float | None) -> Footage:
+    files = frame_files(folder)
+    places = _places(files)
+    times = None if fps is None else places / fps
+    return Footage(len(files), times, partial(_decode_files, files), places)

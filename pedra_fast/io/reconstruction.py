@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data import Notice, Views
+from ..data import Views
 from ..data.columns import checked_size, wholes
 from ..kernels.arrays import Host
 from .archive import Stored, refusal, stored_arrays
@@ -15,10 +15,10 @@ from .convention import are_inverted, is_known
 
 VERSION = 1
 MOST_FRAMES, MOST_MAP_PIXELS = 1_000_000, 4096 * 4096
-# Our name for each array, and then those of VGGT and MegaSaM.
+# Our name for each array, and then those of VGGT, MegaSaM and Depth Anything 3.
 _NAMES = {
     "depth": ("depth_map", "depths"),
-    "confidence": ("depth_conf",),
+    "confidence": ("depth_conf", "conf"),
     "intrinsics": ("intrinsic",),
     "extrinsics": ("extrinsic",),
     "cam_c2w": (),
@@ -80,7 +80,6 @@ class Reconstruction:
     metres_per_unit: float | None
     metric_depth: Maps | None
     metric_entries: Host  # which of the `count` frames each map of `metric_depth` shows
-    notices: list[Notice]
 
 
 def _small(stored: Stored, *shapes: tuple[int, ...]) -> Host:
@@ -116,20 +115,14 @@ def _frame_numbers(stored: Stored, count: int) -> Host:
     return numbers
 
 
-def _other_size(centre: Host, size: Host) -> list[Notice]:
-    """`centre` counts from the picture's corner."""
+def _meant_size(centre: Host, size: Host) -> Host:
+    """The size that intrinsics are for, by their principal point, counted from the corner."""
     factors = 2 * centre / size
     is_off = np.abs(factors - 1) > np.maximum(_OTHER_SIZE, 2 * _OTHER_PIXELS / size)
-    if not is_off.all() or np.ptp(factors) > _ALIKE:
-        return []
-    message = (
-        f"its intrinsics seem to be for {2 * centre[0]:.0f}x{2 * centre[1]:.0f} pixels, not "
-        f"{size[0]}x{size[1]}; if so, save that [width, height] as `intrinsics_size`"
-    )
-    return [Notice("other_intrinsics", message)]
+    return 2 * centre if is_off.all() and np.ptp(factors) <= _ALIKE else size
 
 
-def _intrinsics(arrays: dict[str, Stored], map_size: Host) -> tuple[Host, list[Notice]]:
+def _intrinsics(arrays: dict[str, Stored], map_size: Host) -> Host:
     k, size = _small(arrays["intrinsics"], (3, 3)), map_size
     if "intrinsics_size" in arrays:
         size = np.array(checked_size("intrinsics_size", _small(arrays["intrinsics_size"], (2,))[0]))
@@ -143,7 +136,9 @@ def _intrinsics(arrays: dict[str, Stored], map_size: Host) -> tuple[Host, list[N
             f"{size[0]}x{size[1]} pixels; save the [width, height] that they are for "
             "as `intrinsics_size`"
         )
-    return resized(k, map_size / size), _other_size(np.median(k[:, :2, 2], axis=0) + 0.5, size)
+    if "intrinsics_size" not in arrays:
+        size = _meant_size(np.median(k[:, :2, 2], axis=0) + 0.5, size)
+    return resized(k, map_size / size)
 
 
 def _extrinsics(stored: Stored) -> Host:
@@ -158,13 +153,13 @@ def _extrinsics(stored: Stored) -> Host:
     return np.dstack([left @ right, poses[:, :3, 3]])
 
 
-def _cameras(arrays: dict[str, Stored], size: Host) -> tuple[Host, Host, list[Notice]]:
+def _cameras(arrays: dict[str, Stored], size: Host) -> tuple[Host, Host]:
     """For maps of `size`."""
     if "intrinsics" in arrays and (poses := arrays.get("extrinsics") or arrays.get("cam_c2w")):
-        (intrinsics, notices), given = _intrinsics(arrays, size), _extrinsics(poses)
-        return intrinsics, given if "extrinsics" in arrays else inverted(given), notices
+        intrinsics, given = _intrinsics(arrays, size), _extrinsics(poses)
+        return intrinsics, given if "extrinsics" in arrays else inverted(given)
     if cameras := decoded_poses(_small(arrays["pose_enc"], (9,)), size.tolist(), size.tolist()):
-        return *cameras, []
+        return cameras
     raise refusal("pose_enc is not VGGT's; save intrinsics and extrinsics instead")
 
 
@@ -224,7 +219,7 @@ def read_reconstruction(path: Path) -> Reconstruction:
     """The maps stay in the file until they are needed."""
     arrays = _arrays(path)
     maps = {n: Maps.of(arrays[n]) for n in ("depth", "confidence", "metric_depth") if n in arrays}
-    intrinsics, extrinsics, notices = _cameras(arrays, np.array(maps["depth"].shape[::-1]))
+    intrinsics, extrinsics = _cameras(arrays, np.array(maps["depth"].shape[::-1]))
 
     count = maps["depth"].count
     counts = {"intrinsics": len(intrinsics), "extrinsics": len(extrinsics)}
@@ -251,5 +246,4 @@ def read_reconstruction(path: Path) -> Reconstruction:
         metres_per_unit=_number(unit) if unit else None,
         metric_depth=metric,
         metric_entries=_metric_entries(arrays, metric, numbers, count) if metric else np.arange(0),
-        notices=notices,
     )

@@ -80,7 +80,8 @@ class Video:
         self._rate = rate
         self.count, self.duration = len(times), float(times[-1])
         self.fps = (len(times) - 1) / self.duration if self.duration else None
-        self.notices = [*self._footage.notices, *_long_gaps(times)]
+        self.notices = _long_gaps(times)
+        self.stored_size = self._footage.stored_size
         if fps is None and path.suffix.lower() == ".gif" and self.fps:
             message = (
                 f"a GIF rounds its timing to 10 ms, and this one plays at {self.fps:.3g} frames a "

@@ -14,7 +14,7 @@ from ..io.video import Video
 from ..settings import Settings
 from .depth_networks import Keyframes, Networks, NetworkSource
 from .file_source import FileSource
-from .pose_checks import check_unit, unexplained_motion
+from .pose_checks import check_motion, check_unit
 from .reading import Reading
 from .saved_views import SavedViews
 
@@ -41,10 +41,11 @@ def with_depth(
         )
     numbers, cuts = rows.frames.number, np.arange(0) if scene is None else scene.cuts
     analysed, total = (video.numbers, video.count) if isinstance(video, Video) else (numbers, None)
-    saved, notices = SavedViews.open(file, rows, analysed, total) if file else None, reading.notices
+    saved = SavedViews.open(file, rows, analysed, total) if file else None
     if saved:
-        doubts = check_unit(saved, rows, cuts) + unexplained_motion(saved, rows, scene)
-        notices = notices + saved.notices + doubts
+        check_unit(saved, rows, cuts)
+        if scene and not settings.geometry.still_camera:
+            check_motion(saved, rows, scene)
     pictures = video.at(numbers) if isinstance(video, Video) else video
 
     def place(tracks: Tracks) -> Placement:
@@ -66,4 +67,4 @@ def with_depth(
             placement, details=placement.details | ran, notices=placement.notices + fallbacks
         )
 
-    return replace(reading, notices=notices, place_by_depth=place)
+    return replace(reading, place_by_depth=place)

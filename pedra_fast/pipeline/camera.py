@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..data import Camera
 from ..errors import InputError, UsageError
-from ..io.homography import read_matrix
+from ..io.homography import AXES, for_xy, read_matrix
 from ..io.options import checked_choice
 from ..kernels.arrays import Array
 from ..settings import GeometrySettings
@@ -20,8 +20,8 @@ def known_camera(
     protocol: str | None = None,
 ) -> Camera | None:
     """None where the camera is to be found from the clip."""
-    swapped = checked_choice("homography_axes", axes, ("xy", "rc")) == "rc"
-    if homography is None and (settings.method == "homography" or swapped):
+    axes = checked_choice("homography_axes", axes, AXES)
+    if homography is None and (settings.method == "homography" or axes != "xy"):
         raise UsageError("this geometry needs a homography; pass --homography FILE")
     if homography is not None and protocol and settings.method == "depth":
         raise contradiction("uses a homography where there is one", "leave out --geometry depth")
@@ -37,4 +37,4 @@ def known_camera(
         camera = homography if isinstance(homography, Camera) else Camera(homography=homography)
     except InputError as error:
         raise UsageError(f"{where}{error}", code="bad_homography") from None
-    return Camera(homography=camera.homography[..., [1, 0, 2]]) if swapped else camera
+    return camera if axes == "xy" else Camera(homography=for_xy(camera.homography, axes))

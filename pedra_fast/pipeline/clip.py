@@ -23,12 +23,10 @@ from ..tracking.occlusion import SUPPOSED
 from .blame import clip_errors
 from .placing import events_of
 from .placing import placed as _placed
+from .plausibility import require_sense, unusual_speed
 from .reader import require_duration
 from .reading import Reading, Stages
 from .results import ClipScore
-
-# With fewer tracks than this, it is no surprise if all of them stand still.
-_SOMEONE_WALKS_AMONG = 10
 
 
 @dataclass(kw_only=True)
@@ -50,6 +48,7 @@ class Clip:
     by_height: Host | None = None
     runtime: RuntimeRecord | None = None
     error: PedraError | None = None
+    is_video: bool = False  # or tracks that were saved from one
 
     @contextmanager
     def keeping_errors(self) -> Iterator[None]:
@@ -69,7 +68,7 @@ class Clip:
     ) -> None:
         rows, stages = reading.rows, stages or Stages()
         self.notices, self.runtime = reading.warnings(settings), reading.runtime
-        self.seconds = rows.frames.duration
+        self.seconds, self.is_video = rows.frames.duration, reading.cues.scene is not None
         if len(rows):
             require_duration(rows.frames.duration, len(rows.frames), settings)
         if isinstance(rows, Trajectories):
@@ -136,10 +135,9 @@ class Clip:
             self.notices.append(Notice("cuts", message))
 
     def add_motion(self, totals: Totals, settings: MetricSettings) -> None:
-        self.trajectories = self.camera = None
-        if totals["velocity"].size:
-            self.totals = totals | self.totals
-            self._check_speed(settings)
+        people, self.trajectories, self.camera = self.trajectories, None, None
+        if people is not None and totals["velocity"].size:
+            self._add_plausible(people, totals, settings)
         elif self.totals:
             self.error = UnmeasurableError(
                 f"nobody can be placed on the ground for {settings.min_duration:g} s; "
@@ -150,23 +148,14 @@ class Clip:
             self.totals = {"dropped_tracks": totals["dropped_tracks"]}
             self.error = _nobody(settings)
 
-    def _check_speed(self, settings: MetricSettings) -> None:
-        speed = self.totals["walking_speed"].mean
-        if speed is None and self.totals["velocity"].size >= _SOMEONE_WALKS_AMONG:
-            speed = self.totals["velocity"].mean
-        if speed is None or settings.slowest_walk <= speed <= settings.fastest_walk:
-            return
-        unit = {
-            "given": "the unit (--unit)",
-            "homography": "the homography's unit and axis order (--homography-axes)",
-            "people": "the unit of length that the fitted camera gives (--fov, --homography)",
-            "depth": "the scale of the depth (--depth-model, --reconstruction)",
-        }[self.geometry["method"]]
-        message = (
-            f"people walk at {speed:.3g} m/s, where {settings.slowest_walk:g} to "
-            f"{settings.fastest_walk:g} is plausible; check the frame rate (--fps) and {unit}"
-        )
-        self.notices.append(Notice("implausible_speed", message))
+    def _add_plausible(
+        self, people: Trajectories, totals: Totals, settings: MetricSettings
+    ) -> None:
+        with self.keeping_errors():
+            method = self.geometry["method"]
+            require_sense(people, totals, method, settings, is_video=self.is_video)
+            self.totals = totals | self.totals
+            self.notices += [] if self.is_video else unusual_speed(totals, method, settings)
 
     def result(self) -> ClipScore:
         unmeasurable = isinstance(self.error, UnmeasurableError)

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
-from ..data import Camera, Tracks
+from ..data import Camera, Scene, Tracks
 from ..errors import UnmeasurableError
 from ..geometry import Placement, place_by_homography, place_by_people
+from ..geometry.lockstep import refuse_lockstep
+from ..geometry.people.placing import held_still
+from ..geometry.people.stretching import place_stretched
 from ..geometry.registration import Registration
 from ..metrics.events import Events, find_events
 from ..settings import MetricSettings, Settings
@@ -24,14 +27,28 @@ def events_of(tracks: Tracks, reading: Reading, settings: MetricSettings) -> Eve
     return Events(*(replace(ends, foot=ends.foot + registration.corner) for ends in both))
 
 
+def _scene(tracks: Tracks, reading: Reading, settings: Settings) -> Scene | None:
+    if not (scene := reading.cues.scene) or not settings.geometry.still_camera:
+        return scene
+    assert tracks.size is not None
+    return held_still(scene, tracks.size)
+
+
 def _by_its_method(
     tracks: Tracks, reading: Reading, camera: Camera | None, settings: Settings
 ) -> Placement:
     if reading.place_by_depth:
         return reading.place_by_depth(tracks)
+    scene, registration = _scene(tracks, reading, settings), reading.registration
     if camera:
-        return place_by_homography(tracks, camera, settings.geometry, reading.cues.scene)
-    return place_by_people(tracks, settings.geometry, reading.cues.scene)
+        placement = place_by_homography(tracks, camera, settings.geometry, scene)
+    elif scene and isinstance(registration, Registration) and registration.widening != 1:
+        placement = place_stretched(tracks, registration.widening, settings.geometry, scene)
+    else:
+        placement = place_by_people(tracks, settings.geometry, scene)
+    if scene and not (camera and len(camera.homography) > 1):
+        refuse_lockstep(tracks, placement.trajectories, scene)
+    return placement
 
 
 def placed(
@@ -46,5 +63,5 @@ def placed(
         own = _by_its_method(tracks, reading, camera and registration.adjusted(camera), settings)
     except UnmeasurableError as error:
         return UnmeasurableError(str(error), code=error.code)
-    notices = registration.notices(has_homography=camera is not None)
+    notices = registration.notices()
     return replace(own, details=own.details | registration.details, notices=notices + own.notices)

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from ..data import Detections, Notice, Scene, Stretch, Tracks, Views
+from ..data import Detections, Scene, Stretch, Tracks, Views
 from ..io.archive import refusal
-from ..io.cameras import inverted
 from ..io.convention import better_factor, is_known
+from ..kernels import backproject_points
 from ..kernels.arrays import Host
 from .blame import naming
 from .saved_views import SavedViews
 
 _PAIRS, _PAIR_SECONDS, _MAP_SIDE = 6, 2, 400
-# In radians. The video must move by over the first, and by so many times the file's motion.
-_NOTABLE_MOTION, _CLEARLY_MORE = 0.03, 4
-_PLACES = np.array([[0.2, 0.2], [0.8, 0.2], [0.2, 0.8], [0.8, 0.8]])
+# The file's and the video's optical flow may differ by this share of the longer one, and by this
+# share of the picture.
+_FLOW_ERROR, _NOTABLE_FLOW = 0.35, 0.008
+_GRID = np.dstack(np.meshgrid(*[np.linspace(0.05, 0.95, 12)] * 2)).reshape(-1, 2)
 
 
 def _pairs(frames: Host, time: Host, cuts: Host) -> Host:
@@ -49,11 +50,11 @@ def _background(file: SavedViews, rows: Detections | Tracks, frames: Host) -> Vi
     )
 
 
-def check_unit(file: SavedViews, rows: Detections | Tracks, cuts: Host) -> list[Notice]:
-    """Refuses poses whose translations are clearly not in the unit of the depth."""
+def check_unit(file: SavedViews, rows: Detections | Tracks, cuts: Host) -> None:
+    """Refuses poses whose translations are not in the unit of the depth."""
     pairs = _pairs(np.flatnonzero(file.entries >= 0), rows.frames.time, cuts)
     if file.saved.count == 1 or not len(pairs):
-        return []
+        return
     frames = np.unique(pairs)
     seen = _background(file, rows, frames)
     k, poses, depth = seen.intrinsics, seen.extrinsics, seen.depth
@@ -61,56 +62,65 @@ def check_unit(file: SavedViews, rows: Detections | Tracks, cuts: Host) -> list[
         Views(intrinsics=k[pair], extrinsics=poses[pair], depth=depth[pair], confidence=None)
         for pair in frames.searchsorted(pairs)
     ]
-    if (better := better_factor(views)) is None:
-        return []
-    factor, is_clear = better
-    message = (
-        f"its depth fits better with translations {factor:g} times as long; "
-        "save camera-from-world poses in the unit of the depth"
-    )
-    if is_clear:
+    if (factor := better_factor(views)) is not None:
         with naming(file.path):
-            raise refusal(message)
-    return [Notice("doubtful_poses", f"{file.path}: {message}")]
+            raise refusal(
+                f"its depth fits better with translations {factor:g} times as long; "
+                "save camera-from-world poses in the unit of the depth"
+            )
 
 
-def _motion(to_rays: Host, centres: Host, nearness: float, size: tuple[int, int]) -> float:
-    """About how far the background strays in the picture, in radians, by turning and by travel."""
-    rays = np.c_[_PLACES * size, np.ones(len(_PLACES))] @ to_rays.mT
-    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
-    turn = np.linalg.norm(rays - rays[0], axis=-1).mean(axis=1)
-    return float((turn + nearness * np.linalg.norm(centres - centres[0], axis=1)).max())
+def _pixels(points: Host) -> Host:
+    """Of homogeneous points. NaN behind the camera."""
+    return np.asarray(points[:, :2] / np.where(points[:, 2:] > 0, points[:, 2:], np.nan))
 
 
-def _is_unexplained(file: SavedViews, stretch: Stretch, size: tuple[int, int]) -> bool:
-    entries = file.entries[stretch.first : stretch.end]
-    if stretch.motion not in ("rotating", "travelling") or (known := entries >= 0).sum() < 2:
-        return False
-    nearness = float(np.median(stretch.points[:, 6])) if len(stretch.points) else 0
-    in_video = _motion(stretch.to_rays[known], stretch.centres[known], nearness, size)
-    if in_video < _NOTABLE_MOTION:
-        return False
-    saved, entries = file.saved, entries[known]
-    with naming(file.path):
-        depth = next(saved.depth.read(entries[:1], verify=False))
-    if not len(depth := depth[is_known(depth)]):
-        return False
-    poses = inverted(saved.extrinsics[entries])
-    to_rays = poses[..., :3] @ np.linalg.inv(saved.intrinsics[entries])
-    nearness = 1 / float(np.median(depth.astype(float)))
-    in_file = _motion(to_rays, poses[..., 3], nearness, saved.depth.shape[::-1])
-    return in_video > _CLEARLY_MORE * in_file
+def _seen_in_video(stretch: Stretch, pair: Host, size: tuple[int, int]) -> list[Host]:
+    """Where points of the background are in both frames."""
+    to_rays, centres = stretch.to_rays[pair - stretch.first], stretch.centres[pair - stretch.first]
+    if len(stretch.points):
+        origin, ray, inverse_depth = np.hsplit(stretch.points[:, :7], [3, 6])
+    else:
+        origin, ray, inverse_depth = 0, np.c_[_GRID * size, np.ones(len(_GRID))] @ to_rays[0].T, 0
+    views = zip(np.linalg.inv(to_rays), centres, strict=True)
+    return [_pixels((ray + inverse_depth * (origin - c)) @ to_pixels.T) for to_pixels, c in views]
 
 
-def unexplained_motion(
-    file: SavedViews, rows: Detections | Tracks, scene: Scene | None
-) -> list[Notice]:
-    """No refusal, since a crowd that fills the picture can pass for a moving background."""
+def _flows(file: SavedViews, rows: Detections | Tracks, stretch: Stretch, pair: Host) -> Host:
+    """[2, P, 2]: by the video and by the file, as shares of the picture's longer side."""
     assert rows.size
-    if scene is None or not any(_is_unexplained(file, s, rows.size) for s in scene.stretches):
-        return []
-    message = (
-        f"{file.path}: its cameras hardly move where the video's does, so that motion reads as "
-        "walking; save each frame's own pose, in the unit of the depth"
-    )
-    return [Notice("still_cameras", message)]
+    start, end = _seen_in_video(stretch, pair, rows.size)
+    inside = ((start >= 0) & (start < rows.size)).all(axis=1)
+    start, end, views = start[inside], end[inside], _background(file, rows, pair)
+    zoom = np.divide(views.depth.shape[:0:-1], rows.size)
+    depth = views.depth[0, *(start * zoom).astype(int).T[::-1]]
+    known = is_known(depth) & (depth < 1e12)
+    first = np.zeros(known.sum(), np.int64)
+    start, end, cameras = start[known], end[known], (views.intrinsics, views.extrinsics)
+    world = backproject_points(start * zoom - 0.5, depth[known], first, *cameras)
+    pose = views.extrinsics[1]
+    by_file = (_pixels((world @ pose[:, :3].T + pose[:, 3]) @ views.intrinsics[1].T) + 0.5) / zoom
+    flows = (np.array([end, by_file]) - start) / max(rows.size)
+    return np.asarray(flows[:, np.isfinite(flows).all(axis=(0, 2))])
+
+
+def check_motion(file: SavedViews, rows: Detections | Tracks, scene: Scene) -> None:
+    """Refuses cameras that move the background otherwise than the video shows, since the difference
+    would read as walking."""
+    known, flows = np.flatnonzero(file.entries >= 0), []
+    moving = [s for s in scene.stretches if s.motion in ("rotating", "travelling")]
+    for stretch in moving[:: len(moving) // _PAIRS + 1]:
+        frames = known[(known >= stretch.first) & (known < stretch.end)]
+        pairs = _pairs(frames, rows.frames.time, np.arange(0))
+        flows += [_flows(file, rows, stretch, pair) for pair in pairs[:: 1 + (len(moving) > 1)]]
+    if not sum(flow.size for flow in flows):
+        return
+    video, saved = np.concatenate(flows, axis=1)
+    in_video, in_file, error = np.median(np.linalg.norm([video, saved, video - saved], axis=2), 1)
+    if error > max(_FLOW_ERROR * max(in_video, in_file), _NOTABLE_FLOW):
+        with naming(file.path):
+            raise refusal(
+                f"its cameras move the background {in_file / max(in_video, 1e-9):.2f} times as far "
+                "as the video's does, or another way; save each frame's own pose in OpenCV's axes "
+                "and the depth's unit, or set geometry.still_camera if the camera does stand still"
+            )

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..data import Detections, Notice, Tracks
+from ..data import Detections, Tracks
 from ..errors import InputError
 from ..io.archive import refusal
 from ..io.reconstruction import Reconstruction, read_reconstruction
@@ -43,15 +43,13 @@ def _entries(saved: Reconstruction, own: Host, analysed: Host, total: int | None
     return np.where(shared, numbers.searchsorted(own), -1)
 
 
-def _spare_maps(saved: Reconstruction, own: Host, total: int | None) -> list[Notice]:
+def _refuse_spare_maps(saved: Reconstruction, last: int, total: int | None) -> None:
     """Without a video, nothing else shows that the maps are at another rate than the boxes."""
-    if total or saved.numbers is not None or saved.count <= _MANY_MORE_MAPS * (own[-1] + 1):
-        return []
-    message = (
-        f"has {saved.count} maps, but the boxes end at frame {own[-1]}; unless the first maps "
-        "are frames 1, 2, 3 and so on, keep those of the boxes and name them in `frames`"
-    )
-    return [Notice("spare_maps", message)]
+    if not total and saved.numbers is None and saved.count > _MANY_MORE_MAPS * (last + 1):
+        raise refusal(
+            f"has {saved.count} maps, but the boxes end at frame {last}, so their rates may "
+            "differ; name each map's frame in an array `frames`"
+        )
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,6 @@ class SavedViews:
     path: Path
     saved: Reconstruction
     entries: Host  # for each analysed frame, or -1
-    notices: list[Notice]
 
     @classmethod
     def open(cls, path: Path, rows: Detections | Tracks, analysed: Host, total: int | None) -> Self:
@@ -81,5 +78,5 @@ class SavedViews:
                     "save maps that are neither cropped nor padded"
                 )
             entries = _entries(saved, own, analysed, total)
-        notices = saved.notices + _spare_maps(saved, own, total)
-        return cls(path, saved, entries, [Notice(n.code, f"{path}: {n.message}") for n in notices])
+            _refuse_spare_maps(saved, own[-1], total)
+        return cls(path, saved, entries)

@@ -12,7 +12,7 @@ from .fingerprint import digest
 
 # Raise a stage's number when it gives other results than before. The stages after the networks are
 # also keyed by the package's version, so an upgrade repeats them, and keeps the detections.
-METHODS = {"video": 2, "detections": 1, "tracks": 2, "geometry": 1, "score": 1}
+METHODS = {"video": 2, "detections": 2, "tracks": 2, "geometry": 2, "score": 2}
 _COSTLY = "net-"
 
 # By each model's name. None where it is not on this machine.

@@ -11,7 +11,7 @@ from ...kernels.arrays import Host
 from ...settings import GeometrySettings
 from ...tracking.native import running_median
 from ..feet import hidden_feet, touches_edges, whole_boxes
-from ..placement import scale_interval
+from ..placement import SPREAD_PER_DEVIATION, scale_interval
 from ..steadying import leftover_speed, steadied
 from .fitting import Fit, fit_pose
 from .pose import PITCH, Poses
@@ -24,6 +24,7 @@ _FEWEST_SIGHTINGS = 3
 _CROWD_SPREAD = 0.035
 # Looking down more steeply than this slope, a body's depth adds to the height of its box.
 _STEEP, _BODY_DEPTH_SHARE = 0.6, 0.1
+_OVERHEAD_SCATTER = 2  # in `height_spread`
 # A track's jitter is its own and its clip's, which counts as so many periods.
 _CLIP_PERIODS = 4
 # In m/s. Any error is a large share of a standing crowd's speed, which does not make it unknown.
@@ -79,6 +80,16 @@ def _spread(periods: Sightings, fit: Fit, noise: Host, settings: GeometrySetting
     return float(np.hypot(by_scale, np.log1p(error / max(speed, _SLOWEST))))
 
 
+def _is_overhead(periods: Sightings, pose: Poses, settings: GeometrySettings) -> bool:
+    """Whether the camera looks down steeply, and its boxes differ more than people's heights do."""
+    if np.tan(pose[PITCH].item()) < _STEEP:
+        return False
+    ratio = periods.nearness_by_foot(pose) / periods.nearness_by_height(pose, 1)
+    logs = periods.sums(np.log(ratio[0].clip(1e-9))) / periods.counts
+    scatter = SPREAD_PER_DEVIATION * np.median(np.abs(logs - np.median(logs)))
+    return bool(scatter > _OVERHEAD_SCATTER * settings.height_spread)
+
+
 def locate(
     tracks: Tracks, stretch: Stretch, known_focal: float | None, settings: GeometrySettings
 ) -> Located:
@@ -106,6 +117,12 @@ def locate(
         raise UnmeasurableError(
             "no camera over flat ground fits its boxes; "
             "check --size and --fov, or pass --homography",
+            code="uncertain_geometry",
+        )
+    if _is_overhead(periods, fit.pose, settings):
+        raise UnmeasurableError(
+            "it seems to be seen from above, where a box's height is no stature; pass "
+            "--homography, with a pixel's length in metres twice on its diagonal",
             code="uncertain_geometry",
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,19 @@ def _without_pixels(frames: int, size: tuple[int, int]) -> Stretch:
         points=np.zeros((0, 8)),
         misfit=0,
     )
+
+
+def held_still(scene: Scene, size: tuple[int, int]) -> Scene:
+    """One still camera for each shot, whatever the background seems to do."""
+    shots = pairwise([0, *scene.cuts.tolist(), scene.stretches[-1].end])
+    known = {stretch.first: stretch for stretch in scene.stretches if stretch.motion == "static"}
+    stretches = tuple(
+        known[first]
+        if first in known and known[first].end == end
+        else replace(_without_pixels(end - first, size), first=first, motion="static")
+        for first, end in shots
+    )
+    return Scene(cuts=scene.cuts, solve=lambda: stretches)
 
 
 def _zooms(stretch: Stretch) -> Host:

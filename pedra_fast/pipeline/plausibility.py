@@ -1,0 +1,88 @@
+"""The check of physical sense at the end of every route.
+
+It tells a misread input from a bad generator. A video's scale is held against its people's heights,
+so people who sprint or freeze in one are a result. A table has no such witness.
+"""
+
+import numpy as np
+
+from ..data import Notice, Trajectories
+from ..data.columns import group_of_rows
+from ..errors import UnmeasurableError
+from ..metrics import Totals
+from ..settings import MetricSettings
+
+# In m/s. Nobody could be followed in a video at this speed, so its rate is wrong.
+_FASTEST_IN_VIDEO = 30
+# In metres: the diagonal that a crowd needs, over the root of its size. A jam has 0.6.
+_LEAST_ROOM = 0.2
+# People who keep a course below this speed, within so many metres, are in another unit.
+_CREEPING, _SMALL_SCENE, _STRAIGHT = 0.05, 2.0, 0.5
+# With fewer tracks than this, it is no surprise if all of them stand still.
+_SOMEONE_WALKS_AMONG = 10
+
+
+def _median_speed(people: Trajectories) -> float:
+    """Of the tracks' median steps, which a few jumps do not move."""
+    track, time = group_of_rows(people.offsets), people.time
+    within = np.flatnonzero(np.diff(track) == 0)
+    speed = np.hypot(*(people.xy[within + 1] - people.xy[within]).T) / np.diff(time)[within]
+    counts = np.bincount(track[within])
+    middles = (counts.cumsum() - (counts + 1) // 2)[counts > 0]
+    return float(np.median(speed[np.lexsort((speed, track[within]))][middles]))
+
+
+def _refuse_tiny(people: Trajectories, speed: float) -> None:
+    extent, crowd = np.hypot(*np.ptp(people.xy, axis=0)), np.bincount(people._frame_index).max()
+    first, last = people.offsets[:-1], people.offsets[1:] - 1
+    net = np.hypot(*(people.xy[last] - people.xy[first]).T) / (
+        people.time[last] - people.time[first]
+    ).clip(1e-9)
+    creeps = speed < _CREEPING and extent < _SMALL_SCENE and net.mean() > _STRAIGHT * speed > 1e-12
+    if not creeps and not (crowd >= 3 and extent < _LEAST_ROOM * np.sqrt(crowd)):
+        return
+    fix = "check --unit, which takes the length of one unit, such as 1000m"
+    if extent < 0.01 and (np.abs(people.xy) <= (360, 90)).all():
+        fix = "if x and y are longitude and latitude pass --unit deg, and else " + fix
+    raise UnmeasurableError(
+        f"all its people stay within {extent:.2g} m, so the unit is likely wrong; {fix}",
+        code="implausible_motion",
+    )
+
+
+def require_sense(
+    people: Trajectories, totals: Totals, method: str, settings: MetricSettings, *, is_video: bool
+) -> None:
+    speed, spacing = totals["velocity"].mean or 0, totals["nearest_neighbor"].mean
+    limit = max(settings.max_speed, _FASTEST_IN_VIDEO * is_video)
+    if speed > limit and (typical := _median_speed(people)) > limit:
+        fix = "check --fps, which counts frame numbers, not rows"
+        if method == "given":
+            likely = "mm" if typical > 400 else "cm" if typical > 30 else None
+            fix = (
+                f"if it is in {likely} pass --unit {likely}; else check"
+                if likely
+                else "check --unit,"
+            )
+            fix += " --fps and the columns' order (--format)"
+        raise UnmeasurableError(
+            f"its people move at {typical:.3g} m/s, so it is likely misread; {fix}, or raise "
+            "metrics.max_speed",
+            code="implausible_motion",
+        )
+    if method == "given" and (speed < _CREEPING or (spacing is not None and spacing < _LEAST_ROOM)):
+        _refuse_tiny(people, speed)
+
+
+def unusual_speed(totals: Totals, method: str, settings: MetricSettings) -> list[Notice]:
+    """For a table. Runners and queues are real, so this cannot refuse."""
+    speed = totals["walking_speed"].mean
+    if speed is None and totals["velocity"].size >= _SOMEONE_WALKS_AMONG:
+        speed = totals["velocity"].mean
+    if speed is None or settings.slowest_walk <= speed <= settings.fastest_walk:
+        return []
+    message = (
+        f"people walk at {speed:.3g} m/s, where {settings.slowest_walk:g} to "
+        f"{settings.fastest_walk:g} is usual; check the frame rate (--fps)"
+    )
+    return [Notice("implausible_speed", message + " and the unit (--unit)" * (method == "given"))]
