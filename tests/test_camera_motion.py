@@ -200,9 +200,9 @@ def test_the_cameras_do_not_depend_on_the_threads():
     assert np.array_equal(one.to_rays, many.to_rays) and np.array_equal(one.points, many.points)
 
 
-def test_a_homography_follows_a_pan_but_not_a_travelling_camera():
-    for path, codes in (("zoom", []), ("backward", ["homography_outdated"])):
-        street, images = filmed(path, **{"height": 5, "pitch": 20} | ({"fov": 45} if codes else {}))
+def test_a_homography_follows_a_camera_that_zooms_or_travels():
+    for path, lens, tolerance in (("zoom", {}, 0.02), ("backward", {"fov": 45}, 0.05)):
+        street, images = filmed(path, height=5, pitch=20, **lens)
         to_boxes = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
         first = np.linalg.inv(
             (to_boxes @ street.intrinsics[0] @ street.extrinsics[0])[:, [0, 1, 3]]
@@ -211,9 +211,7 @@ def test_a_homography_follows_a_pan_but_not_a_travelling_camera():
         placement = place_by_homography(
             tracks, Camera(homography=first), GEOMETRY, scene_of(images, tracks)
         )
-        assert [notice.code for notice in placement.notices] == codes
-        if not codes:
-            check_speeds(street, placement, 0.02)
+        check_speeds(street, placement, tolerance)
 
 
 def test_a_fast_pan_through_a_long_lens_is_no_travel():

@@ -75,6 +75,8 @@ def test_edinburgh(data):
     assert_holds(rows, expected, 9)
     assert len(set(rows.id)) == 146 and "missing_tracks" not in notices
     assert {"unit_of_data_set", "fps_of_data_set", "shared_points"} <= set(notices)
+    metrics = score(path).summary
+    assert metrics["velocity"] > 0 and metrics["collision"] is metrics["nearest_neighbor"] is None
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ REFUSALS = [
     (CLEAN + "c,wan,1,1 0 0 0 1 0\n", "expected nine finite numbers"),
     (CLEAN + "c,wan,1,1e999 0 0 0 1 0 0 0 1\n", "expected nine finite numbers"),
     ('{"path": "a", "homography": [[1, 0], [0, 0, 1, 0], [0, 0, 1]]}', "expected nine"),
-    ("path,homography_axes\na,yx\n", "expected xy or rc"),
+    ("path,homography_axes\na,yx\n", "expected one of xy, rc"),
     ('{"path": "a"}\n{"path": "b"', "line 2: is not a line of JSON Lines"),
     ('[{"path": "a"}]', "one object a line"),
     ('{"path": "a", "path": "b"}', "a key is there twice"),

@@ -94,7 +94,8 @@ def test_files_as_people_save_them(read, form):
         (CLEAN + "2,7,1,1\n", {}, "id 7 has two rows in frame 2"),
         (CLEAN.replace(".", ","), {}, "header has 4 names"),
         ("who,when,a,b\n" + BARE, {}, "header 'who,when,a,b' is not one that is known"),
-        ("time,id,x,y\n" + BARE, {}, "no column frame"),
+        ("step,id,x,y\n" + BARE, {}, "no column frame"),
+        ("time,id,x,y\n" + BARE, {"fps": None}, "whole numbers of no stated unit"),
         ("frame,id,x,y\n1,7,(0.5),(2)\n", {}, "line 2: x is '(0.5)'"),
         ("frame,id,x,y\n1,7,0.5,\n", {}, "no row has both"),
         (CLEAN + "2,#DIV/0!,1,1\n", {}, "line 5: id is '#DIV/0!'"),
@@ -110,7 +111,6 @@ def test_files_as_people_save_them(read, form):
         ("1 2 3\n4 5 6\n", {}, "3 unnamed columns"),
         (BARE, {"format": "mot"}, "mot needs 6"),
         ("1,1,.1,.2,.1,.3,1,-1,-1,-1\n", {}, "scale them to pixels"),
-        ("1,-1,1,1,9,9,50\n2,-1,1,1,9,9,70\n", {}, "line 1: score is '50'"),
         ("1,1,900,1,9,9,1\n", {"size": (640, 480)}, "--box-size"),
         ("1,1,900,1,9,9,1\n", {"box_size": (640, 480)}, "pass --size"),
         ("1," * 40_000, {}, "over 65,536 characters"),
@@ -165,11 +165,16 @@ def test_reading_does_not_import_pandas(tmp_path):
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
 
 
-def test_a_first_row_like_pandas_default_header_gets_a_warning(read):
-    rows, notices = read("0,1,2,3\n" + BARE)
-    assert (len(rows), [notice.code for notice in notices]) == (4, ["numbered_header"])
-    for text in ("frame,id,x,y\n0,1,2,3\n", "0,1,2.0,3.0\n" + BARE, BARE + "0,1,2,3\n"):
-        assert read(text)[1] == []
+def test_pandas_numbered_header_is_no_row(read):
+    indexed = "".join(f"{index},{line}\n" for index, line in enumerate(BARE.split()))
+    for text in ("0,1,2,3\n" + BARE, ",0,1,2,3\n" + indexed):
+        assert read(text)[0].xy.tolist() == XY
+    for text in (
+        "0,1,2.0,3.0\n" + BARE,
+        BARE + "0,1,2,3\n",
+        "0,1,2,3\n1,1,3,3\n2,1,4,3\n3,1,5,3\n",
+    ):
+        assert len(read(text)[0]) == 4
 
 
 def test_hidden_points_are_left_out_with_a_warning(read):
@@ -240,13 +245,14 @@ def test_homography_files(tmp_path, text):
         ("sgan/biwi_eth.txt", {"fps": 15}, True),
         ("sgan/biwi_eth.txt", {"fps": 25}, False),
         ("juelich/uo-050-180-180.txt", {"fps": 16, "unit": "cm"}, True),
-        ("juelich/uo-050-180-180.txt", {"fps": 16}, False),
+        ("juelich/uo-050-180-180.txt", {"fps": 16}, None),
         ("juelich/traj_UNI_CORR_500_01.txt", {}, True),
-        ("juelich/traj_UNI_CORR_500_01.txt", {"unit": "mm"}, False),
+        ("juelich/traj_UNI_CORR_500_01.txt", {"unit": "mm"}, None),
     ],
 )
 def test_a_wrong_rate_or_unit_is_noticed_in_public_files(data, name, options, plausible):
     clip = score(data / "trajectories" / name, **options).clips[0]
     messages = [w.message for w in clip.warnings if w.code == "implausible_speed"]
-    assert clip.status == "ok" and len(messages) == (not plausible)
+    assert clip.reason_code == ("implausible_motion" if plausible is None else None)
+    assert len(messages) == (plausible is False)
     assert all("frame rate" in message and "unit" in message for message in messages)

@@ -129,34 +129,35 @@ def codes(clip):
     return [warning.code for warning in clip.warnings]
 
 
-def test_noisy_depth_casts_doubt_only_on_wrong_poses(tmp_path):
+def test_noisy_depth_is_refused_only_with_wrong_poses(tmp_path):
     scene = rendered(1, "orbit", frames=30)
     saved, views = Saved(tmp_path, scene), Networks(scene).views(np.arange(30))
     saved.arrays = {name: getattr(views, name) for name in saved.arrays}
     assert (clip := saved.clip()).status == "ok" and not clip.warnings
-    assert "doubtful_poses" in codes(saved.clip(extrinsics=views.extrinsics * (1, 1, 1, 1 / 3)))
+    assert "translations" in saved.clip(extrinsics=views.extrinsics * (1, 1, 1, 1 / 3)).reason
 
 
-@pytest.mark.parametrize("path", ["sideways", "pan"])
-def test_still_cameras_beside_a_video_that_moves(tmp_path, path):
+@pytest.mark.parametrize("path", ["sideways", "pan", "forward"])
+def test_cameras_that_move_otherwise_than_the_video_are_refused(tmp_path, path):
     street = Street(3, path, height=3, pitch=10, size=(320, 180), frames=16)
     images, depth = map(np.array, zip(*map(street.frame, range(16)), strict=True))
     video = write_movie(tmp_path / "street.mp4", images)
     tracks = write_mot(tmp_path / "street.txt", street.rows()[0])
     saved = Saved(tmp_path, (street, street.intrinsics, depth, None))
     single = {name: array[0] for name, array in saved.arrays.items()}
-    for changes in ({}, single, {"extrinsics": single["extrinsics"]}):
+    halved = {"extrinsics": saved.arrays["extrinsics"][np.arange(16) // 2]}
+    for changes in ({}, single, {"extrinsics": single["extrinsics"]}, halved):
         clip = score(video, tracks=tracks, reconstruction=saved.save(**changes)).clips[0]
-        assert ("still_cameras" in codes(clip)) == bool(changes)
+        assert clip.reason_code == ("bad_reconstruction" if changes else None)
 
 
-def test_what_may_be_a_mistake_gets_a_warning(saved):
+def test_likely_mistakes_are_corrected_or_refused(saved):
     depth, k, _ = saved.arrays.values()
     larger = saved.clip(intrinsics=k * [[1.2], [1.2], [1]])
-    assert "for 211x125 pixels, not 176x104" in larger.warnings[0].message
+    assert larger.metrics["velocity"] == pytest.approx(saved.clip().metrics["velocity"], rel=0.01)
     assert not saved.clip(intrinsics=k + np.outer([6, 0, 0], [0, 0, 1])).warnings
     longer = {name: np.r_[array, array[::-1]] for name, array in saved.arrays.items()}
-    assert codes(saved.clip(**longer)) == ["spare_maps"]
+    assert "rates may differ" in saved.clip(**longer).reason
     assert codes(saved.clip(metric_depth=depth * np.nan)) == ["no_metric_depth"]
 
 

@@ -60,11 +60,16 @@ def test_a_folder_of_frames_is_in_natural_order_and_needs_a_rate(tmp_path):
         pictures(tmp_path / "frames", 8)
 
 
-def test_a_missing_frame_file_is_pointed_out(tmp_path):
+def test_a_missing_frame_file_leaves_a_gap_in_time(tmp_path):
     write_folder(tmp_path / "frames", shades(9))
-    assert not Video(tmp_path / "frames", fps=8, rate=10).notices
-    (tmp_path / "frames/frame4.png").unlink()
-    assert "jumps at frame5.png" in Video(tmp_path / "frames", fps=8, rate=10).notices[0].message
+    whole = Video(tmp_path / "frames", fps=8, rate=10).frames.time
+    files = sorted((tmp_path / "frames").iterdir())
+    files[3].unlink()
+    files[0].with_name("plot_1.png").write_bytes(files[0].read_bytes())
+    assert Video(tmp_path / "frames", fps=8, rate=10).frames.time.tolist() == [
+        *whole[:3],
+        *whole[4:],
+    ]
 
 
 def test_uneven_timestamps_are_kept(tmp_path):

@@ -66,13 +66,11 @@ def read_edinburgh(text: str, options: ReadOptions) -> tuple[Trajectories, list[
     if repeated := len(ids) - len(first):
         message = f"{repeated} points repeat a frame of their track, and were left out"
         notices.append(Notice("repeated_points", message))
-    _, point, sharers = np.unique(values[first], axis=0, return_inverse=True, return_counts=True)
-    if shared := int((sharers[point] > 1).sum()):
+    if shared := len(first) - len(np.unique(values[first], axis=0)):
         message = (
-            f"{shared} points are of two tracks, where the data set's tracker saw two people as "
-            "one, and were left out"
+            f"{shared} points are another track's too, where the data set's tracker saw two people "
+            "as one; collision and nearest_neighbor are not known"
         )
         notices.append(Notice("shared_points", message))
-    keys, first = keys[sharers[point] == 1], first[sharers[point] == 1]
     xy = values[first, :2] * (scale or _METRES_PER_PIXEL)
     return Trajectories(frame=keys[:, 1], id=keys[:, 0], xy=xy, fps=options.fps or _FPS), notices

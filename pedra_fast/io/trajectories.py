@@ -17,10 +17,12 @@ from .table import Table
 
 _STATED_UNIT = re.compile(r"\bunits?\s*[:=]\s*([a-z]+)")
 # A unit in a clause about positions, but not a speed's, as in "in m/s".
+_SUBJECT = (
+    r"coord\w*|positions?|pos|locations?|distances|lengths|values|data|units?|all|[xy]|traj\w+"
+)
 _MENTIONED_UNIT = re.compile(
-    r"(?:\b(?:coord\w*|positions?|pos|locations?|distances|lengths|values|data|units?|all|[xy]"
-    r"|trajector\w+)\b[^\n;,.]{0,30}?(?:\bin\s+|\bare\s+|[(\[:=]\s*)|\bx/|^\W*(?:in\s+)?(?=\w+\W*$))"
-    r"([a-z]+)\b(?!\s*/|\s+per\b)",
+    rf"(?:\b(?:{_SUBJECT})\b[^\n;,.]{{0,30}}?(?:\b(?:in|are)\s+|[(\[:=]\s*)|\bx/|^\W*in\s+)"
+    rf"({'|'.join(UNITS)})\b(?!\s*/|\s+per\b)",
     re.MULTILINE,
 )
 # WGS 84.

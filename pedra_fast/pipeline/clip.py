@@ -155,6 +155,8 @@ class Clip:
             method = self.geometry["method"]
             require_sense(people, totals, method, settings, is_video=self.is_video)
             self.totals = totals | self.totals
+            if any(notice.code == "shared_points" for notice in self.notices):
+                self.totals |= dict.fromkeys(("collision", "nearest_neighbor"), Total())
             self.notices += [] if self.is_video else unusual_speed(totals, method, settings)
 
     def result(self) -> ClipScore:

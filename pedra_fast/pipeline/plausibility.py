@@ -18,6 +18,7 @@ _FASTEST_IN_VIDEO = 30
 _LEAST_ROOM = 0.2
 # People who keep a course below this speed, within so many metres, are in another unit.
 _CREEPING, _SMALL_SCENE, _STRAIGHT = 0.05, 2.0, 0.5
+_SPECK = 0.01  # the same for one person, who may have frozen
 # With fewer tracks than this, it is no surprise if all of them stand still.
 _SOMEONE_WALKS_AMONG = 10
 
@@ -34,15 +35,14 @@ def _median_speed(people: Trajectories) -> float:
 
 def _refuse_tiny(people: Trajectories, speed: float) -> None:
     extent, crowd = np.hypot(*np.ptp(people.xy, axis=0)), np.bincount(people._frame_index).max()
-    first, last = people.offsets[:-1], people.offsets[1:] - 1
-    net = np.hypot(*(people.xy[last] - people.xy[first]).T) / (
-        people.time[last] - people.time[first]
-    ).clip(1e-9)
-    creeps = speed < _CREEPING and extent < _SMALL_SCENE and net.mean() > _STRAIGHT * speed > 1e-12
+    first, last, time = people.offsets[:-1], people.offsets[1:] - 1, people.time
+    net = np.hypot(*(people.xy[last] - people.xy[first]).T).sum() / (time[last] - time[first]).sum()
+    is_small = extent < (_SMALL_SCENE if len(first) > 1 else _SPECK)
+    creeps = is_small and speed < _CREEPING and net > _STRAIGHT * speed > 1e-12
     if not creeps and not (crowd >= 3 and extent < _LEAST_ROOM * np.sqrt(crowd)):
         return
     fix = "check --unit, which takes the length of one unit, such as 1000m"
-    if extent < 0.01 and (np.abs(people.xy) <= (360, 90)).all():
+    if extent < _SPECK and (np.abs(people.xy) <= (360, 90)).all():
         fix = "if x and y are longitude and latitude pass --unit deg, and else " + fix
     raise UnmeasurableError(
         f"all its people stay within {extent:.2g} m, so the unit is likely wrong; {fix}",
