@@ -90,7 +90,7 @@ def _places(files: list[Path]) -> Host:
         )
     # Large steps are timestamps, which are rounded.
     unit = steps.min() if steps.min() >= _LEAST_TIMESTAMP_STEP else np.gcd.reduce(steps.astype(int))
-    return np.r_[0, np.rint(steps / unit).cumsum()]
+    return np.append(0, np.rint(steps / unit).cumsum())
 
 
 def open_folder(folder: Path, fps: float | None) -> Footage:

@@ -23,7 +23,7 @@ _GRID = np.dstack(np.meshgrid(np.linspace(0.3, 0.7, 5), np.linspace(0.1, 0.6, 10
 
 
 def _in_video(numbers: Host, first: int, stride: float) -> Host:
-    return np.rint((numbers - first) * stride).astype(np.int64) + first
+    return np.asarray(np.rint((numbers - first) * stride) + first, np.int64)
 
 
 def at_stride(rows: Boxes, stride: float) -> Boxes:

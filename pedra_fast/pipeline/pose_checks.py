@@ -81,7 +81,8 @@ def _seen_in_video(stretch: Stretch, pair: Host, size: tuple[int, int]) -> list[
     if len(stretch.points):
         origin, ray, inverse_depth = np.hsplit(stretch.points[:, :7], [3, 6])
     else:
-        origin, ray, inverse_depth = 0, np.c_[_GRID * size, np.ones(len(_GRID))] @ to_rays[0].T, 0
+        ray = np.c_[_GRID * size, np.ones(len(_GRID))] @ to_rays[0].T
+        origin = inverse_depth = np.zeros_like(ray)
     views = zip(np.linalg.inv(to_rays), centres, strict=True)
     return [_pixels((ray + inverse_depth * (origin - c)) @ to_pixels.T) for to_pixels, c in views]
 
