@@ -52,6 +52,21 @@ READ_AS_THEY_ARE = {
         with_cars(X, Y, person="human.pedestrian.adult", car="vehicle.car"),
         {},
     ),
+    "a label that flickers": (
+        "frame,id,x,y,class",
+        (FRAME, ID, X, Y, np.where(FRAME % 5 == 0, "bicycle", "person")),
+        {},
+    ),
+    "ids for each class": (
+        "frame,id,x,y,class",
+        (
+            *(np.tile(c, 2) for c in (FRAME, ID)),
+            np.r_[X, 3 * X],
+            np.r_[Y, Y],
+            np.repeat(["ped", "car"], len(X)),
+        ),
+        {},
+    ),
     "a class that is one number": ("frame,id,x,y,class", (FRAME, ID, X, Y, 3 * ONES), {}),
     "classes of boxes": (
         "frame,id,left,top,w,h,label",

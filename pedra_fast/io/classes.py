@@ -1,6 +1,7 @@
 """Which rows of a table are people, where it has a column of classes."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ..data.columns import distinct_places
 from ..errors import InputError
 from ..kernels.arrays import Host
+from .cells import is_given
 from .table import Table
 from .text import is_number, read_text
 
@@ -33,7 +35,8 @@ def is_person(name: str) -> bool:
 
 def _plain(name: str) -> str:
     """So that the class 1.0 is the class 1."""
-    return re.sub(r"[.,]0*$", "", name) if is_number(name.strip()) else name.strip()
+    name = unicodedata.normalize("NFKC", name).strip()
+    return re.sub(r"[.,]0*$", "", name) if is_number(name) else name
 
 
 def _named_by_cvat(numbers: list[str], path: Path) -> list[str] | None:
@@ -47,6 +50,8 @@ def _named_by_cvat(numbers: list[str], path: Path) -> list[str] | None:
 
 def people_among(table: Table, column: int, rows: Host, path: Path, chosen: str | None) -> Host:
     """Those of `rows` that are people. `chosen` is the option `--person-class`."""
+    if not is_given(table.columns[column]).any():
+        return rows
     values, index = np.unique(table.words(column, "the class"), return_inverse=True)
     names = written = [*map(_plain, values.tolist())]
     if all(map(is_number, written)):
@@ -66,3 +71,15 @@ def people_among(table: Table, column: int, rows: Host, path: Path, chosen: str 
     else:
         is_wanted = [name in others for name in names]
     return np.asarray(rows & np.array(is_wanted, bool)[index])
+
+
+def by_majority(is_person: Host, rows: Host, frame: Host, ids: Host) -> Host:
+    """A detector's label flickers, so a track takes its commonest one, unless each class counts
+    its own ids."""
+    if (is_person == rows).all():
+        return rows
+    track = np.unique(ids, return_inverse=True)[1]
+    frames_seen = [np.c_[track, frame][mask] @ (1, 1j) for mask in (is_person, rows & ~is_person)]
+    if np.isin(*frames_seen).any():
+        return is_person
+    return np.asarray(rows & (2 * np.bincount(track, is_person) > np.bincount(track, rows))[track])

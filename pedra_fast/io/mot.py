@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..kernels.arrays import Host
 from .atomic import write_atomically
 from .cadence import looked_at
-from .classes import people_among
+from .classes import by_majority, people_among
 from .cleaning import left_out, repeats
 from .clock import Clock, read_clock, stated_rate
 from .options import ReadOptions
@@ -122,7 +122,8 @@ def read_mot(
         notices += left_out(table, bad & keep, code, what)
         keep &= ~bad
     if "class" in columns:
-        keep = people_among(table, columns["class"], keep, path, options.person_class)
+        people = people_among(table, columns["class"], keep, path, options.person_class)
+        keep = people if detected else by_majority(people, keep, clock.frame, ids)
     if not detected:
         twice = repeats(clock.frame, ids, keep, lambda a, b: iou(box[a], box[b]) > _SAME_BOX)
         notices += left_out(table, twice, "repeated_points", "rows repeat a frame of their track")

@@ -8,7 +8,7 @@ import numpy as np
 from ..data import Notice, Trajectories
 from ..errors import InputError
 from ..kernels.arrays import Host
-from .classes import people_among
+from .classes import by_majority, people_among
 from .cleaning import left_out, placeholders, repeats
 from .clock import read_clock, stated_rate
 from .header import UNITS
@@ -101,7 +101,8 @@ def read_trajectories(
     xy, frames = _in_metres(xy, unit, known), clock._replace(frame=frame[known]).frames(fps)
 
     if "class" in columns:
-        known = people_among(table, columns["class"], known, path, options.person_class)
+        people = people_among(table, columns["class"], known, path, options.person_class)
+        known = by_majority(people, known, frame, ids)
     twice = repeats(frame, ids, known, lambda a, b: np.hypot(*(xy[a] - xy[b]).T) < _SAME_PLACE)
     notices += left_out(table, twice, "repeated_points", "rows repeat a frame of their track")
     if not (used := known & ~twice).all():
