@@ -68,10 +68,12 @@ def test_a_failing_network_leaves_no_thread_behind(folder, monkeypatch):
 
 
 def test_a_card_with_little_room_gives_the_same_scores(folder, blobs_for_people, card):
-    expected = score(folder / "0.mp4", device="cuda", homography=HOMOGRAPHY).summary
-    # A frame takes 0.23 MB, and 1.33 MB more when it is enlarged for the network.
+    many_crops = Settings(detector={"small_height": 400})
+    options = {"device": "cuda", "homography": HOMOGRAPHY, "settings": many_crops}
+    expected = score(folder / "0.mp4", **options).summary
+    # A frame takes 0.23 MB, and 1.33 MB more when it is enlarged. Each crop takes 0.54 MB.
     card.capacity = card.used + 1_700_000
-    [clip] = score(folder / "0.mp4", device="cuda", homography=HOMOGRAPHY).clips
+    [clip] = score(folder / "0.mp4", **options).clips
     assert clip.metrics == expected and [w.code for w in clip.warnings] == ["gpu_memory"]
     card.capacity = card.used + 100_000
     clips = score([folder / "0.mp4", folder / "3b.csv"], fps=10, device="cuda").clips

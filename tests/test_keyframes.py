@@ -104,10 +104,10 @@ def test_people_are_followed_at_two_frames_a_second():
     assert np.diff(tracks.offsets).tolist() == [10, 10]
 
 
-def voted(*tracklets):
+def voted(*tracklets, step=3):
     """Each is a box, its score at keyframes, and its frames. Gives the tracks' first boxes."""
     rows = [
-        (frame, number, score, *box)
+        (frame, number, score, box[0] + step * frame, *box[1:])
         for frame in range(41)
         for number, (box, score, frames) in enumerate(tracklets)
         if frame in frames
@@ -120,7 +120,7 @@ def voted(*tracklets):
     return tracks.box[tracks.offsets[:-1]].tolist()
 
 
-PERSON, OTHER, ALWAYS = [100, 100, 60, 160], [400, 100, 60, 160], range(41)
+PERSON, OTHER, ALWAYS = [100, 100, 64, 160], [400, 100, 64, 160], range(41)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,14 @@ PERSON, OTHER, ALWAYS = [100, 100, 60, 160], [400, 100, 60, 160], range(41)
 )
 def test_keyframes_vote(other, is_kept):
     assert voted((PERSON, 0.998, ALWAYS), other) == [PERSON, OTHER][: 1 + is_kept]
+
+
+def test_a_figure_that_never_moves_needs_stronger_votes():
+    assert voted((PERSON, 0.998, ALWAYS), (OTHER, 0.95, ALWAYS), step=0) == [PERSON]
+
+
+def test_a_brief_track_at_the_start_of_a_shot_needs_fewer_votes():
+    assert voted((PERSON, 0.998, ALWAYS), (OTHER, 0.99, range(3))) == [PERSON, OTHER]
 
 
 def test_votes_follow_a_detector_whose_scores_are_low():
@@ -158,7 +166,7 @@ def test_legs_behind_someone_are_put_back_and_a_child_in_the_open_stays_short():
         [np.arange(10) * 3 % 10 * 60 + 20, feet - heights, 0.4 * heights, heights]
     )
     behind = np.array([box[5, 0], box[5, 1] - 70, 44, 111])
-    box = np.r_[box, [behind * (1, 1, 1, 0.6), [600, 380, 28, 75]]]
+    box = np.r_[box, [behind * (1, 1, 1, 0.6), [600, 380, 30, 75]]]
     tracks = Tracks(frame=np.ones(12), id=np.arange(12), box=box, fps=10, size=(640, 480))
     completed = with_whole_bodies(tracks).box
     assert completed[10, 3] == pytest.approx(111, rel=0.05)

@@ -22,7 +22,7 @@ def python(code, **variables):
         ("import pedra_fast.traffic.verifying", "torch av cv2 PIL matplotlib jinja2"),
         ("import pedra_fast.pipeline.detect", "torch transformers cupy"),
         (
-            "import pedra_fast.models.detectors.detector, pedra_fast.models.export",
+            "import pedra_fast.models.detectors.detector, pedra_fast.models.detectors.export",
             "pydantic av cv2",
         ),
     ],
