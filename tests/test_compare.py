@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from run_helpers import walk
+from run_helpers import film, walk
 from scenes import crowd, write_rows
 
 from pedra_fast import Settings, UsageError, compare, score
@@ -130,10 +130,35 @@ def test_labels_and_folders_give_categories_too(tmp_path):
     assert {"unknown_category", "few_clips"} <= codes(found)
 
 
-def test_models_of_one_name_are_told_apart(tmp_path):
-    walk(tmp_path / "clips/wan/0.csv", 0)
-    runs = [stored(tmp_path / "clips", out=tmp_path / out) for out in ("a/run", "b/run", "old")]
-    assert {*by_name(compare(runs))} == {f"{runs[0]}/wan", f"{runs[1]}/wan", "old/wan"}
+def test_models_of_one_name_are_told_apart_without_their_paths(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "alice"))
+    walk(home / "clips/wan/0.csv", 0)
+    outs = "a/run", "b/run", "old", "run", "c/d/run", "e/d/run"
+    found = compare([stored(home / "clips", out=home / out) for out in outs])
+    runs = {"a/run", "b/run", "old", "run (3)", "run (4)", "run (5)"}
+    assert {model["run"] for model in found.models} == runs
+    assert {*by_name(found)} == {f"{run}/wan" for run in runs}
+    assert "alice" not in json.dumps(found.to_dict())
+    monkeypatch.chdir(home / "a")
+    shown = [model["run"] for model in compare(["run", "../old", "../c/d/run"]).models]
+    assert shown == ["run", "old", "d/run"]
+
+
+def test_detector_settings_matter_only_if_both_runs_ran_a_detector(tmp_path, blobs_for_people):
+    film(tmp_path / "video/a.mp4", 1)
+    walk(tmp_path / "table/a.csv", 0)
+
+    def run_with(kind, side):
+        settings = Settings(detector={"short_side": side})
+        return stored(tmp_path / kind, out=tmp_path / f"{kind}{side}", settings=settings)
+
+    video, other_video, table, other_table = (
+        run_with(kind, side) for kind in ("video", "table") for side in (240, 224)
+    )
+    assert len(compare([video, other_table]).models) == 2
+    assert len(compare([table, other_table]).models) == 2
+    with pytest.raises(UsageError, match=r"detector\.short_side is 224, but 240"):
+        compare([video, other_video])
 
 
 def test_other_settings_are_refused_and_other_lengths_warned_of(tmp_path, run, found):

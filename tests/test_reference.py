@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from oracle import trajectory_samples
 from run_helpers import walk
+from scenes import View, crowd, write_mot
 
 from pedra_fast import Settings, Trajectories, score
 from pedra_fast.protocol.reference import load_reference
@@ -21,10 +22,11 @@ PACKAGE = files("pedra_fast.protocol")
 STORED = Path(__file__).parent / "stored/reference_v1.json"
 
 
-def marchers(path, people, pace, seconds=6):
-    """Side by side, a metre apart, at 10 frames a second."""
-    rows = (f"{n},{id},{pace * n / 10},{id}\n" for id in range(people) for n in range(10 * seconds))
-    path.parent.mkdir(exist_ok=True)
+def marchers(path, people, pace, seconds=6, apart=1):
+    """Side by side, at 10 frames a second."""
+    steps = np.ndindex(people, 10 * seconds)
+    rows = (f"{n},{id},{pace * n / 10},{apart * id}\n" for id, n in steps)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("frame,id,x,y\n" + "".join(rows))
     return path
 
@@ -129,7 +131,7 @@ def test_a_laboratory_alone_is_its_own_reference(shown, tmp_path):
     (tmp_path / "sets.csv").write_text("path,fps,laboratory\njam.csv,10,yes\n")
     found = shown(tmp_path / "sets.csv")
     assert found["ranges"]["all"]["velocity"]["mean"] == pytest.approx(0.2)
-    assert [own["code"] for own in found["warnings"]] == ["implausible_speed"]
+    assert found["warnings"] == []
 
 
 def test_clips_meet_real_crowds_of_their_own_density():
@@ -227,3 +229,60 @@ def test_a_bad_input_gets_one_line(pedra, tmp_path, monkeypatch, arguments, mess
     Path("boxes.txt").write_text("1,7,5,5,20,50,1,-1,-1,-1\n")
     Path("sets.csv").write_text("path,set\ngone.csv,mall\n")
     assert_refused(pedra("reference", *arguments.split()), message)
+
+
+@pytest.mark.parametrize(
+    ("crowds", "words"),
+    [
+        ([(5, 107, 1)], ("0.csv: people walk at 107 m/s", "--fps", "--unit")),
+        ([(5, 3.5, 1)], ("0.csv: people walk at 3.5 m/s", "metrics.fastest_walk")),
+        ([(5, 0.13, 2)], ("0.csv: people walk at 0.13 m/s", "metrics.slowest_walk")),
+        ([(3, 3, 1), (3, 3, 1)], ("mall: people walk at 3 m/s",)),
+        # One misread file among good ones.
+        ([(200, 1.2, 1), (1, 107, 1)], ("1.csv: people walk at 107 m/s",)),
+        ([(200, 1.2, 1), (12, 3.3, 1)], ("1.csv: people walk at 3.3 m/s",)),
+        ([(20, 1.2, 1), (5, 0.012, 0.01)], ("1.csv: people are 0.01 m from", "--unit")),
+    ],
+)
+def test_no_reference_is_written_from_a_misread_crowd(pedra, tmp_path, crowds, words):
+    for number, (people, pace, apart) in enumerate(crowds):
+        marchers(tmp_path / f"mall/{number}.csv", people, pace, apart=apart)
+    outcome = pedra("reference", tmp_path / "mall", "--fps", 10, "--out", tmp_path / "a.json")
+    assert_refused(outcome, *words)
+    assert not (tmp_path / "a.json").exists()
+
+
+def test_nor_from_a_run_of_sprinters_unless_the_settings_say_so(pedra, shown, tmp_path):
+    score(marchers(tmp_path / "race.csv", 5, 3), fps=10, out=tmp_path / "run", workers=0)
+    assert_refused(pedra("reference", tmp_path / "run"), "race.csv: people walk at 3 m/s")
+    (settings := tmp_path / "race.toml").write_text("version = 1\n[metrics]\nfastest_walk = 4\n")
+    found = shown(tmp_path / "run", "--settings", settings)
+    assert found["sets"][0]["metrics"]["velocity"] == pytest.approx(3)
+
+
+def test_a_jam_and_a_lone_runner_are_real(shown, tmp_path):
+    marchers(tmp_path / "jam.csv", 20, 0.2, apart=0.5)
+    marchers(tmp_path / "park/walkers.csv", 20, 1.2)
+    marchers(tmp_path / "park/runner.csv", 1, 4)
+    found = shown(tmp_path / "jam.csv", tmp_path / "park", "--fps", 10)
+    speeds = [data_set["metrics"]["velocity"] for data_set in found["sets"]]
+    assert speeds == pytest.approx([0.2, 28 / 21])
+
+
+def test_a_runs_warnings_and_unmeasured_clips_are_reported(shown, tmp_path):
+    view = View()
+    for name, frames in (("a", 60), ("b", 60), ("brief", 2)):
+        write_mot(tmp_path / f"clips/{name}.txt", view.boxes(crowd(frames=frames, side=6)))
+    score(tmp_path / "clips", fps=10, homography=view.homography, out=tmp_path / "run", workers=0)
+    warnings = {
+        warning["code"]: warning["message"] for warning in shown(tmp_path / "run")["warnings"]
+    }
+    assert warnings["clips_left_out"] == "run: 1 of its 3 clips are left out (1 too_short)"
+    assert warnings["missing_size"].startswith("run: a.txt and 1 more of 2 clips: ")
+
+
+def test_sets_of_one_name_are_told_apart_without_their_paths(shown, tmp_path):
+    files = [marchers(tmp_path / name / "obsmat.csv", 5, 1) for name in ("eth", "hotel")]
+    found = shown(*files, "--fps", 10, "--out", tmp_path / "a.json")
+    assert [data_set["name"] for data_set in found["sets"]] == ["eth/obsmat", "hotel/obsmat"]
+    assert tmp_path.name not in (tmp_path / "a.json").read_text() + json.dumps(found)

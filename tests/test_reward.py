@@ -1,6 +1,8 @@
 """The reward is finite, and ranks real walking above every way of spoiling it."""
 
+import json
 import logging
+from pathlib import Path
 
 import degraded
 import numpy as np
@@ -10,9 +12,13 @@ from hypothesis import strategies as st
 from scenes import View, crowd, painted, subset
 
 from pedra_fast import Scorer, Settings, Tracks, Trajectories, UsageError, compare, score
+from pedra_fast.data import RowFlag
 from pedra_fast.metrics import METRICS, Total
+from pedra_fast.protocol.grouping import real_clips
 from pedra_fast.protocol.reference import load_reference
 from pedra_fast.protocol.reward import faults, means_of, realism
+from pedra_fast.protocol.stored_tracks import stored_tracks
+from pedra_fast.runs.opened import OpenRun
 
 OPTIONS = {
     "homography": np.diag([0.04, 0.04, 1]),
@@ -176,15 +182,42 @@ def test_the_scorer_goes_by_a_reference_of_ones_own(blobs_for_people, pedra, tmp
             Scorer(reference=bad, **OPTIONS)
 
 
-def test_compare_counts_filled_rows_against_a_clip_as_the_scorer_does(tmp_path):
-    view = View()
-    boxes = view.boxes(crowd(side=6, noise=0.02))
+def test_a_clip_too_brief_to_show_vanishing_earns_little(blobs_for_people):
+    vanishing = film(seen=lambda frame: frame < 12)
+    whole, first_second = Scorer(**OPTIONS)([vanishing, vanishing[:11]], fps=10).rewards
+    assert 0 < first_second < whole
 
-    def realism_with(scores, name):
-        tracks = Tracks(**boxes, score=scores, fps=10, size=view.size)
-        run = score(tracks, homography=view.homography, out=tmp_path / name, workers=0)
-        return compare(run).models[0]["metrics"]["realism"]["value"]
 
-    seen = realism_with(np.ones(len(boxes["box"])), "seen")
-    half_filled = realism_with(np.where(boxes["frame"] % 2, 1, np.nan), "filled")
-    assert seen > 0 and half_filled == pytest.approx(seen / 5, rel=0.05)
+def flicker_and_realism(folder, boxes, is_filled, scores=None):
+    view, flags = View(), is_filled * RowFlag.FILLED
+    tracks = Tracks(**boxes, flags=flags, score=scores, fps=10, size=view.size)
+    found = compare(score(tracks, homography=view.homography, out=folder, workers=0))
+    [clips] = found._clips.values()
+    return 1 - clips.means()["detected"][0], found.models[0]["metrics"]["realism"]["value"]
+
+
+def test_filled_rows_are_counted_by_their_flag(tmp_path):
+    boxes = View().boxes(crowd(people=9, side=6, noise=0.02))
+    blinks = boxes["frame"] % 2 == 0
+    _, seen = flicker_and_realism(tmp_path / "seen", boxes, blinks & False)
+    _, half_filled = flicker_and_realism(tmp_path / "filled", boxes, blinks)
+    assert seen > 0.9 and half_filled == pytest.approx(seen / 5, rel=0.05)
+    # Three people whose feet are out of the picture have scores, but no positions.
+    at_edge = boxes["id"] <= 3
+    boxes["box"][at_edge, 1] = 700
+    blinks &= ~at_edge
+    flicker, lifted = flicker_and_realism(
+        tmp_path / "edge", boxes, blinks, np.where(blinks, np.nan, 1)
+    )
+    assert flicker == pytest.approx(blinks.mean()) and lifted < 0.4
+
+
+def test_runs_without_the_counts_have_their_flags_read(tmp_path):
+    old = real_clips(OpenRun(Path(__file__).parent / "stored/run_v1/run"))
+    assert not any("rows_tracked" in json.loads(text) for text in old.column("geometry"))
+    assert old.means()["detected"][old.has_boxes].tolist() == [1, 1, 1, 1, 0.8]
+    boxes = View().boxes(crowd(side=6))
+    boxes = subset(boxes, (boxes["id"] > 1) | (boxes["frame"] < 4))  # too short to count
+    flicker, _ = flicker_and_realism(tmp_path, boxes, boxes["frame"] % 3 == 0)
+    unfilled, rows = stored_tracks(OpenRun(tmp_path), 0).unfilled_rows()
+    assert 1 - unfilled / rows == pytest.approx(flicker) and flicker > 0.3

@@ -92,7 +92,8 @@ def test_it_loads_once_and_writes_nothing(monkeypatch, tmp_path):
 def test_a_bad_clip_gets_a_status_and_the_others_go_on(scorer):
     good, diverged = CLIPS[0] / 255, CLIPS[0] / 255
     diverged[4, 1, 7, 7] = np.nan
-    clips = scorer([diverged, 255 * good, good - 1, good[:0], good[:2], 0 * good, good], 10).clips
+    noise = np.random.default_rng(0).normal(0, 900, good.shape)
+    clips = scorer([diverged, noise, good - 3, good[:0], good[:2], 0 * good, good], 10).clips
     codes = ["bad_value"] * 3 + ["empty_file", "too_short", "no_people", None]
     assert [clip.reason_code for clip in clips] == codes
     assert "frame 5 holds NaN" in clips[0].reason and "value_range" in clips[1].reason
@@ -116,3 +117,39 @@ def test_a_bad_clip_gets_a_status_and_the_others_go_on(scorer):
 def test_a_wrong_call(scorer, clips, options, message):
     with pytest.raises(UsageError, match=message):
         scorer(clips, **({"fps": 10} | options))
+
+
+SHARES = CLIPS / 255
+# A bright scene, in which only a few small people are dark.
+SNOW = np.where(CLIPS[:, :, :1] > 200, 0.1, np.full(CLIPS.shape, 0.9))
+
+
+@pytest.mark.parametrize(
+    ("clips", "given", "fix"),
+    [
+        (2 * SHARES - 1, (0, 1), r"#0 run from about -0.843 to 0.859; pass value_range=\(-1, 1\)"),
+        (2 * SNOW - 1, (0, 1), r"=\(-1, 1\)"),
+        (1.2 * SHARES - 0.3, (0, 1), r"=\(-1, 1\)"),
+        (2 * SHARES - 1, (0, 255), r"=\(-1, 1\)"),
+        (255 * SHARES, (0, 1), r"=\(0, 255\)"),
+        (255 * SHARES, (-1, 1), r"=\(0, 255\)"),
+        ([SHARES[0], 255 * SHARES[1]], (0, 1), r"#1 .*=\(0, 255\)"),
+        (SHARES, (-1, 1), r"=\(0, 1\)"),
+        (torch.from_numpy(SNOW).bfloat16(), (-1, 1), r"=\(0, 1\)"),
+        ([0 * SHARES[0], np.nan * SHARES[0], SHARES[1]], (0, 255), r"#2 .*=\(0, 1\)"),
+        ((SHARES - 0.45) / 0.225, (0, 1), "pass the values of black and white"),
+    ],
+)
+def test_a_wrong_value_range_is_an_error_in_the_call(scorer, clips, given, fix):
+    with pytest.raises(UsageError, match=f"^value_range is .*{fix}"):
+        scorer(clips, 10, value_range=given)
+
+
+@pytest.mark.parametrize("given", [(0, 1), (-1, 1), (0, 255)])
+def test_odd_pictures_in_the_right_range_are_not(scorer, given):
+    noise = np.random.default_rng(0).normal(0, 0.02, SHARES[0].shape)
+    blank = [0 * noise, 0 * noise + 0.5, 0 * noise + 1, 0.5 + noise, noise]
+    night, fog, overshoot = 0.1 * SHARES[0], 0.75 + 0.25 * SHARES[0], 1.1 * SHARES[0] - 0.1 + noise
+    for shares in (*blank, night, fog, overshoot, SNOW[0]):
+        values = given[0] + shares * (given[1] - given[0])
+        assert scorer([values], 10, value_range=given).counts["failed"] == 0

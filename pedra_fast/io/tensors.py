@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Frames, Notice
 from ..errors import InputError, UsageError, is_out_of_memory
-from ..kernels.arrays import Array, is_tensor, on_gpu, refuse_autograd
+from ..kernels.arrays import Array, Host, is_tensor, on_gpu, refuse_autograd
 from ..kernels.operands import memory_of
 from .footage import check_frame_size
 from .video import Picture, frames_at_rate
@@ -16,6 +16,13 @@ from .video import Picture, frames_at_rate
 # A decoder's values overshoot their range a little. A clip is in another range if more than this
 # share of them lies further out than this share of the range.
 _MOST_STRAYS, _OVERSHOOT = 0.02, 0.25
+_USUAL_RANGES = ((0, 1), (-1, 1), (0, 255))
+# A call's range is checked on this many frames of each clip, and on about this many of their rows.
+_SAMPLED_FRAMES, _SAMPLED_ROWS = 4, 128
+# The sample's darkest values, those that make up its shadows, and the same for the bright end.
+_QUANTILES = (0.001, _MOST_STRAYS, 1 - _MOST_STRAYS, 0.999)
+# As shares of a range: a picture spans more than the first, and has something under the second.
+_LEAST_CONTRAST, _DARK = 0.2, 0.4
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,61 @@ def _on_host(frame: Array) -> Array:
         return frame if isinstance(frame, np.ndarray) else frame.get()
 
 
+def _quantiles(frames: Array) -> Host | None:
+    """None for a clip that `value_range` does not apply to, or that fails in any range."""
+    count, _, height, width = frames.shape
+    if "float" not in str(frames.dtype) or not count * height * width:
+        return None
+    step, sample = max(min(height, width) // _SAMPLED_ROWS, 1), []
+    for index in np.unique(np.linspace(0, count - 1, _SAMPLED_FRAMES).astype(int)).tolist():
+        pixels = _on_host(frames[index])[:, ::step, ::step]
+        sample.append(np.array(pixels.double().numpy() if is_tensor(pixels) else pixels, float))
+    return np.quantile(sample, _QUANTILES) if np.isfinite(sample).all() else None
+
+
+def _shares(quantiles: Host, bounds: tuple[float, float]) -> Host:
+    return np.asarray((quantiles - bounds[0]) / (bounds[1] - bounds[0]))
+
+
+def _is_outside(quantiles: Host, bounds: tuple[float, float]) -> bool:
+    """Stricter below black: a bright clip from -1 to 1 has few negative values."""
+    darkest, dark, bright, brightest = _shares(quantiles, bounds)
+    is_below = darkest < -_OVERSHOOT or dark < -_OVERSHOOT / 2
+    return bool(is_below or bright > 1 + _OVERSHOOT or brightest > 1 + 2 * _OVERSHOOT)
+
+
+def _is_picture(quantiles: Host, bounds: tuple[float, float]) -> bool:
+    darkest, *_, brightest = _shares(quantiles, bounds).clip(0, 1)
+    return not _is_outside(quantiles, bounds) and brightest - darkest > _LEAST_CONTRAST
+
+
+def _contradiction(clips: dict[int, Host], given: tuple[float, float]) -> tuple[int, str] | None:
+    """A clip that shows `given` to be wrong, and what to pass instead."""
+    outside = [place for place, clip in clips.items() if _is_outside(clip, given)]
+    for usual in _USUAL_RANGES:
+        pictures = [place for place, clip in clips.items() if _is_picture(clip, usual)]
+        suspects = [place for place in pictures if place in outside]
+        is_narrower = 2 * (usual[1] - usual[0]) <= given[1] - given[0]
+        if is_narrower and not any(_is_outside(clip, usual) for clip in clips.values()):
+            suspects += [place for place in pictures if _shares(clips[place], usual)[0] < _DARK]
+        if suspects:
+            return suspects[0], f"value_range={usual}"
+    is_all = outside and len(outside) == len(clips)
+    return (outside[0], "the values of black and white") if is_all else None
+
+
+def check_value_range(arrays: Sequence[Array], value_range: tuple[float, float]) -> None:
+    """A wrong range spoils every reward of a training run, so it is an error in the call. A blank
+    clip, or one that diverged among good ones, is only a bad clip."""
+    clips = {i: found for i, found in enumerate(map(_quantiles, arrays)) if found is not None}
+    if found := _contradiction(clips, value_range):
+        (place, fix), (low, high) = found, value_range
+        raise UsageError(
+            f"value_range is ({low:g}, {high:g}), but the values of clip #{place} run from about "
+            f"{clips[place][0]:.3g} to {clips[place][-1]:.3g}; pass {fix}"
+        )
+
+
 @dataclass(frozen=True)
 class TensorClip:
     frames: Array  # [T, 3, H, W]
@@ -98,8 +160,7 @@ class TensorClip:
         if strays > _MOST_STRAYS * 3 * height * width * len(pictures):
             low, high = self.value_range
             raise InputError(
-                f"has values far outside {low:g} to {high:g}; "
-                "pass their value_range, such as (-1, 1) or (0, 255)",
+                f"has values far outside its value_range, {low:g} to {high:g}; check what made it",
                 code="bad_value",
             )
         return Reel(pictures, float(times[-1]))

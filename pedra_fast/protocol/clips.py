@@ -1,9 +1,10 @@
 """Some of a run's clips, as columns."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from ..kernels.arrays import Host
 from ..pipeline.results import STATUSES
 from ..runs.opened import OpenRun
 from ..runs.view import UNFINISHED
-from .reward import means_of
+from .reward import means_of, unfilled_rows
+from .stored_tracks import stored_tracks
 
+MISSING = -1  # the row of a clip that a model should have, and has not
+EVENTS = ("disappearance", "appearance", "merge")
 _ROWS_AT_A_TIME = 1 << 20
 
 
@@ -23,24 +27,53 @@ class Clips:
     run: OpenRun
     row: Host  # in the run's table
     unit: Host  # what is resampled: its start frame, its prompt or its name
+    file: Host  # its path below the model's folder, without the suffix
     scene: Host  # these three are "" where they are not known
     density: Host
     interaction: Host
+    # None, or the (run, row) in which the same boxes were scored with the image's size.
+    sized_copy: Host
+    # What the reward takes of each clip in a comparison, as a structured array.
+    reward_inputs: Host | None = None
 
     def __len__(self) -> int:
         return len(self.row)
 
+    def _arrays(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
     def where(self, keep: Host) -> Self:
-        columns = (field.name for field in fields(self) if field.name not in ("name", "run"))
-        return replace(self, **{name: getattr(self, name)[keep] for name in columns})
+        return replace(self, **{name: array[keep] for name, array in self._arrays().items()})
+
+    def lacking(self, others: "Clips") -> Self:
+        """With a missing clip for each of another model's."""
+        blank = {"row": np.full(len(others), MISSING), "sized_copy": np.full(len(others), None)}
+        added = others._arrays() | blank
+        return replace(self, **{name: np.r_[a, added[name]] for name, a in self._arrays().items()})
 
     def column(self, name: str) -> Host:
-        """Of clips.parquet. A null is 0 or ""."""
-        return np.asarray(self.run.column(name)[self.row])
+        """Of clips.parquet. A null is 0 or "", as is every value of a missing clip."""
+        values = np.asarray(self.run.column(name)[self.row])
+        values[self.is_missing] = "" if values.dtype == object else 0
+        return values
+
+    @property
+    def is_missing(self) -> Host:
+        return np.asarray(self.row == MISSING)
 
     @property
     def is_ok(self) -> Host:
         return np.asarray(self.column("status") == "ok")
+
+    @property
+    def has_boxes(self) -> Host:
+        methods = (text and json.loads(text)["method"] for text in self.column("geometry"))
+        return np.asarray(self.is_ok & np.array([method != "given" for method in methods], bool))
+
+    @property
+    def has_events(self) -> Host:
+        return np.asarray(self.is_ok & (self.totals("disappearance")[1] > 0))
 
     @property
     def counts(self) -> dict[str, int]:
@@ -55,11 +88,33 @@ class Clips:
 
     def totals(self, metric: str) -> tuple[Host, Host]:
         """Each clip's sum and count."""
-        return self.column(f"{metric}_sum"), self.column(f"{metric}_count")
+        if metric == "detected":
+            return self._detected()
+        sums, counts = self.column(f"{metric}_sum"), self.column(f"{metric}_count")
+        for place in np.flatnonzero(self.sized_copy) if metric in EVENTS else ():
+            run, row = self.sized_copy[place]
+            sums[place], counts[place] = (
+                run.column(f"{metric}_{n}")[row] for n in ("sum", "count")
+            )
+        return sums, counts
+
+    def _detected(self) -> tuple[Host, Host]:
+        totals, geometry = np.zeros((2, len(self))), self.column("geometry")
+        for place in np.flatnonzero(self.has_boxes):
+            details = json.loads(geometry[place])
+            # Runs of release 0.1 have only the flags.
+            totals[:, place] = (
+                unfilled_rows(details)
+                if "rows_tracked" in details
+                else stored_tracks(self.run, int(self.row[place])).unfilled_rows()
+            )
+        return totals[0], totals[1]
 
     def means(self) -> dict[str, Host]:
         """Each clip's, or NaN, as the reward takes them."""
-        return means_of(self.totals)
+        if (inputs := self.reward_inputs) is None:
+            return means_of(self.totals) | {"seconds": self.column("seconds")}
+        return {name: inputs[name] for name in inputs.dtype.names or ()}
 
     def trajectories(self) -> Iterator[tuple[Host, list[Trajectories]]]:
         """Those of the `ok` clips, with their places here, in batches that bound the memory."""

@@ -9,21 +9,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from ..data import Notice
 from ..errors import UsageError
 from ..metrics.samples import EDGES
 from ..pipeline import Scores
 from ..runs.opened import OpenRun, folder_of
-from ..runs.view import UNFINISHED
 from . import image_to_video, text_to_video
 from .bootstrap import LEVEL, Resamples
 from .clips import Clips
+from .coverage import finished, on_common_units, with_missing
 from .differences import differences, ranks
 from .fairness import cautions, require_same_settings
-from .grouping import models_of, real_clips
+from .grouping import models_of, real_clips, run_names
 from .reference import load_reference
+from .reward_inputs import with_reward_inputs
+from .track_ends import with_sized_copies
 
 SCHEMA = 1
 _FEWEST_RESAMPLES, _MOST_RESAMPLES = 100, 100_000
@@ -69,25 +69,9 @@ def _opened(runs: Run | Iterable[Run]) -> list[OpenRun]:
     return [*map(OpenRun, {folder.resolve(): folder for folder in folders}.values())]
 
 
-def _finished(clips: Clips) -> Clips:
-    if not (is_done := clips.column("status") != UNFINISHED).any():
-        raise UsageError(
-            f"{clips.run.folder}: no clip{clips.name and f' of {clips.name}'} is scored yet; "
-            "finish its `pedra score`",
-            code="bad_run",
-        )
-    return clips.where(is_done)
-
-
-def _on_common_units(models: list[Clips]) -> list[Clips]:
-    shared = set.intersection(*(set(own.unit[own.is_ok]) for own in models))
-    if not shared:
-        raise UsageError(
-            "no prompt was measured for every model; give clips of one prompt the same file name "
-            "or `prompt` label, or leave out --common",
-            code="no_common_prompt",
-        )
-    return [own.where(np.array([unit in shared for unit in own.unit])) for own in models]
+def _shown_folder(run: OpenRun, name: str) -> str:
+    """As it was given, unless that tells where it lies."""
+    return name if run.folder.is_absolute() or ".." in run.folder.parts else str(run.folder)
 
 
 def _resamples(groups: Sequence[Clips], count: int, seed: int) -> Resamples:
@@ -139,12 +123,15 @@ def compare(
             "folder of a clip is taken for its model, so name the models in a manifest",
             code="too_large",
         )
-    models, real = [*map(_finished, whole)], all_real and _finished(all_real)
+    models, real = whole, all_real and finished(all_real)
     warnings = [*cautions([*whole, *filter(None, [all_real])])]
     if real:
-        models = [image_to_video.in_real_scenes(own, real, warnings) for own in models]
+        models = image_to_video.in_real_scenes(models, real, warnings)
     if common:
-        models = _on_common_units(models)
+        models = on_common_units([*map(finished, models)], warnings)
+    models = with_sized_copies(with_missing(models, warnings))
+    if not real:
+        models = with_reward_inputs(models, warnings, common=common)
     drawn = _resamples([*models, *filter(None, [real])], count, seed)
     verdict = (
         image_to_video.judge(models, real, drawn)
@@ -152,14 +139,18 @@ def compare(
         else text_to_video.judge(models, load_reference(place), drawn)
     )
 
-    found = differences(verdict.series)
-    scores = {name: own[verdict.ranked_by].value for name, own in verdict.series.items()}
+    found, names = differences(verdict.series), run_names(opened)
+    delivered = {clips.name: clips.where(~clips.is_missing) for clips in models}
     told = {
-        own.name: {"run": str(own.run.folder), "seconds": own.seconds}
-        | verdict.models[own.name]
-        | {"counts": every.counts, "clips_compared": len(own), "units": len(set(own.unit))}
-        for own, every in zip(models, whole, strict=True)
+        name: {"run": _shown_folder(clips.run, names[clips.run]), "seconds": clips.seconds}
+        | verdict.models[name]
+        | {"counts": every.counts, "clips_compared": len(clips), "units": len(set(clips.unit))}
+        | {"clips_missing": len(completed) - len(clips)}
+        for (name, clips), completed, every in zip(delivered.items(), models, whole, strict=True)
     }
+    # Of models that share a rank, the one that showed more is listed first.
+    by_footage = sorted(delivered, key=lambda name: -round(delivered[name].column("seconds").sum()))
+    scores = {name: verdict.series[name][verdict.ranked_by].value for name in by_footage}
     ranked = ranks(scores, found, verdict.ranked_by, sign=verdict.sign)
     return Comparison(
         protocol="image_to_video" if real else "text_to_video",
@@ -168,7 +159,7 @@ def compare(
         models=[{"name": name} | rank | told[name] for name, rank in ranked.items()],
         differences=found,
         warnings=(*warnings, *verdict.warnings),
-        _clips={own.name: own for own in models},
+        _clips=delivered,
         _real=real or None,
         **verdict.overall,
     )

@@ -42,7 +42,8 @@ def ranks(
 ) -> dict[str, dict[str, Any]]:
     """Best first, by the figure `name` times `sign`. A model could hold any rank that no real
     difference rules out."""
-    known = {model: sign * score for model, score in scores.items() if score is not None}
+    # Rounded, so that the order of a sum does not part equal models.
+    known = {m: sign * float(f"{score:.10g}") for m, score in scores.items() if score is not None}
     wins = [
         (own["a"], own["b"]) if sign * own["value"] > 0 else (own["b"], own["a"])
         for own in found

@@ -26,14 +26,15 @@ from .details import Details
 COMPARED = tuple(metric.name for metric in METRICS if metric.direction != "higher")
 
 
-def pools_of(clips: Clips, details: Details, weights: Weights) -> dict[str, Pool]:
+def pools_of(clips: Clips, details: Details, groups: Host) -> dict[str, Pool]:
+    """`groups` numbers the clips: by their units, or each by itself."""
     pools = {}
     for name in COMPARED:
         if name in GRADED:
             values, clip = details.samples[name]
-            pools[name] = Pool(values, weights.unit_of_clip[clip], np.ones(len(values)))
+            pools[name] = Pool(values, groups[clip], np.ones(len(values)))
             continue
-        sums, counts = map(weights.by_unit, clips.totals(name))
+        sums, counts = (np.bincount(groups, column) for column in clips.totals(name))
         mass = np.concatenate([counts - sums / 100, sums / 100])
         place = np.flatnonzero(mass)
         pools[name] = Pool(100.0 * (place // len(sums)), place % len(sums), mass[place])
@@ -72,7 +73,7 @@ class Side(NamedTuple):
 
 def side_of(clips: Clips, details: Details, weights: Weights) -> Side:
     measured = weights.by_unit(clips.column("population_count")) > 0
-    return Side(pools_of(clips, details, weights), weights, measured)
+    return Side(pools_of(clips, details, weights.unit_of_clip), weights, measured)
 
 
 def _real_draws(real: Side, units: int, seed: int) -> Host:

@@ -11,6 +11,7 @@ from ..errors import UsageError
 from ..runs.opened import OpenRun
 from ..settings import Settings
 from .categories import AXES
+from .clip_warnings import clip_warnings
 from .clips import Clips
 
 # Lengths or rates that differ by more than this share move some metrics visibly.
@@ -66,8 +67,9 @@ def _spread(code: str, values: dict[str, float], unit: str, effect: str) -> Iter
 def _of_one(clips: Clips) -> Iterator[Notice]:
     name, seconds = clips.name or "the real clips", clips.column("seconds")[clips.is_ok]
     if left := clips.counts["unfinished"]:
-        message = f"{left:,} clips are not scored yet, and are left out; finish its `pedra score`"
+        message = f"{left:,} clips are not scored yet; finish its `pedra score`"
         yield Notice("unfinished", f"{name}: {message}")
+    yield from clip_warnings(name, clips.run, clips.row)
     if not len(seconds):
         yield Notice("nothing_measured", f"{name}: no clip could be measured in metres")
         return

@@ -1,6 +1,7 @@
 """Sorts the clips of some runs into models, scenes, categories and units."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ import numpy as np
 from ..runs.opened import OpenRun
 from .categories import AXES, is_category, level_in, level_named, prompt_in
 from .clips import Clips
+from .naming import distinct_names
 
 Labels = dict[str, str]
 
@@ -43,20 +45,38 @@ def _units(labels: Sequence[Labels], names: list[str], scenes: list[str]) -> lis
     ]
 
 
+def _without_model(stems: list[str], name: str) -> list[str]:
+    """So that wan_001 and ltx_001 are clips of one prompt."""
+    pattern = re.compile(rf"^{re.escape(name)}[-_. ]+(?=.)|(?<=.)[-_. ]+{re.escape(name)}$")
+    is_named = name and all(map(pattern.search, stems))
+    return [pattern.sub("", stem, count=1) for stem in stems] if is_named else stems
+
+
 def _clips(
     name: str, run: OpenRun, rows: list[int], labels: list[Labels], all_scenes: list[str]
 ) -> Clips:
     own, scenes = [labels[row] for row in rows], [all_scenes[row] for row in rows]
-    paths = (PurePosixPath(id) for id in run.column("clip")[rows])
-    of_model = name, f"model={name}"
-    parts = [[p for p in path.parent.parts if p not in of_model] + [path.stem] for path in paths]
+    paths = [PurePosixPath(id) for id in run.column("clip")[rows]]
+    of_model, stems = (name, f"model={name}"), _without_model([p.stem for p in paths], name)
+    parts = [
+        [part for part in path.parent.parts if part not in of_model] + [stem]
+        for path, stem in zip(paths, stems, strict=True)
+    ]
     levels = {
         axis: np.array([_level(axis, *pair) for pair in zip(own, parts, strict=True)], object)
         for axis in AXES
     }
-    units = np.array(_units(own, [*map("/".join, parts)], scenes), object)
-    scene = np.array(scenes, object)
-    return Clips(name=name, run=run, row=np.array(rows, int), unit=units, scene=scene, **levels)
+    files = [*map("/".join, parts)]
+    return Clips(
+        name=name,
+        run=run,
+        row=np.array(rows, int),
+        unit=np.array(_units(own, files, scenes), object),
+        file=np.array(files, object),
+        scene=np.array(scenes, object),
+        sized_copy=np.full(len(rows), None),
+        **levels,
+    )
 
 
 def real_clips(run: OpenRun) -> Clips:
@@ -81,20 +101,18 @@ def _models_in(run: OpenRun, scenes: Collection[str]) -> list[Clips]:
     return [_clips(name, run, own, labels, of_clips) for name, own in rows.items()]
 
 
+def run_names(runs: Sequence[OpenRun]) -> dict[OpenRun, str]:
+    names = distinct_names([run.folder for run in runs], [run.name for run in runs])
+    return dict(zip(runs, names, strict=True))
+
+
 def models_of(runs: Sequence[OpenRun], scenes: Collection[str]) -> list[Clips]:
     """`scenes` are those of the real clips, if there are any."""
-    models = [model for run in runs for model in _models_in(run, scenes)]
-    for longer in (lambda run: run.name, lambda run: str(run.folder)):
-        counts = Counter(model.name for model in models)
-        models = [
-            replace(model, name=_told_apart(model, longer(model.run)))
-            if counts[model.name] > 1
-            else model
-            for model in models
-        ]
-    return models
+    models, names = [model for run in runs for model in _models_in(run, scenes)], run_names(runs)
+    counts = Counter(model.name for model in models)
 
+    def told_apart(model: Clips) -> Clips:
+        is_its_run = model.name == model.run.name and sum(m.run is model.run for m in models) == 1
+        return replace(model, name=names[model.run] + f"/{model.name}" * (not is_its_run))
 
-def _told_apart(model: Clips, run_name: str) -> str:
-    own = model.name.removeprefix(f"{model.run.name}/")
-    return run_name if own == model.run.name else f"{run_name}/{own}"
+    return [told_apart(model) if counts[model.name] > 1 else model for model in models]

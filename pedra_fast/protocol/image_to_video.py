@@ -2,17 +2,20 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data import Notice
 from ..errors import UsageError
+from ..kernels.arrays import Host
 from .bootstrap import Resamples, Series, mean_of
+from .charges import Bounds, Charges, bounds_of
 from .clips import Clips
 from .details import details_of, shares_of, speed_density
-from .distances import COMPARED, Distance, distances, mean_distance, side_of
+from .distances import COMPARED, Distance, distances, mean_distance, pools_of, side_of
 from .figures import failures_by_height, figures_of, metric_means
+from .lengths import short_clips_warning, short_continuations
 from .paths import errors
 from .verdict import Verdict
 
@@ -50,6 +53,14 @@ class _Scene:
             self.plain, self.normalised = distances(self.side, real.side, seed)
         self.sizes = _sizes(clips)
 
+    def bounds(self, real: "_Scene") -> dict[str, Bounds]:
+        delivered = ~self.clips.is_missing
+        if not delivered.any():
+            return {}
+        pools = pools_of(self.clips, self.details, (np.cumsum(delivered) - 1).clip(0))
+        units = self.clips.unit[delivered]
+        return {name: bounds_of(pools[name], real.side.pools[name], units) for name in RANKED}
+
     def to_dict(self) -> dict[str, Any]:
         told = {"counts": self.clips.counts, **self.sizes, "metrics": figures_of(self.series)}
         emd = {
@@ -57,6 +68,15 @@ class _Scene:
             for name, own in self.plain.items()
         }
         return told | ({"emd": emd} if emd else {})
+
+
+class _Measured(NamedTuple):
+    """What the ranking needs of one model's `_Scene`, whose samples are too large to keep."""
+
+    clips: Clips
+    is_lost: Host  # missing, not measured or too short
+    normalised: dict[str, Distance]
+    bounds: dict[str, Bounds]
 
 
 def _sizes(clips: Clips) -> dict[str, Any]:
@@ -98,29 +118,75 @@ def _emd_over_scenes(scenes: Sequence[_Scene]) -> tuple[dict[str, Series], dict[
         told[name] = means[name].to_dict() | {"plain": plain.to_dict(), "scenes_skipped": skipped}
         series[name] = (plain if skipped == len(each) else means[name]).found
     overall = mean_distance([means[name] for name in RANKED], are_independent=False)
-    return {"mean_emd": overall.found} | series, {"mean_emd": overall.to_dict(), "emd": told}
+    return series, {"measured_emd": overall.to_dict(), "emd": told}
+
+
+def _charged(
+    models: Sequence[_Measured], real: _Scene, resamples: Resamples
+) -> list[dict[str, Distance]]:
+    """In one scene, each model's normalised EMDs with the charges for what it lost."""
+    charged, of_real = [dict(model.normalised) for model in models], real.bounds(real)
+    for name in RANKED:
+        pool, needs_size = real.side.pools[name], name == "disappearance"
+        deviation = pool.deviations(real.side.weights.of_units[:1])[0]
+        if np.isnan(deviation) or (needs_size and not any(m.clips.has_boxes.any() for m in models)):
+            continue
+        bounds = [model.bounds[name] for model in models if model.bounds]
+        charges = Charges(bounds, of_real[name], deviation)
+        for (clips, is_lost, *_), emds in zip(models, charged, strict=True):
+            is_unknown = clips.is_ok & ~clips.has_events & needs_size
+            # For all that is known, every track vanished, or none.
+            least = (50 + abs(np.average(pool.values, weights=pool.mass) - 50)) * is_unknown.any()
+            found, weights = emds[name].found, resamples.of(clips.unit.tolist())
+            found = charges.charged(found, clips.unit, is_lost | is_unknown, weights, least)
+            emds[name] = emds[name]._replace(found=found)
+    return charged
+
+
+def _mean_emds(
+    measured: Mapping[str, Mapping[str, _Measured]],
+    truth: Mapping[str, _Scene],
+    resamples: Resamples,
+) -> list[Distance]:
+    """`measured` is by model and then by scene."""
+    scenes: dict[str, list[dict[str, Distance]]] = {model: [] for model in measured}
+    for scene, real in truth.items():
+        models = {model: of[scene] for model, of in measured.items() if scene in of}
+        for model, emds in zip(models, _charged([*models.values()], real, resamples), strict=True):
+            scenes[model].append(emds)
+    return [
+        mean_distance(
+            [mean_distance([emds[name] for emds in each], are_independent=True) for name in RANKED],
+            are_independent=False,
+        )
+        for each in scenes.values()
+    ]
 
 
 def _by_scene(clips: Clips) -> dict[str, Clips]:
     return {scene: clips.where(clips.scene == scene) for scene in sorted(set(clips.scene))}
 
 
-def in_real_scenes(model: Clips, real: Clips, warnings: list[Notice]) -> Clips:
-    scenes, own = set(real.scene), set(model.scene)
-    if not scenes & own:
-        raise UsageError(
-            f"{model.run.folder}: {model.name} has none of the scenes of {real.run.folder} "
-            f"({', '.join(sorted(scenes))[:200]}); label each clip's scene, by a manifest or its "
-            "folder, and score it again",
-            code="no_common_scene",
-        )
-    for names, problem in (
-        (own - scenes, "has clips of scenes that have no real ones, which are left out"),
-        (scenes - own, "lacks some scenes, so its means are over the others"),
-    ):
+def in_real_scenes(models: Sequence[Clips], real: Clips, warnings: list[Notice]) -> list[Clips]:
+    scenes = set(real.scene)
+
+    def warn(problem: str, names: set[str]) -> None:
         if listed := ", ".join(name or "(no label)" for name in sorted(names)):
-            warnings.append(Notice("other_scenes", f"{model.name} {problem}: {listed[:200]}"))
-    return model.where(np.isin(model.scene, [*scenes]))
+            warnings.append(Notice("other_scenes", f"{problem}: {listed[:200]}"))
+
+    for model in models:
+        if scenes.isdisjoint(model.scene):
+            raise UsageError(
+                f"{model.run.folder}: {model.name} has none of the scenes of {real.run.folder} "
+                f"({', '.join(sorted(scenes))[:200]}); label each clip's scene, by a manifest or "
+                "its folder, and score it again",
+                code="no_common_scene",
+            )
+        problem = "has clips of scenes that have no real ones, which are left out"
+        warn(f"{model.name} {problem}", set(model.scene) - scenes)
+    unused = scenes.difference(*(model.scene for model in models))
+    warn("no model has these scenes, so the means are over the others", unused)
+    return [model.where(np.isin(model.scene, [*scenes])) for model in models]
 
 
 def _cautions(name: str, scenes: Mapping[str, _Scene]) -> list[Notice]:
@@ -143,9 +209,18 @@ def _missing(name: str, scenes: Mapping[str, _Scene], real: Mapping[str, _Scene]
     }
     message = (
         f"{name}: has no {', '.join(sorted(lacking))} in a scene where the real clips do; "
-        "its means skip that, which may flatter it"
+        "mean_emd takes the worst case, but for disappearance if no model has boxes"
     )
     return [Notice("missing_samples", message)] * bool(lacking)
+
+
+def _unmeasurable_as_real(clips: Clips, real: Clips) -> Host:
+    """Where the real clip shows nobody, so does a faithful continuation."""
+    real = real.where(real.column("status") == "unmeasurable")
+    causes = set(zip(real.unit, real.column("reason_code"), strict=True))
+    return np.array(
+        [c in causes for c in zip(clips.unit, clips.column("reason_code"), strict=True)]
+    )
 
 
 def judge(models: Sequence[Clips], real: Clips, resamples: Resamples) -> Verdict:
@@ -154,13 +229,35 @@ def judge(models: Sequence[Clips], real: Clips, resamples: Resamples) -> Verdict
     of_real = _over_scenes(real, truth, resamples)[1]
     verdict.overall = {"reference": {"name": real.run.name, "seconds": real.seconds} | of_real}
     verdict.warnings += _cautions("the real clips", truth)
-    for clips in models:
+    measured = {}
+    for clips, is_short in zip(models, short_continuations(models, real), strict=True):
+        is_lost = is_short | ~(clips.is_ok | _unmeasurable_as_real(clips, real))
         scenes = {s: _Scene(own, resamples, truth[s]) for s, own in _by_scene(clips).items()}
         means, told = _over_scenes(clips, scenes, resamples)
         series, emd = _emd_over_scenes(list(scenes.values()))
         as_they_are = {name: own for name, own in means.items() if name not in COMPARED}
         verdict.series[clips.name] = series | as_they_are
         real_shares = shares_of([truth[scene].details.histograms for scene in scenes])
-        verdict.models[clips.name] = emd | told | {"real_shares": real_shares}
+        lost = {"clips_too_short": int(is_short.sum()), "clips_charged": int(is_lost.sum())}
+        verdict.models[clips.name] = emd | lost | told | {"real_shares": real_shares}
         verdict.warnings += _cautions(clips.name, scenes) + _missing(clips.name, scenes, truth)
+        verdict.warnings += short_clips_warning(
+            clips, is_short, "cut the real clips to that length"
+        )
+        measured[clips.name] = {
+            name: _Measured(
+                scene.clips,
+                is_lost[clips.scene == name],
+                scene.normalised,
+                scene.bounds(truth[name]),
+            )
+            for name, scene in scenes.items()
+        }
+    for clips, emd_of_all in zip(models, _mean_emds(measured, truth, resamples), strict=True):
+        if not clips.is_ok.any():  # charges alone would be a number about nothing
+            nothing = Series(np.full(1 + resamples.count, np.nan), 0)
+            emd_of_all = Distance(nothing, nothing)
+        name = clips.name
+        verdict.series[name] = {"mean_emd": emd_of_all.found} | verdict.series[name]
+        verdict.models[name] = {"mean_emd": emd_of_all.to_dict()} | verdict.models[name]
     return verdict

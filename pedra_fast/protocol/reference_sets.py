@@ -1,7 +1,8 @@
 """Reads the inputs of `pedra reference` as data sets."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +14,15 @@ from ..io.discovery import find_clips, is_footage
 from ..io.formats import read_rows
 from ..io.manifest import is_manifest, read_manifest
 from ..io.options import ReadOptions
-from ..metrics import measure_trajectories
 from ..pipeline.blame import clip_errors
 from ..runs.layout import RUN_FILE
 from ..runs.opened import OpenRun
+from ..runs.view import UNFINISHED
 from ..settings import MetricSettings
+from .clip_warnings import clip_warnings
+from .naming import distinct_names
 from .reference_building import DataSet
+from .reference_checks import require_plausible
 
 _YES, _NO = ("yes", "true", "1"), ("no", "false", "0", "")
 _SAME_PLACE = 1e-3  # metres
@@ -40,8 +44,8 @@ def _joined(a: Trajectories, b: Trajectories) -> Trajectories:
 
 
 class _Collector:
-    def __init__(self, options: ReadOptions, settings: MetricSettings) -> None:
-        self._options, self._settings = options, settings
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
         self.sets: dict[str, DataSet] = {}
         self.notices: list[Notice] = []
         self._seen: set[Path] = set()
@@ -67,14 +71,11 @@ class _Collector:
                 "is in pixels; store it with `pedra score --out RUN` and give that run, or pass "
                 "--format mot-world for a MOT file with positions in metres"
             )
-        people, limits = rows._people(), self._settings
-        if not len(people):
+        if not len(people := rows._people()):
             raise InputError("holds no pedestrian; leave it out", code="no_people")
-        speed = measure_trajectories([people], limits)[0]["walking_speed"].mean
-        if speed is not None and not limits.slowest_walk <= speed <= limits.fastest_walk:
-            message = f"people walk at {speed:.3g} m/s; check the frame rate and the unit"
-            notices.append(Notice("implausible_speed", message))
-        self.notices += [Notice(own.code, f"{path}: {own.message}") for own in notices]
+        self.notices += [
+            Notice(notice.code, f"{path.name}: {notice.message}") for notice in notices
+        ]
         return people
 
     def add_file(self, path: Path, name: str, labels: Mapping[str, str], fps: float | None) -> None:
@@ -110,27 +111,29 @@ class _Collector:
         is_ok = run.column("status") == "ok"
         if not is_ok.any():
             raise InputError(f"{folder}: none of its clips was measured; leave it out")
-        if left := int((~is_ok).sum()):
-            message = f"{folder}: {left} of its {len(is_ok)} clips have no score, and are left out"
-            self.notices.append(Notice("clips_left_out", message))
+        causes = Counter(code or UNFINISHED for code in run.column("reason_code")[~is_ok])
+        if causes:
+            listed = ", ".join(f"{count:,} {code}" for code, count in causes.most_common())
+            message = f"{causes.total():,} of its {len(is_ok):,} clips are left out ({listed})"
+            self.notices.append(Notice("clips_left_out", f"{run.name}: {message}"))
+        self.notices += clip_warnings(run.name, run, np.flatnonzero(is_ok))
         for row in np.flatnonzero(is_ok).tolist():
             clip = run.clip(row)
             recordings = self._set(name, {**clip.labels, **labels}).recordings
             recordings[f"{folder}: {clip.id}"] = run.trajectories(row)
 
 
-def _names(paths: Sequence[Path]) -> Iterator[str]:
-    """As short as tells them apart, since many a data set is a folder with an obsmat.txt."""
+def _names(paths: Sequence[Path]) -> list[str]:
+    """Many a data set is a folder with an obsmat.txt."""
     short = [Path(os.path.realpath(path)).name if path.is_dir() else path.stem for path in paths]
-    for path, name in zip(paths, short, strict=True):
-        yield name if short.count(name) == 1 else str(path)
+    return distinct_names(paths, short)
 
 
 def read_sets(
     paths: Sequence[Path], root: Path | None, options: ReadOptions, settings: MetricSettings
 ) -> tuple[list[DataSet], list[Notice]]:
     """Each input is one data set, unless the label `set` says otherwise."""
-    collector = _Collector(options, settings)
+    collector = _Collector(options)
     for path, name in zip(paths, _names(paths), strict=True):
         if os.path.lexists(path / RUN_FILE):
             collector.add_run(path, name, {})
@@ -139,4 +142,6 @@ def read_sets(
         else:
             for clip in find_clips([path]).clips:
                 collector.add_file(Path(clip.source), name, {}, None)
+    for data_set in collector.sets.values():
+        require_plausible(data_set, settings)
     return [*collector.sets.values()], collector.notices

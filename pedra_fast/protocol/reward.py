@@ -1,6 +1,7 @@
 """How near each clip is to real crowds, from 0 to 1. docs/reference.md has the formula."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -20,23 +21,28 @@ _VANISHING = 30.0  # % of tracks
 _FRAGMENTS = 0.4  # as a share of all tracks
 _UNSEEN = 0.25  # as a share of all rows
 _COMPANY = 2.0  # people
+_BREVITY = 0.25  # s
 
+# In a clip of 1 s, no track can be seen to vanish or appear.
+_LONG_ENOUGH = 1.5
 # Labels drawn as splines are smoother than people, so a clip may have half the real acceleration.
 _SMOOTHEST = 0.5
 # Added to speeds, in m/s, so that a frozen clip has a finite ratio. A box's jitter gives as much.
 _CREEP = 0.05
 _LARGEST = 1e6
 
-_READ = (*(own.name for own in METRICS), "dropped_tracks", "walking_speed")
+_READ = (*(metric.name for metric in METRICS), "dropped_tracks", "walking_speed", "detected")
+
+
+def unfilled_rows(geometry: Mapping[str, Any]) -> tuple[int, int]:
+    """The sum and count of `detected`. The tracker fills in people who blink out."""
+    tracked = geometry.get("rows_tracked", 0)
+    return tracked - geometry.get("rows_filled", 0), tracked
 
 
 def means_of(totals: Callable[[str], tuple[Host, Host]]) -> dict[str, Host]:
     """What `realism` takes, from each clip's sum and count of a metric."""
     found = {name: totals(name) for name in _READ}
-    # The tracker fills in people who blink out. Such a row is placed on the ground, unless someone
-    # hides it, but has no score. Where no row has one, the input does not tell.
-    scored, placed = found["mot_confidence"][1], found["collision"][1]
-    found["detected"] = np.minimum(scored, placed), np.where(scored > 0, placed, 0)
     return {name: sums / np.where(n > 0, n, np.nan) for name, (sums, n) in found.items()}
 
 
@@ -84,9 +90,10 @@ def faults(reference: Reference, means: Mapping[str, Host], seconds: Host) -> di
         "solitude": (_COMPANY / np.maximum(company, 1e-3)) ** 3,
         # A window's ends cut real tracks short too.
         "fragments": (own("dropped_tracks", 0) - usual["dropped_tracks"][1]) / _FRAGMENTS,
-        # A video always has these. Only another kind of input lacks them.
+        # Null only among trajectory files. Elsewhere `compare` puts in the worst case.
         "vanishing": (own("disappearance", 0) + own("appearance", 0)) / 2 / _VANISHING,
         "flicker": (1 - own("detected", 1)) / _UNSEEN,
+        "brevity": (_LONG_ENOUGH - np.clip(seconds, 0, _LARGEST)) / _BREVITY,
     }
     return {name: np.fmax(values, 0) for name, values in excess.items()}
 

@@ -12,7 +12,7 @@ from ..data import Camera
 from ..data.columns import checked_fps
 from ..errors import InputError, UsageError
 from ..io.options import ReadOptions
-from ..io.tensors import TensorClip, split_clips
+from ..io.tensors import TensorClip, check_value_range, split_clips
 from ..kernels.arrays import Array, Host, on_gpu
 from ..metrics import Total
 from ..pipeline import ClipScore, Progress, Scores
@@ -22,7 +22,7 @@ from ..pipeline.scoring import score_subjects
 from ..pipeline.subject import Subject
 from ..settings import Settings
 from .reference import load_reference
-from .reward import means_of, realism
+from .reward import means_of, realism, unfilled_rows
 
 _log = logging.getLogger("pedra_fast")
 
@@ -91,10 +91,11 @@ class Scorer:
         self, clips: Array, fps: float, *, value_range: tuple[float, float] = (0, 1)
     ) -> RewardedScores:
         """`clips` is RGB, [B, T, 3, H, W] or a list of [T, 3, H, W], on any device. uint8 runs from
-        0 to 255, and floating values over `value_range`. A bad clip gets a status and a reason,
-        and the reward 0."""
+        0 to 255, and floating values over `value_range`; values that plainly have another range
+        raise a UsageError. A bad clip gets a status and a reason, and the reward 0."""
         try:
             rate, bounds, arrays = checked_fps(fps), _checked_range(value_range), split_clips(clips)
+            check_value_range(arrays, bounds)
         except InputError as error:
             raise UsageError(str(error)) from None
         if self._on_cpu_by_default and any(map(on_gpu, arrays)):
@@ -110,7 +111,13 @@ class Scorer:
 
     def _rewarded(self, clips: Sequence[ClipScore]) -> RewardedScores:
         def totals(name: str) -> tuple[Host, Host]:
-            sums, sizes = np.reshape([own._totals.get(name, Total()) for own in clips], (-1, 2)).T
+            each = [
+                unfilled_rows(clip.geometry)
+                if name == "detected"
+                else clip._totals.get(name, Total())
+                for clip in clips
+            ]
+            sums, sizes = np.reshape(each, (-1, 2)).T
             return sums, sizes
 
         seconds = np.array([own.seconds or 0.0 for own in clips])

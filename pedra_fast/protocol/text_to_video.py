@@ -28,8 +28,10 @@ class _Group(NamedTuple):
 
 
 def realism_of(clips: Clips, reference: Reference) -> Host:
-    """Each clip's. One that could not be measured has 0, so that it cannot flatter its model."""
-    return realism(reference, clips.means(), clips.column("seconds"), clips.is_ok)
+    """Each clip's. One that is missing or was not measured has 0, so that it cannot flatter its
+    model."""
+    means = clips.means()
+    return realism(reference, means, means["seconds"], clips.is_ok)
 
 
 def _matched(groups: Sequence[Clips], reference: Reference) -> Matched:
@@ -43,7 +45,8 @@ def _matched(groups: Sequence[Clips], reference: Reference) -> Matched:
 
 def _group(clips: Clips, reference: Reference, resamples: Resamples) -> _Group:
     weights = resamples.of(clips.unit.tolist())
-    series = {"realism": weights.mean(realism_of(clips, reference), np.ones(len(clips)))}
+    rewards = realism_of(clips, reference) * (clips.means()["seconds_judged"] > 0)
+    series = {"realism": weights.mean(rewards, np.ones(len(clips)))}
     series |= metric_means(clips, weights)
     return _Group(series, _matched([clips], reference), clips.counts)
 
@@ -93,10 +96,13 @@ def judge(models: Sequence[Clips], reference: Reference, resamples: Resamples) -
         details = details_of(clips, keeps_samples=False)
         whole.series["path_diversity"] = weights.mean(*details.diversity)
         verdict.series[clips.name] = whole.series
+        judged = clips.means()["seconds_judged"]
         verdict.models[clips.name] = (
             whole.to_dict()
             | _by_kind(groups[clips.name])
             | {
+                "seconds_judged": float(np.median(judged[judged > 0])) if judged.any() else None,
+                "clips_too_short": int((clips.is_ok & (judged == 0)).sum()),
                 "by_height": failures_by_height(clips, weights),
                 "speed_density": speed_density(*details.speeds, weights),
                 "shares": shares_of([details.histograms]),

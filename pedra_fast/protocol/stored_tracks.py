@@ -1,0 +1,58 @@
+"""A clip's tracked boxes, as its run holds them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..data import RowFlag
+from ..data.columns import TIME_SLACK, group_of_rows, run_offsets
+from ..errors import UsageError
+from ..kernels.arrays import Host
+from ..runs.arrow import to_numbers
+from ..runs.layout import BOX
+from ..runs.opened import OpenRun
+
+
+@dataclass(frozen=True)
+class StoredTracks:
+    """Rows, by track and then by time."""
+
+    track: Host
+    time: Host
+    box: Host
+    flags: Host
+    min_duration: float
+
+    @property
+    def offsets(self) -> Host:
+        return run_offsets(self.track)
+
+    def _where(self, keep: Host) -> Self:
+        columns = "track", "time", "box", "flags"
+        return replace(self, **{name: getattr(self, name)[keep] for name in columns})
+
+    def until(self, end: float) -> Self:
+        return self._where(self.time <= end + TIME_SLACK)
+
+    def lasting(self) -> Self:
+        offsets = self.offsets
+        span = self.time[offsets[1:] - 1] - self.time[offsets[:-1]]
+        return self._where((span >= self.min_duration - TIME_SLACK)[group_of_rows(offsets)])
+
+    def unfilled_rows(self) -> tuple[int, int]:
+        """And all rows, of the tracks that are long enough to measure."""
+        flags = self.lasting().flags
+        return int(np.count_nonzero(flags & RowFlag.FILLED == 0)), len(flags)
+
+
+def stored_tracks(run: OpenRun, row: int) -> StoredTracks:
+    """Of an `ok` clip that has boxes."""
+    if (rows := run.rows("tracks", row)) is None:
+        raise UsageError(
+            f"{run.folder}: the tracks of {run.column('clip')[row]} are gone or damaged; "
+            "run its `pedra score` again",
+            code="bad_run",
+        )
+    track, time, flags, *box = (to_numbers(rows[n]) for n in ("track", "time", "flags", *BOX))
+    return StoredTracks(track, time, np.column_stack(box), flags, run.settings.metrics.min_duration)
