@@ -137,9 +137,21 @@ def test_cutting_clips_short_does_not_hide_their_end(tmp_path, seconds):
 
 def test_nor_does_cutting_only_the_bad_ones(tmp_path):
     honest = {f"{n}": walkers(n, jitter=0.5 * (n < 2), bad_from=43) for n in range(5)}
-    cut = honest | {"0": first(2, honest["0"]), "1": first(4, honest["1"])}
-    found, _ = compared(run_of(tmp_path, {"cut": cut, "honest": honest}))
-    assert found["cut"]["rank"] == 2 and found["cut"]["clips_too_short"] == 1
+    models = {f"cut{s}": honest | {"0": first(s, honest["0"])} for s in (2, 4)} | {"honest": honest}
+    found, _ = compared(run_of(tmp_path / "all", models))
+    alone, _ = compared(run_of(tmp_path / "alone", {"honest": honest}))
+    assert (
+        realism(found["cut2"]) < realism(found["cut4"]) == pytest.approx(realism(alone["honest"]))
+    )
+    assert realism(found["honest"]) == realism(alone["honest"])
+    assert [found[model]["clips_too_short"] for model in models] == [1, 0, 0]
+
+
+def test_prompts_may_ask_for_different_lengths(tmp_path):
+    clips = {f"{n}": walkers(n, frames=frames) for n, frames in enumerate([21, 51, 81, 81, 81])}
+    found, codes = compared(run_of(tmp_path / "both", {"a": clips, "b": clips}))
+    alone, _ = compared(run_of(tmp_path / "alone", {"a": clips}))
+    assert realism(found["a"]) == realism(alone["a"]) and "short_clips" not in codes
 
 
 def test_a_better_model_may_make_shorter_clips(tmp_path):

@@ -130,14 +130,13 @@ def compare(
     if common:
         models = on_common_units([*map(finished, models)], warnings)
     models = with_sized_copies(with_missing(models, warnings))
-    if not real:
-        models = with_reward_inputs(models, warnings, common=common)
     drawn = _resamples([*models, *filter(None, [real])], count, seed)
-    verdict = (
-        image_to_video.judge(models, real, drawn)
-        if real
-        else text_to_video.judge(models, load_reference(place), drawn)
-    )
+    if real:
+        verdict = image_to_video.judge(models, real, drawn)
+    else:
+        crowds = load_reference(place)
+        models = with_reward_inputs(models, crowds, warnings, common=common)
+        verdict = text_to_video.judge(models, crowds, drawn)
 
     found, names = differences(verdict.series), run_names(opened)
     delivered = {clips.name: clips.where(~clips.is_missing) for clips in models}

@@ -54,11 +54,10 @@ class _Scene:
         self.sizes = _sizes(clips)
 
     def bounds(self, real: "_Scene") -> dict[str, Bounds]:
-        delivered = ~self.clips.is_missing
-        if not delivered.any():
-            return {}
-        pools = pools_of(self.clips, self.details, (np.cumsum(delivered) - 1).clip(0))
-        units = self.clips.unit[delivered]
+        pools, units = (
+            pools_of(self.clips, self.details, np.arange(len(self.clips))),
+            self.clips.unit,
+        )
         return {name: bounds_of(pools[name], real.side.pools[name], units) for name in RANKED}
 
     def to_dict(self) -> dict[str, Any]:
@@ -131,8 +130,7 @@ def _charged(
         deviation = pool.deviations(real.side.weights.of_units[:1])[0]
         if np.isnan(deviation) or (needs_size and not any(m.clips.has_boxes.any() for m in models)):
             continue
-        bounds = [model.bounds[name] for model in models if model.bounds]
-        charges = Charges(bounds, of_real[name], deviation)
+        charges = Charges([model.bounds[name] for model in models], of_real[name], deviation)
         for (clips, is_lost, *_), emds in zip(models, charged, strict=True):
             is_unknown = clips.is_ok & ~clips.has_events & needs_size
             # For all that is known, every track vanished, or none.

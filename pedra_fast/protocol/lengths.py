@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,21 +30,38 @@ def _lengths_by_unit(models: Sequence[Clips], wanted: Sequence[Clips]) -> dict[s
     return {unit: np.array(found or [0.0]) for unit, found in lengths.items()}
 
 
-def judged_seconds(models: Sequence[Clips], *, common: bool) -> list[Host]:
-    """Text to video: how much of each clip counts. That is the length of its prompt's shortest
-    clip that is not too short, and 0 for one that is. With `common`, none is too short."""
+class Judged(NamedTuple):
+    """Of each of one model's clips."""
+
+    seconds: Host  # how much of it counts; 0 if it is too short or was not measured
+    ends_early: Host  # it counts, but for less time than the other clips of its prompt
+
+
+def _of_usual_length(clips: Clips) -> Clips:
+    """Without the few that are shorter than the rest, which must not shorten a rival's."""
+    clips = clips.where(clips.is_ok)
+    return clips.where(clips.column("seconds") + LENGTH_SLACK >= (clips.seconds or 0))
+
+
+def judged_lengths(models: Sequence[Clips], *, common: bool) -> list[Judged]:
+    """Text to video. A prompt is judged for the length of its shortest clip that is not too short.
+    With `common`, none is too short."""
     if len(models) == 1:
-        return [models[0].column("seconds") * models[0].is_ok]
-    shortest = {}
-    for unit, lengths in _lengths_by_unit(models, models).items():
-        least = 0 if common else min(_LONG_ENOUGH, _LEAST_SHARE * lengths.max())
-        shortest[unit] = least, lengths[lengths >= least].min()
-    judged = []
+        return [
+            Judged(models[0].column("seconds") * models[0].is_ok, np.zeros(len(models[0]), bool))
+        ]
+    every, limits = _lengths_by_unit(models, models), {}
+    for unit, usual in _lengths_by_unit([*map(_of_usual_length, models)], models).items():
+        longest = every[unit].max()
+        least = 0 if common else min(_LONG_ENOUGH, _LEAST_SHARE * longest)
+        limits[unit] = least, usual[usual >= least].min(initial=longest)
+    found = []
     for clips in models:
         seconds = clips.column("seconds") * clips.is_ok
-        least, limit = np.transpose([shortest[unit] for unit in clips.unit])
-        judged.append(np.where(seconds > limit + LENGTH_SLACK, limit, seconds) * (seconds >= least))
-    return judged
+        least, limit = np.transpose([limits[unit] for unit in clips.unit])
+        judged = np.where(seconds > limit + LENGTH_SLACK, limit, seconds) * (seconds >= least)
+        found.append(Judged(judged, (judged > 0) & (judged + LENGTH_SLACK < limit)))
+    return found
 
 
 def short_continuations(models: Sequence[Clips], real: Clips) -> list[Host]:

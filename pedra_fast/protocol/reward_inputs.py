@@ -13,7 +13,9 @@ from ..metrics import measure_trajectories
 from ..metrics.pixels import measured_rows
 from ..settings import MetricSettings
 from .clips import Clips
-from .lengths import judged_seconds, short_clips_warning
+from .lengths import Judged, judged_lengths, short_clips_warning
+from .reference import Reference
+from .reward import realism
 from .stored_tracks import StoredTracks, stored_tracks
 from .track_ends import extent_of, known_ends, worst_case_ends
 
@@ -41,7 +43,7 @@ def _measure(clip: Trajectories, tracks: StoredTracks | None, settings: MetricSe
 
 def _means(clips: Clips, judged: Host, is_unknown: Host) -> dict[str, Host]:
     """Only the clips that are cut, or whose events are unknown, are read again."""
-    means, settings = clips.means() | {"seconds_judged": judged}, clips.run.settings.metrics
+    means, settings = clips.means(), clips.run.settings.metrics
     is_cut, has_boxes = (judged > 0) & (judged < means["seconds"]), clips.has_boxes
     means["seconds"][is_cut] = judged[is_cut]
     extent, has_events = extent_of(clips.where(is_unknown & has_boxes)), clips.has_events
@@ -72,12 +74,35 @@ def _unknown_events_warning(clips: Clips, is_unknown: Host) -> Notice:
     return Notice("unknown_events", f"{clips.name}: {message}")
 
 
+def _ceilings(
+    models: Sequence[Clips], lengths: Sequence[Judged], rewards: list[Host]
+) -> list[Host]:
+    """The most that each clip can earn. For one that ends early, that is the least that a whole
+    clip of its prompt earns; a model that has none of that prompt gives its mean."""
+    ceilings = [1.0 * (judged.seconds > 0) for judged in lengths]
+    early = [clips.unit[judged.ends_early] for clips, judged in zip(models, lengths, strict=True)]
+    worst = dict.fromkeys(np.concatenate(early), 1.0)
+    for clips, judged, of_clips in zip(models, lengths, rewards, strict=True):
+        is_whole = (judged.seconds > 0) & ~judged.ends_early
+        if not is_whole.any():
+            continue
+        for unit, reward in zip(clips.unit[is_whole], of_clips[is_whole], strict=True):
+            if unit in worst:
+                worst[unit] = min(worst[unit], reward)
+        mean = of_clips[is_whole].mean()
+        worst |= {unit: min(worst[unit], mean) for unit in worst.keys() - set(clips.unit)}
+    for ceiling, judged, units in zip(ceilings, lengths, early, strict=True):
+        ceiling[judged.ends_early] = [worst[unit] for unit in units]
+    return ceilings
+
+
 def with_reward_inputs(
-    models: Sequence[Clips], warnings: list[Notice], *, common: bool
+    models: Sequence[Clips], reference: Reference, warnings: list[Notice], *, common: bool
 ) -> list[Clips]:
     # Where all clips are trajectory files, the terms that need boxes are left out for all alike.
     any_boxes, each = any(clips.has_boxes.any() for clips in models), []
-    for clips, judged in zip(models, judged_seconds(models, common=common), strict=True):
+    lengths = judged_lengths(models, common=common)
+    for clips, (judged, _) in zip(models, lengths, strict=True):
         is_unknown = clips.is_ok & ~clips.has_events & any_boxes
         each.append(_means(clips, judged, is_unknown))
         warnings += short_clips_warning(clips, clips.is_ok & (judged == 0), "pass --common")
@@ -87,6 +112,12 @@ def with_reward_inputs(
     worst = min((shares.mean() for shares in detected if len(shares)), default=np.nan)
     for means in each:
         means["detected"][np.isnan(means["detected"])] = worst
+    rewards = [
+        realism(reference, means, means["seconds"], clips.is_ok)
+        for clips, means in zip(models, each, strict=True)
+    ]
+    for means, ceiling in zip(each, _ceilings(models, lengths, rewards), strict=True):
+        means["ceiling"] = ceiling
     columns = [(name, float) for name in each[0]]
     return [
         replace(clips, reward_inputs=np.rec.fromarrays([*means.values()], columns))

@@ -45,7 +45,7 @@ def _matched(groups: Sequence[Clips], reference: Reference) -> Matched:
 
 def _group(clips: Clips, reference: Reference, resamples: Resamples) -> _Group:
     weights = resamples.of(clips.unit.tolist())
-    rewards = realism_of(clips, reference) * (clips.means()["seconds_judged"] > 0)
+    rewards = np.minimum(realism_of(clips, reference), clips.means()["ceiling"])
     series = {"realism": weights.mean(rewards, np.ones(len(clips)))}
     series |= metric_means(clips, weights)
     return _Group(series, _matched([clips], reference), clips.counts)
@@ -96,13 +96,13 @@ def judge(models: Sequence[Clips], reference: Reference, resamples: Resamples) -
         details = details_of(clips, keeps_samples=False)
         whole.series["path_diversity"] = weights.mean(*details.diversity)
         verdict.series[clips.name] = whole.series
-        judged = clips.means()["seconds_judged"]
+        judged = clips.means()["seconds"][clips.means()["ceiling"] > 0]
         verdict.models[clips.name] = (
             whole.to_dict()
             | _by_kind(groups[clips.name])
             | {
-                "seconds_judged": float(np.median(judged[judged > 0])) if judged.any() else None,
-                "clips_too_short": int((clips.is_ok & (judged == 0)).sum()),
+                "seconds_judged": float(np.median(judged)) if len(judged) else None,
+                "clips_too_short": int(clips.is_ok.sum()) - len(judged),
                 "by_height": failures_by_height(clips, weights),
                 "speed_density": speed_density(*details.speeds, weights),
                 "shares": shares_of([details.histograms]),
