@@ -262,6 +262,22 @@ def test_a_lost_continuation_never_lowers_the_emd(continuations, model):
         assert other["measured_emd"]["value"] < honest["measured_emd"]["value"]
 
 
+def test_nor_does_any_choice_of_clips(continuations, tmp_path):
+    _, real, _ = continuations
+    rng = np.random.default_rng(0)
+    honest = {
+        name: walkers(n, pace=rng.lognormal(0, 0.7), people=rng.integers(2, 30))
+        for n, name in enumerate(STARTS)
+    }
+    choices = [rng.permutation(STARTS)[:count] for count in range(1, len(STARTS))]
+    choices += [[name for name in STARTS if name != left_out] for left_out in STARTS]
+    models = {f"{n}": {name: honest[name] for name in kept} for n, kept in enumerate(choices)}
+    found, _ = compared(run_of(tmp_path, models | {"honest": honest}), reference=real)
+    whole = found.pop("honest")["mean_emd"]["value"]
+    assert min(model["measured_emd"]["value"] for model in found.values()) < whole
+    assert min(model["mean_emd"]["value"] for model in found.values()) > whole
+
+
 def test_one_lost_clip_does_not_sink_a_good_model(continuations, tmp_path):
     runs, real, clips = continuations
     good = run_of(tmp_path, {"good": clips | {"hard/0": None}})

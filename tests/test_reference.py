@@ -286,3 +286,8 @@ def test_sets_of_one_name_are_told_apart_without_their_paths(shown, tmp_path):
     found = shown(*files, "--fps", 10, "--out", tmp_path / "a.json")
     assert [data_set["name"] for data_set in found["sets"]] == ["eth/obsmat", "hotel/obsmat"]
     assert tmp_path.name not in (tmp_path / "a.json").read_text() + json.dumps(found)
+    # Release 0.1 named such sets by their paths.
+    (old := tmp_path / "old.json").write_text(
+        STORED.read_text().replace('"park"', '"/home/a/park"')
+    )
+    assert shown(old) == shown(STORED)

@@ -207,7 +207,7 @@ def _missing(name: str, scenes: Mapping[str, _Scene], real: Mapping[str, _Scene]
     }
     message = (
         f"{name}: has no {', '.join(sorted(lacking))} in a scene where the real clips do; "
-        "mean_emd takes the worst case, but for disappearance if no model has boxes"
+        "mean_emd takes the worst case, or skips what no model's kind of input can give"
     )
     return [Notice("missing_samples", message)] * bool(lacking)
 

@@ -14,6 +14,7 @@ from ..metrics import METRICS
 from ..metrics.samples import DENSITY_EDGES, EDGES
 from ..settings import MetricSettings
 from .categories import DENSITIES
+from .naming import without_folders
 from .reference_file import (
     MEASURED,
     Length,
@@ -159,7 +160,7 @@ class Reference:
             "bands": {density: {"from": start, "to": end} for density, start, end in bands},
             "sets": [
                 {
-                    "name": name,
+                    "name": without_folders(name),
                     "credit": self.file.credits.get(name, ""),
                     "laboratory": name in length.laboratories,
                     "windows": sum(own.windows for own in tallies.values()),

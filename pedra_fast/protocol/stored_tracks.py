@@ -9,7 +9,7 @@ from ..data import RowFlag
 from ..data.columns import TIME_SLACK, group_of_rows, run_offsets
 from ..errors import UsageError
 from ..kernels.arrays import Host
-from ..runs.arrow import to_numbers
+from ..runs.arrow import Table, to_numbers
 from ..runs.layout import BOX
 from ..runs.opened import OpenRun
 
@@ -46,13 +46,19 @@ class StoredTracks:
         return int(np.count_nonzero(flags & RowFlag.FILLED == 0)), len(flags)
 
 
-def stored_tracks(run: OpenRun, row: int) -> StoredTracks:
-    """Of an `ok` clip that has boxes."""
-    if (rows := run.rows("tracks", row)) is None:
+def stored_rows(run: OpenRun, table: str, row: int) -> Table:
+    """Of a clip that must have some."""
+    if (rows := run.rows(table, row)) is None:
         raise UsageError(
-            f"{run.folder}: the tracks of {run.column('clip')[row]} are gone or damaged; "
+            f"{run.folder}: the {table} of {run.column('clip')[row]} are gone or damaged; "
             "run its `pedra score` again",
             code="bad_run",
         )
+    return rows
+
+
+def stored_tracks(run: OpenRun, row: int) -> StoredTracks:
+    """Of an `ok` clip that has boxes."""
+    rows = stored_rows(run, "tracks", row)
     track, time, flags, *box = (to_numbers(rows[n]) for n in ("track", "time", "flags", *BOX))
     return StoredTracks(track, time, np.column_stack(box), flags, run.settings.metrics.min_duration)

@@ -10,10 +10,11 @@ import numpy as np
 from ..data import Trajectories
 from ..data.columns import TIME_SLACK
 from ..kernels.arrays import Host
+from ..runs.arrow import to_numbers
 from ..runs.opened import OpenRun
 from ..settings import MetricSettings
 from .clips import Clips
-from .stored_tracks import StoredTracks, stored_tracks
+from .stored_tracks import StoredTracks, stored_rows, stored_tracks
 
 # Of a box's width and height, within which it touches the farthest place where any box was seen.
 _EDGE_MARGIN = np.array([0.5, 0.1])
@@ -40,9 +41,10 @@ def _end_rows(offsets: Host) -> Host:
 
 
 def known_ends(run: OpenRun, row: int) -> TrackEnds:
-    events = sorted(run.clip(row).events, key=lambda e: (e["kind"] == "end", e["track"]))
-    time, counted = ([event[key] for event in events] for key in ("time", "counted"))
-    return TrackEnds(np.reshape(time, (2, -1)), np.reshape(counted, (2, -1)).astype(bool))
+    events = stored_rows(run, "events", row)
+    order = np.lexsort((to_numbers(events["track"]), np.equal(events["kind"].to_pylist(), "end")))
+    time, counted = to_numbers(events["time"]), np.array(events["counted"].to_pylist())
+    return TrackEnds(time[order].reshape(2, -1), counted[order].reshape(2, -1))
 
 
 def worst_case_ends(
