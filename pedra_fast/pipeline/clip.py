@@ -107,14 +107,15 @@ class Clip:
             raise _nobody(settings.metrics)
         self.totals = totals
         tracks = lasting_tracks(tracks, settings.metrics)
-        filled = int(np.count_nonzero(tracks.flags & RowFlag.FILLED))
-        self.geometry |= {"rows_tracked": len(tracks), "rows_filled": filled}
         if tracks.size is not None:
             self.events = events_of(tracks, reading, settings.metrics)
             self.totals |= {k: Total.of(100.0 * v) for k, v in failures(self.events).items()}
             self.by_height = count_by_height(tracks, self.events)
         # Where someone is only supposed to be, behind another, is not measured.
-        return tracks._where(tracks.flags & SUPPOSED != SUPPOSED)
+        tracks = tracks._where(tracks.flags & SUPPOSED != SUPPOSED)
+        filled = int(np.count_nonzero(tracks.flags & RowFlag.FILLED))
+        self.geometry |= {"rows_tracked": len(tracks), "rows_filled": filled}
+        return tracks
 
     def _add_placement(self, placement: Placement, tracks: Tracks) -> None:
         if tracks.size is None:

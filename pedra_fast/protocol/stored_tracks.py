@@ -12,6 +12,7 @@ from ..kernels.arrays import Host
 from ..runs.arrow import Table, to_numbers
 from ..runs.layout import BOX
 from ..runs.opened import OpenRun
+from ..tracking.occlusion import SUPPOSED
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class StoredTracks:
     def unfilled_rows(self) -> tuple[int, int]:
         """And all rows, of the tracks that are long enough to measure."""
         flags = self.lasting().flags
+        flags = flags[flags & SUPPOSED != SUPPOSED]
         return int(np.count_nonzero(flags & RowFlag.FILLED == 0)), len(flags)
 
 
