@@ -7,6 +7,7 @@ import sys
 import time
 
 import duckdb
+import pyarrow.parquet as pq
 from scenes import View, crowd, painted, write_mot, write_movie, write_rows
 
 SIZE = (320, 240)
@@ -61,6 +62,19 @@ def contents(run):
             found[name] = sorted(map(repr, rows.fetchall()))
     view = duckdb.execute("SELECT * EXCLUDE (stamp) FROM read_parquet(?)", [f"{run}/clips.parquet"])
     return found | {"clips": view.fetchall()}
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def texts_of(folder):
+    """Each file by its name, with the rows of Parquet files decoded."""
+    return {
+        path.name: content.decode(errors="replace")
+        + (str(pq.read_table(path).to_pylist()) if path.suffix == ".parquet" else "")
+        for path, content in files_of(folder).items()
+    }
 
 
 def summary_of(run):

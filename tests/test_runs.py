@@ -125,7 +125,7 @@ def test_changed_added_and_removed_inputs_leave_nothing_stale(clips, run, plante
     film(clips / "wan/hotel/b.mp4", 7)
     walk(clips / "new.csv", 8)
     planted.work()
-    scores = stored(clips, run)
+    scores = stored(clips, run, prune=True)
     assert planted.work() == (1, 1, 1, 3)
     assert_as_if_new(clips, run, scores)
 
@@ -176,7 +176,7 @@ def test_frames_and_saved_tracks_are_keyed_by_content(tmp_path, run, planted):
 
 def test_detections_outlast_a_slip_and_a_renaming(clips, run, planted):
     first = stored(clips, run)
-    stored(clips / "walk.csv", run)
+    stored(clips / "walk.csv", run, prune=True)
     assert set(pd.read_parquet(run / "trajectories")["clip"]) == {"walk.csv"}
     assert not any((run / "detections").iterdir())
     (clips / "wan").rename(clips / "wan2")
@@ -272,14 +272,17 @@ def test_data_in_memory_is_stored_too(run, planted):
     planted.work()
     faster = Trajectories(**crowd(2), fps=20)
     scores = score([first, faster], out=run)
-    assert planted.work()[3] == 1 and scores == score([first, faster])
+    assert planted.work()[3] == 1 and [clip.id for clip in scores.clips] == ["#0", "#2"]
+    assert [c.metrics for c in scores.clips] == [c.metrics for c in score([first, faster]).clips]
+    assert score([faster, second], out=run).clips[::-1] == read_run(run).clips[1:]
+    assert score([first, faster], out=run, replace=True, prune=True) == score([first, faster])
 
 
 def test_few_files_hold_many_clips(tmp_path, run, pedra):
     for model in ("a", "b"):
         walks(tmp_path / "clips" / model, 150)
     status, out, err = pedra("score", tmp_path / "clips", "--fps", 10, "--out", run, "--workers", 0)
-    assert status == 0 and sum(path.is_file() for path in run.rglob("*")) == 5
+    assert status == 0 and sum(path.is_file() for path in run.rglob("*")) == 6
     assert [line.split()[:2] for line in out.splitlines()[2:4]] == [["a", "150"], ["b", "150"]]
     assert "Did 300 clips" in err and "Time in each stage: " in err and "\x1b" not in err
 
@@ -323,6 +326,8 @@ def test_what_is_no_run_is_left_alone(tmp_path, run):
         ("--timeout", "nan"),
         ("--timeout", 5, "--workers", 0),
         ("--retry-failed",),
+        ("--replace",),
+        ("--prune",),
         ("--scheduler", "tcp://127.0.0.1:1", "--workers", 2),
         ("--out", ""),
     ],

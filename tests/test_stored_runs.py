@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from run_helpers import OPTIONS, TABLES, contents
+from run_helpers import OPTIONS, TABLES, contents, files_of, walk
 
-from pedra_fast import Settings, score
+from pedra_fast import Settings, UsageError, score
 from pedra_fast.runs.keys import METHODS
 from pedra_fast.runs.opened import OpenRun
 from pedra_fast.runs.stored import read_run
@@ -48,6 +48,28 @@ def test_its_settings_and_its_videos_boxes_can_be_read(expected):
     assert run.settings.detector.small_height == run.record["settings"]["detector"]["small_height"]
     readings = [reading for row in range(len(run.column("clip"))) if (reading := run.reading(row))]
     assert [len(reading.people(run.settings).offsets) - 1 for reading in readings] == [6, 6]
+
+
+def test_a_call_adds_to_it_and_knows_its_inputs(expected):
+    before, rows = files_of(Path("run")), contents(Path("run"))
+    assert OpenRun(Path("run")).source(5).samefile("clips/walk.csv")
+    assert files_of(Path("run")) == before
+    score(walk(Path("clips/sora/new.csv"), 1), out="run", **OPTIONS)
+    assert score("clips/sora/named.csv", out="run").clips[0].reason_code == "missing_fps"
+    *old, new = read_run(Path("run")).to_dict()["clips"]
+    assert_holds(old, expected["document"]["clips"])
+    assert (new["id"], new["status"]) == ("sora/new.csv", "ok")
+    assert all(set(rows[table]) <= set(contents(Path("run"))[table]) for table in TABLES)
+
+
+@pytest.mark.parametrize("text", [None, b"sora/tracks.txt", b'"rows"'])
+def test_damage_to_its_pages_or_footers_is_refused(expected, text):
+    [file] = Path("run/events").iterdir()
+    content = bytearray(file.read_bytes())
+    content[content.rindex(text) + 1 if text else 60] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(UsageError, match="is damaged"):
+        read_run(Path("run"))
 
 
 def test_its_detections_still_serve(expected, planted):

@@ -3,16 +3,19 @@
 Commands import the library when they run, so that `--help` is quick.
 """
 
+import errno
+import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 import typer
 
 from .. import __version__
-from ..errors import InputError, PedraError
+from ..errors import InputError, PedraError, first_line
 from ..report.text import printable
 from . import commands, traffic
 from .compare import compare
@@ -20,6 +23,8 @@ from .fetch import fetch
 from .reference import reference
 from .report import report
 from .suites import prompts, start_frames
+
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 app = typer.Typer(
     name="pedra",
@@ -76,6 +81,28 @@ def _stopping_cleanly() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _explained(error: OSError) -> str:
+    """The library names the files that it writes, so a write with no name was a print."""
+    cause = error.strerror or first_line(error)
+    if error.filename:
+        return f"{error.filename}: cannot be used ({cause}); check the path and its permissions"
+    if error.errno in _WRITE_ERRORS:
+        return f"standard output: cannot be written ({cause}); make room, or send it elsewhere"
+    return f"the system refused ({cause}); check the disks, and try again"
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    with suppress(OSError):
+        typer.echo(f"error: {printable(message)}", err=True)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            # Or Python would flush it again as it exits, and report that too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0, with 1 if a clip failed, or with 2 for a wrong call."""
     if hasattr(sys.stdout, "reconfigure"):
@@ -84,5 +111,6 @@ def main(arguments: list[str] | None = None) -> None:
         with _stopping_cleanly():
             app(arguments, prog_name="pedra")
     except PedraError as error:
-        typer.echo(f"error: {printable(str(error))}", err=True)
-        sys.exit(1 if isinstance(error, InputError) else 2)
+        _fail(str(error), 1 if isinstance(error, InputError) else 2)
+    except OSError as error:
+        _fail(_explained(error), 2)

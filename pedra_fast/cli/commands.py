@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +10,7 @@ from .options import (
     DepthModel,
     Detector,
     Device,
+    Force,
     Format,
     Fov,
     Fps,
@@ -20,8 +20,10 @@ from .options import (
     Json,
     Manifest,
     Out,
+    Prune,
     Reconstruction,
     ReconstructionModel,
+    Replace,
     RetryFailed,
     Runtime,
     Scheduler,
@@ -92,6 +94,8 @@ def score(
     scheduler: Scheduler = None,
     retry_failed: RetryFailed = False,
     timeout: Timeout = None,
+    replace: Replace = False,
+    prune: Prune = False,
 ) -> None:
     """Score how realistically the people in some clips move."""
     from ..pipeline.listing import split_inputs
@@ -101,14 +105,15 @@ def score(
     from ..runs.spread import Spread
     from .progress import shown_progress
 
-    where = ("out", "workers", "shard", "scheduler", "retry_failed", "timeout")
+    where = ("out", "workers", "shard", "scheduler", "retry_failed", "timeout", "replace", "prune")
     spread = Spread.of(**{name: context.params[name] for name in where})
     items, listed = split_inputs(inputs or [], manifest)
     plan = _plan(context, "inputs", "as_json", *where, manifest=listed)
     with shown_progress() as progress:
         scores = score_inputs(items, plan, spread, progress, may_spread=True)
     if as_json:
-        sys.stdout.writelines(document_lines(scores))
+        for line in document_lines(scores):
+            typer.echo(line, nl=False)
     else:
         print_lines(table_lines(scores))
     print_lines(problem_lines(scores), err=True)
@@ -121,6 +126,7 @@ def track(
         Argument(metavar="INPUT", readable=False, help="A video, frames, or MOT detections."),
     ],
     out: Annotated[Path, Option(metavar="FILE", readable=False, help="The MOT file to write.")],
+    force: Force = False,
     fps: Fps = None,
     size: Size = None,
     box_size: BoxSize = None,
@@ -153,7 +159,7 @@ def track(
     hardware = Hardware.choose(device, runtime, stay=True)
     with shown_progress() as progress:
         reader = Reader(chosen, options, hardware, progress, classes_to_detect(wanted or ()))
-        tracks, reading = track_file(input, out, chosen, reader, wanted)
+        tracks, reading = track_file(input, out, chosen, reader, wanted, force=force)
     print_lines(
         (f"warning: {input}: {notice.message}" for notice in reading.warnings(chosen)), err=True
     )
@@ -166,6 +172,7 @@ def overlay(
     context: typer.Context,
     input: Annotated[Path, Argument(metavar="INPUT", readable=False, help="A video, or frames.")],
     out: Annotated[Path, Option(metavar="FILE.mp4", readable=False, help="The video to write.")],
+    force: Force = False,
     fps: Fps = None,
     box_size: BoxSize = None,
     homography: Homography = None,
@@ -183,13 +190,14 @@ def overlay(
 ) -> None:
     """Draw what is measured in one clip, beside its bird's-eye view."""
     from ..pipeline.inspection import inspect_video
-    from ..report.overlay import write_overlay
+    from ..report.overlay import check_destination, write_overlay
     from .progress import shown_progress
 
-    plan = _plan(context, "input", "out")
+    plan = _plan(context, "input", "out", "force")
+    check_destination(out, force)
     with shown_progress() as progress:
         seen = inspect_video(input, out, plan, progress)
-        write_overlay(out, seen, progress)
+        write_overlay(out, seen, progress, force=force)
     print_lines((f"warning: {input}: {message}" for message in seen.problems), err=True)
     drawn = counted(len(seen.tracks.offsets) - 1, "track")
     print_lines([f"{out}: {drawn} in {counted(len(seen.video), 'frame')}"])

@@ -1,6 +1,6 @@
 """`pedra compare`."""
 
-from .options import Common, Json, Reference, Resamples, Runs, Seed, Tables
+from .options import Common, Force, Json, Reference, Resamples, Runs, Seed, Tables
 from .printing import print_json, print_lines, print_warnings
 
 
@@ -10,6 +10,7 @@ def compare(
     common: Common = False,
     as_json: Json = False,
     tables: Tables = None,
+    force: Force = False,
     resamples: Resamples = 1000,
     seed: Seed = 0,
 ) -> None:
@@ -21,7 +22,7 @@ def compare(
 
     found = compare(runs, reference=reference, common=common, resamples=resamples, seed=seed)
     if tables:
-        write_tables(tables, grids_of(found))
+        write_tables(tables, grids_of(found), force)
     if as_json:
         print_json(found.to_dict())
     else:

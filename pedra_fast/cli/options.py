@@ -111,7 +111,7 @@ SettingsFile = Annotated[
 Out = Annotated[
     str | None,
     Option(
-        metavar="RUN", help="A folder to store every stage in. A second run does what is missing."
+        metavar="RUN", help="A folder to store every stage in. A later call adds what it lacks."
     ),
 ]
 Manifest = Annotated[
@@ -134,6 +134,14 @@ Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
 RetryFailed = Annotated[bool, Option("--retry-failed", help="Do the run's failed clips again.")]
+Replace = Annotated[
+    bool,
+    Option(
+        "--replace", help="Let these clips, even failed ones, replace the run's of the same names."
+    ),
+]
+Prune = Annotated[bool, Option("--prune", help="Remove the run's clips that this call lacks.")]
+Force = Annotated[bool, Option("--force", help="Replace files that this command did not write.")]
 Timeout = Annotated[
     float | None,
     Option(

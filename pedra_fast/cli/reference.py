@@ -6,8 +6,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import UsageError
-from .options import Format, Fps, Json, SettingsFile, Unit
+from .options import Force, Format, Fps, Json, SettingsFile, Unit
 from .printing import print_json, print_lines, print_warnings
+
+
+def _is_reference(path: Path) -> bool:
+    from ..protocol.reference_file import read_reference_file
+
+    try:
+        read_reference_file(path)
+    except UsageError:
+        return False
+    return True
 
 
 def reference(
@@ -24,6 +34,7 @@ def reference(
         Path | None,
         Option(metavar="FILE.json", readable=False, help="For `pedra compare --reference`."),
     ] = None,
+    force: Force = False,
     as_json: Json = False,
     seconds: Annotated[
         list[float] | None,
@@ -49,6 +60,7 @@ def reference(
 ) -> None:
     """Show how real crowds move, or measure your own for `pedra compare`."""
     from ..io.options import ReadOptions
+    from ..io.overwrite import require_replaceable
     from ..protocol.reference import Reference, load_reference
     from ..protocol.reference_building import LENGTHS, build_reference
     from ..protocol.reference_sets import read_sets
@@ -58,6 +70,8 @@ def reference(
     # A reference is known by its suffix, and must not replace an input.
     if out and out.suffix.lower() != ".json":
         raise UsageError(f"--out: expected a name that ends in .json, got {out}")
+    if out:
+        require_replaceable(out, _is_reference, "--out", force)
     if inputs and not (len(inputs) == 1 and inputs[0].suffix.lower() == ".json"):
         chosen = Settings.from_toml(settings) if settings else Settings()
         options = ReadOptions(fps=fps, format=format, unit=unit)

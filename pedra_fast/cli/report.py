@@ -1,13 +1,35 @@
 """`pedra report`."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Option
 
 from ..errors import UsageError
-from .options import Common, Reference, Resamples, Runs, Seed, Tables
+from .options import Common, Force, Reference, Resamples, Runs, Seed, Tables
 from .printing import print_lines, print_warnings
+
+
+def _traffic_report(
+    runs: list[str], out: Path, tables: Path | None, force: bool, resamples: int, seed: int
+) -> None:
+    from ..io.atomic import write_atomically
+    from ..pipeline.single import writing
+    from ..report.exports import write_tables
+    from ..traffic import summarize
+    from ..traffic.summary.grids import grids_of
+
+    # `summarize` would refuse the file that --force is meant for.
+    with TemporaryDirectory() as folder:
+        page = Path(folder, "report.html")
+        summary = summarize(runs, report=page, resamples=resamples, seed=seed)
+        if tables:
+            write_tables(tables, grids_of(summary), force)
+        with writing(out):
+            write_atomically(out, page.read_bytes())
+    warnings = (f"warning: {warning['message']}" for warning in summary["warnings"])
+    print_lines([*warnings, f"wrote {out}"], err=True)
 
 
 def report(
@@ -16,31 +38,27 @@ def report(
     reference: Reference = None,
     common: Common = False,
     tables: Tables = None,
+    force: Force = False,
     resamples: Resamples = 1000,
     seed: Seed = 0,
 ) -> None:
     """Write one offline HTML page with the ranking, plots and each model's worst clips."""
+    from ..report.page.document import check_destination
+
+    check_destination(out, force)
     if any((Path(run) / "traffic.json").is_file() for run in runs):
         if reference or common:
             raise UsageError("--reference and --common are not for traffic results; leave them out")
-        from ..traffic import summarize
-
-        summary = summarize(runs, tables=tables, report=out, resamples=resamples, seed=seed)
-        print_lines(
-            [*(f"warning: {own['message']}" for own in summary["warnings"]), f"wrote {out}"],
-            err=True,
-        )
+        _traffic_report(runs, out, tables, force, resamples, seed)
         return
     from ..protocol.comparison import compare
     from ..report.exports import write_tables
     from ..report.findings.report import write_report
     from ..report.grids import grids_of
-    from ..report.page.document import check_destination
 
-    check_destination(out)
     found = compare(runs, reference=reference, common=common, resamples=resamples, seed=seed)
     if tables:
-        write_tables(tables, grids_of(found))
+        write_tables(tables, grids_of(found), force)
     write_report(out, found, reference)
     print_warnings(found.warnings)
     print_lines([f"wrote {out}"], err=True)

@@ -96,6 +96,8 @@ class Scores:
     skipped: tuple[str, ...] = ()  # files in the given folders that are no clips of a known kind
     unfinished: tuple[str, ...] = ()  # the ids of the clips that have no result yet
     protocol: dict[str, Any] | None = None  # its `name`, and the `differences` that remain
+    # What the call changed or repaired in its run folder, as the command prints it.
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def counts(self) -> dict[str, int]:

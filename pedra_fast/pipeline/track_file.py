@@ -1,12 +1,18 @@
 """`pedra track`."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..data import Detections, Tracks
 from ..errors import InputError, UsageError
+from ..io.atomic import write_atomically
+from ..io.checksum import blank_checksum, with_checksum
 from ..io.discovery import is_footage
-from ..io.scene import write_scene
+from ..io.overwrite import crc32, is_unedited, require_replaceable
+from ..io.scene import scene_path, write_scene
+from ..io.sequence import frames_path
 from ..settings import Settings
 from ..tracking.classes import track_classes
 from .reader import Reader
@@ -15,8 +21,37 @@ from .single import blaming, one_clip, writing
 from .subject import Subject
 
 
+def _record_checksums(out: Path) -> None:
+    """The MOT format has no room for one, so the frames file holds those of all three files."""
+    document = json.loads(frames_path(out).read_bytes())
+    written = [crc32(path.read_bytes()) for path in (out, scene_path(out)) if path.exists()]
+    document |= {"written": written, "checksum": blank_checksum("tracks")}
+    write_atomically(
+        frames_path(out), with_checksum(f"{json.dumps(document)}\n".encode(), "tracks")
+    )
+
+
+def _check_destination(out: Path, force: bool) -> None:
+    def is_ours(path: Path) -> bool:
+        if path == frames_path(out):
+            return is_unedited(path, "tracks")
+        with suppress(ValueError, LookupError, TypeError):
+            return crc32(path.read_bytes()) in json.loads(frames_path(out).read_bytes())["written"]
+        return False
+
+    with writing(out):
+        for path in (out, frames_path(out), scene_path(out)):
+            require_replaceable(path, is_ours, "--out", force)
+
+
 def track_file(
-    path: Path, out: Path, settings: Settings, reader: Reader, classes: Sequence[str] | None
+    path: Path,
+    out: Path,
+    settings: Settings,
+    reader: Reader,
+    classes: Sequence[str] | None,
+    *,
+    force: bool = False,
 ) -> tuple[Tracks, Reading]:
     """A video or MOT detections in, MOT tracks out."""
     from ..io.mot import write_mot  # pyarrow is slow to import
@@ -24,6 +59,7 @@ def track_file(
     source = one_clip(path, out)
     if out.exists() and is_footage(out):
         raise UsageError(f"{out}: is a video; choose another --out")
+    _check_destination(out, force)
     with blaming(source):
         reading = reader.read(source)
         if not isinstance(reading.rows, Detections):
@@ -38,7 +74,9 @@ def track_file(
             raise UsageError("--classes needs a video, since MOT detections name no class")
         people = reader.confirmed(tracks._people(), Subject.of(source), reading, {})
         tracks = tracks._where(~tracks._is_person())._joined(people)
+    _check_destination(out, force)  # tracking may have taken minutes
     with writing(out):
         write_scene(out, tracks, reading.cues.scene)
         write_mot(out, tracks)
+        _record_checksums(out)
     return tracks, reading

@@ -4,11 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UsageError
 from ..io.atomic import write_atomically
+from ..io.checksum import blank_checksum, with_checksum
+from ..io.overwrite import crc32, is_unedited, require_replaceable
 from .grid import Cell, Column, Estimate, Grid
 from .latex import as_latex
 from .text import printable
@@ -70,6 +73,21 @@ def as_markdown(grid: Grid) -> str:
     return "\n".join(_markdown_lines(grid)) + "\n"
 
 
+def _latex_with_checksums(grid: Grid) -> str:
+    """CSV has no comments, so the last line here vouches for all three files of a table."""
+    others = " ".join(crc32(text_of(grid).encode()) for text_of in (as_csv, as_markdown))
+    text = f"{as_latex(grid)}% {others} {blank_checksum('table')}\n"
+    return with_checksum(text.encode(), "table").decode()
+
+
+def _is_ours(path: Path, content: bytes) -> bool:
+    if (present := path.read_bytes()) == content:
+        return True
+    if path.suffix == ".tex":
+        return is_unedited(path, "table")
+    return crc32(present).encode() in path.with_suffix(".tex").read_bytes().rpartition(b"%")[2]
+
+
 class Format(NamedTuple):
     name: str
     suffix: str
@@ -80,18 +98,24 @@ class Format(NamedTuple):
 FORMATS = (
     Format("CSV", ".csv", "text/csv", as_csv),
     Format("Markdown", ".md", "text/markdown", as_markdown),
-    Format("LaTeX", ".tex", "application/x-tex", as_latex),
+    Format("LaTeX", ".tex", "application/x-tex", _latex_with_checksums),
 )
 
 
-def write_tables(folder: Path, grids: list[Grid]) -> None:
-    """NAME.csv, NAME.md and NAME.tex for each. The folder is made if it is not there."""
+def write_tables(folder: Path, grids: list[Grid], force: bool | None = None) -> None:
+    """NAME.csv, NAME.md and NAME.tex for each, or none of them if a user's file is in the way."""
+    files = {
+        folder / (grid.name + form.suffix): form.text_of(grid).encode()
+        for grid in grids
+        for form in FORMATS
+    }
     path = folder
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for grid in grids:
-            for form in FORMATS:
-                write_atomically(path := folder / (grid.name + form.suffix), form.text_of(grid))
+        for path, content in files.items():
+            require_replaceable(path, partial(_is_ours, content=content), "--tables", force)
+        for path, content in files.items():
+            write_atomically(path, content)
     except OSError as error:
         cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
         raise UsageError(

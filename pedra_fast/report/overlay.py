@@ -1,12 +1,17 @@
 """Writes a video with its boxes, trails and events, beside the bird's-eye view."""
 
 from fractions import Fraction
+from functools import partial
+from mmap import mmap
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from ..errors import needs_extra
 from ..io.atomic import replacing
+from ..io.checksum import blank_checksum, fill_checksum
+from ..io.overwrite import is_unedited, require_replaceable
 from ..pipeline import Progress
 from ..pipeline.inspection import Inspection
 from ..pipeline.single import blaming, writing
@@ -22,7 +27,21 @@ _LEAST_HEIGHT, _MOST_HEIGHT = 540, 1080
 _TICK = Fraction(1, 90_000)
 
 
-def write_overlay(out: Path, seen: Inspection, progress: Progress) -> None:
+def check_destination(out: Path, force: bool) -> None:
+    with writing(out):
+        require_replaceable(out, partial(is_unedited, kind="overlay"), "--out", force)
+
+
+def write_overlay(out: Path, seen: Inspection, progress: Progress, *, force: bool = False) -> None:
+    with writing(out), replacing(out) as file:
+        _encode(file, seen, progress)
+        file.flush()
+        with mmap(file.fileno(), 0) as content:
+            fill_checksum(content, "overlay")
+        check_destination(out, force)
+
+
+def _encode(file: BinaryIO, seen: Inspection, progress: Progress) -> None:
     """It holds the analysed frames, at their own times."""
     assert seen.tracks.size is not None
     width, height = seen.tracks.size
@@ -31,7 +50,8 @@ def write_overlay(out: Path, seen: Inspection, progress: Progress) -> None:
     camera = CameraPanel(seen, floor, (max(round(width * side / height / 2), 1) * 2, side))
     ground = GroundPanel(seen, floor, side)
     progress.frames(0, len(seen.video))
-    with writing(out), replacing(out) as file, av.open(file, "w", "mp4") as container:
+    with av.open(file, "w", "mp4") as container:
+        container.metadata["comment"] = blank_checksum("overlay")
         stream = container.add_stream("h264", options={"crf": "20", "preset": "veryfast"})
         codec = stream.codec_context
         codec.width, codec.height = camera.size[0] + side, side

@@ -41,6 +41,8 @@ def score(
     scheduler: str | None = None,
     retry_failed: bool = False,
     timeout: float | None = None,
+    replace: bool = False,
+    prune: bool = False,
 ) -> Scores:
     """Scores videos, folders of frames, MOT files, trajectory files, folders of any of these, and
     data in memory. The options are those of `pedra score`.
@@ -73,5 +75,7 @@ def score(
         scheduler=scheduler,
         retry_failed=retry_failed,
         timeout=timeout,
+        replace=replace,
+        prune=prune,
     )
     return score_inputs(items, plan, spread, Progress())

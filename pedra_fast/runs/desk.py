@@ -19,6 +19,7 @@ from .job import Batch, Job, Outcome
 from .keys import Keys, Recipe
 from .layout import RUN_FILE, TABLES
 from .part import Entry
+from .redact import model_name, paths_of, warnings_without_folders, without_folders
 from .stages import StoredStages, score_piece, stage_pieces
 from .store import Piece, Store, disk_errors
 
@@ -102,9 +103,10 @@ class Desk:
                 if not store.holds(table, entry) or (
                     table == "closeups" and stages.has_new_closeups
                 ):
-                    pieces[table][entry] = make()
+                    pieces[table][entry] = _redacted(make(), subject, self._job)
             if score:
-                pieces["scores"][Entry(subject.id, keys.score)] = score_piece(score) | {
+                piece = _redacted(score_piece(score), subject, self._job)
+                pieces["scores"][Entry(subject.id, keys.score)] = piece | {
                     "made_by": made_by,
                     "tables": " ".join(makers),
                     "content": content,
@@ -117,10 +119,17 @@ class Desk:
             raise mishap
 
 
+def _redacted(piece: Piece, subject: Subject, job: Job) -> Piece:
+    for name, redact in (("reason", without_folders), ("warnings", warnings_without_folders)):
+        if piece.get(name):
+            piece[name] = redact(piece[name], paths_of(subject, job.plan))
+    return piece
+
+
 def _made_by(job: Job, subject: Subject) -> str:
     name, made_by = job.plan.settings.detector.model, {"pedra_fast": __version__}
     if subject.needs_detector:
-        made_by |= {"detector": name, "revision": job.revisions.get(name) or ""}
+        made_by |= {"detector": model_name(name), "revision": job.revisions.get(name) or ""}
     return json.dumps(made_by)
 
 
@@ -143,7 +152,7 @@ def failure_of(subject: Subject, error: PedraError) -> ClipScore:
 def store_failure(store: Store, job: Job, subject: Subject, error: PedraError) -> None:
     """For a clip whose worker could not."""
     stamp, content = stamp_of(subject), content_of(subject)
-    piece = score_piece(score := failure_of(subject, error))
+    piece = _redacted(score_piece(score := failure_of(subject, error)), subject, job)
     piece |= {"made_by": _made_by(job, subject), "tables": "", "content": content}
     piece["stamp"] = stamp_to_store(stamp, content)
     keys = Recipe(job.plan, job.revisions).keys(subject, content)

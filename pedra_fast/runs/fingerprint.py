@@ -141,5 +141,9 @@ def content_of(subject: Subject) -> str:
     return f"{_marked_digest(clip)}/{geometry and _marked_digest(geometry)}"
 
 
+def is_readable(content: str) -> bool:
+    return _UNREADABLE not in content
+
+
 def stamp_to_store(stamp: Stamp, content: str) -> str | None:
-    return stamp.text if stamp.is_settled and _UNREADABLE not in content else None
+    return stamp.text if stamp.is_settled and is_readable(content) else None

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ..metrics import METRICS
 
 VERSION = 1
-RUN_FILE, CLIPS_FILE, SPARE = "run.json", "clips.parquet", "spare"
+RUN_FILE, CLIPS_FILE, INPUTS_FILE, SPARE = "run.json", "clips.parquet", "inputs.json", "spare"
 
 Stage = Literal["detections", "tracks", "geometry", "score"]
 TOTALS = (*(metric.name for metric in METRICS), "dropped_tracks", "walking_speed")

@@ -1,5 +1,7 @@
-"""A run as its last job left it, for those who only read."""
+"""A run as its last job left it, for those who only read. It gives no path above the inputs, but
+where a method says that it finds a file."""
 
+import os
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -19,10 +21,12 @@ from ..pipeline.reading import Reading
 from ..settings import Settings
 from .arrow import Table, to_numbers
 from .layout import RUN_FILE, TABLES
+from .locations import Location
 from .part import Entry
+from .redact import record_without_folders
+from .rows import lost_rows
 from .stages import reading_of
-from .store import read_run_file
-from .stored import StoredScores, read_run
+from .stored import StoredScores, checked_run
 
 
 def folder_of(run: Any) -> Path:
@@ -35,17 +39,28 @@ def folder_of(run: Any) -> Path:
     return Path(run)
 
 
+def _existing(path: str | None) -> Path | None:
+    return Path(path) if path and os.path.exists(path) else None  # noqa: PTH110
+
+
 class OpenRun:
-    """A `row` is a place in clips.parquet."""
+    """A `row` is a place in clips.parquet. A run with missing or damaged rows is refused."""
 
     def __init__(self, folder: Path) -> None:
+        record, self._view, scores, self._tables = checked_run(folder)
         self.folder, self.name = folder, folder.resolve().name
-        self._clips = read_run(folder).clips
-        self.record = read_run_file(folder)
+        self._clips, self.record = scores.clips, record_without_folders(record)
         self._columns: dict[str, Host] = {}
 
     @cached_property
     def settings(self) -> Settings:
+        """Refused if its clips were measured with different ones."""
+        if setting := self._view.conflict():
+            raise UsageError(
+                f"{self.folder}: its clips differ in {setting}; score all of them with the same "
+                "settings, which repeats only the stages that they affect",
+                code="different_settings",
+            )
         try:
             return Settings._from_stored(dict(self.record["settings"]))
         except (UsageError, KeyError, TypeError, ValueError) as error:
@@ -71,21 +86,28 @@ class OpenRun:
     def clip(self, row: int) -> ClipScore:
         return next(self._clips.at([row]))
 
-    def places_of(self, given: str) -> tuple[Path, Path]:
-        """A path that the run was given, as seen from the run and from here."""
-        return self.folder / self.record.get("sources_from", "") / given, Path(given)
+    def _location(self, row: int) -> Location:
+        return self._view.locations.get(self.column("clip")[row], Location())
 
     def source(self, row: int) -> Path | None:
-        """Its input, if that is still where it was."""
-        if not (given := self.column("source")[row]):
-            return None
-        return next((place for place in self.places_of(given) if place.exists()), None)
+        """Finds its input, if that is still where it was."""
+        return _existing(self._location(row).path)
+
+    def saved_tracks(self, row: int) -> tuple[bool, Path | None]:
+        """Whether it was scored with --tracks, and that file or folder if it is still there."""
+        tracks = self._location(row).tracks
+        return bool(tracks), _existing(tracks)
 
     def _entry(self, table: str, row: int) -> Entry:
         return Entry(self.column("clip")[row], self.column(f"{TABLES[table].stage}_key")[row])
 
     def rows(self, table: str, row: int) -> Table | None:
-        return self._clips.stored.of(table, self._entry(table, row))
+        """None if the clip has no rows there."""
+        if table not in self._tables.get((entry := self._entry(table, row)).clip, ()):
+            return None
+        if (rows := self._clips.stored.of(table, entry)) is None:
+            raise lost_rows(self.folder / table, entry.clip)
+        return rows
 
     def reading(self, row: int) -> Reading | None:
         """What the detector saw in a video."""

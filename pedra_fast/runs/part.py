@@ -1,7 +1,7 @@
 """One Parquet file of a table. It is never changed, and its footer says which rows are whose."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import UsageError
+from ..io.checksum import blank_checksum, has_checksum, with_checksum
 from .arrow import Table, repeated
 from .layout import VERSION
 
@@ -20,6 +21,7 @@ _FOOTER_KEY = "pedra_fast"
 _GROUP_BYTES = 2 << 20
 _STEADY = ("frame", "track")
 _REPETITIVE = ("clip", "key", "time", "track_name", "flags", "label")
+_UNCHECKED_FOOTERS = ({"version", "state"}, {"version", "clips", "keys", "rows", "bytes"})
 
 
 class Entry(NamedTuple):
@@ -47,8 +49,10 @@ def encode(table: Table, footer: dict[str, Any], *, is_bulky: bool = False) -> b
         sink, table.schema, store_schema=False, write_page_checksum=True, **options
     ) as writer:
         writer.write_table(table, max(len(table) * _GROUP_BYTES // max(size, 1), 1))
-        writer.add_key_value_metadata({_FOOTER_KEY: json.dumps({"version": VERSION} | footer)})
-    return sink.getvalue()  # type: ignore[no-any-return]
+        # Parquet's checksums cover neither the pages' headers nor the footer.
+        footer = {"version": VERSION} | footer | {"checksum": blank_checksum("rows")}
+        writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(footer)})
+    return with_checksum(sink.getvalue(), "rows")
 
 
 def encode_part(
@@ -67,10 +71,37 @@ def opened(source: Path | bytes) -> Iterator[Any]:
     with source.open("rb") if isinstance(source, Path) else pa.BufferReader(source) as file:
         try:
             yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
-        except (OSError, ValueError, LookupError, TypeError, pa.ArrowException) as error:
+        except (
+            OSError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            pa.ArrowException,
+        ) as error:
             if getattr(error, "errno", None) or isinstance(error, UsageError | MemoryError):
                 raise
             raise DamagedError from error
+
+
+def verify(content: bytes, columns: Collection[str]) -> None:
+    """Raises DamagedError. A file from before the checksum is decoded, and may have `columns`."""
+    if has_checksum(content, "rows"):
+        return
+    with opened(content) as file:
+        footer, table = (
+            json.loads(file.metadata.metadata[_FOOTER_KEY.encode()]),
+            file.read(use_threads=False),
+        )
+        if set(footer) not in _UNCHECKED_FOOTERS or footer["version"] != VERSION:
+            raise DamagedError
+        table.validate(full=True)
+        if set(table.column_names).difference(columns):
+            raise DamagedError
+        for name in ("clip", "key") if "rows" in footer else ():
+            listed = repeated(footer[f"{name}s"], footer["rows"]).dictionary_decode()
+            if not table[name].cast(pa.string()).equals(pa.chunked_array([listed])):
+                raise DamagedError
 
 
 def footer_of(file: Any) -> dict[str, Any]:

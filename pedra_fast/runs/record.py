@@ -1,6 +1,8 @@
-"""What run.json says about a run."""
+"""The options that a run's clips were scored with, and how two sets of them differ."""
 
+import json
 import platform
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
@@ -8,10 +10,25 @@ from typing import Any
 
 from .. import __version__
 from ..pipeline.plan import Plan
+from ..settings import Settings
+from .fingerprint import digest
 from .keys import Revisions
-from .stored import StoredScores
+from .redact import record_without_folders
 
 _LIBRARIES = ("numpy", "scipy", "pyarrow", "av", "opencv-python-headless")
+_PARTS = ("versions", "settings", "options", "models", "protocol")
+# These may differ between the clips of a run: they describe an input, or bear on no score.
+_PER_CLIP = (
+    "--",
+    "traffic.",
+    "detector.gpu_batch",
+    "geometry.fov",
+    "geometry.method",
+    "pedra_fast",
+)
+
+# The parts of run.json that one call gives.
+OptionSet = dict[str, Any]
 
 
 def _versions() -> dict[str, str]:
@@ -22,7 +39,11 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def describe(plan: Plan, revisions: Revisions, scores: StoredScores) -> dict[str, Any]:
+def option_set_in(record: dict[str, Any]) -> OptionSet:
+    return record_without_folders({part: record[part] for part in _PARTS if part in record})
+
+
+def option_set_of(plan: Plan, revisions: Revisions) -> OptionSet:
     files = {"manifest": plan.manifest, **asdict(plan.companions)}
     record: dict[str, Any] = {
         "versions": _versions(),
@@ -35,5 +56,48 @@ def describe(plan: Plan, revisions: Revisions, scores: StoredScores) -> dict[str
     }
     if plan.protocol:
         record["protocol"] = plan.protocol_record()
-    overall = scores._overall() | {"unfinished": len(scores.unfinished)}
-    return record | {"runtimes": scores._runtimes()} | overall
+    return option_set_in(record)
+
+
+def key_of(options: OptionSet) -> str:
+    return digest(json.dumps(options, sort_keys=True))[:16]
+
+
+def _flat(options: OptionSet) -> dict[str, Any]:
+    flat = {f"--{k.replace('_', '-')}": v for k, v in options.get("options", {}).items()}
+    for section, defaults in Settings().model_dump(mode="json").items():
+        if isinstance(defaults, dict):
+            values = options.get("settings", {}).get(section) or {}
+            flat |= {f"{section}.{k}": values.get(k, default) for k, default in defaults.items()}
+    flat |= {f"the revision of {k}": v for k, v in options.get("models", {}).items() if v}
+    return flat | {"pedra_fast": options.get("versions", {}).get("pedra_fast")}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return "a matrix" if value and isinstance(value[0], list) else "x".join(map(str, value))
+    return "not given" if value is None else f"{value:g}" if type(value) is float else str(value)
+
+
+def changes(before: OptionSet, after: OptionSet) -> Iterator[tuple[str, str]]:
+    """The name of each option or setting that differs, and a clause that says how."""
+    old, new = _flat(before), _flat(after)
+    for name in new:
+        if name in old and old[name] != new[name]:
+            was, now = _shown(old[name]), _shown(new[name])
+            yield name, f"{name} differs" if was == now else f"{name} was {was}, and is {now}"
+
+
+def conflict_among(option_sets: list[OptionSet]) -> str | None:
+    """A setting by which clips that were scored with these cannot be pooled."""
+    for place, after in enumerate(option_sets):
+        for before in option_sets[:place]:
+            ignored = (
+                _PER_CLIP
+                if before.get("models") and after.get("models")
+                else (*_PER_CLIP, "detector.")
+            )
+            for name, _ in changes(before, after):
+                if not name.startswith(ignored):
+                    return name
+    return None

@@ -24,13 +24,20 @@ def score_inputs(
         plan.choice.cards()  # a missing GPU is refused at once, unless it may not be needed here
     listing = list_clips(items, plan)
     plan = plan.for_clips(listing.subjects)
-    scores = score_listed(listing, plan, spread, progress, may_spread=may_spread)
+    scores = score_listed(listing, plan, spread, progress, may_spread=may_spread, names_clips=True)
     return replace(scores, protocol=plan.protocol_record())
 
 
 def score_listed(
-    listing: Listing, plan: Plan, spread: Spread, progress: Progress, *, may_spread: bool
+    listing: Listing,
+    plan: Plan,
+    spread: Spread,
+    progress: Progress,
+    *,
+    may_spread: bool,
+    names_clips: bool = False,
 ) -> Scores:
+    """Unless the run `names_clips`, the ids are final, and replace what it holds under them."""
     own = [each for place, each in enumerate(listing.subjects) if spread.owns(place)]
     others = tuple(s.id for place, s in enumerate(listing.subjects) if not spread.owns(place))
     is_large = len(own) >= _MANY_CLIPS or sum(each.is_footage for each in own) >= _MANY_VIDEOS
@@ -47,7 +54,8 @@ def score_listed(
     with closing(Workforce(plan, spread, progress)) as workforce:
         if spread.out:
             with disk_errors(spread.out):
-                scores: Scores = Run(spread.out, listing, plan, spread, progress).finish(workforce)
+                run = Run(spread.out, listing, plan, spread, progress, names_clips=names_clips)
+                scores: Scores = run.finish(workforce)
         else:
             clips = score_unstored(own, workforce)
             scores = Scores(clips=clips, skipped=listing.skipped, unfinished=others)

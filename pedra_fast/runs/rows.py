@@ -7,8 +7,15 @@ from ..data import Trajectories
 from ..errors import UsageError
 from .arrow import Table
 from .part import Entry
+from .shelf import REPAIR
 from .stages import trajectories_of
-from .store import Store
+from .store import Store, read_errors
+
+
+def lost_rows(table: Path, clip: str) -> UsageError:
+    return UsageError(
+        f"{table}: the rows of {clip} are missing or damaged; {REPAIR}", code="bad_run"
+    )
 
 
 class StoredRows:
@@ -16,26 +23,18 @@ class StoredRows:
         self._folder = folder
 
     @cached_property
-    def _store(self) -> Store:
-        store = Store(self._folder)
-        store.refresh()
-        return store
+    def store(self) -> Store:
+        return Store(self._folder, read_only=True)
 
     def of(self, table: str, entry: Entry) -> Table | None:
-        try:
-            return self._store.rows_of(table, entry)
-        except OSError as error:
-            raise UsageError(
-                f"{self._folder / table}: cannot be read ({error.strerror}); check its files",
-                code="bad_run",
-            ) from None
+        with read_errors(self._folder / table):
+            shelf = self.store.shelves[table]
+            if entry not in shelf.places:
+                shelf.refresh()
+            return shelf.rows_of(entry)
 
     def trajectories(self, entry: Entry) -> Trajectories:
         geometry, rows = self.of("geometry", entry), self.of("trajectories", entry)
         if geometry is None or rows is None:
-            raise UsageError(
-                f"{self._folder}: the trajectories of {entry.clip} are gone or damaged; "
-                "run its `pedra score` again",
-                code="bad_run",
-            )
+            raise lost_rows(self._folder / "trajectories", entry.clip)
         return trajectories_of(geometry, rows)

@@ -1,9 +1,9 @@
 """One job on a run folder: finds what is missing, has it done, and publishes the result."""
 
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 
@@ -12,18 +12,28 @@ from ..models.readiness import revision_at_hand
 from ..pipeline.listing import Listing
 from ..pipeline.plan import Plan
 from ..pipeline.progress import Progress
-from .arrow import storable
+from ..pipeline.subject import Subject
+from .arrow import Table, storable
+from .call import Call
+from .catalog import Catalog, taken
 from .desk import store_failure
-from .fingerprint import Stamp, digest, stamp_of
-from .keys import Recipe, camera_of, is_costly
+from .fingerprint import Stamp, stamp_of
+from .integrity import missing_rows, tables_by_clip
+from .keys import Recipe, is_costly
+from .layout import CLIPS_FILE
+from .locations import write_inputs_file
+from .lock import locked
 from .models import model_names
+from .naming import Names, name_clips
 from .part import Entry
-from .record import describe
+from .record import OptionSet, key_of, option_set_of
+from .redact import model_name, skipped_below_inputs
 from .spread import Spread
-from .store import Store, claim, write_run_file
+from .store import Store, claim, read_errors
 from .stored import StoredScores
-from .survey import Standing, Survey, entry_of
-from .view import View, read_view, view_of, write_view
+from .survey import Standing, Survey, entry_of, find_contents
+from .unchanged import call_digest, last_call_record, unchanged_view
+from .view import with_texts
 from .workforce import Workforce
 
 # Work is left over where an input changed meanwhile, or a job with other settings removed it.
@@ -36,66 +46,116 @@ _BOXES_PER_VIDEO = 1 / 16
 
 class Run:
     def __init__(
-        self, folder: Path, listing: Listing, plan: Plan, spread: Spread, progress: Progress
+        self,
+        folder: Path,
+        listing: Listing,
+        plan: Plan,
+        spread: Spread,
+        progress: Progress,
+        *,
+        names_clips: bool,
     ) -> None:
-        self._plan, self._spread, self._progress = plan, spread, progress
-        self._subjects = [
+        self._plan, self._progress, self._names_clips = plan, progress, names_clips
+        self._spread = spread if names_clips else replace(spread, replace=True)
+        self._listed = [
             each if each.id.isascii() else each._replace(id=storable(each.id))
             for each in listing.subjects
         ]
         self._skipped, self._store = listing.skipped, Store(folder)
-        self._record = claim(folder)
+        with read_errors(folder):
+            self._record = claim(folder)
         self._last_job = self._record.get("last_job")
         # A machine without the model can still score what that model has detected.
         recorded = self._record.get("models", {})
-        names = model_names(plan, detects=any(each.needs_detector for each in self._subjects))
-        self._revisions = {name: revision_at_hand(name) or recorded.get(name) for name in names}
+        names = model_names(plan, detects=any(each.needs_detector for each in self._listed))
+        self._revisions = {
+            name: revision_at_hand(name) or recorded.get(name) or recorded.get(model_name(name))
+            for name in names
+        }
         self._recipe = Recipe(plan, self._revisions)
+        self._call = Call(Names(self._listed, {}), plan, self._spread)
         self._contents: dict[str, str] = {}
         self._found: set[Entry] = set()  # what the run held when this job began
         self._first_stamps: dict[str, str] = {}
+        self._notes: list[str] = []
 
     def finish(self, workforce: Workforce) -> StoredScores:
-        if view := read_view(self._store.folder):
-            if self._is_current(view):
-                self._progress.note(f"All {len(self._subjects):,} clips are stored already")
-                return StoredScores.of(self._store.folder, view.table, self._skipped)
-            pairs = zip(*(view.table[n].to_pylist() for n in ("stamp", "content")), strict=True)
-            self._contents = {stamp: content for stamp, content in pairs if stamp}
-            del view, pairs
-        survey, retrying = self._survey(), self._spread.retry_failed
-        self._found = {entry for _, entry in self._store.entries()}
-        self._first_stamps = {own.subject.id: own.stamp.text for own in survey.standings}
-        survey = self._with_models(survey, workforce, retrying)
-        self._begin(survey, is_done=not self._missing(survey, retrying))
+        """The scores of the call's clips. The run may hold others."""
+        if scores := self._unchanged():
+            return scores
+        survey, incomplete = self._begin(workforce)
+        retrying = self._spread.retry_failed
         for _ in range(_MOST_PASSES):
             if missing := self._missing(survey, retrying):
                 self._work(missing, workforce, networks_work=self._networks_work(survey))
                 self._last_job = workforce.effort()._asdict()
                 self._store.tidy()
                 survey, retrying = self._survey(), False
-            survey, scores = self._publish(survey)
+            with locked(self._store.folder):
+                survey, catalog, scores, failures = self._publish(survey, is_whole=not incomplete)
             if not self._missing(survey, retrying):
                 break
             survey = self._with_models(survey, workforce, retrying)
-        return scores
+        self._note_damage()
+        self._note(self._call.closing_notes(catalog, failures, incomplete))
+        self._note_others(len(catalog.table))
+        return replace(scores, notes=tuple(self._notes))
 
-    def _state(self, stamps: Sequence[Stamp], files: list[tuple[str, int]]) -> str | None:
-        if not all(stamp.is_settled for stamp in stamps):
+    def _note(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            self._notes.append(note)
+            self._progress.note(note)
+
+    def _note_damage(self) -> None:
+        self._note(f"{path}: is damaged, and is set aside" for path in self._store.take_damaged())
+
+    def _note_others(self, total: int) -> None:
+        if others := total - len(self._listed):
+            self._note([f"Clips of other calls that the run holds too: {others:,}"])
+
+    def _options(self) -> OptionSet:
+        return option_set_of(self._plan, self._revisions)
+
+    def _digest(self, stamps: Sequence[Stamp]) -> str | None:
+        flags = self._spread.replace, self._spread.prune, key_of(self._options())
+        return call_digest(self._listed, stamps, self._recipe.digest, self._skipped, flags)
+
+    def _unchanged(self) -> StoredScores | None:
+        if not self._record or self._spread.retry_failed:
             return None
-        clips = (
-            f"{each.id} {stamp.text} {each.labels} {each.fps} {digest(camera_of(each))}"
-            for each, stamp in zip(self._subjects, stamps, strict=True)
-        )
-        return digest("\n".join([self._recipe.digest, str(files), str(self._skipped), *clips]))
+        with read_errors(self._store.folder):
+            found = unchanged_view(self._store, self._digest([*map(stamp_of, self._listed)]))
+        if found is None:
+            return None
+        table, rows = found
+        self._progress.note(f"All {len(rows):,} clips are stored already")
+        self._note_others(len(table))
+        scores = self._scores(table if rows == [*range(len(table))] else taken(table, rows))
+        return replace(scores, notes=tuple(self._notes))
 
-    def _is_current(self, view: View) -> bool:
-        if not view.state or not self._record or self._spread.retry_failed:
-            return False
-        return view.state == self._state([*map(stamp_of, self._subjects)], self._store.files())
+    def _scores(self, table: Table) -> StoredScores:
+        """From the call's rows, with the paths that it was given."""
+        table = with_texts(table, source=[each.source for each in self._listed])
+        return StoredScores.of(self._store.folder, table, self._skipped)
 
     def _survey(self) -> Survey:
-        return Survey(self._store, self._subjects, self._recipe, self._contents)
+        call = self._call
+        return Survey(self._store, call.subjects, self._recipe, self._contents, call.former_ids)
+
+    def _contents_of(self, subjects: list[Subject]) -> list[str]:
+        find_contents(standings := [Standing(s, stamp_of(s)) for s in subjects], self._contents)
+        return [standing.content or "" for standing in standings]
+
+    def _join(self, catalog: Catalog) -> None:
+        """Gives the call's clips their ids in the run."""
+        pairs = zip(catalog.column("stamp"), catalog.column("content"), strict=True)
+        self._contents.update(pair for pair in pairs if pair[0])
+        if self._names_clips:
+            given = self._listed, catalog.stored_clips(), self._contents_of, self._spread
+            names = name_clips(*given, has_manifest=self._plan.manifest is not None)
+        else:
+            names = Names(self._listed, {s.id: s.id for s in self._listed if s.id in catalog.rows})
+        self._call = Call(names, self._plan, self._spread)
 
     def _missing(self, survey: Survey, retrying: bool) -> list[Standing]:
         return [
@@ -134,18 +194,42 @@ class Run:
         self._revisions, self._recipe = revisions, Recipe(self._plan, revisions)
         return self._survey()
 
-    def _begin(self, survey: Survey, *, is_done: bool) -> None:
-        """From here on the folder shows no score that is out of date, whenever the job is
-        killed."""
-        self._store.folder.mkdir(parents=True, exist_ok=True)
-        self._store.sweep()
-        if stored := sum(own.row is not None for own in survey.standings):
-            self._progress.note(f"{stored:,} of {len(self._subjects):,} clips are stored already")
-        if gone := len(survey.stored_ids - survey.by_id.keys()):
-            self._progress.note(f"Clips of the run that are no longer among the inputs: {gone:,}")
-        if not is_done:
-            self._write(survey)
-            self._tidy(survey)
+    def _begin(self, workforce: Workforce) -> tuple[Survey, set[str]]:
+        """Enters the call's clips in the run. Also gives the other clips that have lost rows."""
+        store, retrying = self._store, self._spread.retry_failed
+        with read_errors(store.folder):
+            store.verify()
+            self._join(catalog := Catalog.read(store))
+        # Before the lock, since hashing and fetching may take long.
+        survey = self._with_models(self._survey(), workforce, retrying)
+        store.folder.mkdir(parents=True, exist_ok=True)
+        with locked(store.folder):
+            store.sweep()
+            earlier, catalog = catalog, Catalog.read(store)
+            if (
+                earlier.column("clip") != catalog.column("clip")
+                or earlier.locations != catalog.locations
+            ):
+                self._join(catalog)  # another job came between
+                survey = self._survey()
+            incomplete = missing_rows(store, catalog.table, tables_by_clip(store, catalog.table))
+            self._found = {entry for _, entry in store.entries()}
+            self._first_stamps = {s.subject.id: s.stamp.text for s in survey.standings}
+            self._note_damage()
+            if catalog.is_recovered and catalog.rows:
+                self._note(
+                    [f"{store.folder / CLIPS_FILE}: is missing or damaged, and is made again"]
+                )
+            self._note(self._call.opening_notes(catalog, self._options(), incomplete))
+            if stored := sum(standing.row is not None for standing in survey.standings):
+                self._progress.note(f"{stored:,} of {len(self._listed):,} clips are stored already")
+            others = self._call.others(catalog)
+            if self._spread.prune:
+                catalog = catalog.without(others)
+            catalog, _, _ = self._write(survey, catalog)
+            if self._missing(survey, retrying):
+                self._tidy(survey, catalog)
+        return survey, set() if self._spread.prune else others.intersection(incomplete)
 
     def _work(self, missing: list[Standing], workforce: Workforce, *, networks_work: bool) -> None:
         heavy, light = [], []
@@ -165,53 +249,73 @@ class Run:
                     if not count % _BATCHES_BETWEEN_MERGES:
                         self._store.tidy()
                     if time.monotonic() - published > _SECONDS_BETWEEN_PUBLICATIONS:
-                        self._write(self._survey())
+                        self._write_progress()
                         published = time.monotonic()
         except BaseException as stop:
             with suppress(OSError, PedraError):
                 self._store.sweep()
-                left = len(self._write(self._survey()).unfinished)
+                left = self._write_progress()
                 if not isinstance(stop, Exception):
                     self._progress.note(
-                        f"Stopped, with {left:,} of {len(self._subjects):,} clips unfinished; "
+                        f"Stopped, with {left:,} of {len(self._listed):,} clips unfinished; "
                         "the same command goes on from here"
                     )
             raise
 
-    def _tidy(self, survey: Survey) -> None:
-        """Removes no result that another job has made since this one began. A shard removes
-        nothing until every clip has its result."""
+    def _tidy(self, survey: Survey, catalog: Catalog, failures: Collection[str] = ()) -> None:
+        """Removes no row that the run lists, nor one that another job has made since this one
+        began. A shard removes nothing until every clip has its result."""
 
         def may_go(table: str, entry: Entry) -> bool:
-            own = survey.by_id.get(entry.clip)
-            has_changed = own is not None and own.stamp.text != self._first_stamps[entry.clip]
-            return survey.is_stale(table, entry) and (has_changed or entry in self._found)
+            standing = survey.by_id.get(entry.clip)
+            if catalog.uses(table, entry):
+                return False
+            if standing is None:
+                return entry.clip not in catalog.rows and entry in self._found
+            if not survey.is_stale(table, entry):
+                return entry.clip in failures
+            return standing.stamp.text != self._first_stamps[entry.clip] or entry in self._found
 
         if survey.is_complete or not self._spread.shard:
             self._store.tidy(may_go)
             self._found &= {entry for _, entry in self._store.entries()}
 
-    def _publish(self, survey: Survey) -> tuple[Survey, StoredScores]:
-        """Looks again after writing. So of jobs that end together, none leaves an older view."""
-        for _ in range(_MOST_PUBLICATIONS):
-            self._tidy(survey)
-            was_complete = survey.is_complete
-            if survey.files != self._store.files():
+    def _publish(
+        self, survey: Survey, *, is_whole: bool
+    ) -> tuple[Survey, Catalog, StoredScores, int]:
+        """Also gives how many of the call's failures left a stored result in place."""
+        store = self._store
+        store.verify()
+        # Where locks do not work, looking again keeps a job from leaving an older view.
+        for attempt in range(_MOST_PUBLICATIONS):
+            if survey.files != store.files():
                 survey = self._survey()
-            is_clean = survey.is_complete and not any(
-                starmap(survey.is_stale, self._store.entries())
-            )
-            stamps = [own.stamp for own in survey.standings]
-            scores = self._write(survey, self._state(stamps, survey.files) if is_clean else None)
-            if survey.files == self._store.files() and was_complete == survey.is_complete:
+            elif attempt:
                 break
-        return survey, scores
+            catalog, table, kept = self._write(survey, Catalog.read(store))
+        scores = self._scores(table)
+        failures = {standing.subject.id for standing in kept if standing.has_failed}
+        self._tidy(survey, catalog, () if self._missing(survey, retrying=False) else failures)
+        is_settled = is_whole and survey.is_complete and not kept and not catalog.view.conflict()
+        of_call = (pair for pair in store.entries() if pair[1].clip in survey.by_id)
+        digest = self._digest([standing.stamp for standing in survey.standings])
+        if digest and is_settled and not any(starmap(survey.is_stale, of_call)):
+            rows = [catalog.rows[each.id] for each in self._call.subjects]
+            last_call = last_call_record(store, digest, rows)
+            write_inputs_file(store.folder, catalog.listed_locations(), last_call)
+        return survey, catalog, scores, len(failures)
 
-    def _write(self, survey: Survey, state: str | None = None) -> StoredScores:
-        table = view_of(survey)
-        scores = StoredScores.of(self._store.folder, table, self._skipped)
-        record = describe(self._plan, self._revisions, scores)
-        record["sources_from"] = os.path.relpath(Path.cwd(), self._store.folder.resolve())
-        write_run_file(self._store.folder, record | {"last_job": self._last_job})
-        write_view(self._store.folder, View(table, state))
-        return scores
+    def _write_progress(self) -> int:
+        """Gives how many of the call's clips are unfinished."""
+        with locked(self._store.folder):
+            self._write(survey := self._survey(), Catalog.read(self._store))
+        return sum(standing.row is None for standing in survey.standings)
+
+    def _write(self, survey: Survey, catalog: Catalog) -> tuple[Catalog, Table, list[Standing]]:
+        """Gives the run's clips, the call's rows, and the clips whose former results stay."""
+        call, options = self._call, self._options()
+        view, kept = call.view(survey, options), call.kept(catalog, survey, options)
+        catalog = catalog.updated(view, call.former_ids, kept)
+        skipped = skipped_below_inputs(self._skipped, self._listed)
+        catalog.write(self._store.folder, options, skipped, self._last_job)
+        return catalog, view.table, [survey.standings[place] for place in kept]

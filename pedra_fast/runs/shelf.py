@@ -1,4 +1,4 @@
-"""One table of a run: a folder of parts, which any number of jobs share without a lock.
+"""One table of a run: a folder of parts, which any number of jobs write to without a lock.
 
 Three rules keep that safe. A part appears whole, by renaming. Where several parts hold an entry,
 the one with the greatest name counts. A part goes only after what is wanted of it stands in one
@@ -10,6 +10,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from errno import ENOENT, ESTALE
 from pathlib import Path
@@ -17,16 +18,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from ..errors import UsageError
 from ..io.atomic import write_atomically
 from .arrow import Table
 from .keys import is_costly
 from .layout import Layout
-from .part import DamagedError, Entry, Part, encode_part
+from .part import DamagedError, Entry, Part, encode_part, verify
 
 _PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}\.parquet")
 # Parts under this size, decoded, are merged into ones of up to twice that.
 _SMALL = 4 << 20
 _ATTEMPTS = 20
+_VERIFYING_THREADS = 4
+REPAIR = "run its `pedra score` again, with --retry-failed if that finds nothing to repair"
 
 
 def retried(work: Callable[[], Table]) -> Table:
@@ -50,8 +54,11 @@ class _GoneError(Exception):
 
 
 class Shelf:
-    def __init__(self, folder: Path, layout: Layout) -> None:
-        self.folder, self._layout = folder, layout
+    def __init__(self, folder: Path, layout: Layout, *, read_only: bool = False) -> None:
+        """A damaged part is set aside, or if `read_only`, refused."""
+        self.folder, self._layout, self._read_only = folder, layout, read_only
+        self.damaged: list[Path] = []
+        self._verified: set[tuple[str, int, int, int, int]] = set()
         self.parts: dict[str, Part] = {}
         self.places: dict[Entry, tuple[str, int]] = {}
         self._by_key: dict[str, Entry] = {}
@@ -62,6 +69,27 @@ class Shelf:
             return sorted(filter(_PART_NAME.fullmatch, os.listdir(self.folder)))  # noqa: PTH208
         except FileNotFoundError:
             return []
+
+    def stamps(self) -> list[tuple[str, int, int, int, int]]:
+        """Each part's name, size, times and inode, as they are now."""
+        found = []
+        for name in self.names():
+            with suppress(FileNotFoundError):
+                stat = (self.folder / name).stat()
+                found.append((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino))
+        return found
+
+    def verify(self) -> None:
+        """Checks every byte of the parts that are new or were touched since the last time."""
+        columns, stamps = {"clip", "key", *self._layout.columns}, set(self.stamps())
+
+        def check(name: str) -> None:
+            with suppress(_GoneError):
+                self._guarded(name, lambda path: verify(path.read_bytes(), columns))
+
+        with ThreadPoolExecutor(_VERIFYING_THREADS) as threads:
+            list(threads.map(check, sorted(name for name, *_ in stamps - self._verified)))
+        self._verified = stamps
 
     def strangers(self) -> list[str]:
         """What its folder holds that no job has put there."""
@@ -89,9 +117,13 @@ class Shelf:
         try:
             return read(self.folder / name)
         except DamagedError:
+            if self._read_only:
+                message = f"{self.folder / name}: is damaged; {REPAIR}"
+                raise UsageError(message, code="bad_run") from None
             # Hidden, so that other readers pass over it. Its clips are done again.
             with suppress(FileNotFoundError):
                 (self.folder / name).rename(self.folder / f".{name}.damaged")
+                self.damaged.append(self.folder / name)
         except OSError as error:
             if error.errno not in (ENOENT, ESTALE):
                 raise

@@ -30,6 +30,8 @@ class Spread:
     scheduler: str | None
     retry_failed: bool
     timeout: float | None
+    replace: bool
+    prune: bool
 
     @classmethod
     def of(
@@ -41,6 +43,8 @@ class Spread:
         scheduler: Any = None,
         retry_failed: bool = False,
         timeout: Any = None,
+        replace: bool = False,
+        prune: bool = False,
     ) -> Self:
         if out is not None and (not isinstance(out, str | PathLike) or out == ""):
             raise UsageError(f"out: expected the path of a folder, got {out!r}")
@@ -58,8 +62,13 @@ class Spread:
             raise UsageError(f"timeout: expected 1 second or more, got {timeout!r}")
         if timeout is not None and workers == 0:
             raise UsageError("--timeout needs a worker that it can stop; leave out --workers 0")
-        if retry_failed and out is None:
-            raise UsageError("--retry-failed is for a stored run; add --out RUN")
+        for flag, is_set in {
+            "retry-failed": retry_failed,
+            "replace": replace,
+            "prune": prune,
+        }.items():
+            if is_set and out is None:
+                raise UsageError(f"--{flag} is for a stored run; add --out RUN")
         return cls(
             out=None if out is None else Path(out),
             workers=None if workers is None else int(workers),
@@ -67,6 +76,8 @@ class Spread:
             scheduler=scheduler and scheduler.strip(),
             retry_failed=bool(retry_failed),
             timeout=None if timeout is None else float(timeout),
+            replace=bool(replace),
+            prune=bool(prune),
         )
 
     def owns(self, place: int) -> bool:

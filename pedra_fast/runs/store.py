@@ -11,13 +11,17 @@ import pyarrow as pa
 
 from ..errors import PedraError, UsageError, first_line
 from .arrow import Table, of_arrays, of_values
-from .layout import CLIPS_FILE, RUN_FILE, SPARE, TABLES, VERSION
+from .layout import CLIPS_FILE, INPUTS_FILE, RUN_FILE, SPARE, TABLES, VERSION
+from .locations import read_inputs_file
 from .part import DamagedError, Entry, footer_of, opened, require_version
 from .shelf import Shelf, retried, write_file
 
 FORMAT = "pedra_fast run"
 _LOGS = (".out", ".err", ".log")
 _MOST_ROUNDS = 10
+_RECORD_TYPES = {"skipped": list, "runtimes": list} | dict.fromkeys(
+    ("versions", "settings", "options", "models", "protocol", "option_sets"), dict
+)
 
 # One entry's columns. Each is an array, or in a table of one row for each clip, a single value.
 Piece = dict[str, Any]
@@ -30,9 +34,21 @@ def disk_errors(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise PedraError(
             f"{folder}: cannot be written ({error.strerror or first_line(error)}); "
-            "mend that, and the same command goes on from what is stored",
+            "fix that, and the same command goes on from what is stored",
             code="cannot_store",
         ) from error
+
+
+@contextmanager
+def read_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"{error.filename or folder}: cannot be read ({error.strerror or first_line(error)}); "
+            "check the run's files and their permissions",
+            code="bad_run",
+        ) from None
 
 
 def read_run_file(folder: Path) -> dict[str, Any]:
@@ -41,9 +57,12 @@ def read_run_file(folder: Path) -> dict[str, Any]:
         document = dict(json.loads(retried(path.read_bytes)))
         if document["format"] != FORMAT:
             raise KeyError("format")
+        if not all(isinstance(document.get(k, kind()), kind) for k, kind in _RECORD_TYPES.items()):
+            raise TypeError
     except (ValueError, KeyError, TypeError, RecursionError):
         raise UsageError(
-            f"{path}: is damaged, or another program's; remove it, or choose another folder",
+            f"{path}: is damaged, or another program's; remove it and run its `pedra score` "
+            "again, or choose another folder",
             code="bad_run",
         ) from None
     require_version(document.get("version"), folder)
@@ -58,8 +77,10 @@ def write_run_file(folder: Path, document: dict[str, Any]) -> None:
 def _is_ours(path: Path) -> bool:
     """A run may have lost its run file, but a user's folder may hold `videos` too."""
     if path.name == CLIPS_FILE and path.is_file():
-        with suppress(DamagedError, AttributeError), opened(path) as file:
-            return "state" in footer_of(file)
+        with suppress(DamagedError), opened(path) as file:
+            return "rows" not in footer_of(file)
+    if path.name == INPUTS_FILE:
+        return bool(read_inputs_file(path.parent))
     if path.name == SPARE and path.is_dir():
         return all(map(_is_ours, path.iterdir()))
     return path.name in TABLES and path.is_dir() and not Shelf(path, TABLES[path.name]).strangers()
@@ -82,23 +103,33 @@ def claim(folder: Path) -> dict[str, Any]:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self.folder = folder
-        self.shelves = {name: Shelf(folder / name, own) for name, own in TABLES.items()}
-        self._spares = {name: Shelf(folder / SPARE / name, own) for name, own in TABLES.items()}
+        self.shelves = {t: Shelf(folder / t, TABLES[t], read_only=read_only) for t in TABLES}
+        # No result rests on the spares, so a reader has no use for them.
+        self._spares = {t: Shelf(folder / SPARE / t, TABLES[t]) for t in TABLES if not read_only}
 
     def refresh(self) -> None:
         # Entries move only from a shelf to its spare, and are written before their scores.
         for shelf in (*reversed(self.shelves.values()), *self._spares.values()):
             shelf.refresh()
 
+    def stamps(self) -> list[tuple[str, int, int, int, int]]:
+        return [stamp for shelf in self.shelves.values() for stamp in shelf.stamps()]
+
     def files(self) -> list[tuple[str, int]]:
         """The name and size of every part, as they are now."""
+        return [stamp[:2] for stamp in self.stamps()]
+
+    def verify(self) -> None:
+        for shelf in (*self.shelves.values(), *self._spares.values()):
+            shelf.verify()
+
+    def take_damaged(self) -> list[Path]:
+        """The parts that were set aside since the last time."""
         found = []
-        for table, shelf in self.shelves.items():
-            for name in shelf.names():
-                with suppress(FileNotFoundError):
-                    found.append((f"{table}/{name}", (shelf.folder / name).stat().st_size))
+        for shelf in (*self.shelves.values(), *self._spares.values()):
+            found, shelf.damaged = found + shelf.damaged, []
         return found
 
     def entries(self) -> Iterator[tuple[str, Entry]]:

@@ -8,32 +8,36 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 import pyarrow as pa
 
-from ..errors import PedraError, UsageError
+from ..errors import UsageError
 from ..metrics import METRICS, Total, means
 from ..metrics.heights import NO_FAILURES, shares_by_height
 from ..pipeline.results import STATUSES, ClipScore, Scores
 from .arrow import Table, to_numbers
+from .integrity import missing_rows, tables_by_clip
 from .layout import CLIPS_FILE, RUN_FILE, TABLES, TOTALS
 from .part import DamagedError, Entry, Part
-from .rows import StoredRows
-from .shelf import Shelf
+from .rows import StoredRows, lost_rows
+from .shelf import REPAIR, Shelf
 from .stages import parse_warnings
-from .store import read_run_file
-from .view import UNFINISHED, read_view
+from .store import Store, read_errors, read_run_file
+from .view import UNFINISHED, View, read_view, with_texts
 
 _CLIPS_AT_A_TIME = 256
+_ATTEMPTS = 5
 _EVENT_KEYS = ("kind", "track", "cause", "counted", "frame", "time", "x", "y", "height")
 
 
 class _EventFiles:
     """Held compressed, so that the scores outlive whatever happens to the folder."""
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        shelf = Shelf(folder, TABLES["events"], read_only=True)
         self._files = list(shelf.read_all(Part.content).values())
         self._last: Part | None = None
 
@@ -44,7 +48,7 @@ class _EventFiles:
 
     def of(self, entry: Entry) -> list[dict[str, Any]]:
         if entry not in self._places:
-            return []
+            raise DamagedError
         part, place = self._places[entry]
         if self._last and self._last is not part:
             self._last.forget()
@@ -63,16 +67,13 @@ class _Events:
         try:
             return self.files.of(self.entry)
         except DamagedError:
-            raise PedraError(
-                "the run's events are damaged; remove its folder `events`, and score it again",
-                code="bad_run",
-            ) from None
+            raise lost_rows(self.files.folder, self.entry.clip) from None
 
 
 class StoredClips(Sequence[ClipScore]):
     def __init__(self, folder: Path, table: Table, rows: list[int]) -> None:
         self.folder, self.table, self.rows = folder.absolute(), table, rows
-        self.events = _EventFiles(Shelf(folder / "events", TABLES["events"]))
+        self.events = _EventFiles(folder / "events")
         self.stored = StoredRows(self.folder)
 
     def __len__(self) -> int:
@@ -139,7 +140,9 @@ class StoredScores(Scores):
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Scores) and vars(self) == vars(other)
+        return isinstance(other, Scores) and all(
+            value == getattr(other, name) for name, value in vars(self).items() if name != "notes"
+        )
 
     def _column(self, name: str) -> list[Any]:
         column, rows = self.clips.table[name], self.clips.rows
@@ -187,14 +190,44 @@ class StoredScores(Scores):
         return [json.loads(text) for text in dict.fromkeys(self._column("runtime")) if text]
 
 
+class CheckedRun(NamedTuple):
+    record: dict[str, Any]  # run.json
+    view: View
+    scores: StoredScores
+    tables: dict[str, list[str]]  # in which each finished clip has rows
+
+
+def checked_run(folder: Path) -> CheckedRun:
+    """Refuses a run with missing or damaged rows, and changes nothing in it."""
+    with read_errors(folder):
+        if not (folder / RUN_FILE).exists():
+            message = f"{folder}: is no run; make one with `pedra score --out`"
+            raise UsageError(message, code="bad_run")
+        store, lost = Store(folder, read_only=True), {}
+        # A job at work may replace the rows between the reading of the view and of the tables.
+        for _ in range(_ATTEMPTS):
+            record = read_run_file(folder)
+            if (view := read_view(folder, record)) is None:
+                message = f"{folder / CLIPS_FILE}: is missing or damaged; {REPAIR}"
+                raise UsageError(message, code="bad_run")
+            store.verify()
+            scores = StoredScores.of(folder, view.table, record.get("skipped", ()))
+            tables = tables_by_clip(store, view.table)
+            lost, before = missing_rows(store, view.table, tables), lost
+            if not lost:
+                return CheckedRun(record, view, scores, tables)
+            if lost == before:
+                break
+    clip, table = next(iter(lost.items()))
+    raise lost_rows(folder / table, clip)
+
+
 def read_run(folder: Path) -> StoredScores:
     """As its last job left it. The inputs are not needed."""
-    if not (folder / RUN_FILE).is_file():
-        raise UsageError(f"{folder}: is no run; make one with `pedra score --out`", code="bad_run")
-    skipped = read_run_file(folder).get("skipped", ())
-    if (view := read_view(folder)) is None:
-        raise UsageError(
-            f"{folder / CLIPS_FILE}: is missing or damaged; run its `pedra score` again",
-            code="bad_run",
-        )
-    return StoredScores.of(folder, view.table, skipped)
+    _, view, scores, _ = checked_run(folder)
+    given = {id: place.source for id, place in view.locations.items()}
+    sources = [
+        source and (given.get(source) or source) for source in view.table["source"].to_pylist()
+    ]
+    scores.clips.table = with_texts(view.table, source=sources)
+    return scores

@@ -1,6 +1,6 @@
 """Which of a call's clips a run has results for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,22 +32,26 @@ class Standing:
 
 class Survey:
     def __init__(
-        self, store: Store, subjects: Sequence[Subject], recipe: Recipe, contents: dict[str, str]
+        self,
+        store: Store,
+        subjects: Sequence[Subject],
+        recipe: Recipe,
+        contents: dict[str, str],
+        known_ids: Iterable[str],
     ) -> None:
-        """`contents` are those known by their stamps, and gains the ones that are found here."""
+        """`contents` are those known by their stamps, and gains the ones that are found here.
+        `known_ids` are of clips that the run holds, perhaps under other ids."""
         self._recipe, self._contents = recipe, contents
         self.files = store.files()
-        parts = store.shelves["scores"].read_all(Part.read)
-        entries = (e for name in parts for e in store.shelves["scores"].parts[name].entries)
-        rows = {entry: row for row, entry in enumerate(entries)}  # the last counts
-        self.scores = _joined(list(parts.values()))
+        self.scores, rows = all_scores(store)
         store.refresh()
         stamps, known = (self.scores[name].to_pylist() for name in ("stamp", "content"))
         contents.update(pair for pair in zip(stamps, known, strict=True) if pair[0])
 
         self.stored_ids = {entry.clip for _, entry in store.entries()}
         self.standings = [Standing(subject, stamp_of(subject)) for subject in subjects]
-        self.identify([own for own in self.standings if own.subject.id in self.stored_ids])
+        ids = self.stored_ids.union(known_ids)
+        self.identify([s for s in self.standings if s.subject.id in ids or not s.subject.source])
         tables, statuses = (self.scores[name].to_pylist() for name in ("tables", "status"))
         for own in self.standings:
             row = rows.get(entry_of(own, "scores"))
@@ -64,16 +68,7 @@ class Survey:
 
     def identify(self, standings: Sequence[Standing]) -> None:
         """Gives them their content and keys."""
-        unknown = []
-        for own in standings:
-            own.content = own.content or (own.subject.source and self._contents.get(own.stamp.text))
-            unknown += [own] * (not own.content)
-        with ThreadPoolExecutor(_HASHING_THREADS) as threads:
-            found = threads.map(content_of, (own.subject for own in unknown))
-            for own, content in zip(unknown, found, strict=True):
-                own.content = content
-                if stamp := stamp_to_store(own.stamp, content):
-                    self._contents[stamp] = content
+        find_contents(standings, self._contents)
         for own in standings:
             assert own.content
             own.keys = self._recipe.keys(own.subject, own.content)
@@ -90,6 +85,29 @@ class Survey:
         """Whether it is of other settings, of other content, or of no clip of the call."""
         own = self.by_id.get(entry.clip)
         return own is None or (own.keys is not None and entry != entry_of(own, table))
+
+
+def find_contents(standings: Sequence[Standing], contents: dict[str, str]) -> None:
+    """Hashes those whose stamps are not in `contents`, and adds them to it."""
+    unknown = []
+    for standing in standings:
+        known = standing.subject.source and contents.get(standing.stamp.text)
+        standing.content = standing.content or known
+        unknown += [standing] * (not standing.content)
+    with ThreadPoolExecutor(_HASHING_THREADS) as threads:
+        found = threads.map(content_of, (standing.subject for standing in unknown))
+        for standing, content in zip(unknown, found, strict=True):
+            standing.content = content
+            if stamp := stamp_to_store(standing.stamp, content):
+                contents[stamp] = content
+
+
+def all_scores(store: Store) -> tuple[Table, dict[Entry, int]]:
+    """The table `scores`, and each entry's row in it. Of two copies the last counts."""
+    shelf = store.shelves["scores"]
+    parts = shelf.read_all(Part.read)
+    entries = (entry for name in parts for entry in shelf.parts[name].entries)
+    return _joined(list(parts.values())), {entry: row for row, entry in enumerate(entries)}
 
 
 def entry_of(standing: Standing, table: str) -> Entry:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ...pipeline.companions import Companions
 from ...pipeline.subject import Subject
 from ...runs.fingerprint import content_of
 from ...runs.opened import OpenRun
+from ...runs.redact import without_folders
 from ..page.picture import Picture
 from .events import Loss, Moment, moments_of
 
@@ -39,17 +41,17 @@ class _Job(NamedTuple):
 
 def _with_tracks(run: OpenRun, videos: dict[int, Subject]) -> dict[int, Subject]:
     """A clip's digest also covers its file in --tracks. Leaves out those whose file is gone."""
-    if not (given := run.record.get("options", {}).get("tracks")):
-        return videos
-    for place in run.places_of(given):
-        try:
-            paired = Companions(tracks=place).paired_with([*videos.values()])
-        except (PedraError, OSError):
-            continue
-        if place.exists():
-            rows = zip(videos, paired, strict=True)
-            return {row: own for row, own in rows if isinstance(own.tracks, Path)}
-    return {}
+    by_place: dict[tuple[bool, Path | None], dict[int, Subject]] = defaultdict(dict)
+    for row, video in videos.items():
+        by_place[run.saved_tracks(row)][row] = video
+    found = by_place.pop((False, None), {})
+    for (_, place), group in by_place.items():
+        with suppress(PedraError, OSError):
+            paired = zip(
+                group, Companions(tracks=place).paired_with([*group.values()]), strict=True
+            )
+            found |= {row: video for row, video in paired if isinstance(video.tracks, Path)}
+    return found
 
 
 def _jobs(run: OpenRun, wanted: dict[int, list[Loss]]) -> Iterator[tuple[int, _Job | Footage]]:
@@ -61,7 +63,10 @@ def _jobs(run: OpenRun, wanted: dict[int, list[Loss]]) -> Iterator[tuple[int, _J
         if video is None or not run.column("source")[row]:
             yield row, Footage()
         elif row not in videos:
-            yield row, Footage("No pictures: the video is no longer where it was scored.")
+            yield (
+                row,
+                Footage("No pictures: the video is no longer where the run can find it."),
+            )
         else:
             moments = [moments_of(loss, video, tracks) for loss in losses if tracks]
             content = run.column("content")[row].partition("/")[0] if row in checkable else None
@@ -80,7 +85,7 @@ def _cut(job: _Job | Footage) -> Footage:
 
             whole, pictures = stills_of(job.subject.path, job.moments)
     except PedraError as error:
-        return Footage(f"No pictures: {error}")
+        return Footage(f"No pictures: {without_folders(str(error), [job.subject.source])}")
     doubt = "Its file in --tracks is gone, so whether the video has changed cannot be checked."
     close_ups = [[*zip(*own, strict=True)] for own in zip(job.moments, pictures, strict=True)]
     return Footage("" if job.content else doubt, whole, close_ups)

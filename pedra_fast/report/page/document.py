@@ -8,6 +8,8 @@ from typing import Any
 from ... import __version__
 from ...errors import UsageError, needs_extra
 from ...io.atomic import write_atomically
+from ...io.checksum import blank_checksum, with_checksum
+from ...io.overwrite import is_unedited, require_replaceable
 from ...pipeline.single import writing
 from ..exports import FORMATS
 from ..grid import Estimate
@@ -19,6 +21,7 @@ with needs_extra("report"):
 
 _POLICY = "default-src 'none'; {}; style-src '{}'; base-uri 'none'; form-action 'none'"
 _ACTIVE = "img-src data: 'self' file:; media-src 'self' file:; script-src '{}'"
+_REPORTS = ("comparison", "traffic")  # of the pages' names
 
 
 def _digest(text: str) -> str:
@@ -42,13 +45,17 @@ def _shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[1 - most // 3 :]}"
 
 
-def check_destination(out: Path) -> None:
-    """The suffix also keeps a slip from replacing a video or a run's file."""
+def _is_report(path: Path) -> bool:
+    return any(is_unedited(path, kind) for kind in _REPORTS)
+
+
+def check_destination(out: Path, force: bool | None = None) -> None:
     if out.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{out}: --out must end in .html")
     with writing(out):
         if not out.parent.is_dir() or (out.exists() and not out.is_file()):
             raise UsageError(f"{out}: --out must name a file in a folder that exists")
+        require_replaceable(out, _is_report, "name", force)
 
 
 def write_page(out: Path, package: str, name: str, **content: Any) -> None:
@@ -78,4 +85,5 @@ def write_page(out: Path, package: str, name: str, **content: Any) -> None:
     }
     text = pages.get_template(f"{name}.html").render(content)
     with writing(out):
-        write_atomically(out, text)
+        page = f"{text}\n<!-- {blank_checksum(name)} -->\n"
+        write_atomically(out, with_checksum(page.encode(), name))

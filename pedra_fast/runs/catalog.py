@@ -1,0 +1,126 @@
+"""All clips of a run, from whichever call: clips.parquet, inputs.json and run.json together."""
+
+import json
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+
+from .arrow import Table, of_numbers
+from .keys import Keys
+from .layout import RUN_FILE, TABLES
+from .locations import Location, read_locations, write_inputs_file
+from .naming import StoredClip, labels_by_folders
+from .part import Entry
+from .record import OptionSet
+from .store import Store, read_run_file, write_run_file
+from .stored import StoredScores
+from .survey import all_scores
+from .view import RESULTS, View, ViewRow, read_view, view_of, write_view
+
+
+class Catalog:
+    def __init__(self, view: View, *, is_recovered: bool = False) -> None:
+        self.is_recovered = is_recovered
+        self.view = view
+        self.table, self.option_sets, self.locations = view
+
+    @classmethod
+    def read(cls, store: Store) -> Self:
+        record = read_run_file(store.folder) if (store.folder / RUN_FILE).exists() else {}
+        view = read_view(store.folder, record)
+        return cls(view or _recovered(store, record), is_recovered=view is None)
+
+    def column(self, name: str) -> list[Any]:
+        return list(self.table[name].to_pylist())
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        return {id: row for row, id in enumerate(self.column("clip"))}
+
+    @cached_property
+    def _keys(self) -> dict[str, list[str | None]]:
+        return {stage: self.column(f"{stage}_key") for stage in Keys._fields}
+
+    def uses(self, table: str, entry: Entry) -> bool:
+        row = self.rows.get(entry.clip)
+        return row is not None and self._keys[TABLES[table].stage][row] == entry.key
+
+    def stored_clips(self) -> dict[str, StoredClip]:
+        cells = zip(*map(self.column, ("clip", "content", "labels", "status")), strict=True)
+        return {
+            id: StoredClip(
+                self.locations.get(id, Location()).path,
+                content,
+                json.loads(labels),
+                status in RESULTS,
+            )
+            for id, content, labels, status in cells
+        }
+
+    def without(self, ids: Collection[str]) -> "Catalog":
+        table = taken(self.table, [row for id, row in self.rows.items() if id not in ids])
+        return Catalog(View(table, self.option_sets, self.locations))
+
+    def updated(self, call: View, former_ids: dict[str, str], kept: Collection[int]) -> "Catalog":
+        """With a call's rows in the places of those that they succeed, and its others last. For
+        the call's rows in `kept`, the run's stay."""
+        slots, rows, locations = set(), [], dict(self.locations)
+        for place, id in enumerate(call.table["clip"].to_pylist()):
+            before = [self.rows[each] for each in (id, former_ids.get(id)) if each in self.rows]
+            slots.update(before)
+            rows.append(before[0] if place in kept else len(self.table) + place)
+            if place not in kept:
+                locations[id] = call.locations[id]
+        of_call = iter(rows)
+        order = [next(of_call, None) if row in slots else row for row in range(len(self.table))]
+        both = pa.concat_tables([call.table[:0], self.table, call.table], promote_options="default")
+        table = taken(both, [*(row for row in order if row is not None), *of_call])
+        return Catalog(View(table, self.option_sets | call.option_sets, locations))
+
+    def listed_locations(self) -> dict[str, Location]:
+        cells = zip(*map(self.column, ("clip", "labels", "options_key")), strict=True)
+        return {
+            id: Location(*self.locations.get(id, Location())[:3], *copies) for id, *copies in cells
+        }
+
+    def write(self, folder: Path, latest: OptionSet, skipped: list[str], last_job: Any) -> None:
+        """`latest` heads run.json, unless all results are of other options."""
+        used = {key: self.option_sets.get(key) for key in dict.fromkeys(self.column("options_key"))}
+        option_sets = {key: options for key, options in used.items() if options}
+        measured = self.view.sets_with_results()
+        head = latest if latest in measured or not measured else measured[0]
+        models = {
+            k: v for options in (*measured, head) for k, v in options.get("models", {}).items()
+        }
+        scores = StoredScores.of(folder, self.table, skipped)
+        record = head | {"models": models, "runtimes": scores._runtimes()} | scores._overall()
+        record |= {"unfinished": len(scores.unfinished), "last_job": last_job}
+        write_run_file(folder, record | {"option_sets": option_sets})
+        write_inputs_file(folder, self.listed_locations())
+        write_view(folder, self.table, option_sets)
+
+
+def taken(table: Table, rows: list[int]) -> Table:
+    return table.take(of_numbers(rows, pa.int64()))
+
+
+def _recovered(store: Store, record: dict[str, Any]) -> View:
+    """clips.parquet from the tables, where it is lost."""
+    scores, places = all_scores(store)
+    store.refresh()
+    locations, statuses = read_locations(store.folder), scores["status"].to_pylist()
+    newest = {(TABLES[table].stage, entry.clip): entry.key for table, entry in store.entries()}
+    # A result wins over a failure that was stored beside it.
+    chosen = sorted(places.items(), key=lambda item: statuses[item[1]] in RESULTS)
+    by_id = {entry.clip: (entry.key, row) for entry, row in chosen}
+    contents, rows = scores["content"].to_pylist(), []
+    for id in dict.fromkeys([*locations, *by_id]):
+        place, (key, row) = locations.get(id, Location()), by_id.get(id, (None, None))
+        keys = [*(newest.get((stage, id)) for stage in Keys._fields[:-1]), key]
+        labels = json.loads(place.labels) if place.labels else labels_by_folders(id)
+        content = None if row is None else contents[row]
+        rows.append(ViewRow(id, id[0] != "#", labels, row, content, None, keys, place.options_key))
+    return View(view_of(rows, scores), record.get("option_sets", {}), locations)
