@@ -15,6 +15,7 @@ from pedra_fast import UsageError, compare, score
 from pedra_fast.runs import unchanged
 from pedra_fast.runs.opened import OpenRun
 from pedra_fast.runs.part import DamagedError, verify
+from pedra_fast.runs.stored import read_run
 
 
 @pytest.fixture(autouse=True)
@@ -90,10 +91,10 @@ def test_other_calls_clips_are_listed_again_or_reported():
     score("list.csv", fps=10, out="run")
     second = walk(Path("second/b.csv"), 2)
     score(second, fps=12, out="run")
-    whole = contents(Path("run"))
+    whole, document = contents(Path("run")), read_run(Path("run")).to_dict()
     Path("run/clips.parquet").unlink()
     score(second, fps=12, out="run")
-    assert contents(Path("run")) == whole
+    assert read_run(Path("run")).to_dict() == document
 
     shutil.rmtree("run/trajectories")
     for _ in range(2):

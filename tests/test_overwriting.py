@@ -64,6 +64,13 @@ def test_a_runs_files_are_safe(pedra, name):
     assert files_of(Path("run")) == before
 
 
+def test_a_report_without_a_checksum_is_still_known(pedra):
+    page, call = Path("out/a.html"), CALLS["out/a.html"].split()
+    pedra(*call)
+    page.write_bytes(page.read_bytes().rpartition(b"\n<!--")[0])
+    assert pedra(*call)[0] == 0 and b"crc32" in page.read_bytes()
+
+
 def test_an_empty_file_may_be_filled_but_an_input_never(pedra):
     Path("empty.txt").touch()
     detections = write_mot(Path("det.txt"), boxes(1), ids=-1)

@@ -40,7 +40,7 @@ def _check_destination(out: Path, force: bool) -> None:
         return False
 
     with writing(out):
-        for path in (out, frames_path(out), scene_path(out)):
+        for path in (frames_path(out), out, scene_path(out)):
             require_replaceable(path, is_ours, "--out", force)
 
 

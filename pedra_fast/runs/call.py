@@ -10,7 +10,7 @@ from .fingerprint import is_readable, stamp_to_store
 from .locations import Location, real_path_finder
 from .naming import Names
 from .record import OptionSet, changes, key_of
-from .redact import without_folders
+from .redact import labels_without_folders
 from .spread import Spread
 from .survey import Standing, Survey
 from .view import RESULTS, View, ViewRow, view_of
@@ -24,7 +24,7 @@ class Call:
     @cached_property
     def _locations(self) -> dict[str, Location]:
         real_path, given = real_path_finder(), self._plan.companions.tracks
-        tracks = given and real_path(str(given))
+        tracks = real_path(str(given)) if given else None
         return {
             each.id: Location(each.source and real_path(each.source), each.source, tracks)
             for each in self.subjects
@@ -109,10 +109,7 @@ class Call:
 
 def _view_row(standing: Standing, options_key: str) -> ViewRow:
     subject, content = standing.subject, standing.content
-    labels = {
-        name: without_folders(text, [subject.source]) if text[:1] == "/" else text
-        for name, text in subject.labels.items()
-    }
+    labels = labels_without_folders(subject.labels)
     stamp = content and stamp_to_store(standing.stamp, content)
     is_file = subject.source is not None
     return ViewRow(

@@ -65,19 +65,21 @@ class Catalog:
         return Catalog(View(table, self.option_sets, self.locations))
 
     def updated(self, call: View, former_ids: dict[str, str], kept: Collection[int]) -> "Catalog":
-        """With a call's rows in the places of those that they succeed, and its others last. For
-        the call's rows in `kept`, the run's stay."""
-        slots, rows, locations = set(), [], dict(self.locations)
+        """With a call's rows in the places of those that they succeed, and its new ones last; a
+        call with all clips gives their order. For the call's rows in `kept`, the run's stay."""
+        slots: dict[int, int | None] = {row: row for row in range(len(self.table))}
+        rows, locations, succeeded = [], dict(self.locations), set()
         for place, id in enumerate(call.table["clip"].to_pylist()):
             before = [self.rows[each] for each in (id, former_ids.get(id)) if each in self.rows]
-            slots.update(before)
             rows.append(before[0] if place in kept else len(self.table) + place)
+            succeeded.update(before)
+            slots |= dict.fromkeys(before) | {before[0] if before else rows[-1]: rows[-1]}
             if place not in kept:
                 locations[id] = call.locations[id]
-        of_call = iter(rows)
-        order = [next(of_call, None) if row in slots else row for row in range(len(self.table))]
+        if len(succeeded) < len(self.table):
+            rows = [row for row in slots.values() if row is not None]
         both = pa.concat_tables([call.table[:0], self.table, call.table], promote_options="default")
-        table = taken(both, [*(row for row in order if row is not None), *of_call])
+        table = taken(both, rows)
         return Catalog(View(table, self.option_sets | call.option_sets, locations))
 
     def listed_locations(self) -> dict[str, Location]:
@@ -112,7 +114,9 @@ def _recovered(store: Store, record: dict[str, Any]) -> View:
     scores, places = all_scores(store)
     store.refresh()
     locations, statuses = read_locations(store.folder), scores["status"].to_pylist()
-    newest = {(TABLES[table].stage, entry.clip): entry.key for table, entry in store.entries()}
+    newest: dict[tuple[str, str], str] = {
+        (TABLES[table].stage, entry.clip): entry.key for table, entry in store.entries()
+    }
     # A result wins over a failure that was stored beside it.
     chosen = sorted(places.items(), key=lambda item: statuses[item[1]] in RESULTS)
     by_id = {entry.clip: (entry.key, row) for entry, row in chosen}

@@ -3,8 +3,25 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
+
+from .shelf import retried
+
+
+def _acquired(path: Path) -> BinaryIO:
+    while True:
+        with ExitStack() as stack:
+            file = stack.enter_context(path.open("ab"))
+            with suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
+            # The last holder has removed its file, and a lock on that one excludes nobody.
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    stack.pop_all()
+                    return file
 
 
 @contextmanager
@@ -12,19 +29,9 @@ def locked(folder: Path) -> Iterator[None]:
     """The system frees the lock of a killed job. On a file system without locks the job goes on,
     which is safe for shards, since they list the same clips."""
     path = folder / ".lock"
-    while True:
-        with path.open("ab") as file:
-            with suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                # The last holder removes the file, and a lock on that one excludes nobody.
-                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                    continue
-            except OSError:
-                continue
-            try:
-                yield
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(path)  # noqa: PTH108
-            return
+    with retried(partial(_acquired, path)):
+        try:
+            yield
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(path)  # noqa: PTH108

@@ -3,12 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..pipeline.plan import Plan
 from ..pipeline.subject import Subject
+from .fingerprint import digest
 
 _WORD_START = r"""(?<![^\s("'`=])"""
 _ABSOLUTE_FOLDER = r"/(?:[^\s/]+/)*(?=[^\s/])"
@@ -51,6 +52,16 @@ def warnings_without_folders(warnings: str, paths: Paths) -> str:
         return warnings
     paths, notices = list(paths), json.loads(warnings)
     return json.dumps([n | {"message": without_folders(n["message"], paths)} for n in notices])
+
+
+def labels_without_folders(labels: Mapping[str, str]) -> dict[str, str]:
+    """A digest stands for the folder of a path, so that the same clips have equal labels."""
+    clean = dict(labels)
+    for name, text in labels.items():
+        folder, _, file = text.rpartition("/")
+        if folder.startswith(("/", "~/")) and name != "prompt":
+            clean[name] = f"{digest(folder)[:8]}/{file}"
+    return clean
 
 
 def skipped_below_inputs(skipped: Iterable[str], subjects: Sequence[Subject]) -> list[str]:

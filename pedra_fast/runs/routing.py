@@ -37,7 +37,7 @@ def score_listed(
     may_spread: bool,
     names_clips: bool = False,
 ) -> Scores:
-    """Unless the run `names_clips`, the ids are final, and replace what it holds under them."""
+    """Unless the run `names_clips`, their ids are final, and they replace all that it holds."""
     own = [each for place, each in enumerate(listing.subjects) if spread.owns(place)]
     others = tuple(s.id for place, s in enumerate(listing.subjects) if not spread.owns(place))
     is_large = len(own) >= _MANY_CLIPS or sum(each.is_footage for each in own) >= _MANY_VIDEOS

@@ -56,7 +56,7 @@ class Run:
         names_clips: bool,
     ) -> None:
         self._plan, self._progress, self._names_clips = plan, progress, names_clips
-        self._spread = spread if names_clips else replace(spread, replace=True)
+        self._spread = spread if names_clips else replace(spread, replace=True, prune=True)
         self._listed = [
             each if each.id.isascii() else each._replace(id=storable(each.id))
             for each in listing.subjects
@@ -81,8 +81,8 @@ class Run:
 
     def finish(self, workforce: Workforce) -> StoredScores:
         """The scores of the call's clips. The run may hold others."""
-        if scores := self._unchanged():
-            return scores
+        if unchanged := self._unchanged():
+            return unchanged
         survey, incomplete = self._begin(workforce)
         retrying = self._spread.retry_failed
         for _ in range(_MOST_PASSES):
@@ -317,5 +317,8 @@ class Run:
         view, kept = call.view(survey, options), call.kept(catalog, survey, options)
         catalog = catalog.updated(view, call.former_ids, kept)
         skipped = skipped_below_inputs(self._skipped, self._listed)
+        # An older run's `skipped` has whole paths.
+        if len(catalog.table) > len(view.table) and "option_sets" in self._record:
+            skipped = [*dict.fromkeys([*self._record.get("skipped", ()), *skipped])]
         catalog.write(self._store.folder, options, skipped, self._last_job)
         return catalog, view.table, [survey.standings[place] for place in kept]

@@ -127,7 +127,7 @@ class Store:
 
     def take_damaged(self) -> list[Path]:
         """The parts that were set aside since the last time."""
-        found = []
+        found: list[Path] = []
         for shelf in (*self.shelves.values(), *self._spares.values()):
             found, shelf.damaged = found + shelf.damaged, []
         return found

@@ -22,6 +22,7 @@ with needs_extra("report"):
 _POLICY = "default-src 'none'; {}; style-src '{}'; base-uri 'none'; form-action 'none'"
 _ACTIVE = "img-src data: 'self' file:; media-src 'self' file:; script-src '{}'"
 _REPORTS = ("comparison", "traffic")  # of the pages' names
+_OLDER_END = b"runs no script and makes no request.</footer>\n</body>\n</html>"
 
 
 def _digest(text: str) -> str:
@@ -46,7 +47,9 @@ def _shortened(text: str, most: int) -> str:
 
 
 def _is_report(path: Path) -> bool:
-    return any(is_unedited(path, kind) for kind in _REPORTS)
+    """One from before the checksum is known by how it ends."""
+    is_older = path.read_bytes().rstrip().endswith(_OLDER_END)
+    return is_older or any(is_unedited(path, kind) for kind in _REPORTS)
 
 
 def check_destination(out: Path, force: bool | None = None) -> None:
