@@ -190,10 +190,12 @@ def overlay(
 ) -> None:
     """Draw what is measured in one clip, beside its bird's-eye view."""
     from ..pipeline.inspection import inspect_video
+    from ..pipeline.single import one_clip
     from ..report.overlay import check_destination, write_overlay
     from .progress import shown_progress
 
     plan = _plan(context, "input", "out", "force")
+    one_clip(input, out)
     check_destination(out, force)
     with shown_progress() as progress:
         seen = inspect_video(input, out, plan, progress)
