@@ -76,6 +76,16 @@ def test_a_large_run_is_checked_where_its_files_were_touched(monkeypatch):
     assert "is damaged" in scores.notes[0] and scores.to_dict() == expected
 
 
+def test_a_changed_digit_in_the_run_file_changes_no_figure():
+    tracks_run()
+    file, settings = Path("run/run.json"), OpenRun(Path("run")).settings
+    text = file.read_text()
+    file.write_text(text.replace('"tau": 0', '"tau": 1', 1))
+    assert file.read_text() != text and OpenRun(Path("run")).settings == settings
+    tracks_run()
+    assert file.read_text() == text
+
+
 def test_rows_that_go_after_opening_are_not_taken_for_none():
     tracks_run()
     run = OpenRun(Path("run"))

@@ -50,6 +50,10 @@ class OpenRun:
         record, self._view, scores, self._tables = checked_run(folder)
         self.folder, self.name = folder, folder.resolve().name
         self._clips, self.record = scores.clips, record_without_folders(record)
+        # run.json has no checksum, so the copy in clips.parquet counts where the two differ.
+        used = [options.get("settings") for options in self._view.sets_with_results()]
+        if used and self.record.get("settings") not in used:
+            self.record["settings"] = used[0]
         self._columns: dict[str, Host] = {}
 
     @cached_property
@@ -58,7 +62,7 @@ class OpenRun:
         if setting := self._view.conflict():
             raise UsageError(
                 f"{self.folder}: its clips differ in {setting}; score all of them with the same "
-                "settings, which repeats only the stages that they affect",
+                "settings, and pass --prune to remove any whose inputs are gone",
                 code="different_settings",
             )
         try:
