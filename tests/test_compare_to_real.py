@@ -98,7 +98,7 @@ def test_scenes_must_match(folder, found, tmp_path):
     assert [warning.code for warning in partly.warnings].count("other_scenes") == 2
     (tmp_path / "clips/model/lane/0.csv").unlink()
     with pytest.raises(UsageError, match="none of the scenes"):
-        compare(stored(tmp_path / "clips"), reference=folder / "real-run")
+        compare(stored(tmp_path / "clips", prune=True), reference=folder / "real-run")
 
 
 def test_boxes_add_the_events_the_confidence_and_people_who_are_not_placed(tmp_path):

@@ -114,7 +114,7 @@ def test_without_feet_in_view_a_clip_keeps_the_metrics_that_need_no_metres():
 def test_a_homography_that_gives_no_metres_is_no_geometry():
     view = View()
     clip = scored(view.boxes(crowd(side=6)), view, homography=np.eye(3))
-    assert (clip.status, clip.reason_code) == ("unmeasurable", "implausible_motion")
+    assert (clip.status, clip.reason_code) == ("failed", "implausible_motion")
 
 
 def test_wrong_calls():

@@ -70,3 +70,12 @@ def test_a_run_of_the_first_release_exports_no_folder_and_loses_its_paths(tmp_pa
 )
 def test_messages_lose_their_folders_and_nothing_else(message, expected):
     assert without_folders(message, ["/a b/c/tracks", "m/walk.csv"]) == expected
+
+
+def test_inputs_that_share_only_a_high_folder_are_named_from_their_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "alice"))
+    folders = tmp_path / "alice/work/wan", tmp_path / "disk/ltx"
+    for folder in folders:
+        folder.mkdir(parents=True)
+        (folder / "a.csv").write_text("frame,id,x,y\n0,1,0,0\n1,1,1,0\n2,1,2,0\n")
+    assert [clip.id for clip in score(folders, fps=1).clips] == ["wan/a.csv", "ltx/a.csv"]

@@ -20,6 +20,7 @@ from .options import (
     Json,
     Manifest,
     Out,
+    PersonClass,
     Prune,
     Reconstruction,
     ReconstructionModel,
@@ -30,6 +31,7 @@ from .options import (
     SettingsFile,
     Shard,
     Size,
+    Stride,
     Timeout,
     Tracks,
     Unit,
@@ -51,7 +53,10 @@ def _plan(context: typer.Context, *own: str, **others: Any) -> "Plan":
     options = ReadOptions(
         size=parse_size("--size", given.pop("size", None)),
         box_size=parse_size("--box-size", given.pop("box_size")),
-        **{name: given.pop(name, None) for name in ("fps", "format", "unit")},
+        **{
+            name: given.pop(name, None)
+            for name in ("fps", "format", "unit", "person_class", "stride")
+        },
     )
     return Plan.of(options, stay=True, **given | others)
 
@@ -72,6 +77,8 @@ def score(
     size: Size = None,
     format: Format = None,
     unit: Unit = None,
+    person_class: PersonClass = None,
+    stride: Stride = None,
     box_size: BoxSize = None,
     homography: Homography = None,
     homography_axes: HomographyAxes = "xy",
@@ -130,6 +137,8 @@ def track(
     fps: Fps = None,
     size: Size = None,
     box_size: BoxSize = None,
+    format: Format = None,
+    person_class: PersonClass = None,
     classes: Annotated[
         str | None,
         Option(
@@ -154,7 +163,11 @@ def track(
     chosen = resolve_settings(settings, detector=detector)
     wanted = None if classes is None else wanted_classes(classes)
     options = ReadOptions(
-        fps=fps, size=parse_size("--size", size), box_size=parse_size("--box-size", box_size)
+        fps=fps,
+        size=parse_size("--size", size),
+        box_size=parse_size("--box-size", box_size),
+        format=format,
+        person_class=person_class,
     )
     hardware = Hardware.choose(device, runtime, stay=True)
     with shown_progress() as progress:
@@ -175,6 +188,9 @@ def overlay(
     force: Force = False,
     fps: Fps = None,
     box_size: BoxSize = None,
+    format: Format = None,
+    person_class: PersonClass = None,
+    stride: Stride = None,
     homography: Homography = None,
     homography_axes: HomographyAxes = "xy",
     geometry: Geometry = None,

@@ -16,19 +16,26 @@ Format = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="mot, obsmat, sgan, petrack, csv, sdd or edinburgh, if a file does not show; "
-        "mot-world for the metres in a MOT15 file.",
+        help="mot, obsmat, sgan, petrack, csv, sdd, edinburgh or mot-world, if a file does not "
+        "show; or the columns' names, such as id,frame,x,y.",
     ),
 ]
 Unit = Annotated[
     str | None,
     Option(
-        metavar="m|cm|mm|LENGTH",
+        metavar="m|cm|mm|deg|LENGTH",
         help="Of trajectory files that do not say; or a pixel's length, such as 24.7mm. "
         "[default: m]",
     ),
 ]
-Size = Annotated[str | None, Option(metavar="WxH", help="The image's size, for MOT files.")]
+PersonClass = Annotated[
+    str | None,
+    Option(metavar="NAMES", help="The values of a class column that are people, such as 0."),
+]
+Stride = Annotated[
+    float | None,
+    Option(metavar="N", help="The video's frames for each frame number of --tracks."),
+]
 BoxSize = Annotated[
     str | None,
     Option(
@@ -39,7 +46,11 @@ Homography = Annotated[
     str | None, Option(metavar="FILE", help="A 3x3 matrix from pixels to metres on the ground.")
 ]
 HomographyAxes = Annotated[
-    str, Option(metavar="xy|rc", help="Whether it takes (x, y, 1) or (row, column, 1).")
+    str,
+    Option(
+        metavar="xy|rc|transposed",
+        help="For (x, y, 1), (row, column, 1), or row vectors.",
+    ),
 ]
 Geometry = Annotated[
     str | None,

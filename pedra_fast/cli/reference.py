@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import UsageError
-from .options import Force, Format, Fps, Json, SettingsFile, Unit
+from .options import Force, Format, Fps, Json, PersonClass, SettingsFile, Unit
 from .printing import print_json, print_lines, print_warnings
 
 
@@ -56,6 +56,7 @@ def reference(
     fps: Fps = None,
     format: Format = None,
     unit: Unit = None,
+    person_class: PersonClass = None,
     settings: SettingsFile = None,
 ) -> None:
     """Show how real crowds move, or measure your own for `pedra compare`."""
@@ -74,10 +75,10 @@ def reference(
         require_replaceable(out, _is_reference, "--out", force)
     if inputs and not (len(inputs) == 1 and inputs[0].suffix.lower() == ".json"):
         chosen = Settings.from_toml(settings) if settings else Settings()
-        options = ReadOptions(fps=fps, format=format, unit=unit)
+        options = ReadOptions(fps=fps, format=format, unit=unit, person_class=person_class)
         sets, notices = read_sets(inputs, root, options, chosen.metrics)
         found = Reference(build_reference(name, sets, seconds or LENGTHS, chosen))
-    elif out or root or fps or format or unit or settings:
+    elif out or root or fps or format or unit or person_class or settings:
         raise UsageError("a reference is made from trajectories; give their files, or a manifest")
     else:
         found, notices = load_reference(inputs[0] if inputs else None), []

@@ -70,7 +70,7 @@ def _require_human_scale(tracks: Tracks, camera: Camera) -> None:
             cause, is_possible = name, False
             break
     if not is_possible:
-        raise UnmeasurableError(
+        raise InputError(
             f"by the homography, people are {stature:.2g} m tall, give or take "
             f"{np.expm1(scatter):.0%}, so it is likely {cause}",
             code="implausible_motion",

@@ -10,10 +10,9 @@ from ..data.columns import distinct_places
 from ..errors import InputError
 from ..kernels.arrays import Host
 from .cells import is_given
+from .discovery import LABELS_FILE
 from .table import Table
 from .text import is_number, read_text
-
-LABELS_FILE = "labels.txt"
 
 _PEOPLE = re.compile(
     r"persons?|people|ped(estrian)?s?|humans?|walkers?|adults?|child(ren)?|(wo)?m[ae]n|(fe)?male"

@@ -18,6 +18,7 @@ MOVIE_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi"})
 ANIMATION_SUFFIXES = frozenset({".gif", ".webp", ".apng"})
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
 TABLE_SUFFIXES = frozenset({".txt", ".csv", ".tsv"})
+LABELS_FILE = "labels.txt"  # of CVAT, beside its gt.txt
 
 # Readers use these beside a clip, so they are not listed as skipped.
 _SIDECARS = (".frames.json", ".camera.json", "seqinfo.ini", "estimated_scales.yaml")

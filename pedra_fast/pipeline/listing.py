@@ -1,7 +1,7 @@
 """Turns the inputs and the manifest of a call into its clips."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache
 from os import PathLike
 from pathlib import Path
@@ -48,7 +48,7 @@ def split_inputs(inputs: Any, manifest: Named) -> tuple[list[Input], Named]:
 
 
 @lru_cache(maxsize=256)
-def _folder_labels(folders: str) -> Mapping[str, str]:
+def folder_labels(folders: str) -> Mapping[str, str]:
     parts = [part.partition("=") for part in folders.split("/") if part]
     named = {key.lower(): value for key, _, value in parts if key and value}
     plain = ["".join(part) for part in parts if not (part[0] and part[2])]
@@ -110,6 +110,26 @@ class _Manifest:
         return self._cameras[given, axes]
 
 
+def _naming(roots: list[str]) -> Callable[[str], str]:
+    """From an absolute path to an id, which holds no user's home folder."""
+    shared, home = os.path.commonpath(roots or ["/"]).rstrip("/") + "/", f"{Path.home()}/"
+    if len(set(roots)) < 2 or not (shared == "/" or (home.startswith(shared) and home != shared)):
+        return lambda path: path[len(shared) :]
+    parts = {root: f"{root}/".removeprefix(home).strip("/").split("/") for root in roots}
+    for length in range(1, max(map(len, parts.values())) + 1):
+        names = {root: "/".join(each[-length:]) for root, each in parts.items()}
+        if len(set(names.values())) == len(names):
+            break
+    else:
+        names = {root: root.removeprefix(shared) for root in roots}
+
+    def id_of(path: str) -> str:
+        root = next(str(p) for p in (Path(path), *Path(path).parents) if str(p) in names)
+        return f"{names[root]}/{path[len(root) :].lstrip('/')}".strip("/")
+
+    return id_of
+
+
 def list_clips(items: list[Input], plan: Plan) -> Listing:
     """Files come first, in the order given, then the manifest's others, then the data in memory.
     A file's id is its path below the folder that all the inputs share."""
@@ -125,12 +145,11 @@ def list_clips(items: list[Input], plan: Plan) -> Listing:
         folders = {clip.absolute.rpartition("/")[0] or "/" for clip in others}
         clips, roots = clips + others, [*roots, *folders]
 
-    start = len(os.path.commonpath(roots).rstrip("/")) + 1 if roots else 0
-    subjects = []
+    id_of, subjects = _naming(roots), []
     for clip in clips:
         source, absolute, is_footage = clip
-        id = absolute[start:]
-        labels, fps, camera = _folder_labels(id.rpartition("/")[0]), None, plan.camera
+        id = id_of(absolute)
+        labels, fps, camera = folder_labels(id.rpartition("/")[0]), None, plan.camera
         start_frame = None
         if manifest and (row := manifest.rows.get(manifest.key(clip))):
             entry = row[1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Notice, Trajectories
 from ..data.columns import group_of_rows
-from ..errors import UnmeasurableError
+from ..errors import InputError
 from ..metrics import Totals
 from ..settings import MetricSettings
 
@@ -44,7 +44,7 @@ def _refuse_tiny(people: Trajectories, speed: float) -> None:
     fix = "check --unit, which takes the length of one unit, such as 1000m"
     if extent < _SPECK and (np.abs(people.xy) <= (360, 90)).all():
         fix = "if x and y are longitude and latitude pass --unit deg, and else " + fix
-    raise UnmeasurableError(
+    raise InputError(
         f"all its people stay within {extent:.2g} m, so the unit is likely wrong; {fix}",
         code="implausible_motion",
     )
@@ -65,7 +65,7 @@ def require_sense(
                 else "check --unit,"
             )
             fix += " --fps and the columns' order (--format)"
-        raise UnmeasurableError(
+        raise InputError(
             f"its people move at {typical:.3g} m/s, so it is likely misread; {fix}, or raise "
             "metrics.max_speed",
             code="implausible_motion",

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError, UsageError
 from ..io.discovery import find_clips, is_footage
+from ..io.homography import AXES, for_xy
 from ..io.manifest import read_manifest
 from ..io.options import checked_choice
 from ..io.video import Video
@@ -102,9 +103,9 @@ def _of_public_scene(
                 f"its homography is not the one that {scene.name} was annotated with, so its axis "
                 "order is not known; pass --homography-axes xy or rc"
             )
-        return matrix[:, [1, 0, 2]] if axes == "rc" else matrix
-    if axes == "xy":
-        raise InputError(f"this homography of {scene.name} takes rc, not xy; leave out the axes")
+        return for_xy(matrix, axes)
+    if axes not in (None, "rc"):
+        raise InputError(f"this homography of {scene.name} takes rc; leave out the axes")
     width, height = scene.size
     if size[1] != height or size[0] < width:
         raise InputError(
@@ -142,8 +143,8 @@ def _recording(given: Given) -> Recording:
         warnings.append("has no homography, so its metres will be estimated; pass --homography")
     elif public:
         matrix = _of_public_scene(matrix, given.axes, public, (width, height), warnings)
-    elif given.axes == "rc":
-        matrix = matrix[:, [1, 0, 2]]
+    else:
+        matrix = for_xy(matrix, given.axes or "xy")
     # Zara's two scenes share a matrix, which therefore names neither.
     named = scene_of(names, public.size, None) if public else None
     return Recording(
@@ -159,7 +160,7 @@ def _recording(given: Given) -> Recording:
 def open_recordings(inputs: list[Path], manifest: Path | None, common: Given) -> list[Recording]:
     """All are checked before any is cut."""
     if common.axes is not None:
-        common = replace(common, axes=checked_choice("homography_axes", common.axes, ("xy", "rc")))
+        common = replace(common, axes=checked_choice("homography_axes", common.axes, AXES))
     recordings = []
     for given in _listed(inputs, manifest, common):
         with blaming(given.path):

@@ -18,21 +18,24 @@ from .text_grids import text_to_video_grids
 def _ranking(found: Comparison) -> Grid:
     by_text, rows = found.protocol == "text_to_video", []
     statuses = [*STATUSES]
-    statuses += ["unfinished"] * any(own["counts"]["unfinished"] for own in found.models)
-    for own in found.models:
-        low, high = own["rank_range"] or ("-", "-")
-        score = estimate_of(own["metrics"]["realism"] if by_text else own["mean_emd"])
+    statuses += ["unfinished"] * any(model["counts"]["unfinished"] for model in found.models)
+    for model in found.models:
+        low, high = model["rank_range"] or ("-", "-")
+        score = estimate_of(model["metrics"]["realism"] if by_text else model["mean_emd"])
         row: list[Cell] = [
-            own["name"],
-            own["rank"],
+            model["name"],
+            model["rank"],
             f"{low}" if low == high else f"{low} to {high}",
         ]
-        row += [score] if by_text else [score, floor_of(own["mean_emd"])]
-        rows.append([*row, *(own["counts"][status] for status in statuses), own["clips_compared"]])
+        row += [score] if by_text else [score, floor_of(model["mean_emd"])]
+        row += [model["counts"][status] for status in statuses]
+        rows.append([*row, model["clips_compared"], model["clips_missing"]])
     note = (
-        "Realism is the mean reward, from 0 to 1; a clip that failed or is unmeasurable has 0."
+        "Realism is the mean reward, from 0 to 1; a clip that failed, or is unmeasurable, missing "
+        "or too short, has 0."
         if by_text
-        else f"The mean of the next table's EMDs, over the measured clips. {FLOOR_NOTE}"
+        else "The mean of the next table's EMDs, with a worst-case charge for each failed, missing "
+        f"or short clip. {FLOOR_NOTE}"
     )
     scores = [Column(found.ranked_by, digits=3), *[Column("floor", digits=3)] * (not by_text)]
     return Grid(
@@ -42,7 +45,7 @@ def _ranking(found: Comparison) -> Grid:
         columns=[
             *columns_of(["model", "rank", "could be"]),
             *scores,
-            *columns_of([*statuses, "used"]),
+            *columns_of([*statuses, "used", "missing"]),
         ],
         rows=rows,
     )

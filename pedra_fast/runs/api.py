@@ -21,6 +21,8 @@ def score(
     size: tuple[int, int] | None = None,
     format: str | None = None,
     unit: str | None = None,
+    person_class: str | int | None = None,
+    stride: float | None = None,
     box_size: tuple[int, int] | None = None,
     homography: str | PathLike[str] | Camera | Array | None = None,
     homography_axes: str = "xy",
@@ -52,7 +54,15 @@ def score(
     """
     items, manifest = split_inputs(inputs, manifest)
     plan = Plan.of(
-        ReadOptions(fps=fps, size=size, box_size=box_size, format=format, unit=unit),
+        ReadOptions(
+            fps=fps,
+            size=size,
+            box_size=box_size,
+            format=format,
+            unit=unit,
+            person_class=None if person_class is None else str(person_class),
+            stride=stride,
+        ),
         settings=settings,
         homography=homography,
         homography_axes=homography_axes,

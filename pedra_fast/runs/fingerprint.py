@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..io.discovery import frame_files
+from ..io.discovery import LABELS_FILE, frame_files
 from ..io.sdd import scales_file_of
 from ..pipeline.subject import Companion, Subject
 from ..timing import timed
@@ -40,7 +40,8 @@ def _with_sidecars(path: str) -> list[str]:
     """All that the readers in `io` may look at."""
     folder = path[: path.rfind("/") + 1]
     sequence = _sequence_file(folder, "" if folder[:1] == "/" else os.getcwd())  # noqa: PTH109
-    beside = path + ".frames.json", path + ".camera.json", sequence
+    beside: tuple[str, ...] = path + ".frames.json", path + ".camera.json", sequence
+    beside += (folder + LABELS_FILE,) * path.endswith("gt.txt")
     found = [path, *(file for file in beside if os.access(file, os.F_OK))]
     return [*found, scales] if (scales := scales_file_of(path)) else found
 

@@ -14,6 +14,7 @@ from .fingerprint import digest
 # also keyed by the package's version, so an upgrade repeats them, and keeps the detections.
 METHODS = {"video": 2, "detections": 2, "tracks": 2, "geometry": 2, "score": 2}
 _COSTLY = "net-"
+_FOR_PAIRED_TRACKS = "box_size", "format", "person_class", "stride"
 
 # By each model's name. None where it is not on this machine.
 Revisions = Mapping[str, str | None]
@@ -71,7 +72,7 @@ class Recipe:
         self._runs_depth_networks = bool(depth_models(plan))
         inputs = {
             "video": [METHODS["video"], rate, detector, *plan.classes[1:]],
-            "paired": [METHODS["detections"], rate, options["box_size"], options["format"]],
+            "paired": [METHODS["detections"], rate, *map(options.get, _FOR_PAIRED_TRACKS)],
             "table": [METHODS["detections"], __version__, options],
             "tracks": [METHODS["tracks"], __version__, settings["tracker"]],
             # These say which ends of a video's tracks are looked at again.

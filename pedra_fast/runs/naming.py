@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..io.manifest_names import LABELS
-from ..pipeline.listing import _folder_labels
+from ..pipeline.listing import folder_labels
 from ..pipeline.subject import Subject
 from .locations import real_path_finder
 from .spread import Spread
@@ -29,7 +29,7 @@ class Names(NamedTuple):
 
 
 def labels_by_folders(id: str) -> Mapping[str, str]:
-    return _folder_labels(id.rpartition("/")[0])
+    return folder_labels(id.rpartition("/")[0])
 
 
 def _input_root(subject: Subject) -> str:
