@@ -36,6 +36,7 @@ Stride = Annotated[
     float | None,
     Option(metavar="N", help="The video's frames for each frame number of --tracks."),
 ]
+Size = Annotated[str | None, Option(metavar="WxH", help="The image's size, for MOT files.")]
 BoxSize = Annotated[
     str | None,
     Option(
