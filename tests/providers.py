@@ -8,6 +8,7 @@ from base64 import b64encode
 from email import message_from_bytes
 from email.policy import HTTP
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 KEY = "sk-made-up-0123456789"
 PREFIXES = {
@@ -39,11 +40,31 @@ _CODES = {
 }
 
 
+class Refusal(NamedTuple):
+    """A trouble in a provider's own words."""
+
+    status: int
+    code: str
+    message: str
+
+
+class FailedJob(NamedTuple):
+    code: str | int
+    message: str
+
+
+class Finish(NamedTuple):
+    """Gemini's or a chat's answer ends for this reason."""
+
+    reason: str
+    text: str = ""
+
+
 def _error(provider, trouble):
-    status, code = _STATUSES[trouble], _CODES[provider].get(trouble, "error")
-    message = (
-        f"Incorrect key provided: {KEY}" if trouble == "bad_key" else f"It went wrong for {KEY}"
-    )
+    if not isinstance(trouble, Refusal):
+        told = "Incorrect key provided:" if trouble == "bad_key" else "It went wrong for"
+        trouble = _STATUSES[trouble], _CODES[provider].get(trouble, "error"), f"{told} {KEY}"
+    status, code, message = trouble
     return status, {
         "google": {"error": {"code": status, "status": code, "message": message}},
         "anthropic": {"type": "error", "error": {"type": code, "message": message}},
@@ -69,6 +90,8 @@ class Providers(ThreadingHTTPServer):
     def chat(self, trouble, _):
         reason = {"block": "content_filter", "out_of_tokens": "length"}.get(trouble, "stop")
         message = {"role": "assistant", "content": self.text if reason == "stop" else None}
+        if isinstance(trouble, Finish):
+            reason, message["content"] = trouble
         return {
             "object": "chat.completion",
             "choices": [{"index": 0, "message": message, "finish_reason": reason}],
@@ -85,6 +108,9 @@ class Providers(ThreadingHTTPServer):
     def content(self, trouble, body):
         if trouble == "block":
             return {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}
+        if isinstance(trouble, Finish):
+            content = {"role": "model", "parts": [{"text": trouble.text}] * bool(trouble.text)}
+            return {"candidates": [{"content": content, "finishReason": trouble.reason}]}
         parts = [{"text": "Hm.", "thought": True}, {"text": self.text}]
         if "IMAGE" in json.dumps(body.get("generationConfig")):
             parts.append(
@@ -120,6 +146,9 @@ class Providers(ThreadingHTTPServer):
         job = self.jobs[number]
         job["polls"] += 1
         is_done = job["polls"] > 1 and not self.is_held and job["trouble"] != "job_hangs"
+        if is_done and isinstance(job["trouble"], FailedJob):
+            end = {"done": True} if provider == "google" else {"status": "failed"}
+            return {"id": f"job{number}", "error": job["trouble"]._asdict(), **end}
         is_blocked = job["trouble"] == "job_blocked"
         has_failed = is_done and job["trouble"] in ("job_fails", "job_blocked")
         if provider == "google":
@@ -208,6 +237,10 @@ class _Handler(BaseHTTPRequestHandler):
         server.keys.add(self.key)
         if (trouble := server.troubles.pop(0) if server.troubles else None) == "slow":
             time.sleep(1.3)
+        if trouble == "dropped":
+            return None
+        if isinstance(trouble, Refusal):
+            return self.send(*_error(provider, trouble))
         blocks_in_body = answer in (Providers.chat, Providers.message, Providers.content)
         if trouble in _STATUSES and not (trouble == "block" and blocks_in_body):
             return self.send(*_error(provider, trouble))

@@ -7,11 +7,11 @@ from base64 import b64encode
 
 import psutil
 import pytest
-from providers import KEY, PREFIXES
+from providers import KEY, PREFIXES, FailedJob, Finish, Refusal
 
 from pedra_fast import ModelError, UsageError
 from pedra_fast.traffic.adapters import ADAPTERS, adapter_of
-from pedra_fast.traffic.adapters.hosted import of_status
+from pedra_fast.traffic.adapters.failures import of_status
 from pedra_fast.traffic.adapters.interfaces import Request
 from pedra_fast.traffic.chain.calls import Call, CallStore
 from pedra_fast.traffic.chain.policy import Caller
@@ -147,7 +147,105 @@ def test_what_is_wrong_with_the_experiment_is_not_paid_for_again(call, providers
         call("openai", "reasoner", "not_found")
     state, _ = call("openai", "reasoner", "out_of_tokens")
     assert "ran out of tokens" in state.message and len(providers.paid) == 2
-    assert of_status(400, "Invalid value for 'moderation'").code == "rejected"
+    assert of_status(400, "Invalid value for 'moderation'").code == "bad_request"
+
+
+LOW_CREDIT = Refusal(400, "invalid_request_error", "Your credit balance is too low to access it.")
+DISABLED = Refusal(400, "invalid_request_error", "This organization has been disabled.")
+OVERDUE = "The request failed because your account has an overdue balance."
+
+
+@pytest.mark.parametrize(
+    ("adapter", "stage", "trouble"),
+    [
+        ("anthropic", "reasoner", LOW_CREDIT),
+        ("anthropic", "reasoner", DISABLED),
+        ("anthropic", "reasoner", Refusal(400, "error", "You have reached your API usage limits.")),
+        ("openai", "editor", Refusal(400, "billing_hard_limit_reached", "The limit is reached.")),
+        ("openai", "reasoner", Refusal(429, "insufficient_quota", "You exceeded your quota.")),
+        (
+            "openai",
+            "reasoner",
+            Refusal(403, "error", "Suspended for violating our usage policies."),
+        ),
+        ("openai", "generator", FailedJob("credit_balance_exhausted", "No.")),
+        ("dashscope", "editor", Refusal(400, "Arrearage", "Access denied.")),
+        ("dashscope", "editor", Refusal(200, "Arrearage", "Access denied.")),
+        ("ark", "generator", Refusal(403, "AccountOverdueError", OVERDUE)),
+        ("ark", "generator", FailedJob("AccountOverdueError", OVERDUE)),
+        ("google", "reasoner", Finish("PUP_LIMITED_DISABLED")),
+        ("google", "editor", Refusal(400, "FAILED_PRECONDITION", "Not free in your country.")),
+        ("google", "generator", FailedJob(7, "No.")),
+    ],
+)
+def test_an_empty_or_suspended_account_stops_the_run(call, providers, adapter, stage, trouble):
+    with pytest.raises(ModelError, match=r"m: the provider refuses the account.*goes on from here"):
+        call(adapter, stage, trouble)
+    assert len(providers.paid) == 1
+    assert call(adapter, stage).is_ok and len(providers.paid) == 2
+
+
+def test_a_job_outlasts_an_empty_account(call, providers):
+    providers.poll_troubles[:] = [Refusal(403, "AccountOverdueError", OVERDUE)]
+    with pytest.raises(ModelError, match="refuses the account"):
+        call("ark", "generator")
+    assert call("ark", "generator").is_ok and len(providers.paid) == 1
+
+
+@pytest.mark.parametrize(
+    ("adapter", "trouble", "fix"),
+    [
+        ("google", FailedJob(3, "Unsupported output video duration 7 seconds"), "duration_seconds"),
+        ("google", FailedJob(3, "Invalid aspect ratio: 4:3"), "size"),
+        (
+            "ark",
+            Refusal(400, "InvalidParameter", "the parameter duration is not valid"),
+            "duration",
+        ),
+        ("openai", Refusal(400, "invalid_value", "Supported values are 720x1280"), "size"),
+    ],
+)
+def test_what_a_model_does_not_offer_stops_the_run(call, providers, adapter, trouble, fix):
+    with pytest.raises(UsageError, match=f"does not offer what is asked.*`{fix}`"):
+        call(adapter, "generator", trouble)
+    assert len(providers.paid) == 1
+
+
+def test_a_rate_limit_is_neither_an_empty_account_nor_a_failed_job(call, providers):
+    quota = "You exceeded your current quota, please check your plan and billing details."
+    assert call("google", "reasoner", Refusal(429, "RESOURCE_EXHAUSTED", quota)).is_ok
+    with pytest.raises(ModelError, match="is rate limited"):
+        call("google", "generator", *[FailedJob(8, "Quota exceeded.")] * 3)
+    assert call("google", "generator").is_ok and len(providers.paid) == 6
+
+
+@pytest.mark.parametrize(
+    ("adapter", "stage", "trouble"),
+    [
+        *(
+            ("google", stage, Finish(reason))
+            for stage in ("reasoner", "editor")
+            for reason in ("SPII", "MODEL_ARMOR", "ESCALATION", "LANGUAGE", "IMAGE_SAFETY")
+        ),
+        ("google", "reasoner", Finish("SAFETY", "The car in the")),
+        ("google", "generator", FailedJob(3, "The image violates Vertex AI's usage guidelines.")),
+        ("google", "generator", Refusal(400, "INVALID_ARGUMENT", "Against our usage guidelines.")),
+        ("openai", "reasoner", Finish("content_filter", "The car in the")),
+        ("openai", "reasoner", Refusal(400, "invalid_prompt", "It may violate our usage policy.")),
+        ("ark", "editor", Refusal(400, "InputTextRiskDetection", "No.")),
+        ("dashscope", "editor", Refusal(200, "DataInspectionFailed", "No.")),
+    ],
+)
+def test_a_block_in_other_words_is_sent_once(call, providers, adapter, stage, trouble):
+    state, _ = call(adapter, stage, *[trouble] * 3)
+    assert (state.error_code, len(providers.paid)) == ("policy_block", 1)
+
+
+@pytest.mark.parametrize(("adapter", "stage"), HOSTED)
+def test_no_sdk_sends_a_request_again_by_itself(call, providers, adapter, stage):
+    with pytest.raises(ModelError, match="is unreachable"):
+        call(adapter, stage, "dropped", retries=0)
+    assert len(providers.paid) == 1 and "session" not in str(providers.paid[0])
 
 
 def test_keys_and_options(call, providers, monkeypatch):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from chain_helpers import BASELINES, EXAMPLE, records, write_experiment
-from providers import KEY
+from providers import KEY, FailedJob, Refusal
 from run_helpers import wait_for
 from traffic_helpers import PREDICATES, edited
 
@@ -129,6 +129,32 @@ def test_failures_stay_in_the_denominator(tmp_path, providers):
     assert KEY not in json.dumps(found) and all(
         KEY.encode() not in own.read_bytes() for own in files
     )
+
+
+@pytest.mark.parametrize(
+    ("troubles", "told"),
+    [
+        ([None, Refusal(400, "Arrearage", "Access denied.")], "refuses the account"),
+        ([FailedJob("InvalidParameter", "This duration is not offered.")], "set `duration`"),
+        (["bad_request"] * 2, "rejects every request"),
+    ],
+)
+def test_what_is_not_the_models_failure_stops_the_run(tmp_path, providers, pedra, troubles, told):
+    generator = hosted(providers, "generator")
+    experiment = write_experiment(tmp_path, generator, ["observed.json"], repeats=2)
+    providers.video, providers.troubles[:] = still_video(tmp_path), troubles
+    status, _, err = pedra("traffic", "run", experiment, "--out", out := tmp_path / "results")
+    assert status and told in err.splitlines()[-1] and not (out / "executions.jsonl").exists()
+    assert run(experiment)["summary"]["decided_by"]["failed"] == 0
+    assert len(providers.paid) == 2 + len([*filter(None, troubles)])
+
+
+def test_one_rejection_among_answers_is_the_models_failure(tmp_path, providers):
+    generator = hosted(providers, "generator")
+    experiment = write_experiment(tmp_path, generator, ["observed.json"], repeats=2)
+    providers.video, providers.troubles[:] = still_video(tmp_path), ["bad_request"]
+    assert run(experiment)["summary"]["decided_by"]["failed"] == 1
+    assert not run(experiment)["requests"]
 
 
 def test_a_bad_program_or_edit_fails_only_the_variants_that_need_it(tmp_path, providers):
@@ -303,8 +329,12 @@ def test_reasoners_answer_samples_with_their_frames(tmp_path, providers):
         (f'[[editors]]\nadapter = "ark"\nmodel = "m"\nkey_env = "{KEY}"', "editors[0].key_env"),
         ('[[editors]]\nadapter = "baseline"\n' * 2, "editors[1].name: baseline is taken"),
         ('[[generators]]\nadapter = "baseline"', "removal has no intervention.anchor"),
+        *(
+            (f'[[generators]]\nadapter = "openai"\nmodel = "m"\n{address}', "video API has ended")
+            for address in ("", 'base_url = "https://api.openai.com/v1"')
+        ),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_experiment(tmp_path, pedra, text, told):
     status, _, err = pedra(

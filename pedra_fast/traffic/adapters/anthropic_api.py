@@ -4,7 +4,8 @@ from typing import Any
 
 from ...errors import needs_extra
 from ..records.experiment import Model
-from .hosted import as_base64, key_of, nothing_came, translating
+from .failures import nothing_came, translating
+from .hosted import as_base64, key_of
 from .interfaces import POLICY_BLOCK, CallError, Request
 
 with needs_extra("providers"):

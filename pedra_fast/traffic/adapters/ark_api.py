@@ -5,8 +5,9 @@ from typing import Any
 
 from ...errors import needs_extra
 from ..records.experiment import Model
-from .hosted import data_url, download, key_of, nothing_came, picture_in, translating
-from .interfaces import JOB_FAILED, TIMEOUT, CallError, Request
+from .failures import job_failure, translating
+from .hosted import data_url, download, key_of, picture_in
+from .interfaces import TIMEOUT, CallError, Request
 
 with needs_extra("providers"):
     import volcenginesdkarkruntime as ark
@@ -47,6 +48,6 @@ class Ark:
             if task.status == "expired":
                 raise CallError(TIMEOUT, "the job expired")
             if task.status in ("failed", "cancelled"):
-                raise nothing_came(task.error or task.status, JOB_FAILED)
+                raise job_failure(task.error or task.status)
             is_done = task.status == "succeeded"
             return download(task.content.video_url, self._model) if is_done else None

@@ -5,12 +5,26 @@ from typing import Any
 
 from ...errors import needs_extra
 from ..records.experiment import Model
-from .hosted import key_of, nothing_came, translating
-from .interfaces import JOB_FAILED, POLICY_BLOCK, CallError, Request
+from .failures import job_failure, nothing_came, require_not_blocked, translating
+from .hosted import key_of
+from .interfaces import BAD_REQUEST, POLICY_BLOCK, CallError, JobError, Request
 
 with needs_extra("providers"):
     from google import genai
     from google.genai import types
+
+# An operation's error has only the number of its google.rpc.Code.
+_STATUS_NAMES = {
+    3: "INVALID_ARGUMENT",
+    7: "PERMISSION_DENIED",
+    8: "RESOURCE_EXHAUSTED",
+    9: "FAILED_PRECONDITION",
+    11: "OUT_OF_RANGE",
+    12: "UNIMPLEMENTED",
+    16: "UNAUTHENTICATED",
+}
+# Blocks whose names do not say so.
+_FILTERED = {"LANGUAGE", "ESCALATION"}
 
 
 def _client(model: Model, key: str, **where: Any) -> Any:
@@ -37,7 +51,10 @@ class Gemini:
             )
         if response.prompt_feedback and (reason := response.prompt_feedback.block_reason):
             raise CallError(POLICY_BLOCK, str(reason))
-        reasons = " ".join(str(own.finish_reason) for own in response.candidates or ())
+        ends = (candidate.finish_reason for candidate in response.candidates or ())
+        require_not_blocked(reasons := " ".join(end.value for end in ends if end))
+        if _FILTERED & {*reasons.split()}:
+            raise CallError(POLICY_BLOCK, reasons)
         return [part for part in response.parts or () if not part.thought], reasons
 
     def answer(self, request: Request) -> str:
@@ -82,7 +99,13 @@ class Veo:
             if not operation.done:
                 return None
             if (response := operation.response) and response.generated_videos:
-                return bytes(response.generated_videos[0].video.video_bytes or b"")
-            if response and response.rai_media_filtered_count:
+                if (video := response.generated_videos[0].video).uri and not video.video_bytes:
+                    raise JobError(BAD_REQUEST, f"output_gcs_uri has sent it to {video.uri}")
+                return bytes(video.video_bytes or b"")
+            if response and (
+                response.rai_media_filtered_count or response.rai_media_filtered_reasons
+            ):
                 raise CallError(POLICY_BLOCK, str(response.rai_media_filtered_reasons))
-            raise nothing_came(operation.error, JOB_FAILED)
+            error = operation.error or {"message": "the operation has no video"}
+            status = _STATUS_NAMES.get(error.get("code"), "")
+            raise job_failure(f"{status} {error.get('message', error)}".strip())

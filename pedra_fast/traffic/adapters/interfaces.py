@@ -25,7 +25,7 @@ class Request:
 
 
 class CallError(Exception):
-    """The call gave nothing, and that counts against the model."""
+    """The call gave nothing. Its code says whether that counts against the model."""
 
     def __init__(self, code: str, message: str = "") -> None:
         super().__init__(message)
@@ -38,6 +38,13 @@ class NoMediaError(CallError):
     def __init__(self, code: str, message: str = "", wait: float = 0) -> None:
         super().__init__(code, message)
         self.wait = wait
+
+
+class JobError(CallError):
+    """A job has ended without a video, so there is nothing left to poll."""
+
+    def __init__(self, code: str | None, message: str) -> None:
+        super().__init__(code or JOB_FAILED, message)
 
 
 class Reasoner(Protocol):
@@ -55,9 +62,10 @@ class Generator(Protocol):
         """A job's id, or at once the video."""
 
     def fetch(self, job: str) -> bytes | None:
-        """None while it runs. A job that has failed raises CallError with the code JOB_FAILED."""
+        """None while it runs. A job that has failed raises JobError."""
 
 
 TIMEOUT, POLICY_BLOCK, REJECTED, JOB_FAILED = "timeout", "policy_block", "rejected", "job_failed"
 RATE_LIMITED, UNREACHABLE, SERVER_ERROR = "rate_limited", "unreachable", "server_error"
 NO_MEDIA, NOT_FOUND, DOWNLOAD_FAILED = "no_media", "not_found", "download_failed"
+ACCOUNT_REFUSED, BAD_REQUEST = "account_refused", "bad_request"

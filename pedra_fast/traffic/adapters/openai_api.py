@@ -5,8 +5,9 @@ from typing import Any
 
 from ...errors import needs_extra
 from ..records.experiment import Model
-from .hosted import data_url, key_of, nothing_came, picture_in, translating
-from .interfaces import JOB_FAILED, Request
+from .failures import job_failure, nothing_came, require_not_blocked, translating
+from .hosted import data_url, key_of, picture_in
+from .interfaces import POLICY_BLOCK, CallError, Request
 
 with needs_extra("providers"):
     import openai
@@ -40,7 +41,8 @@ class OpenAi:
                 messages=[message], **self._common
             ).choices[0]
             if choice.message.refusal:
-                raise nothing_came(f"content filter: {choice.message.refusal}")
+                raise CallError(POLICY_BLOCK, choice.message.refusal)
+            require_not_blocked(choice.finish_reason)
             if not choice.message.content:
                 raise nothing_came(choice.finish_reason)
             return str(choice.message.content)
@@ -60,7 +62,7 @@ class OpenAi:
     def fetch(self, job: str) -> bytes | None:
         with translating():
             if (video := self._client.videos.retrieve(job)).status == "failed":
-                raise nothing_came(video.error, JOB_FAILED)
+                raise job_failure(video.error)
             if video.status != "completed":
                 return None
             return bytes(self._client.videos.download_content(job).content)

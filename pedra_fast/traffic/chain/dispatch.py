@@ -7,10 +7,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from ...errors import UsageError
 from ...pipeline import Progress
 from ...pipeline.single import writing
 from ...report.text import counted
 from ..adapters import adapter_of
+from ..adapters.interfaces import REJECTED
 from ..records.experiment import Model
 from .calls import Call, CallStore, Outcome
 from .policy import Caller, StoppedError, may_be_retried
@@ -26,6 +28,7 @@ class Dispatcher:
         self._home, self._progress, self._adapters = home, progress, dict[int, Any]()
         self.new: dict[str, dict[str, Any]] = {}  # each call that was not stored, by its key
         self.reused: set[str] = set()
+        self._accepted: set[int] = set()  # the models of which some request was not rejected
 
     def prepare(self, stage: str, models: Sequence[Model]) -> None:
         """A missing key or SDK shows before anything is paid for."""
@@ -41,9 +44,21 @@ class Dispatcher:
             return None
         return outcome
 
+    def _unexplained(
+        self, calls: Sequence[tuple[str, Call]], found: dict[str, Outcome | None]
+    ) -> list[tuple[Call, Outcome]]:
+        """The rejections of models that have taken no request at all. Their cause is then the
+        account or the experiment, in words that are not known here."""
+        ended = [(call, outcome) for _, call in calls if (outcome := found[call.key])]
+        self._accepted |= {
+            id(call.model) for call, end in ended if end.state.error_code != REJECTED
+        }
+        return [(call, outcome) for call, outcome in ended if id(call.model) not in self._accepted]
+
     def outcomes(self, calls: Sequence[tuple[str, Call]]) -> list[Outcome | None]:
         """Each call comes with what it is for. In a dry run, one that is not stored has None."""
         found = {call.key: self._stored(call) for _, call in calls}
+        found |= {call.key: None for call, _ in self._unexplained(calls, found)}
         self.reused |= {key for key, own in found.items() if own and key not in self.new}
         missing: dict[str, Call] = {}
         for id, call in calls:
@@ -55,6 +70,12 @@ class Dispatcher:
         if missing and not self.is_dry:
             with writing(self.store.folder):
                 found |= self._made([*missing.values()])
+            for call, outcome in self._unexplained(calls, found):
+                raise UsageError(
+                    f"{call.model.label}: the provider rejects every request "
+                    f"({outcome.state.message}); check the account, `model`, `size` and `options`",
+                    code=REJECTED,
+                )
         return [found[call.key] for _, call in calls]
 
     def _made(self, calls: Sequence[Call]) -> dict[str, Outcome]:

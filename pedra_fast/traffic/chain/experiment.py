@@ -1,5 +1,6 @@
 """An experiment's file, with its scenarios and samples, checked before any call."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from glob import glob
@@ -15,6 +16,13 @@ from ..records.base import Problem
 from ..records.behavior import Sample
 from ..records.experiment import Experiment, Model
 from ..records.files import InvalidError, parsed, read_json, read_records, text_of
+
+_OPENAI = re.compile(r"https?://([\w-]+\.)*api\.openai\.com([:/]|$)", re.IGNORECASE)
+
+
+def _is_openai_itself(model: Model) -> bool:
+    address = model.base_url or "https://api.openai.com"
+    return model.adapter == "openai" and bool(_OPENAI.match(address))
 
 
 class Setup:
@@ -60,6 +68,9 @@ class Setup:
                     able = ", ".join(name for name, told in ADAPTERS.items() if stage in told[1])
                     message = f"{own.adapter} has no {stage}; choose one of {able}"
                     yield Problem(f"{stage}s[{place}].adapter", message)
+                if stage == "generator" and _is_openai_itself(own):
+                    message = "OpenAI's video API has ended; give a compatible server's address"
+                    yield Problem(f"{stage}s[{place}].base_url", message)
                 if own.label in labels[:place]:
                     yield Problem(
                         f"{stage}s[{place}].name", f"{own.label} is taken; add another name"

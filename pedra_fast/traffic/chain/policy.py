@@ -10,6 +10,8 @@ from typing import Any
 
 from ...errors import ModelError, UsageError
 from ..adapters.interfaces import (
+    ACCOUNT_REFUSED,
+    BAD_REQUEST,
     JOB_FAILED,
     NO_MEDIA,
     NOT_FOUND,
@@ -18,12 +20,14 @@ from ..adapters.interfaces import (
     TIMEOUT,
     UNREACHABLE,
     CallError,
+    JobError,
     NoMediaError,
 )
 from .calls import Call, CallStore, Outcome, State
 
 # These say nothing about a model, so they stop the run and do not count against it.
-_NOT_THE_MODELS = (RATE_LIMITED, UNREACHABLE)
+_NOT_THE_MODELS = (RATE_LIMITED, UNREACHABLE, ACCOUNT_REFUSED, BAD_REQUEST)
+_DURATION_OPTIONS = {"google": "duration_seconds", "ark": "duration"}
 _LONGEST_WAIT, _LONGEST_MESSAGE = 600, 300
 _SECRET_NAME = re.compile("key|token|secret|password", re.IGNORECASE)
 
@@ -44,6 +48,20 @@ def without_secrets(text: str, key_env: str | None) -> str:
             text = text.replace(value, f"[{name}]")
     text = re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", text)
     return " ".join(text.split())[:_LONGEST_MESSAGE].encode(errors="replace").decode()
+
+
+def _stopping(call: Call, code: str, message: str) -> ModelError | UsageError:
+    label, seconds = call.model.label, call.request.seconds
+    if code == BAD_REQUEST:
+        fix = "check `size` and `options`"
+        if seconds and "duration" in message.lower():
+            option = _DURATION_OPTIONS.get(call.model.adapter, "seconds")
+            fix = f"set `{option}` in `options` to one that it offers, of {seconds:g} s or more"
+        return UsageError(f"{label}: does not offer what is asked ({message}); {fix}", code=code)
+    cause, fix = f"is {code.replace('_', ' ')}", "the same command goes on from here"
+    if code == ACCOUNT_REFUSED:
+        cause, fix = "the provider refuses the account", f"settle that, and {fix}"
+    return ModelError(f"{label}: {cause} ({message}); {fix}", code=code)
 
 
 class Caller:
@@ -101,17 +119,17 @@ class Caller:
             try:
                 if media := self._ask():
                     return media
-                raise CallError(
-                    JOB_FAILED if self._state.job else NO_MEDIA, "it gave an empty file"
-                )
+                empty = "it gave an empty file"
+                raise JobError(None, empty) if self._state.job else CallError(NO_MEDIA, empty)
             except CallError as error:
                 if error.code == NOT_FOUND and not self._state.job:
                     raise UsageError(
                         f"the provider does not know it ({error}); check `model` and `base_url`"
                     ) from None
-                if error.code in (JOB_FAILED, NOT_FOUND):
+                if isinstance(error, JobError) or error.code == NOT_FOUND:
                     self._note(job=None)
-                if may_come := error.code == JOB_FAILED or isinstance(error, NoMediaError):
+                may_come = error.code in (JOB_FAILED, RATE_LIMITED)
+                if may_come := may_come or isinstance(error, NoMediaError):
                     self._wait(0)  # a command that we have killed has not failed
                 if not may_come or self._state.job or attempt == self._model.retries:
                     raise
@@ -131,11 +149,7 @@ class Caller:
         except CallError as error:
             message = without_secrets(str(error), model.key_env)
             if error.code in _NOT_THE_MODELS:
-                raise ModelError(
-                    f"{model.label}: is {error.code.replace('_', ' ')} ({message}); "
-                    "the same command goes on from here",
-                    code=error.code,
-                ) from None
+                raise _stopping(self._call, error.code, message) from None
             end = {"state": "failed", "error_code": error.code, "message": message}
         self._note(media, **end, latency=round(max(time.time() - self._state.began, 0), 3))
         return Outcome(self._state, self._store.media_path(self._call))
