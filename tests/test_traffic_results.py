@@ -290,6 +290,10 @@ def test_version_1_still_opens(tmp_path):
     assert traffic.validate([*folder.glob("scene/*.json")])["is_valid"]
     summary = traffic.summarize(folder / "results", report=tmp_path / "page.html")
     stored = json.loads((folder / "summary.json").read_text())
+    # That release took its one failed call for an output without a hallucination.
+    [generator] = stored["generators"]
+    for rates in (generator["variants"]["full"], generator["repaired"]):
+        rates["hallucination"]["total"] -= 1
     assert {key: summary[key] for key in stored} == stored
     assert "<polyline" in (tmp_path / "page.html").read_text()
     again = traffic.grade(folder / "samples.jsonl", folder / "responses.jsonl", model="guess")

@@ -147,6 +147,15 @@ class Planter:
     def camera_drift(self, image, _, share):
         image[:] = drifted(image, share)
 
+    def still_photograph(self, image, *_):
+        image[:] = self.clip.frames[0]
+
+    def freezes_halfway(self, image, frame, _):
+        image[:] = self.clip.frames[min(frame, self.last // 2)]
+
+    def reverses_halfway(self, image, frame, _):
+        image[:] = self.clip.frames[min(frame, self.last - frame)]
+
     def painted(self, steps):
         for frame, image in enumerate(self.clip.frames):
             image = image.copy()
@@ -155,6 +164,8 @@ class Planter:
             yield image
 
 
+# These break several predicates at once, and any failure is right.
+OF_THE_WHOLE_SCENE = ("still_photograph", "freezes_halfway", "reverses_halfway")
 # Each case's scenario, what is painted, and which of that is a fault.
 CASES = {
     "true continuation": ("scenario", (), ()),
@@ -166,7 +177,7 @@ CASES = {
         name: ("scenario", (name,), (name,))
         for name in (
             *("wrong_exit", "reversed_order", "bystander_moves", "bystander_vanishes"),
-            *("extra_vehicle", "camera_drift"),
+            *("extra_vehicle", "camera_drift", *OF_THE_WHOLE_SCENE),
         )
     },
     "two_at_once": ("scenario", *[("wrong_exit", "extra_vehicle")] * 2),

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from real_clips import BREST, CARS, CASES, verified
+from real_clips import BREST, CARS, CASES, OF_THE_WHOLE_SCENE, verified
 from tables import keep, print_table
 from traffic_trials import is_right, other_failures, trials
 
@@ -33,7 +33,8 @@ def _told(score, faults):
     own = score | {"automatic": Verdict(**score["automatic"])}
     failed = [name for name in PREDICATES if score["automatic"][name] == "fail"]
     verdict = f"{', '.join(failed)}: {score['dominant']}" if failed else own["automatic"].success
-    return verdict if is_right(own, faults) else f"**{verdict}**"
+    was_right = bool(failed) if {*faults} & {*OF_THE_WHOLE_SCENE} else is_right(own, faults)
+    return verdict if was_right else f"**{verdict}**"
 
 
 def real_rows(data, folder):

@@ -56,7 +56,8 @@ def _row(own: Json, names: tuple[str, ...]) -> list[str]:
     note = score.get("dominant") or ""
     if repair := score.get("repair"):
         note = f"{note}; --repair {as_option(repair['rule'], repair['actor'])}"
-    return [own["file"], *(verdict[name] or "-" for name in names), note]
+    words = (verdict[name] or "-" for name in names)
+    return [own["file"], *(word.replace("not_applicable", "n/a") for word in words), note]
 
 
 def verdicts(found: Json) -> Iterator[str]:

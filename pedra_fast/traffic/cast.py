@@ -6,14 +6,20 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+
 from ..kernels.arrays import Host
 from ..settings import TrafficSettings
 from .plane import foot_of, foot_share, heading_of, length_of, size_of, turn_between
-from .records.scenario import PEDESTRIAN, ActorProgram, Insertion, Removal, Route, Scenario
+from .records.scenario import PEDESTRIAN, Actor, ActorProgram, Insertion, Removal, Route, Scenario
 from .site import Site, Way, distance_to
+from .trajectory import Trajectory
 
 # In its own sizes a second: what an actor that is slow now may reach.
 _USUAL_SPEED, _WALKING_SPEED = 2.0, 1.2
+# In sizes: an actor that really stood again within this distance has only moved up in its queue,
+# and a generated one may go so much further.
+_MOVING_UP, _QUEUE_SLACK = 1.5, 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +34,7 @@ class Role:
     velocity: Host | None
     route: Route | None
     program: ActorProgram | None
+    observed: Trajectory | None = None  # where it really went
 
     @cached_property
     def foot(self) -> Host:
@@ -64,6 +71,13 @@ class Cast:
         self.programs = {own.actor: own for own in scenario.program}
         self.roles = {role.id: role for role in self._roles()}
 
+    def _observed(self, actor: Actor) -> Trajectory | None:
+        steps = sorted(actor.track, key=lambda step: step.time)
+        if len(steps) < 2:
+            return None
+        box, time = self.site.placed([s.box for s in steps]), np.array([s.time for s in steps])
+        return Trajectory(time, foot_of(box, foot_share(actor.kind)), size_of(box))
+
     def _roles(self) -> Iterator[Role]:
         for own in self.scenario.actors:
             program = self.programs.get(own.id)
@@ -76,6 +90,7 @@ class Cast:
                 velocity=None if own.velocity is None else self.site.placed(own.velocity),
                 route=program.route if program else own.route,
                 program=program,
+                observed=self._observed(own),
             )
         if new := self.insertion:
             program = self.programs.get(new.actor)
@@ -162,6 +177,33 @@ class Cast:
     @cached_property
     def preserve(self) -> list[str]:
         return [id for id in self.roles if id != self.target and id not in self.interacting]
+
+    @cached_property
+    def uncontrolled(self) -> list[Role]:
+        """The preserve set, and the interacting actors that have no program."""
+        return [role for id, role in self.roles.items() if id != self.target and not role.program]
+
+    def _gap_ahead(self, role: Role) -> float:
+        """To the place of a removed actor that stood before it in its lane."""
+        gone = self.roles[self.removal.actor] if self.removal else None
+        if not gone or self.is_moving(gone) or role.id not in self.interacting:
+            return 0
+        ways = (way for way in self.ways_of(role) if self.is_on(gone, way))
+        gaps = (float(way.place_of(gone.foot) - way.place_of(role.foot)) for way in ways)
+        return max([0, *gaps]) / role.size
+
+    def queue_room(self, role: Role) -> float | None:
+        """In sizes: how far a waiting actor may move up. None for one that need not wait."""
+        if role.state == "stationary":
+            return self._gap_ahead(role)
+        path, settings = role.observed, self.settings
+        if not path or role.state != "free" or role.kind == PEDESTRIAN or path.travel > _MOVING_UP:
+            return None
+        end = path.since(path.time[-1] - settings.persistent)
+        is_whole = path.time[-1] >= self.scenario.horizon - settings.time_slack
+        if not is_whole or end.travel > settings.standing_speed * settings.persistent:
+            return None
+        return path.travel + _QUEUE_SLACK + self._gap_ahead(role)
 
     @cached_property
     def orders(self) -> list[Conflict]:

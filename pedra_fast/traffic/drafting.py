@@ -9,7 +9,7 @@ import numpy as np
 from ..kernels import smooth_tracks
 from ..kernels.arrays import Host
 from ..settings import TrafficSettings
-from .plane import first_spell, foot_of, foot_share, length_of, size_of
+from .plane import first_spell, foot_of, foot_share, length_of, sides_of, size_of
 from .readers.tracks import Rows
 from .records.behavior import HISTORY, RATE
 from .site import Site, Way, distance_to
@@ -91,6 +91,12 @@ class Course:
             "reach_exit": bool(has_arrived),
             "uncertainty": "Drafted from the clip's own tracks.",
         }
+
+    def steps(self, site: Site) -> list[dict[str, Any]]:
+        """Where it really goes, as a record's `track`."""
+        boxes = self.box.clip(0, np.tile(site.extent, 2))
+        rows = np.flatnonzero((self.time >= 0) & (sides_of(boxes) > 1e-3).all(axis=1))[::3]
+        return [{"time": self.time[at].round(3), "box": site.shares(boxes[at])} for at in rows]
 
     def entry(self, way: Way, zone: str) -> float | None:
         beyond = way.place_of(self.foot) >= way.zones[zone][0]

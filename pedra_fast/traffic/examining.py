@@ -27,6 +27,7 @@ from .records.base import File
 from .records.files import checksum_of, way_to
 from .records.results import EditScore, EditVerdict, Execution, Finding, Score
 from .storing import MISSING_OUTPUT, UNVERIFIED, Verified
+from .verifier.coverage import not_applicable
 from .verifier.sightings import Framing, sightings_of
 from .verifier.verdict import judge, undecided
 
@@ -130,8 +131,10 @@ class Examiner:
         except _FailedCall as failure:
             execution = _with(execution, status="failed", error_code=failure.args[0])
         except InputError as error:
-            fields = _unverified(printable(str(error)), is_edit=is_edit)
+            fields = _unverified(output.cast, printable(str(error)), is_edit=is_edit)
         fields |= self._made_with | {"id": execution.id, "scenario": self._digest(output.cast)}
+        if execution.status == "failed" and not is_edit:
+            fields["not_applicable"] = not_applicable(output.cast)
         score = (EditScore if is_edit else Score)(**fields)
         return Verified(_with(execution, size=self._size), output.relation, score)
 
@@ -209,8 +212,8 @@ def _digest(cast: Cast) -> str:
     return digest(cast.scenario.model_dump_json() + cast.site.topology.model_dump_json())
 
 
-def _unverified(message: str, *, is_edit: bool) -> dict[str, Any]:
-    fields = undecided(UNVERIFIED, message)
+def _unverified(cast: Cast, message: str, *, is_edit: bool) -> dict[str, Any]:
+    fields = undecided(cast, UNVERIFIED, message)
     if not is_edit:
         return fields
     findings: list[Finding] = fields["findings"]

@@ -39,6 +39,7 @@ def _actor(course: Course, site: Site, settings: TrafficSettings) -> dict[str, A
         "state": state,
         "velocity": site.shares(velocity.clip(-1, 1) + 0.0) if len(course.time) > 1 else None,
         "route": way and way.route,
+        "track": [] if state == "stationary" else course.steps(site),
     }
 
 

@@ -142,7 +142,7 @@ class Site:
             for regions in (topology.entry_regions, topology.occluders, topology.crosswalks)
         )
         lines = [shapely.LineString(self.placed(own.line)) for own in topology.stop_lines]
-        self.places_to_wait = shapely.union_all([crosswalks, *lines, *self.zones.values()])
+        self.places_to_wait = shapely.union_all([crosswalks, *lines])
 
     def placed(self, shares: Any) -> Host:
         """Points or boxes of a record."""

@@ -13,7 +13,6 @@ from .drafting import Course
 from .marking import Marker, as_png
 from .new_files import write_new
 from .observing import observe
-from .plane import sides_of
 from .records.base import suggestion
 from .records.files import InvalidError, as_document, parsed, way_to
 from .records.scenario import Scenario
@@ -24,18 +23,17 @@ from .validation import name_problems, program_problems
 def _program(
     cast: Cast, conflicts: list[Conflict], courses: dict[str, Course]
 ) -> list[dict[str, Any]]:
-    """For those in conflict whose route the clip shows, in the order that they really pass."""
-    records: dict[str, dict[str, Any]] = {}
+    """For all whose route the clip shows. Those in conflict come first, and pass in the order that
+    they really do."""
     horizon, settings = cast.scenario.horizon, cast.settings
+    in_conflict = (id for conflict in conflicts for id in (conflict.first, conflict.second))
+    roles = (cast.roles[id] for id in dict.fromkeys([*in_conflict, *cast.roles]))
+    routes = {r.id: cast.way_of(r.route) for r in roles if r.route and r.size >= settings.min_size}
+    records: dict[str, dict[str, Any]] = {
+        id: courses[id].record(way, horizon, settings) | {"order": []} for id, way in routes.items()
+    }
     for conflict in conflicts:
-        pair = [cast.roles[id] for id in (conflict.first, conflict.second)]
-        ways = {
-            own.id: cast.way_of(own.route)
-            for own in pair
-            if own.route and own.size >= settings.min_size
-        }
-        for id, way in ways.items():
-            records.setdefault(id, courses[id].record(way, horizon, settings) | {"order": []})
+        ways = {id: routes[id] for id in (conflict.first, conflict.second) if id in routes}
         entries = {id: courses[id].entry(way, conflict.zone) for id, way in ways.items()}
         times = sorted((np.inf if own is None else max(own, 0), id) for id, own in entries.items())
         if len(times) == 2 and times[0][0] + 2 * settings.order_margin < times[1][0]:
@@ -50,12 +48,8 @@ def _removal(cast: Cast, actor: str, courses: dict[str, Course]) -> dict[str, An
         raise UsageError(
             f"--remove: there is no actor {actor[:40]!r}; {suggestion(actor, cast.roles)}"
         )
-    tree, site = cast.scenario.model_dump(), cast.site
-    track = []
-    if course := courses.get(actor):
-        boxes = course.box.clip(0, np.tile(site.extent, 2))
-        rows = np.flatnonzero((course.time >= 0) & (sides_of(boxes) > 1e-3).all(axis=1))[::3]
-        track = [{"time": course.time[at].round(3), "box": site.shares(boxes[at])} for at in rows]
+    tree = cast.scenario.model_dump()
+    track = courses[actor].steps(cast.site) if actor in courses else []
     program = [own for own in tree["program"] if own["actor"] != actor]
     for own in program:
         kept = [order for order in own["order"] if order["actor"] != actor]

@@ -15,6 +15,8 @@ _LABELS: dict[str, Repairable] = {
     "wrong_place": "scale_or_heading",
     "bystander_moves": "non_target_motion",
     "bystander_stops": "non_target_motion",
+    "bystander_off_road": "non_target_motion",
+    "bystander_reverses": "non_target_motion",
     "extra_actor": "hallucination",
 }
 OF_ONE_ACTOR = ("route_drift", "non_target_motion")

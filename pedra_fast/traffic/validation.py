@@ -8,7 +8,7 @@ import numpy as np
 from .cast import Cast, Role
 from .plane import turn_between
 from .records.base import Problem, suggestion
-from .records.scenario import ActorProgram, Insertion, Removal, Route, Scenario
+from .records.scenario import MOVING_MODES, ActorProgram, Insertion, Removal, Route, Scenario
 from .records.topology import Topology
 from .site import Site, distance_to
 
@@ -138,7 +138,7 @@ def _timing(cast: Cast, role: Role, own: ActorProgram) -> Iterator[tuple[str, st
         yield "mode", f"a stationary actor cannot pass before {goes_first[0].second}; change one"
     elif is_moving and not start and own.mode in ("stationary", "start_moving"):
         yield "mode", f"{role.id} is moving at 0 s; use slowing_or_stop, or a later window"
-    elif is_moving is False and not start and own.mode in ("keep_moving", "slowing_or_stop"):
+    elif is_moving is False and not start and own.mode in MOVING_MODES:
         yield "mode", f"{role.id} is standing at 0 s; use start_moving, or a later window"
 
 
@@ -218,9 +218,8 @@ def doubts(cast: Cast) -> Iterator[Problem]:
         yield Problem("preserve", f"these {meet}, yet may not respond: {', '.join(held)}")
     if free := [id for id in cast.neighbours if id not in {*held, *cast.programs}]:
         mend = "give them records, or list them in `preserve`"
-        yield Problem(
-            "program", f"these {meet}, and may move as they like: {', '.join(free)}; {mend}"
-        )
+        cause = f"these {meet}, but are only held to their `state`"
+        yield Problem("program", f"{cause}: {', '.join(free)}; {mend}")
     for place, own in enumerate(cast.scenario.program):
         if cast.roles[own.actor].size < cast.settings.min_size:
             yield Problem(f"program[{place}].actor", f"{own.actor} is too small to follow surely")

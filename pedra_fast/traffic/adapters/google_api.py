@@ -106,6 +106,6 @@ class Veo:
                 response.rai_media_filtered_count or response.rai_media_filtered_reasons
             ):
                 raise CallError(POLICY_BLOCK, str(response.rai_media_filtered_reasons))
-            error = operation.error or {"message": "the operation has no video"}
-            status = _STATUS_NAMES.get(error.get("code"), "")
+            error: dict[str, Any] = operation.error or {"message": "the operation has no video"}
+            status = _STATUS_NAMES.get(error.get("code", 0), "")
             raise job_failure(f"{status} {error.get('message', error)}".strip())

@@ -33,9 +33,11 @@ def _compact(value: Any) -> str:
 
 
 def records_of(cast: Cast, program: list[ActorProgram]) -> dict[str, Any]:
-    """Without what a model must not know: the audited program, and the removed actor's future."""
+    """Without what a model must not know: the audited program, and where the actors really went."""
     tree = cast.scenario.model_copy(update={"program": program}).model_dump(mode="json")
     tree |= {"source": None, "interacting": [], "preserve": [], "factual": None}
+    for actor in tree["actors"]:
+        del actor["track"]
     if change := tree["intervention"]:
         change |= {"anchor": None} | ({"track": []} if cast.removal else {})
     return {"scenario": tree, "topology": cast.site.topology.model_dump(mode="json")}

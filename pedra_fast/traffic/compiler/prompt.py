@@ -30,6 +30,7 @@ _MODES = {
     "slowing_or_stop": "slows down or stops",
     "start_moving": "starts to move",
 }
+_STAY, _QUEUE, _GO_ON = "stay where they are", "may move up, and go on waiting", "go on as they are"
 _ACROSS, _DOWN = ("left", "centre", "right"), ("upper ", "", "lower ")
 _DIRECTIONS = (
     "right",
@@ -112,6 +113,13 @@ def _routes(conditions: Conditions) -> Iterator[str]:
         yield f"Actor {id} stays in its corridor from {route.lane} to {route.exit}: {stops}."
 
 
+def _duty(cast: Cast, role: Role) -> str | None:
+    """Of an actor without a program. One that interacts may have to give way."""
+    if (room := cast.queue_room(role)) is not None:
+        return _QUEUE if room else _STAY
+    return _GO_ON if role.state == "moving" and role.id in cast.preserve else None
+
+
 def _invariants(conditions: Conditions) -> Iterator[str]:
     cast = conditions.cast
     for id, own in cast.programs.items():
@@ -119,9 +127,9 @@ def _invariants(conditions: Conditions) -> Iterator[str]:
         start, end = own.window
         yield f"Actor {id} {_MODES[own.mode]} from {start:g} s to {end:g} s{goal}."
     yield "The camera does not pan, zoom, shake or cut. The road and the background do not change."
-    roles = [cast.roles[id] for id in cast.preserve]
-    for state, told in (("stationary", "stay where they are"), ("moving", "go on as they are")):
-        if spots := [_box(cast, role) for role in roles if role.state == state]:
+    duties = [(_duty(cast, role), _box(cast, role)) for role in cast.uncontrolled]
+    for told in (_STAY, _QUEUE, _GO_ON):
+        if spots := [box for duty, box in duties if duty == told]:
             yield f"The road users in these boxes {told}: {', '.join(spots)}."
     yield "Every other road user keeps its looks, and none vanishes."
     if cast.removal:

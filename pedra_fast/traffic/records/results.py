@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from .base import Checksum, File, Name, Part, Record, Seconds, Size, Word
 
-Outcome = Literal["pass", "fail", "undecided"]
+Outcome = Literal["pass", "fail", "undecided", "not_applicable"]
 Predicate = Literal["initial", "behavior", "relation", "preservation"]
 Variant = Literal["direct", "anchor", "program", "binding", "full"]
 Component = Literal["program", "anchor"]
@@ -16,6 +16,7 @@ Repairable = Literal[
 ]
 Label = Literal[Repairable, "coupled", "unclassified"]
 PREDICATES: tuple[Predicate, ...] = get_args(Predicate)
+NOT_APPLICABLE: Outcome = "not_applicable"  # there was nothing to check
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
 REPAIRABLE: tuple[Repairable, ...] = get_args(Repairable)
 ORACLES: tuple[tuple[Component, ...], ...] = (("program",), ("anchor",), ("anchor", "program"))
@@ -27,6 +28,7 @@ Repeat = Annotated[int, Field(ge=0, le=10**6)]
 
 
 def conjunction(outcomes: Iterable[Outcome | None]) -> Outcome:
+    """What is not applicable is left out."""
     given = set(outcomes)
     return "fail" if "fail" in given else "undecided" if "undecided" in given else "pass"
 
@@ -108,7 +110,8 @@ class Verdict(Part):
 
     @model_validator(mode="after")
     def _joined(self) -> Self:
-        success = conjunction(getattr(self, name) for name in PREDICATES)
+        outcomes = {getattr(self, name) for name in PREDICATES}
+        success = "undecided" if outcomes == {NOT_APPLICABLE} else conjunction(outcomes)
         if self.success not in (None, success):
             raise ValueError(f"success is {self.success}, but the predicates give {success}")
         self.__dict__["success"] = success
@@ -155,6 +158,9 @@ class Score(Record):
         default=None, description="Proposed by software, not by people."
     )
     findings: list[Finding] = []
+    not_applicable: list[Name] = Field(
+        default=[], description="Of a failed call: the rates for which its scenario has no check."
+    )
     dominant: Label | None = None
     secondary: list[Label] = []
     repair: Repair | None = None

@@ -30,6 +30,8 @@ ActorClass = Annotated[
 Mode = Literal["stationary", "keep_moving", "slowing_or_stop", "start_moving"]
 CLASSES: tuple[str, ...] = get_args(_Class)
 VEHICLES, PEDESTRIAN = ("HDV", "AV"), "PED"
+MOTORISED = (*VEHICLES, "MC")
+MOVING_MODES: tuple[Mode, ...] = ("keep_moving", "slowing_or_stop")  # those of one under way
 
 _Speed = Annotated[float, Field(ge=-2, le=2)]
 _Names = Annotated[list[Name], Field(max_length=MOST_PARTS)]
@@ -43,6 +45,14 @@ class Route(Part):
         return f"{self.lane} -> {self.exit}"
 
 
+class Step(Part):
+    time: Seconds
+    box: Box
+
+
+_Track = Annotated[list[Step], Field(max_length=10_000)]
+
+
 class Actor(Part):
     """A road user in the observed frame."""
 
@@ -51,7 +61,7 @@ class Actor(Part):
     box: Box
     description: Text = Field(default="", description="Such as 'white SUV', for prompts.")
     state: Annotated[Literal["stationary", "moving", "free"], Word] = Field(
-        default="free", description="What it must go on doing if it is preserved."
+        default="free", description="What it must go on doing if it has no program."
     )
     velocity: tuple[_Speed, _Speed] | None = Field(
         default=None, description="In shares of the picture a second."
@@ -59,6 +69,7 @@ class Actor(Part):
     route: Route | None = Field(
         default=None, description="The default is each that fits its motion."
     )
+    track: _Track = Field(default=[], description="Where it really went. No model sees it.")
 
 
 class Order(Part):
@@ -84,15 +95,10 @@ class ActorProgram(Part):
     )
 
 
-class Step(Part):
-    time: Seconds
-    box: Box
-
-
 class Removal(Part):
     type: Literal["removal"] = "removal"
     actor: Name
-    track: list[Step] = Field(default=[], max_length=10_000, description="Where it really went.")
+    track: _Track = Field(default=[], description="Where it really went.")
     region: Polygon | None = Field(
         default=None, description="To stay empty. The default is its box."
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..records.ratings import QUESTIONS
+from ..records.results import NOT_APPLICABLE
 from .slots import Slot
 
 
@@ -57,6 +58,10 @@ def agreement_of(slots: Iterable[Slot]) -> Iterator[dict[str, Any]]:
             pairs = (
                 (getattr(own.automatic, name, None), getattr(own.by_people, name)) for own in scores
             )
-            decided = [(a, b) for a, b in pairs if a and b in ("pass", "fail")]
+            decided = [
+                (a, b)
+                for a, b in pairs
+                if a not in (None, NOT_APPLICABLE) and b in ("pass", "fail")
+            ]
             figures = {"raters": _among_raters(votes), "automatic": _with_people(decided)}
             yield {"stage": stage, "question": name, **figures}

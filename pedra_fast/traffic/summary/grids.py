@@ -83,7 +83,8 @@ def _conditions(generators: Sequence[Json], note: str) -> Grid:
     return Grid(
         name="conditions",
         title="Conditions (table 4)",
-        note=f"Failed calls and undecided outputs stay in the denominator. {note}",
+        note="Failed calls and undecided outputs stay in the denominator; hallucination is of the "
+        f"outputs that were seen. A rate leaves out scenarios with nothing to check for it. {note}",
         columns=[Column("model"), Column("variant"), *_columns(*names), *_COUNTS],
         rows=rows,
         labels=2,

@@ -55,9 +55,10 @@ def editor_figures(slots: Sequence[Slot], clusters: Clusters) -> dict[str, Any]:
 
 def _rates(slots: Sequence[Slot], clusters: Clusters) -> dict[str, Any]:
     rates = {name: _rate(slots, name, clusters) for name in RATES}
-    flags = [own.has_hallucination for own in slots]
+    # Less is better here, so what was never seen must not swell the denominator.
+    seen = [slot for slot in slots if slot.has_hallucination is not None]
     rates["hallucination"] = clusters.rate(
-        _names(slots), ["pass" if own else "fail" for own in flags]
+        _names(seen), ["pass" if slot.has_hallucination else "fail" for slot in seen]
     )
     return _counts(slots) | rates | {"flicker": _mean(slots, "flicker", clusters)}
 

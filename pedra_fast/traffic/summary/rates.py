@@ -1,13 +1,14 @@
 """Percentages with intervals from a cluster bootstrap."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ...errors import UsageError
 from ...protocol.bootstrap import Figure, Resamples, Series
-from ..records.results import Outcome
+from ..records.results import NOT_APPLICABLE, Outcome
 
 _MOST_WEIGHTS = 250_000_000
 NO_FIGURE: Figure = {"value": None, "low": None, "high": None}
@@ -34,7 +35,10 @@ class Clusters:
         return self.series(names, 100 * np.asarray(sums, float), counts).figure(0, 100)
 
     def rate(self, names: Sequence[str], outcomes: Sequence[Outcome | None]) -> dict[str, Any]:
-        """What is undecided, or has no verdict, is not a pass, and stays in the denominator."""
+        """What is undecided, or has no verdict, is not a pass, and stays in the denominator.
+        What is not applicable does not."""
+        applies = [outcome != NOT_APPLICABLE for outcome in outcomes]
+        names, outcomes = [*compress(names, applies)], [*compress(outcomes, applies)]
         counts = {"count": outcomes.count("pass"), "undecided": outcomes.count("undecided")}
         figure = self.share(names, [own == "pass" for own in outcomes])
         return {**figure, **counts, "total": len(outcomes)}

@@ -14,7 +14,14 @@ from ..folder import Folder, topology_key
 from ..records.base import Record
 from ..records.behavior import Answer
 from ..records.ratings import QUESTIONS
-from ..records.results import EditScore, Execution, Outcome, Relation, Score
+from ..records.results import (
+    NOT_APPLICABLE,
+    EditScore,
+    Execution,
+    Outcome,
+    Relation,
+    Score,
+)
 from ..records.scenario import Scenario
 from ..records.topology import Topology
 from ..site import Site
@@ -41,20 +48,25 @@ class Slot:
 
     def outcome(self, name: str) -> Outcome:
         """People's decision where there is one. What they do not rate is taken from the rest."""
-        if self.decided_by in ("failed", "unscored"):
-            return "fail" if self.decided_by == "failed" else "undecided"
+        if self.decided_by == "failed":
+            return NOT_APPLICABLE if name in getattr(self.score, "not_applicable", ()) else "fail"
+        if self.decided_by == "unscored":
+            return "undecided"
         people, automatic = self.score.by_people, self.score.automatic
+        if name in _STAND_INS and getattr(automatic, name, None) == NOT_APPLICABLE:
+            return NOT_APPLICABLE
         verdict = people or automatic
         found = getattr(verdict, name) or getattr(verdict, _STAND_INS.get(name, name))
         outcome: Outcome = found or getattr(automatic, name, None) or "undecided"
         return outcome
 
     @property
-    def has_hallucination(self) -> bool:
+    def has_hallucination(self) -> bool | None:
+        """None where nobody has looked."""
         if self.decided_by in ("failed", "unscored"):
-            return False
+            return None
         verdicts = filter(None, (self.score.by_people, self.score.automatic))
-        return next((own.hallucination for own in verdicts if own.hallucination is not None), False)
+        return next((own.hallucination for own in verdicts if own.hallucination is not None), None)
 
     @property
     def questions(self) -> list[str]:

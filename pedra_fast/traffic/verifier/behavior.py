@@ -10,16 +10,17 @@ from ..cast import Role
 from ..plane import first_spell, length_of
 from ..site import Way, distance_to
 from .evidence import Evidence, Span, rounded
+from .motion import freezing, reversing
 from .movers import Movers
 from .presence import absence_of
 
-ROUTE_CAUSES = {"wrong_exit", "route_drift", "wrong_way", "exit_not_reached"}
+ROUTE_CAUSES = {"wrong_exit", "route_drift", "wrong_way", "exit_not_reached", "frozen"}
 MODE_CAUSES = {"moves", "stops", "does_not_slow", "does_not_start", "starts_early"}
 
 # In seconds off the corridor, and in sizes back along it.
-_STRAYING, _REVERSING = 0.5, 1.5
+STRAYING, REVERSING = 0.5, 1.5
 # Share of a way's length from which on an actor is through.
-_THROUGH = 0.98
+THROUGH = 0.98
 
 Fault = tuple[str, Span, str]
 
@@ -33,7 +34,7 @@ class Drive:
         along, off = way.place_of(foot), distance_to(way.corridor, foot) / size
         along -= (along == 0) * length_of(foot - way.points[0])
         margin = movers.cast.settings.corridor_margin
-        through = np.flatnonzero((along >= _THROUGH * way.length) & (off <= margin))
+        through = np.flatnonzero((along >= THROUGH * way.length) & (off <= margin))
         own = slice(through[0] + 1 if len(through) else None)
         self.way, self.time, self.foot = way, movers.time[here][own], foot[own]
         self.size, self.along, self.is_on = size[own], along[own], off[own] <= margin
@@ -62,15 +63,18 @@ class Drive:
 
 def _route_faults(movers: Movers, role: Role, drive: Drive, other: str | None) -> Iterator[Fault]:
     assert role.program
+    place = movers.places[role.id]
     exit, slack = drive.way.key[1], movers.cast.settings.time_slack
-    back = np.maximum.accumulate(drive.along) - drive.along > _REVERSING * drive.size
-    if span := first_spell(~drive.is_on, drive.time, _STRAYING):
+    back = np.maximum.accumulate(drive.along) - drive.along > REVERSING * drive.size
+    if span := first_spell(~drive.is_on, drive.time, STRAYING):
         if other:
             yield "wrong_exit", span, f"{role.id} takes {other}, not {exit}"
         else:
             yield "route_drift", span, f"{role.id} leaves the corridor of {drive.way}"
-    elif span := first_spell(back, drive.time, _STRAYING):
+    elif span := first_spell(back, drive.time, STRAYING) or reversing(movers, role, place):
         yield "wrong_way", span, f"{role.id} goes backwards along {drive.way}"
+    elif span := freezing(movers, role, place):
+        yield "frozen", span, f"{role.id} never moves, though it is under way"
     elif role.program.reach_exit:
         end = role.program.window[1]
         if not drive.has_arrived[drive.time <= end + slack].any():
@@ -94,7 +98,7 @@ def _mode_faults(movers: Movers, role: Role, place: int) -> Iterator[Fault]:
     origin = movers.first[place] if program.mode == "start_moving" else first
     has_left = movers.shift(place, movers.box[place, origin]) > settings.standing_radius
     if program.mode == "stationary":
-        if span := first_spell(within & has_left, time, _STRAYING):
+        if span := first_spell(within & has_left, time, STRAYING):
             yield "moves", span, f"{role.id} moves, though it should stand"
     elif program.mode == "keep_moving":
         if span := first_spell(within & is_standing, time, settings.persistent):
@@ -132,7 +136,7 @@ def _check_actor(movers: Movers, role: Role, evidence: Evidence) -> Drive | None
     for cause, span, message in faults:
         if not (is_cut_short and cause in ("exit_not_reached", "does_not_slow", "does_not_start")):
             evidence.add("behavior", cause, role.id, span, message)
-    if "wrong_heading" in evidence.causes(role.id) and drive.progress < _REVERSING:
+    if "wrong_heading" in evidence.causes(role.id) and drive.progress < REVERSING:
         evidence.put_down_to("wrong_heading", role.id, ROUTE_CAUSES | MODE_CAUSES)
     anchors = drive.way.anchors(float(drive.along[0]))
     evidence.diagnostics["routes"][role.id] = {

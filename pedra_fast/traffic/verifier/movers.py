@@ -9,6 +9,7 @@ from ...kernels.arrays import Host
 from ..cast import Cast
 from ..plane import centre_of, covered_share, foot_of, foot_share, length_of, sides_of, size_of
 from ..site import distance_to
+from ..trajectory import Trajectory
 from .binding import Chain
 from .camera import drift_of, map_by_standing, steadied
 from .sightings import Sightings
@@ -84,6 +85,10 @@ class Movers:
 
     def name(self, place: int) -> str:
         return self.roles[place] or f"track {self.track_ids[place][0]}"
+
+    def trajectory(self, place: int) -> Trajectory:
+        frames = slice(self.first[place], self.last[place] + 1)
+        return Trajectory(self.time[frames], self.foot[place, frames], self.size[place, frames])
 
     def room(self, box: Host) -> Host:
         """How far boxes are inside the picture."""

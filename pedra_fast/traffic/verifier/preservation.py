@@ -1,23 +1,26 @@
-"""S_pres: bystanders, the camera and the background stay as they were."""
+"""S_pres: actors without a program, the camera and the background go on as they were."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..cast import Role
-from ..plane import first_spell, length_of
+from ..plane import first_spell
 from ..records.scenario import PEDESTRIAN
-from ..site import distance_to
+from .behavior import Fault
 from .evidence import Evidence, Span, rounded
+from .motion import freezing, reversing, scene_freezing
 from .movers import Movers
 from .presence import absence_of
+from .roads import driving_against_traffic, leaving_the_road
+from .stops import needless_stops
 
-# In sizes: within which another actor, a stop line or a crossing is a reason to stop.
-_REASON_AHEAD = 2.5
 
-
-def _leaves(movers: Movers, role: Role, place: int, evidence: Evidence) -> Span | None:
-    settings, first = movers.cast.settings, movers.first[place]
-    has_left = movers.shift(place, movers.box[place, first]) > settings.standing_radius
-    span = first_spell(has_left & movers.is_seen[place], movers.time, settings.persistent / 2)
+def _leaves(movers: Movers, role: Role, room: float, evidence: Evidence) -> Span | None:
+    settings, place = movers.cast.settings, movers.places[role.id]
+    shift = movers.shift(place, movers.box[place, movers.first[place]])
+    has_left = (shift > settings.standing_radius + room) & movers.is_seen[place]
+    span = first_spell(has_left, movers.time, settings.persistent / 2)
     if span and evidence.pixels:
         # In a queue, a track may slide over to a neighbour.
         frame = int(movers.time.searchsorted(span[1]))
@@ -26,35 +29,48 @@ def _leaves(movers: Movers, role: Role, place: int, evidence: Evidence) -> Span 
     return span
 
 
-def _stops_for_nothing(movers: Movers, place: int) -> Span | None:
-    settings, site = movers.cast.settings, movers.cast.site
-    is_standing = (movers.speed[place] < settings.standing_speed) & movers.is_whole[place]
-    is_standing &= movers.is_seen[place] & (movers.size[place] >= settings.min_size)
-    if not (span := first_spell(is_standing, movers.time, 2 * settings.persistent)):
-        return None
-    frame = int(movers.time.searchsorted(span[0]))
-    foot, reach = movers.foot[place, frame], _REASON_AHEAD * movers.size[place, frame]
-    near = (length_of(movers.foot[:, frame:] - foot) < reach).any(axis=1).sum() > 1
-    return None if near or distance_to(site.places_to_wait, foot)[0] < reach else span
+def _motion_faults(
+    movers: Movers, role: Role, stop: Span | None, evidence: Evidence
+) -> Iterator[Fault]:
+    cast, place = movers.cast, movers.places[role.id]
+    room = cast.queue_room(role)
+    if room is not None and (span := _leaves(movers, role, room, evidence)):
+        moved = np.nanmax(movers.shift(place, role.box))
+        told = "should wait in its queue" if room else "should stand"
+        yield "bystander_moves", span, f"{role.id} {told}, and moves by {moved:.1f} sizes"
+    elif room == 0:
+        return
+    elif span := freezing(movers, role, place):
+        yield "bystander_stops", span, f"{role.id} never moves, though it is under way"
+    elif stop:
+        yield "bystander_stops", stop, f"{role.id} stops with nothing in its way"
+    elif movers.trajectory(place).travel < cast.settings.standing_radius:
+        return
+    elif span := leaving_the_road(movers, role, place):
+        yield "bystander_off_road", span, f"{role.id} leaves the road"
+    elif span := driving_against_traffic(movers, role, place):
+        yield "bystander_reverses", span, f"{role.id} goes against the direction of its lane"
+    elif (role.kind != PEDESTRIAN or role.state == "moving") and (
+        span := reversing(movers, role, place)
+    ):
+        yield "bystander_reverses", span, f"{role.id} turns back"
 
 
-def _check_bystander(movers: Movers, role: Role, evidence: Evidence) -> None:
-    absence, place = absence_of(movers, role, evidence), movers.places.get(role.id)
-    if absence and not absence.excuse:
-        evidence.add("preservation", "vanishes", role.id, absence.span, absence.told(role.id))
-    if role.id not in movers.cast.preserve:
-        return
-    moved = None if place is None else np.nanmax(movers.shift(place, role.box))
-    evidence.diagnostics["displacement"][role.id] = rounded(moved)
-    if place is None or role.size < movers.cast.settings.min_size:
-        return
-    if role.state == "stationary" and (span := _leaves(movers, role, place, evidence)):
-        message = f"{role.id} should stand, and moves by {moved:.1f} sizes"
-        evidence.add("preservation", "bystander_moves", role.id, span, message)
-    may_not_stop = role.state == "moving" and role.kind != PEDESTRIAN
-    if may_not_stop and (span := _stops_for_nothing(movers, place)):
-        message = f"{role.id} stops with nothing in its way"
-        evidence.add("preservation", "bystander_stops", role.id, span, message)
+def _check_actors(movers: Movers, evidence: Evidence) -> None:
+    cast, judged = movers.cast, []
+    displacement = evidence.diagnostics["displacement"] = {}
+    for role in cast.uncontrolled:
+        absence, place = absence_of(movers, role, evidence), movers.places.get(role.id)
+        if absence and not absence.excuse:
+            evidence.add("preservation", "vanishes", role.id, absence.span, absence.told(role.id))
+        moved = None if place is None else np.nanmax(movers.shift(place, role.box))
+        displacement[role.id] = rounded(moved)
+        if place is not None and role.size >= cast.settings.min_size:
+            judged.append(role)
+    stops = needless_stops(movers, judged)
+    for role in judged:
+        for cause, span, message in _motion_faults(movers, role, stops.get(role.id), evidence):
+            evidence.add("preservation", cause, role.id, span, message)
 
 
 def _check_scene(movers: Movers, evidence: Evidence) -> None:
@@ -64,6 +80,8 @@ def _check_scene(movers: Movers, evidence: Evidence) -> None:
     if drift is not None and (span := first_spell(drift > settings.max_drift, time, 0.3)):
         message = f"the camera moves by {most:.1%} of the picture's width"
         evidence.add("preservation", "camera_drift", None, span, message)
+    if span := scene_freezing(movers):
+        evidence.add("preservation", "scene_freezes", None, span, "all traffic stops dead at once")
     evidence.diagnostics["background"] = None
     if not (pixels := evidence.pixels):
         return
@@ -79,9 +97,5 @@ def _check_scene(movers: Movers, evidence: Evidence) -> None:
 
 
 def check_preservation(movers: Movers, evidence: Evidence) -> None:
-    cast = movers.cast
-    evidence.diagnostics["displacement"] = {}
-    for id, role in cast.roles.items():
-        if id != cast.target and id not in cast.programs:
-            _check_bystander(movers, role, evidence)
+    _check_actors(movers, evidence)
     _check_scene(movers, evidence)

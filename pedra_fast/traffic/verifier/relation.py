@@ -3,8 +3,8 @@
 import numpy as np
 import shapely
 
-from ..cast import Conflict
-from ..plane import first_spell, overlap_of, sides_of
+from ..cast import Conflict, Role
+from ..plane import first_spell, length_of, overlap_of, sides_of
 from ..records.results import Passage
 from .behavior import MODE_CAUSES, Drive
 from .evidence import Evidence, rounded
@@ -13,6 +13,8 @@ from .movers import Movers
 # Boxes overlap whenever one actor passes behind another. Two in one place also have their feet
 # this near, across and down, as shares of the smaller box.
 _SAME_BOX, _SAME_GROUND, _LASTING = 0.5, np.array([0.3, 0.2]), 0.15
+_CLOSE = 0.4  # in sizes
+_STANDING_CAUSES = MODE_CAUSES | {"exit_not_reached", "frozen"}  # these leave it on its route
 
 
 def passages_of(movers: Movers, drives: dict[str, Drive]) -> list[Passage]:
@@ -36,7 +38,7 @@ def passages_of(movers: Movers, drives: dict[str, Drive]) -> list[Passage]:
 
 def _is_gone_by(evidence: Evidence, actor: str, time: float) -> bool:
     own = (f for f in evidence.findings if f.actor == actor and f.predicate == "behavior")
-    has_left = (f.start <= time and f.cause not in {*MODE_CAUSES, "exit_not_reached"} for f in own)
+    has_left = (f.start <= time and f.cause not in _STANDING_CAUSES for f in own)
     return any(has_left) or "wrong_heading" in evidence.causes(actor)
 
 
@@ -65,7 +67,16 @@ def _check_order(
         message = f"{order.second} enters {order.zone} at {second:.1f} s, and {order.first} {then}"
         add("reversed_order", order.second, second, message, is_sure=True)
         for actor in (order.first, order.second):
-            evidence.put_down_to("reversed_order", actor, MODE_CAUSES | {"exit_not_reached"})
+            evidence.put_down_to("reversed_order", actor, _STANDING_CAUSES)
+
+
+def _really_meet(one: Role | None, other: Role | None) -> bool:
+    """As the camera sees them, such as two people who pass shoulder to shoulder."""
+    if not (one and other and one.observed and other.observed):
+        return False
+    path, (time, foot, _) = one.observed, other.observed
+    there = [np.interp(path.time, time, column, np.nan, np.nan) for column in foot.T]
+    return bool((length_of(np.transpose(there) - path.foot) < _CLOSE * path.size).any())
 
 
 def _check_overlaps(movers: Movers, intruders: dict[int, str], evidence: Evidence) -> None:
@@ -84,7 +95,8 @@ def _check_overlaps(movers: Movers, intruders: dict[int, str], evidence: Evidenc
             reach = _SAME_GROUND * sides_of(movers.box[pair]).min(axis=0)
             is_met = (np.abs(np.subtract(*movers.foot[pair])) < reach).all(axis=1)
             is_met &= overlap[row] > _SAME_BOX
-            if not is_met[0] and (span := first_spell(is_met, movers.time, _LASTING)):
+            span = None if is_met[0] else first_spell(is_met, movers.time, _LASTING)
+            if span and not _really_meet(*map(cast.roles.get, names)):
                 cause = intruders.get(pair[1], "interpenetration")
                 message = f"{names[0]} and {names[1]} are in one place"
                 evidence.add("relation", cause, names[pair[1] in intruders], span, message)

@@ -5,10 +5,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..cast import Cast
-from ..records.results import PREDICATES, Finding, Outcome, Response, Verdict, conjunction
+from ..records.results import (
+    NOT_APPLICABLE,
+    PREDICATES,
+    Finding,
+    Outcome,
+    Response,
+    Verdict,
+    conjunction,
+)
 from ..taxonomy import classify
 from .behavior import ROUTE_CAUSES, check_behavior
 from .binding import bind
+from .coverage import check_coverage, not_applicable
 from .evidence import Evidence
 from .initial import check_initial
 from .movers import Movers
@@ -34,13 +43,11 @@ def _verdict(cast: Cast, findings: list[Finding]) -> Verdict:
         name: conjunction(own.outcome for own in findings if own.predicate == name)
         for name in PREDICATES
     }
-    return Verdict(
-        **outcomes,
-        identity=among(_IDENTITY),
-        route=among({*ROUTE_CAUSES, "target_lost", "wrong_heading"}, "behavior"),
-        interaction=among(_ORDER, "relation"),
-        hallucination=any(own.cause == "extra_actor" for own in findings),
-    )
+    outcomes["identity"] = among(_IDENTITY)
+    outcomes["route"] = among({*ROUTE_CAUSES, "target_lost", "wrong_heading"}, "behavior")
+    outcomes["interaction"] = among(_ORDER, "relation")
+    outcomes |= dict.fromkeys(not_applicable(cast), NOT_APPLICABLE)
+    return Verdict(**outcomes, hallucination=any(f.cause == "extra_actor" for f in findings))
 
 
 def _response(cast: Cast) -> Response | None:
@@ -79,6 +86,7 @@ def judge(cast: Cast, seen: Sightings, pixels: "Pixels | None") -> dict[str, Any
     passages = passages_of(movers, drives)
     check_relation(movers, passages, intruders, evidence)
     check_preservation(movers, evidence)
+    check_coverage(movers, evidence)
     findings = sorted(evidence.findings, key=lambda own: own.start)
     dominant, secondary, repair = classify(findings)
     return {
@@ -96,11 +104,12 @@ def judge(cast: Cast, seen: Sightings, pixels: "Pixels | None") -> dict[str, Any
     }
 
 
-def undecided(cause: str, message: str) -> dict[str, Any]:
+def undecided(cast: Cast, cause: str, message: str) -> dict[str, Any]:
     """For an output that was delivered, and could not be looked at."""
     findings = [
         Finding(predicate=name, outcome="undecided", cause=cause, start=0, end=0, message=message)
         for name in PREDICATES
     ]
-    outcomes: dict[str, Any] = dict.fromkeys((*PREDICATES, "identity"), "undecided")
+    outcomes: dict[str, Any] = dict.fromkeys((*PREDICATES, "identity", "interaction"), "undecided")
+    outcomes |= dict.fromkeys(not_applicable(cast), NOT_APPLICABLE)
     return {"automatic": Verdict(**outcomes), "findings": findings}
