@@ -64,7 +64,8 @@ def _has_place_to_wait(movers: Movers, stop: _Stop, is_moving: Host) -> bool:
     site = movers.cast.site
     if np.isnan(stop.direction).any():
         return False
-    ahead = shapely.LineString(stop.foot + np.outer([0, _AHEAD * stop.size], stop.direction))
+    reach = np.array([_HALF_WIDTH, _AHEAD]) * stop.size
+    ahead = shapely.LineString(stop.foot + np.outer(reach, stop.direction))
     if shapely.dwithin(site.places_to_wait, ahead, _HALF_WIDTH * stop.size):
         return True
     traffic = movers.foot[:, stop.frames][is_moving[:, stop.frames]]
