@@ -173,6 +173,14 @@ def test_a_queue_may_close_the_gap_that_a_removal_leaves(scenarios):
     assert "bystander_moves" in causes(draft.judge(replace(second, speeds=((1, 0), (3, 4)))))
 
 
+def test_a_removal_beyond_the_junction_leaves_no_gap_in_a_queue(scenarios):
+    edited(scenarios.parent / "topology.json", {"conflict_zones.0.polygon": WHOLE_PICTURE})
+    parked, queued = car("a", back=-12, speed=0), car("b", back=STOP + 3, speed=0)
+    draft = Draft(scenarios, parked, queued, remove="1")
+    crossing = replace(queued, speeds=((1, 0), (2, 4), (5, 4), (6, 0)))
+    assert causes(draft.judge(crossing)) == {"bystander_moves"}
+
+
 def test_no_model_sees_where_an_actor_really_went(scenarios):
     draft = Draft(scenarios, car("a", speed=4))
     late = draft.scenario["actors"][0]["track"][-1]["box"]

@@ -188,7 +188,8 @@ class Cast:
         gone = self.roles[self.removal.actor] if self.removal else None
         if not gone or self.is_moving(gone) or role.id not in self.interacting:
             return 0
-        ways = (way for way in self.ways_of(role) if self.is_on(gone, way))
+        margin = self.settings.corridor_margin * gone.size
+        ways = (way for way in self.ways_of(role) if distance_to(way.lane, gone.foot)[0] <= margin)
         gaps = (float(way.place_of(gone.foot) - way.place_of(role.foot)) for way in ways)
         return max([0, *gaps]) / role.size
 

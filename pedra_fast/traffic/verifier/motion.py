@@ -13,8 +13,8 @@ from .movers import Movers
 # In sizes and seconds. For a car, the deceleration is about 7 m/s².
 _DECELERATION, _ASSUMED_SPEED = 2.5, 1.0
 _REVERSAL_ANGLE = 135
-# An observed path excuses a reversal already at this share of the angle and the length.
-_NEARLY = 0.7
+# A route or an observed path excuses a reversal already at this share of the angle and the length.
+_NEARLY = 0.85
 # A dead stop: over 0.25 sizes in the 0.4 s before it, and under 15% of that in the 0.7 s after.
 _BEFORE, _AFTER, _LEAST_SHIFT, _RESIDUAL = 0.4, 0.7, 0.25, 0.15
 
@@ -57,14 +57,13 @@ def scene_freezing(movers: Movers) -> Span | None:
 
 def _may_turn_back(cast: Cast, role: Role, length: float) -> bool:
     """Its route does, as the camera sees it; or it really did."""
-    paths = [role.observed] if role.observed else []
+    paths = [(role.observed, initial_velocity(cast, role))] if role.observed else []
     for way in cast.ways_of(role) if role.kind != PEDESTRIAN or role.route else ():
         places = np.linspace(0, way.length)
-        paths.append(Trajectory(places, way.at(places), np.full(len(places), role.size)))
-    velocities = [initial_velocity(cast, role) if path is role.observed else None for path in paths]
+        paths.append((Trajectory(places, way.at(places), np.full(len(places), role.size)), None))
     return any(
         path.reversal(_NEARLY * length, _NEARLY * _REVERSAL_ANGLE, velocity) is not None
-        for path, velocity in zip(paths, velocities, strict=True)
+        for path, velocity in paths
     )
 
 
