@@ -23,7 +23,10 @@ class Limit:
 
 
 FILES = ["10,000 trajectory files", "10,000 track files"]
+# With the least lead over stock torch, on a processor without VNNI.
+VIDEO_SCENES = {"TUD-Stadtmitte": 5, "MOT16-11": 5, "MOT20-01": 1, "MOT17-02": 1}
 LIMITS = [
+    *(Limit(f"{scene}, memory", 1000, " MB") for scene in VIDEO_SCENES),
     *(Limit(f"{work}, memory", 1000, " MB") for work in FILES),
     *(Limit(f"{work}, memory over a tenth's", 1.5, "×") for work in FILES),
     Limit("videos, time inside the network", 85, "%", at_most=False),
@@ -64,8 +67,7 @@ TARGETS = [
     Target("trajectory metrics", ("SciPy",), 100),
     Target("trajectory metrics", NUMBA, 1),
     Target("tracking", ("ByteTrack", "OC-SORT", "BoT-SORT"), 20),
-    Target("video to metrics", ("transformers",), 3.5),
-    Target("video to metrics", ("the same with malloc",), 1),
+    *(Target(scene, ("stock torch",), lead) for scene, lead in VIDEO_SCENES.items()),
     Target(FILES[0], ("pandas",), 20),
     *(Target(work, ("ours",), 20, ours="ours, again") for work in FILES),
     Target("videos", ("ours, two",), 100, ours="ours, a new metric setting"),

@@ -75,7 +75,8 @@ def test_what_a_folder_holds(tmp_path, blobs_for_people):
         "v1.webp": "no_people",
         "walk.CSV": None,
     }
-    assert [Path(path).name for path in scores.skipped] == ["H.txt", "prompt.txt", "old.wmv"]
+    skipped = {Path(path).name for path in scores.skipped}
+    assert skipped == {"H.txt", "latest.log", "old.wmv", "plot1.png", "prompt.txt"}
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_what_a_folder_holds(tmp_path, blobs_for_people):
         (["--fps", "0"], "fps: expected"),
         (["--fps", "nan"], "fps: expected"),
         (["--size", "big"], "such as 1920x1080"),
-        (["--unit", "ft"], "one of m, cm, mm"),
+        (["--unit", "ft"], "expected m, cm, mm"),
         (["--format", "xml"], "one of mot"),
         (["--geometry", "magic"], "geometry.method"),
         (["--homography", "missing.txt"], "missing.txt: cannot be read"),

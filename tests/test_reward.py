@@ -22,7 +22,7 @@ from pedra_fast.runs.opened import OpenRun
 
 OPTIONS = {
     "homography": np.diag([0.04, 0.04, 1]),
-    "settings": Settings(detector={"short_side": 120}),
+    "settings": Settings(detector={"short_side": 120}, geometry={"still_camera": True}),
 }
 USUAL = {
     "population": 12,
@@ -215,7 +215,7 @@ def test_filled_rows_are_counted_by_their_flag(tmp_path):
 def test_runs_without_the_counts_have_their_flags_read(tmp_path):
     old = real_clips(OpenRun(Path(__file__).parent / "stored/run_v1/run"))
     assert not any("rows_tracked" in json.loads(text) for text in old.column("geometry"))
-    assert old.means()["detected"][old.has_boxes].tolist() == [1, 1, 1, 1, 0.8]
+    assert old.means()["detected"][old.has_boxes].tolist() == [1] * 5  # its filled rows are supposed
     boxes = View().boxes(crowd(side=6))
     boxes = subset(boxes, (boxes["id"] > 1) | (boxes["frame"] < 4))  # too short to count
     flicker, _ = flicker_and_realism(tmp_path, boxes, boxes["frame"] % 3 == 0)

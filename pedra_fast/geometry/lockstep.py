@@ -6,9 +6,9 @@ from ..data import Scene, Tracks, Trajectories
 from ..errors import UnmeasurableError
 from ..kernels.arrays import Host
 
-# People are in lockstep if this share of them, and two at least, have one velocity to within this
-# share of it. Walkers' speeds differ by a fifth.
-_MOST, _TOLERANCE = 0.6, 0.07
+# People are in lockstep if this share of them have one velocity to within this share of it.
+# Walkers' speeds differ by a fifth, except within a couple.
+_MOST, _TOLERANCE, _FEWEST = 0.6, 0.07, 3
 _LEAST_SPEED, _LEAST_SECONDS = 0.2, 0.4  # m/s
 
 
@@ -21,7 +21,7 @@ def _velocities(rows: Tracks | Trajectories, position: Host) -> Host:
 def _in_lockstep(velocity: Host) -> bool:
     common = np.median(velocity, axis=0)
     sharing = np.hypot(*(velocity - common).T) < _TOLERANCE * np.hypot(*common)
-    return bool(sharing.sum() >= max(_MOST * len(velocity), 2))
+    return bool(sharing.sum() >= max(_MOST * len(velocity), _FEWEST))
 
 
 def refuse_lockstep(tracks: Tracks, trajectories: Trajectories, scene: Scene) -> None:
@@ -30,7 +30,7 @@ def refuse_lockstep(tracks: Tracks, trajectories: Trajectories, scene: Scene) ->
     if any(stretch.motion != "unseen" for stretch in scene.stretches):
         return
     on_ground = _velocities(trajectories, trajectories.xy)
-    if len(on_ground) < 2 or np.median(np.hypot(*on_ground.T)) < _LEAST_SPEED:
+    if len(on_ground) < _FEWEST or np.median(np.hypot(*on_ground.T)) < _LEAST_SPEED:
         return
     if _in_lockstep(on_ground) or _in_lockstep(_velocities(tracks, tracks.foot)):
         raise UnmeasurableError(
