@@ -7,15 +7,14 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import av
 import crowd_files
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
+from command import run_score
 from scenes import write_movie
 
 import pedra_fast
@@ -25,21 +24,6 @@ pytestmark = pytest.mark.once
 
 FILES, FILES_FOR_THE_SCRIPT, VIDEOS = 10_000, 200, 6
 EXAMPLES = Path(__file__).parents[1] / "examples"
-
-
-def command(*arguments, threads=None):
-    """Gives the most memory, in MB, that its processes held together."""
-    environment = os.environ | ({"PEDRA_NUM_THREADS": str(threads)} if threads else {})
-    line = [sys.executable, "-m", "pedra_fast", "score", *map(str, arguments)]
-    process, peak = psutil.Popen(line, stdout=subprocess.DEVNULL, env=environment), 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in family))
-        with suppress(psutil.TimeoutExpired):
-            process.wait(0.25)
-    assert process.returncode == 0
-    return peak / 1e6
 
 
 def record_of(run):
@@ -81,11 +65,11 @@ def bench_files(race, figure, files, peaks, name):
     is_tenth, work = name.startswith("a tenth"), f"10,000 {kind} files"
     inputs, run = (clips / "0", "tenth") if is_tenth else (clips, "whole")
     if name == "ours, again":
-        command(inputs, *flags, "--out", clips.parent / run)
+        run_score(inputs, *flags, "--out", clips.parent / run)
     peaks[name] = race(
         work,
         name,
-        lambda: command(inputs, *flags, "--out", clips.parent / run),
+        lambda: run_score(inputs, *flags, "--out", clips.parent / run),
         rounds=5 if name == "ours, again" else 1,
     )
     assert record_of(clips.parent / run)["counts"]["ok"] == FILES // (10 if is_tenth else 1)
@@ -117,7 +101,7 @@ def bench_workers_on_files(race, files, tmp_path, workers):
     _, clips, flags = files
     flags = [*flags, "--out", tmp_path / "run", "--workers", workers]
     name = {1: "one worker", 2: "ours, two workers"}[workers]
-    race("files", name, lambda: command(clips, *flags, threads=workers), rounds=1)
+    race("files", name, lambda: run_score(clips, *flags, threads=workers), rounds=1)
     assert record_of(tmp_path / "run")["counts"]["ok"] == FILES
     shutil.rmtree(tmp_path / "run")
 
@@ -141,7 +125,7 @@ def bench_videos(race, figure, videos, workers):
     run, name = videos.parent / f"run{workers}", {1: "one worker", 2: "ours, two workers"}[workers]
     start = time.perf_counter()
     flags = ["--out", run, "--workers", workers]
-    race("videos", name, lambda: command(videos, *flags, threads=workers), rounds=1)
+    race("videos", name, lambda: run_score(videos, *flags, threads=workers), rounds=1)
     seconds, record = time.perf_counter() - start, record_of(run)
     assert record["counts"]["ok"] == VIDEOS
     if workers == 2:
@@ -151,12 +135,12 @@ def bench_videos(race, figure, videos, workers):
 
 def bench_videos_with_a_new_setting(race, videos):
     run, radii = videos.parent / "run2", [0.9, 0.8, 0.7]
-    command(videos, "--out", run)
+    run_score(videos, "--out", run)
 
     def rerun():
         settings = videos.parent / "settings.toml"
         settings.write_text(f"version = 1\n[metrics]\ncollision_radius = {radii.pop()}\n")
-        command(videos, "--out", run, "--settings", settings)
+        run_score(videos, "--out", run, "--settings", settings)
 
     race("videos", "ours, a new metric setting", rerun, rounds=len(radii))
     assert record_of(run)["summary"]["collision"] > 0

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command import run_score
 from targets import VIDEO_SCENES
 
 from pedra_fast import Settings
@@ -78,17 +79,13 @@ def bench_stock_torch(race, monkeypatch, scene):
     assert min(counts) >= 3
 
 
-def bench_command(race, figure, scene):
-    pedra = [sys.executable, "-m", "pedra_fast"]
-    subprocess.run([*pedra, "fetch"], check=True)
-
-    def command():
-        line = [*pedra, "score", scene / "video.mp4", "--json"]
-        with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
-            return json.load(process.stdout), os.wait4(process.pid, 0)[2].ru_maxrss
-
-    document, kilobytes = race(scene.name, "ours", command, rounds=1)
-    figure(f"{scene.name}, memory", kilobytes / 1e3)
+def bench_command(race, figure, scene, tmp_path):
+    subprocess.run([sys.executable, "-m", "pedra_fast", "fetch"], check=True)
+    with (tmp_path / "scores.json").open("w+") as out:
+        arguments = scene / "video.mp4", "--json"
+        peak = race(scene.name, "ours", lambda: run_score(*arguments, stdout=out), rounds=1)
+    figure(f"{scene.name}, memory", peak)
+    document = json.loads((tmp_path / "scores.json").read_text())
     frame = np.loadtxt(scene / "gt/gt.txt", delimiter=",", usecols=0)
     boxes_per_frame = len(frame) / len(np.unique(frame))
     assert 0.4 < document["summary"]["population"] / boxes_per_frame < 1.5

@@ -23,8 +23,8 @@ class Limit:
 
 
 FILES = ["10,000 trajectory files", "10,000 track files"]
-# With the least lead over stock torch, on a processor without VNNI.
-VIDEO_SCENES = {"TUD-Stadtmitte": 5, "MOT16-11": 5, "MOT20-01": 1, "MOT17-02": 1}
+# With the least lead over stock torch: without VNNI, five and two times that of release 0.1.
+VIDEO_SCENES = {"TUD-Stadtmitte": 7.4, "MOT16-11": 6.5, "MOT20-01": 1.7, "MOT17-02": 1.6}
 LIMITS = [
     *(Limit(f"{scene}, memory", 1000, " MB") for scene in VIDEO_SCENES),
     *(Limit(f"{work}, memory", 1000, " MB") for work in FILES),
