@@ -217,7 +217,7 @@ def test_runs_without_the_counts_have_their_flags_read(tmp_path):
     assert not any("rows_tracked" in json.loads(text) for text in old.column("geometry"))
     assert (
         old.means()["detected"][old.has_boxes].tolist() == [1] * 5
-    )  # its filled rows are supposed
+    )  # one has supposed rows
     boxes = View().boxes(crowd(side=6))
     boxes = subset(boxes, (boxes["id"] > 1) | (boxes["frame"] < 4))  # too short to count
     flicker, _ = flicker_and_realism(tmp_path, boxes, boxes["frame"] % 3 == 0)
