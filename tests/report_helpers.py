@@ -13,7 +13,7 @@ import pytest
 from run_helpers import walk
 from scenes import View, subset, write_mot, write_movie
 
-from pedra_fast import score
+from pedra_fast import Settings, score
 from pedra_fast.cli import main
 
 MODELS = ['<img src=x onerror="alert(1)">', "=1+1|*a* \\input{x} $\\y$ \x1b[2J\u202e"]
@@ -78,7 +78,8 @@ def filmed_run(folder):
     (folder / "videos").mkdir()
     write_movie(folder / "videos/walk.mp4", images)
     tracks = write_mot(folder / "tracks/walk.txt", boxes).parent
-    return stored(folder / "videos", tracks=tracks, homography=view.homography)
+    still = Settings(geometry={"still_camera": True})
+    return stored(folder / "videos", tracks=tracks, homography=view.homography, settings=still)
 
 
 @_once

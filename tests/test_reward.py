@@ -215,9 +215,7 @@ def test_filled_rows_are_counted_by_their_flag(tmp_path):
 def test_runs_without_the_counts_have_their_flags_read(tmp_path):
     old = real_clips(OpenRun(Path(__file__).parent / "stored/run_v1/run"))
     assert not any("rows_tracked" in json.loads(text) for text in old.column("geometry"))
-    assert (
-        old.means()["detected"][old.has_boxes].tolist() == [1] * 5
-    )  # one has supposed rows
+    assert old.means()["detected"][old.has_boxes].tolist() == [1] * 5  # one has supposed rows
     boxes = View().boxes(crowd(side=6))
     boxes = subset(boxes, (boxes["id"] > 1) | (boxes["frame"] < 4))  # too short to count
     flicker, _ = flicker_and_realism(tmp_path, boxes, boxes["frame"] % 3 == 0)

@@ -52,6 +52,12 @@ READ_AS_THEY_ARE = {
         with_cars(X, Y, person="human.pedestrian.adult", car="vehicle.car"),
         {},
     ),
+    "kinds of people": (
+        "frame,id,x,y,type",
+        (FRAME, ID, X, Y, np.where(ID > 2, "adult", "child")),
+        {},
+    ),
+    "positions beside corners": ("frame,id,x,y,x1,y1,x2,y2", (FRAME, ID, X, Y, *CORNERS), {}),
     "a label that flickers": (
         "frame,id,x,y,class",
         (FRAME, ID, X, Y, np.where(FRAME % 5 == 0, "bicycle", "person")),
@@ -161,6 +167,13 @@ REFUSED = {
         CAMERA | {"homography": VIEW.homography[:, [1, 0, 2]]},
         "--homography-axes rc",
         {"homography_axes": "rc"},
+    ),
+    "an unknown kind of person": (
+        "frame,id,x,y,type",
+        (FRAME, ID, X, Y, np.where(ID > 2, "adult", "senior")),
+        {},
+        "--person-class",
+        {"person_class": "Adult,senior"},
     ),
     "numbered classes": (
         "frame,id,x,y,class_id",

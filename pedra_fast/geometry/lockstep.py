@@ -24,15 +24,15 @@ def _in_lockstep(velocity: Host) -> bool:
     return bool(sharing.sum() >= max(_MOST * len(velocity), _FEWEST))
 
 
-def refuse_lockstep(tracks: Tracks, trajectories: Trajectories, scene: Scene) -> None:
+def refuse_lockstep(tracks: Tracks | None, trajectories: Trajectories, scene: Scene) -> None:
     """A camera that travels gives those who stand one velocity on the ground, and one that pans
-    gives them one in the picture."""
+    gives them one in the picture. `tracks` is None where a reconstruction has the pan."""
     if any(stretch.motion != "unseen" for stretch in scene.stretches):
         return
     on_ground = _velocities(trajectories, trajectories.xy)
     if len(on_ground) < _FEWEST or np.median(np.hypot(*on_ground.T)) < _LEAST_SPEED:
         return
-    if _in_lockstep(on_ground) or _in_lockstep(_velocities(tracks, tracks.foot)):
+    if _in_lockstep(on_ground) or (tracks and _in_lockstep(_velocities(tracks, tracks.foot))):
         raise UnmeasurableError(
             "its people move in lockstep, as if they stood before a moving camera, and the "
             "background is too plain to tell; set geometry.still_camera if the camera stands still",

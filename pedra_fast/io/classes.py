@@ -14,9 +14,9 @@ from .discovery import LABELS_FILE
 from .table import Table
 from .text import is_number, read_text
 
-_PEOPLE = re.compile(
-    r"persons?|people|ped(estrian)?s?|humans?|walkers?|adults?|child(ren)?|(wo)?m[ae]n|(fe)?male"
-)
+_PEOPLE = re.compile(r"persons?|people|ped(estrian)?s?|humans?")
+# Beside these, another word may be one more kind of person, such as "senior".
+_KINDS_OF_PEOPLE = re.compile(r"walkers?|adults?|child(ren)?|(wo)?m[ae]n|(fe)?male")
 _ROAD_USERS = re.compile(
     r"(car|van|truck|bus|tram|train|cart|vehicle|scooter|rider|skater|biker?|(bi|motor)?cyclist"
     r"|(bi|tri|motor)cycle|motorbike|animal|dog)(e?s)?"
@@ -29,7 +29,8 @@ def _has_word(name: str, pattern: re.Pattern[str]) -> bool:
 
 def is_person(name: str) -> bool:
     """Such as "pedestrian" or "human.pedestrian.adult", but not "person on vehicle"."""
-    return _has_word(name, _PEOPLE) and not _has_word(name, _ROAD_USERS)
+    is_named = _has_word(name, _PEOPLE) or _has_word(name, _KINDS_OF_PEOPLE)
+    return is_named and not _has_word(name, _ROAD_USERS)
 
 
 def _plain(name: str) -> str:
@@ -56,12 +57,13 @@ def people_among(table: Table, column: int, rows: Host, path: Path, chosen: str 
     if all(map(is_number, written)):
         names = _named_by_cvat(written, path) or written
     present = sorted({names[place] for place in distinct_places(index[rows])[0].tolist()})
+    others = [name for name in present if not _has_word(name, _ROAD_USERS)]
     if chosen is not None:
         wanted = {*map(_plain, chosen.split(","))}
         is_wanted = [bool({*both} & wanted) for both in zip(names, written, strict=True)]
-    elif any(map(is_person, present)):
+    elif any(_has_word(name, _PEOPLE) for name in others) or all(map(is_person, others)):
         is_wanted = [*map(is_person, names)]
-    elif len(others := [name for name in present if not _has_word(name, _ROAD_USERS)]) > 1:
+    elif len(others) > 1:
         raise InputError(
             f"column {column + 1} has the classes {', '.join(present[:8])}, and does not say which "
             f"are people; pass them, as in --person-class {others[0]}",

@@ -78,7 +78,8 @@ def by_names(header: Header, given: str | None) -> Columns:
             columns |= {"x": columns[x], "y": columns[y]}
 
     needed = ["time" if "time" in names and "frame" not in names else "frame"]
-    if given == "mot" or (given is None and "left" in names) or not names & {"x", "y"}:
+    is_box_first = "left" in names and (is_sized or not names >= {"x", "y"})
+    if given == "mot" or (given is None and is_box_first) or not names & {"x", "y"}:
         is_centred = "left" not in names and "centre_x" in names
         needed += ["centre_x", "centre_y"] if is_centred else ["left", "top"]
         needed += ["right", "bottom"] if "right" in names and not is_sized else ["width", "height"]

@@ -37,17 +37,17 @@ def _scene(tracks: Tracks, reading: Reading, settings: Settings) -> Scene | None
 def _by_its_method(
     tracks: Tracks, reading: Reading, camera: Camera | None, settings: Settings
 ) -> Placement:
-    if reading.place_by_depth:
-        return reading.place_by_depth(tracks)
     scene, registration = _scene(tracks, reading, settings), reading.registration
-    if camera:
+    if reading.place_by_depth:
+        placement = reading.place_by_depth(tracks)
+    elif camera:
         placement = place_by_homography(tracks, camera, settings.geometry, scene)
     elif scene and isinstance(registration, Registration) and registration.widening != 1:
         placement = place_stretched(tracks, registration.widening, settings.geometry, scene)
     else:
         placement = place_by_people(tracks, settings.geometry, scene)
     if scene and not (camera and len(camera.homography) > 1):
-        refuse_lockstep(tracks, placement.trajectories, scene)
+        refuse_lockstep(None if reading.place_by_depth else tracks, placement.trajectories, scene)
     return placement
 
 
