@@ -52,7 +52,7 @@ READ_AS_THEY_ARE = {
         with_cars(X, Y, person="human.pedestrian.adult", car="vehicle.car"),
         {},
     ),
-    "kinds of people": (
+    "ages": (
         "frame,id,x,y,type",
         (FRAME, ID, X, Y, np.where(ID > 2, "adult", "child")),
         {},
