@@ -119,6 +119,8 @@ def test_rotation_metadata_is_applied(tmp_path, turns, mirrored):
     image = painted([[0, 0, 16, 16]], (64, 48))
 
     def turn(stream):
+        if not hasattr(type(stream), "set_display_rotation"):
+            pytest.skip("this PyAV cannot write the test's file")
         stream.set_display_rotation(90 * turns, hflip=mirrored)
 
     shown = pictures(write_movie(tmp_path / "a.mp4", [image] * 3, prepare=turn))[-1].image

@@ -55,7 +55,7 @@ class _EventFiles:
         self._last, rows = part, part.rows_of(place)
         track = "track" if rows["track_name"].null_count else "track_name"
         columns = [track if key == "track" else key for key in _EVENT_KEYS]
-        return list(rows.select(columns).rename_columns(_EVENT_KEYS).to_pylist())
+        return list(rows.select(columns).rename_columns([*_EVENT_KEYS]).to_pylist())
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ trap 'rm -rf "$work"' EXIT
 export VIRTUAL_ENV="$work/env" PEDRA_CACHE="$work/cache"
 uv venv --quiet --no-python-downloads --python "$2" "$VIRTUAL_ENV"
 uv pip install --quiet --resolution "$1" ".[video]"
-uv pip install --quiet pytest hypothesis psutil
+uv pip install --quiet pytest hypothesis psutil duckdb
 "$VIRTUAL_ENV/bin/pedra" doctor
 # The true velocity is 0.86 m/s.
 "$VIRTUAL_ENV/bin/pedra" score examples/pets.mp4 --homography examples/pets_homography.txt --json |
@@ -18,4 +18,5 @@ import json, sys
 velocity, precision = clip["metrics"]["velocity"], clip["runtime"]["precision"]
 print(f"velocity {velocity:.2f} m/s, in {precision}")
 sys.exit(precision != "int8" or abs(velocity / 0.86 - 1) > 0.1)'
-"$VIRTUAL_ENV/bin/pytest" -q -p no:cacheprovider tests/test_video.py tests/test_keyframes.py
+"$VIRTUAL_ENV/bin/pytest" -q -p no:cacheprovider \
+  tests/test_video.py tests/test_keyframes.py tests/test_readers.py tests/test_stored_runs.py
