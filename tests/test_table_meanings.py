@@ -58,6 +58,8 @@ READ_AS_THEY_ARE = {
         {},
     ),
     "positions beside corners": ("frame,id,x,y,x1,y1,x2,y2", (FRAME, ID, X, Y, *CORNERS), {}),
+    "words fifth": ("", with_cars(X, Y, person="ped", car="car"), {}),
+    "words after a score": ("", with_cars(*BOX, ONES, person="person", car="car"), CAMERA),
     "a label that flickers": (
         "frame,id,x,y,class",
         (FRAME, ID, X, Y, np.where(FRAME % 5 == 0, "bicycle", "person")),
@@ -132,6 +134,29 @@ REFUSED = {
     ),
     "degrees": ("", (FRAME, ID, LONGITUDE, LATITUDE), {}, "--unit deg", {"unit": "deg"}),
     "a wrong rate": ("", (FRAME, ID, X, Y), {"fps": 100}, "--fps", {"fps": 10}),
+    "rows a second, for frame numbers": ("", (10 * FRAME, ID, X, Y), {}, "--fps", {"fps": 100}),
+    "shares of the scene": (
+        "",
+        (FRAME, ID, X / 16 + 0.5, Y / 16 + 0.5),
+        {},
+        "--unit",
+        {"unit": "16m"},
+    ),
+    "unnamed seconds": ("", (TIME, ID, X, Y), {}, "--format time", {"format": "time,id,x,y"}),
+    "a class fifth": (
+        "",
+        with_cars(X, Y, person=1, car=4),
+        {},
+        "--person-class",
+        {"person_class": 1},
+    ),
+    "a homography in feet": (
+        "",
+        (FRAME, ID, *BOX),
+        CAMERA | {"homography": VIEW.homography * [[1], [1], [0.3048]]},
+        "another unit",
+        CAMERA,
+    ),
     "a wrong rate of boxes": ("", (FRAME, ID, *BOX), CAMERA | {"fps": 100}, "--fps", {"fps": 10}),
     "a type before x": (
         "",

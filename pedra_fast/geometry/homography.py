@@ -17,6 +17,8 @@ _MEND = "check --homography-axes, and that the homography gives metres"
 # In metres, for the median box's height at the scale of the ground beneath it. From above, a box is
 # hardly a stature, so the first range only rules out. The second tells which reading is right.
 _POSSIBLE_STATURE, _USUAL_STATURE = (0.25, 5.0), (1.0, 2.6)
+# Under a camera whose pitch has a smaller sine, a box is this near to a person's stature.
+_OBLIQUE, _OBLIQUE_STATURE = 0.8, (0.9, 3.1)
 # Another reading is right if the boxes then agree this many times better on a stature.
 _CLEARLY = 2.5
 _READINGS = {
@@ -43,28 +45,35 @@ def _project(tracks: Tracks, camera: Camera) -> tuple[Host, Host, Host]:
     return xy, mapped[:, 2], step
 
 
-def _statures(tracks: Tracks, h: Host) -> tuple[float, float]:
-    """The median of the boxes' heights in metres, and the median deviation of their logarithms."""
+def _statures(tracks: Tracks, h: Host) -> tuple[float, float, bool]:
+    """The median of the boxes' heights in metres, the median deviation of their logarithms, and
+    whether the ground is seen obliquely."""
     rows = slice(None, None, len(tracks) // 200 + 1)
     h, box = h[tracks._frame_index[rows]] if len(h) > 1 else h, tracks.box[rows]
     foot = box[:, :2] + box[:, 2:] * (0.5, 1)
     mapped = h[:, :, 0] * foot[:, :1] + h[:, :, 1] * foot[:, 1:] + h[:, :, 2]
     with np.errstate(all="ignore"):
-        # Across the picture, the ground is not foreshortened.
-        across = (h[:, :2, 0] - mapped[:, :2] / mapped[:, 2:] * h[:, 2:, 0]) / mapped[:, 2:]
-        logs = np.nan_to_num(np.log(np.hypot(*across.T) * box[:, 3])).clip(-99, 99)
+        xy = mapped[:, :2, None] / mapped[:, 2:, None]
+        jacobian = (h[:, :2, :2] - xy * h[:, 2:, :2]) / mapped[:, 2:, None]
+        # Across the picture the ground is not foreshortened. Down it, it is by the pitch's sine.
+        across, down = np.linalg.norm(jacobian, axis=1).T
+        sine = np.median(across / down)
+        is_oblique = bool(sine < _OBLIQUE and h[0, 2, :2].any())
+        stature = across * box[:, 3] / (np.sqrt(1 - sine**2) if is_oblique else 1)
+        logs = np.nan_to_num(np.log(stature)).clip(-99, 99)
     typical = np.median(logs)
-    return float(np.exp(typical)), float(np.median(np.abs(logs - typical)))
+    return float(np.exp(typical)), float(np.median(np.abs(logs - typical))), is_oblique
 
 
 def _require_human_scale(tracks: Tracks, camera: Camera) -> None:
-    stature, scatter = _statures(tracks, camera.homography)
-    is_possible = _POSSIBLE_STATURE[0] <= stature <= _POSSIBLE_STATURE[1]
+    stature, scatter, is_oblique = _statures(tracks, camera.homography)
+    low, high = _OBLIQUE_STATURE if is_oblique else _POSSIBLE_STATURE
+    is_possible = low <= stature <= high
     if _USUAL_STATURE[0] <= stature <= _USUAL_STATURE[1] and scatter < 0.1:
         return
     cause = "in another unit than metres, or for another size of picture; rescale it"
     for name, axes in _READINGS.items():
-        other, other_scatter = _statures(tracks, for_xy(camera.homography, axes))
+        other, other_scatter, _ = _statures(tracks, for_xy(camera.homography, axes))
         fits_better = not is_possible or scatter > max(_CLEARLY * other_scatter, 0.1)
         if _USUAL_STATURE[0] <= other <= _USUAL_STATURE[1] and fits_better:
             cause, is_possible = name, False

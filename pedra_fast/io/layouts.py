@@ -27,7 +27,7 @@ LAYOUTS = {
 _SAMPLE = 2000
 # One order of frame and id is right if its paths are this many times smoother.
 _SMOOTHER = 3
-_MOST_CLASSES = 100
+_MOST_CLASSES, _LEAST_STATURE_CM = 100, 90
 _LEAST_TRAVEL = 0.1
 
 
@@ -126,9 +126,10 @@ def _format_by_shape(table: Table) -> str:
     if 6 <= table.width <= 10:
         if table.width == 8 and not table.numbers(3, "z").any():
             return "obsmat"
-        if table.has_numbers(table.width - 1):
+        if table.has_numbers(4) and table.has_numbers(5):
             sizes = table.numbers(4, "width"), table.numbers(5, "height")
-            if ((sizes[0] > 0) & (sizes[1] > 0)).mean() > 0.9:
+            is_last_known = table.width < 10 or table.has_numbers(9)
+            if is_last_known and ((sizes[0] > 0) & (sizes[1] > 0)).mean() > 0.9:
                 return "mot"
     raise unknown_format(f"its {table.width} unnamed columns fit no known format")
 
@@ -206,12 +207,23 @@ def _holds_classes(table: Table, column: int, ids: Host) -> bool:
     return bool(np.mean(_changes(values, np.arange(len(ids)), ids)[0] > 0) < 0.01)
 
 
+def _is_class_fifth(table: Table, columns: Columns) -> bool:
+    """Or else it is z, which in PeTrack's files is a stature in metres or centimetres."""
+    if not table.has_numbers(4):
+        return True
+    ids = np.unique(table.ids(columns["id"]), return_inverse=True)[1]
+    return _holds_classes(table, 4, ids) and _sample(table, 4).max() < _LEAST_STATURE_CM
+
+
 def _class_column(table: Table, path: Path, options: ReadOptions) -> int | None:
     """MOT16 and later, CVAT, VisDrone and most trackers have it eighth; some have it seventh."""
     if table.width < 7 or not table.is_plain(1):
         return None
     ids = table.numbers(1, "id")
     has_labels = path.name == "gt.txt" and table.width == 9
+    words = (c for c in range(6, table.width) if (table.cell(0, c) or "").strip()[:1].isalpha())
+    if (column := next(words, None)) is not None:
+        return column
     if has_labels or (table.width > 7 and _holds_classes(table, 7, ids)):
         return 7
     if not _holds_classes(table, 6, ids):
@@ -244,7 +256,8 @@ def columns_of(table: Table, path: Path, options: ReadOptions) -> Columns:
         elif not given:
             if _is_swapped(table, columns):
                 columns["frame"], columns["id"] = columns["id"], columns["frame"]
-            columns |= {"z": 4} if name == "petrack" else {}
+            if name == "petrack":
+                columns["class" if _is_class_fifth(table, columns) else "z"] = 4
     if not options.format and columns.keys() >= {"x", "z"}:
         return _on_the_ground(table, columns)
     return columns

@@ -93,7 +93,8 @@ class Table:
         return values
 
     def _wholes(self, values: Host, column: int, name: str) -> Host:
-        self.refuse(values != np.floor(values), column, name, "expected a whole number")
+        hint = "" if self.header else ", or the columns' names, as in --format time,id,x,y"
+        self.refuse(values != np.floor(values), column, name, f"expected a whole number{hint}")
         return values.astype(np.int64)
 
     def _text(self, column: int) -> list[str]:

@@ -19,6 +19,8 @@ _LEAST_ROOM = 0.2
 # People who keep a course below this speed, within so many metres, are in another unit.
 _CREEPING, _SMALL_SCENE, _STRAIGHT = 0.05, 2.0, 0.5
 _SPECK = 0.01  # the same for one person, who may have frozen
+# So many people, this far apart, do not crawl for this many metres.
+_FEW, _JAMMED, _LONG_WALK = 5, 0.7, 2.0
 # With fewer tracks than this, it is no surprise if all of them stand still.
 _SOMEONE_WALKS_AMONG = 10
 
@@ -39,7 +41,8 @@ def _refuse_tiny(people: Trajectories, speed: float) -> None:
     net = np.hypot(*(people.xy[last] - people.xy[first]).T).sum() / (time[last] - time[first]).sum()
     is_small = extent < (_SMALL_SCENE if len(first) > 1 else _SPECK)
     creeps = is_small and speed < _CREEPING and net > _STRAIGHT * speed > 1e-12
-    if not creeps and not (crowd >= 3 and extent < _LEAST_ROOM * np.sqrt(crowd)):
+    is_normalised = len(first) >= 3 and np.abs(people.xy).max() <= 1 and net > _STRAIGHT * speed > 0
+    if not (creeps or is_normalised) and not (crowd >= 3 and extent < _LEAST_ROOM * np.sqrt(crowd)):
         return
     fix = "check --unit, which takes the length of one unit, such as 1000m"
     if extent < _SPECK and (np.abs(people.xy) <= (360, 90)).all():
@@ -70,8 +73,16 @@ def require_sense(
             "metrics.max_speed",
             code="implausible_motion",
         )
-    if method == "given" and (speed < _CREEPING or (spacing is not None and spacing < _LEAST_ROOM)):
+    is_slow = speed < settings.slowest_walk / 2
+    if method == "given" and (is_slow or (spacing is not None and spacing < _LEAST_ROOM)):
         _refuse_tiny(people, speed)
+    has_room = totals["velocity"].size >= _FEW and (spacing is None or spacing > _JAMMED)
+    if is_slow and has_room and not is_video and (totals["distance"].mean or 0) > _LONG_WALK:
+        raise InputError(
+            f"its people cross the scene at {speed:.2g} m/s, so its rate is likely wrong; check "
+            "--fps, which counts frame numbers, not rows, or lower metrics.slowest_walk",
+            code="implausible_motion",
+        )
 
 
 def unusual_speed(totals: Totals, method: str, settings: MetricSettings) -> list[Notice]:
