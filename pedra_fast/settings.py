@@ -69,7 +69,7 @@ class TrackerSettings(_Section):
     min_rows: Annotated[int, Field(ge=1)] = 3
     min_sure_share: _Share = 0.5
     min_votes: _Length = 2
-    min_vote_share: _Share = 0.25
+    min_vote_share: _Share = 0.15
     confirm_events: bool = True
 
 

@@ -14,9 +14,8 @@ from .extrapolation import Courses
 SUPPOSED = RowFlag.FILLED | RowFlag.FEET_HIDDEN
 # In so many of the frames, so much of the box must lie behind others.
 _SHARE_OF_FRAMES, _SHARE_OF_BOX = 0.8, 0.5
-# Ground truth bears a course out for seconds under a still camera, but not under one that moves.
-# A still one moves the course's end by under this share of the image's width.
-_SECONDS_IF_MOVING, _STILL = 1.5, 0.01
+# Ground truth bears a course out for about this long.
+_MAX_SUPPOSED_SECONDS = 1.5
 # Two who meet are carried on for so long, if this share of the box stays covered.
 _MEETING_SECONDS, _MEETING_SHARE = 0.3, 0.3
 # Seconds for which a pole or a sign, which are not known, may hide someone.
@@ -122,13 +121,11 @@ def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) ->
     if not len(tracks):
         return tracks
     found, times = [], tracks.frames.time
+    longest = min(_MAX_SUPPOSED_SECONDS, settings.max_link_gap)
     for forwards in (True, False):
         courses = Courses.of(tracks, cues, settings, forwards=forwards)
         at, limit = courses.frame, courses.limit
         first, end = (at + 1, limit + 1) if forwards else (limit, at)
-        moved = np.abs(cues.in_frame(courses.box, limit) - cues.in_frame(courses.box, at))
-        is_still = moved.max(axis=1) <= _STILL * (tracks.size[0] if tracks.size else 1)
-        longest = np.where(is_still, np.inf, _SECONDS_IF_MOVING).clip(max=settings.max_link_gap)
         reachable = (np.abs(times[limit] - times[at]) <= longest + TIME_SLACK) & ~courses.at_edge
         track, frame = expand_ranges(first, np.where(reachable, end, first))
         box = courses.boxes(track, frame)
