@@ -14,7 +14,8 @@ from .extrapolation import Courses
 SUPPOSED = RowFlag.FILLED | RowFlag.FEET_HIDDEN
 # In so many of the frames, so much of the box must lie behind others.
 _SHARE_OF_FRAMES, _SHARE_OF_BOX = 0.8, 0.5
-# Ground truth bears a course out for about this long.
+# Ground truth bears a course out for about this long. A detection file, which has no close-ups to
+# find someone again, needs longer.
 _MAX_SUPPOSED_SECONDS = 1.5
 # Two who meet are carried on for so long, if this share of the box stays covered.
 _MEETING_SECONDS, _MEETING_SHARE = 0.3, 0.3
@@ -121,7 +122,8 @@ def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) ->
     if not len(tracks):
         return tracks
     found, times = [], tracks.frames.time
-    longest = min(_MAX_SUPPOSED_SECONDS, settings.max_link_gap)
+    is_video = cues.tracklets is not None
+    longest = min(_MAX_SUPPOSED_SECONDS if is_video else np.inf, settings.max_link_gap)
     for forwards in (True, False):
         courses = Courses.of(tracks, cues, settings, forwards=forwards)
         at, limit = courses.frame, courses.limit
@@ -132,7 +134,7 @@ def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) ->
         hidden = np.bincount(track, covered_share(frame, box, tracks) >= _SHARE_OF_BOX, len(at))
         stays = (hidden >= _SHARE_OF_FRAMES * (end - first))[track]
         found.append((track[stays], frame[stays], box[stays]))
-        if cues.tracklets is not None:
+        if is_video:
             found.append(_meetings(tracks, courses, np.setdiff1d(np.arange(len(at)), track[stays])))
     track, frame, box = map(np.concatenate, zip(*found, strict=True))
     return tracks._with_rows(track, frame, box, np.full(len(track), np.nan), SUPPOSED)
