@@ -151,3 +151,14 @@ def test_a_telephoto_lens_and_an_impossible_one():
     clip = scored(view.boxes(people), view)
     assert clip.metrics["velocity"] == pytest.approx(true_speed(people), rel=0.1)
     assert scored(View().boxes(people), view, fov=170).status == "unmeasurable"
+
+
+def test_a_distant_crowd_does_not_make_the_near_walkers_unmeasurable():
+    view, people = View(focal=700, pitch=8, height=2), crowd(people=20, side=3)
+    expected = scored(
+        view.boxes(subset(people, people["id"] <= 4)), view, homography=view.homography
+    )
+    people["xy"][people["id"] > 4, 1] += 60
+    clip = scored(view.boxes(people), view, homography=view.homography)
+    assert clip.geometry["tracks_left_out"] == 16
+    assert clip.metrics["velocity"] == pytest.approx(expected.metrics["velocity"])

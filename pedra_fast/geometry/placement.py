@@ -64,7 +64,9 @@ def placement_of(
         placed &= ~np.asarray(left_out.get(cause, False))
     shares = (f"{count / len(tracks):.0%} {words[c]}" for c, count in counts.items() if count)
     causes = f"of the boxes, {' and '.join(shares)}"
-    if not placed.any() or placed.mean() < settings.min_placed_share:
+    # Figures in the distance take nothing from the near ones, however many the detector finds.
+    in_range = len(tracks) - counts["too_far"]
+    if not placed.any() or placed.sum() < settings.min_placed_share * in_range:
         raise UnmeasurableError(f"{causes}; {mend}", code="no_usable_geometry")
 
     trajectories = Trajectories(
