@@ -73,8 +73,7 @@ else()
   install(TARGETS pedra_core EXPORT pedraTargets INCLUDES DESTINATION ${headers})
   install(FILES csrc/cpu/pedra.h DESTINATION ${headers})
   install(EXPORT pedraTargets NAMESPACE pedra:: DESTINATION ${package})
-  # The interface is unstable, so only the same minor version will do.
-  write_basic_package_version_file(pedraConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+  write_basic_package_version_file(pedraConfigVersion.cmake COMPATIBILITY SameMajorVersion)
   install(FILES cmake/pedraConfig.cmake ${PROJECT_BINARY_DIR}/pedraConfigVersion.cmake
           DESTINATION ${package})
 endif()
