@@ -136,8 +136,10 @@ def test_files_beside_a_clip_are_part_of_it(tmp_path, run, planted):
     for rate in (10, 20):
         (tmp_path / "seq/seqinfo.ini").write_text(f"[S]\nframeRate={rate}")
         speeds.append(score(file, out=run, homography=VIEW.homography).summary["velocity"])
-    doubled = score(file, out=run, homography=VIEW.homography * [[2], [2], [1]]).summary["velocity"]
-    assert [speeds[1], doubled] == pytest.approx([2 * speeds[0], 4 * speeds[0]], rel=0.01)
+    scaled = score(file, out=run, homography=VIEW.homography * [[1.5], [1.5], [1]]).summary[
+        "velocity"
+    ]
+    assert [speeds[1], scaled] == pytest.approx([2 * speeds[0], 3 * speeds[0]], rel=0.01)
 
 
 def test_the_rate_beside_the_current_folder_of_frames_is_part_of_it(

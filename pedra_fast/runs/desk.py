@@ -108,7 +108,8 @@ class Desk:
                 piece = _redacted(score_piece(score), subject, self._job)
                 pieces["scores"][Entry(subject.id, keys.score)] = piece | {
                     "made_by": made_by,
-                    "tables": " ".join(makers),
+                    # Close-ups are a cache, on which no stored result rests.
+                    "tables": " ".join(table for table in makers if table != "closeups"),
                     "content": content,
                     "stamp": stamp_to_store(stamp, content),
                 }

@@ -230,7 +230,7 @@ class StoredStages(Stages):
         if (video := rows("videos")) is not None and (boxes := rows("detections")) is not None:
             with suppress(InputError):  # a camera beyond the limits of a camera file
                 self.reading, self.made_by = reading_of(video, boxes), video["made_by"][0].as_py()
-        if self.reading and (closeups := rows("closeups")) is not None:
+        if (closeups := rows("closeups")) is not None:
             self.closeups = _closeups_of(closeups)
         self._stored_closeups = len(self.closeups)
         if (geometry := rows("geometry")) is None:
