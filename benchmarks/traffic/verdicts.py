@@ -30,10 +30,10 @@ def _made_up():
 
 
 def _told(score, faults):
-    own = score | {"automatic": Verdict(**score["automatic"])}
+    record = score | {"automatic": Verdict(**score["automatic"])}
     failed = [name for name in PREDICATES if score["automatic"][name] == "fail"]
-    verdict = f"{', '.join(failed)}: {score['dominant']}" if failed else own["automatic"].success
-    was_right = bool(failed) if {*faults} & {*OF_THE_WHOLE_SCENE} else is_right(own, faults)
+    verdict = f"{', '.join(failed)}: {score['dominant']}" if failed else record["automatic"].success
+    was_right = bool(failed) if {*faults} & {*OF_THE_WHOLE_SCENE} else is_right(record, faults)
     return verdict if was_right else f"**{verdict}**"
 
 

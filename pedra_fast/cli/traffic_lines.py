@@ -47,17 +47,17 @@ def checks(found: Json) -> Iterator[str]:
             yield f"{file['file']}: valid"
 
 
-def _row(own: Json, names: tuple[str, ...]) -> list[str]:
+def _row(output: Json, names: tuple[str, ...]) -> list[str]:
     from ..traffic.taxonomy import as_option
 
-    execution, score = own["execution"], own["score"]
+    execution, score = output["execution"], output["score"]
     if not (verdict := score["automatic"]):
-        return [own["file"], *["-"] * len(names), f"failed call: {execution['error_code']}"]
+        return [output["file"], *["-"] * len(names), f"failed call: {execution['error_code']}"]
     note = score.get("dominant") or ""
     if repair := score.get("repair"):
         note = f"{note}; --repair {as_option(repair['rule'], repair['actor'])}"
     words = (verdict[name] or "-" for name in names)
-    return [own["file"], *(word.replace("not_applicable", "n/a") for word in words), note]
+    return [output["file"], *(word.replace("not_applicable", "n/a") for word in words), note]
 
 
 def verdicts(found: Json) -> Iterator[str]:

@@ -13,7 +13,7 @@ from .feet import hidden_feet
 from .people import place_by_people
 from .placement import Placement, placement_of
 
-_MEND = "check --homography-axes, and that the homography gives metres"
+_FIX = "check --homography-axes, and that the homography gives metres"
 # In metres, for the median box's height at the scale of the ground beneath it. From above, a box is
 # hardly a stature, so the first range only rules out. The second tells which reading is right.
 _POSSIBLE_STATURE, _USUAL_STATURE = (0.25, 5.0), (1.0, 2.6)
@@ -122,7 +122,7 @@ def _following(
 def place_by_homography(
     tracks: Tracks, camera: Camera, settings: GeometrySettings, scene: Scene | None = None
 ) -> Placement:
-    end, fix = len(tracks.frames), _MEND
+    end, fix = len(tracks.frames), _FIX
     if scene and len(camera.homography) == 1:
         camera, end = _following(tracks, camera, scene, settings)
     if (is_unknown := tracks._frame_index >= end).any():

@@ -63,7 +63,7 @@ class SavedViews:
     @classmethod
     def open(cls, path: Path, rows: Detections | Tracks, analysed: Host, total: int | None) -> Self:
         """`analysed` numbers the frames that are usually analysed, of a video's `total`."""
-        own, size = rows.frames.number, rows.size
+        frame_numbers, size = rows.frames.number, rows.size
         if size is None:
             raise InputError(
                 "the depth method needs the image's size; pass --size WxH", code="missing_size"
@@ -77,6 +77,6 @@ class SavedViews:
                     f"its {width}x{height} maps do not cover the {size[0]}x{size[1]} picture; "
                     "save maps that are neither cropped nor padded"
                 )
-            entries = _entries(saved, own, analysed, total)
-            _refuse_spare_maps(saved, own[-1], total)
+            entries = _entries(saved, frame_numbers, analysed, total)
+            _refuse_spare_maps(saved, frame_numbers[-1], total)
         return cls(path, saved, entries)

@@ -55,7 +55,7 @@ def _without_model(stems: list[str], name: str) -> list[str]:
 def _clips(
     name: str, run: OpenRun, rows: list[int], labels: list[Labels], all_scenes: list[str]
 ) -> Clips:
-    own, scenes = [labels[row] for row in rows], [all_scenes[row] for row in rows]
+    clip_labels, scenes = [labels[row] for row in rows], [all_scenes[row] for row in rows]
     paths = [PurePosixPath(id) for id in run.column("clip")[rows]]
     of_model, stems = (name, f"model={name}"), _without_model([p.stem for p in paths], name)
     parts = [
@@ -63,7 +63,9 @@ def _clips(
         for path, stem in zip(paths, stems, strict=True)
     ]
     levels = {
-        axis: np.array([_level(axis, *pair) for pair in zip(own, parts, strict=True)], object)
+        axis: np.array(
+            [_level(axis, *pair) for pair in zip(clip_labels, parts, strict=True)], object
+        )
         for axis in AXES
     }
     files = [*map("/".join, parts)]
@@ -71,7 +73,7 @@ def _clips(
         name=name,
         run=run,
         row=np.array(rows, int),
-        unit=np.array(_units(own, files, scenes), object),
+        unit=np.array(_units(clip_labels, files, scenes), object),
         file=np.array(files, object),
         scene=np.array(scenes, object),
         sized_copy=np.full(len(rows), None),

@@ -79,18 +79,18 @@ class Cast:
         return Trajectory(time, foot_of(box, foot_share(actor.kind)), size_of(box))
 
     def _roles(self) -> Iterator[Role]:
-        for own in self.scenario.actors:
-            program = self.programs.get(own.id)
+        for actor in self.scenario.actors:
+            program = self.programs.get(actor.id)
             yield Role(
-                id=own.id,
-                kind=own.kind,
-                description=own.description,
-                box=self.site.placed(own.box),
-                state=own.state,
-                velocity=None if own.velocity is None else self.site.placed(own.velocity),
-                route=program.route if program else own.route,
+                id=actor.id,
+                kind=actor.kind,
+                description=actor.description,
+                box=self.site.placed(actor.box),
+                state=actor.state,
+                velocity=None if actor.velocity is None else self.site.placed(actor.velocity),
+                route=program.route if program else actor.route,
                 program=program,
-                observed=self._observed(own),
+                observed=self._observed(actor),
             )
         if new := self.insertion:
             program = self.programs.get(new.actor)

@@ -127,18 +127,18 @@ def name_problems(scenario: Scenario, site: Site) -> Iterator[Problem]:
         yield Problem("factual", "only an intervention has a partner, and that is another scenario")
 
 
-def _timing(cast: Cast, role: Role, own: ActorProgram) -> Iterator[tuple[str, str]]:
-    (start, end), horizon, is_moving = own.window, cast.scenario.horizon, cast.is_moving(role)
+def _timing(cast: Cast, role: Role, record: ActorProgram) -> Iterator[tuple[str, str]]:
+    (start, end), horizon, is_moving = record.window, cast.scenario.horizon, cast.is_moving(role)
     if end > horizon:
         yield "window", f"ends at {end:g} s, after the horizon of {horizon:g} s; shorten it"
-    goes_first = [order for order in cast.orders if order.first == own.actor]
-    if own.mode == "stationary" and own.reach_exit:
+    goes_first = [order for order in cast.orders if order.first == record.actor]
+    if record.mode == "stationary" and record.reach_exit:
         yield "mode", "a stationary actor cannot reach its exit; set reach_exit to false"
-    elif own.mode == "stationary" and goes_first:
+    elif record.mode == "stationary" and goes_first:
         yield "mode", f"a stationary actor cannot pass before {goes_first[0].second}; change one"
-    elif is_moving and not start and own.mode in ("stationary", "start_moving"):
+    elif is_moving and not start and record.mode in ("stationary", "start_moving"):
         yield "mode", f"{role.id} is moving at 0 s; use slowing_or_stop, or a later window"
-    elif is_moving is False and not start and own.mode in MOVING_MODES:
+    elif is_moving is False and not start and record.mode in MOVING_MODES:
         yield "mode", f"{role.id} is standing at 0 s; use start_moving, or a later window"
 
 
@@ -217,9 +217,9 @@ def doubts(cast: Cast) -> Iterator[Problem]:
     if held := [id for id in cast.neighbours if id in cast.scenario.preserve]:
         yield Problem("preserve", f"these {meet}, yet may not respond: {', '.join(held)}")
     if free := [id for id in cast.neighbours if id not in {*held, *cast.programs}]:
-        mend = "give them records, or list them in `preserve`"
+        fix = "give them records, or list them in `preserve`"
         cause = f"these {meet}, but are only held to their `state`"
-        yield Problem("program", f"{cause}: {', '.join(free)}; {mend}")
+        yield Problem("program", f"{cause}: {', '.join(free)}; {fix}")
     for place, own in enumerate(cast.scenario.program):
         if cast.roles[own.actor].size < cast.settings.min_size:
             yield Problem(f"program[{place}].actor", f"{own.actor} is too small to follow surely")

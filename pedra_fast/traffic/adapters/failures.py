@@ -112,7 +112,7 @@ def translating() -> Iterator[None]:
         raise
     except Exception as error:
         causes = filter(None, (error, error.__cause__, getattr(error, "reason", None)))
-        names = " ".join(kind.__name__ for own in causes for kind in type(own).__mro__)
+        names = " ".join(kind.__name__ for failure in causes for kind in type(failure).__mro__)
         status = getattr(error, "status_code", None) or getattr(error, "code", None)
         if isinstance(status, int):
             headers = getattr(getattr(error, "response", error), "headers", None)

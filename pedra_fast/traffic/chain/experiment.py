@@ -62,18 +62,18 @@ class Setup:
 
     def _model_problems(self) -> Iterator[Problem]:
         for stage in STAGES:
-            labels = [own.label for own in self.models(stage)]
-            for place, own in enumerate(self.models(stage)):
-                if stage not in ADAPTERS[own.adapter][1]:
+            labels = [model.label for model in self.models(stage)]
+            for place, model in enumerate(self.models(stage)):
+                if stage not in ADAPTERS[model.adapter][1]:
                     able = ", ".join(name for name, told in ADAPTERS.items() if stage in told[1])
-                    message = f"{own.adapter} has no {stage}; choose one of {able}"
+                    message = f"{model.adapter} has no {stage}; choose one of {able}"
                     yield Problem(f"{stage}s[{place}].adapter", message)
-                if stage == "generator" and _is_openai_itself(own):
+                if stage == "generator" and _is_openai_itself(model):
                     message = "OpenAI's video API has ended; give a compatible server's address"
                     yield Problem(f"{stage}s[{place}].base_url", message)
-                if own.label in labels[:place]:
+                if model.label in labels[:place]:
                     yield Problem(
-                        f"{stage}s[{place}].name", f"{own.label} is taken; add another name"
+                        f"{stage}s[{place}].name", f"{model.label} is taken; add another name"
                     )
 
     def _scenario_problems(self) -> Iterator[Problem]:

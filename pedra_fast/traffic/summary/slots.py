@@ -66,7 +66,10 @@ class Slot:
         if self.decided_by in ("failed", "unscored"):
             return None
         verdicts = filter(None, (self.score.by_people, self.score.automatic))
-        return next((own.hallucination for own in verdicts if own.hallucination is not None), None)
+        return next(
+            (verdict.hallucination for verdict in verdicts if verdict.hallucination is not None),
+            None,
+        )
 
     @property
     def questions(self) -> list[str]:

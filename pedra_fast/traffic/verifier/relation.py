@@ -37,8 +37,8 @@ def passages_of(movers: Movers, drives: dict[str, Drive]) -> list[Passage]:
 
 
 def _is_gone_by(evidence: Evidence, actor: str, time: float) -> bool:
-    own = (f for f in evidence.findings if f.actor == actor and f.predicate == "behavior")
-    has_left = (f.start <= time and f.cause not in _STANDING_CAUSES for f in own)
+    findings = (f for f in evidence.findings if f.actor == actor and f.predicate == "behavior")
+    has_left = (f.start <= time and f.cause not in _STANDING_CAUSES for f in findings)
     return any(has_left) or "wrong_heading" in evidence.causes(actor)
 
 
