@@ -4,13 +4,13 @@ from rendering import Street
 from windows import cues_of, placed, velocity
 
 from pedra_fast import Frames, Tracks, Trajectories
-from pedra_fast.io.video import Picture
+from pedra_fast.io.video import Frame
 
 
 @pytest.fixture(scope="module", params=["still", "pan", "forward"])
 def street(request):
     street = Street(0, request.param, size=(1280, 720), people=30)
-    pictures = list(map(Picture, np.arange(len(street)) + 1, street.times, street.images()))
+    pictures = list(map(Frame, np.arange(len(street)) + 1, street.times, street.images()))
     return request.param, street, pictures
 
 

@@ -129,11 +129,11 @@ def blob_detector(settings, gpu=None, *, fixed_size=None, stretch=False, **optio
 
 def detect(detector, *images):
     """The people in each image, taken as keyframes of one video."""
-    from pedra_fast.io.video import Picture
+    from pedra_fast.io.video import Frame
     from pedra_fast.models.detectors.search import KeyframeSearch
 
     search = KeyframeSearch(detector, ("person",))
-    return [search(Picture(index + 1, 0.4 * index, image)) for index, image in enumerate(images)]
+    return [search(Frame(index + 1, 0.4 * index, image)) for index, image in enumerate(images)]
 
 
 def painted(boxes, size, background=None):

@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 from scenes import detect as search
 
 from pedra_fast import Detections, ModelError, Settings
-from pedra_fast.io.video import Picture, Video
+from pedra_fast.io.video import Frame, Video
 from pedra_fast.models import cache
 from pedra_fast.models.detectors.card import GRAPH_FILE
 from pedra_fast.models.detectors.detector import Detector
@@ -74,7 +74,7 @@ def save(build, folder):
 
 def detect(detector, *images):
     """The network's own boxes, in whole frames."""
-    crops = [Crop.whole(Picture(1, 0, image)) for image in images]
+    crops = [Crop.whole(Frame(1, 0, image)) for image in images]
     return detector.detect(crops, frame_input_size(detector, crops[0].size), ("person",))
 
 

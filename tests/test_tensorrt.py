@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from test_fetch import listing, make_read_only
 
 from pedra_fast import InputError, MissingExtraError, ModelError
-from pedra_fast.io.video import Picture
+from pedra_fast.io.video import Frame
 from pedra_fast.models.detectors.card import GRAPH_FILE
 from pedra_fast.models.detectors.network import detection_network, disagreement
 from pedra_fast.models.feeding import Crop, GpuFeeder
@@ -80,7 +80,7 @@ class Worker:
         """Runs new images, compares the answer with the source's, and says what ran."""
         colours = self._rng.integers(0, 200, (count, 1, 1, 3))
         images = (colours + self._rng.integers(0, 50, (count, *size[::-1], 3))).astype(np.uint8)
-        answer = self.feeder.run([Crop.whole(Picture(1, 0, image)) for image in images], size, size)
+        answer = self.feeder.run([Crop.whole(Frame(1, 0, image)) for image in images], size, size)
         for name, expected in self._source.run({"images": images}).items():
             assert_allclose(answer[name], expected, atol=tolerance, strict=True)
         return self.runtime.record
@@ -176,7 +176,7 @@ def test_a_wrong_engine_is_never_used(network, install, cuda_torch, tmp_path, fa
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_blank_first_frame_does_not_hide_a_fault(network, install, fault):
     install().distort = FAULTS[fault]
-    blank = Crop.whole(Picture(1, 0, np.zeros((16, 24, 3), np.uint8)))
+    blank = Crop.whole(Frame(1, 0, np.zeros((16, 24, 3), np.uint8)))
     with pytest.raises(ModelError, match=fault):
         Worker(network, "tensorrt").feeder.run([blank], (24, 16), (24, 16))
 

@@ -14,7 +14,7 @@ import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
 
-from pedra_fast.io.video import Picture
+from pedra_fast.io.video import Frame
 from pedra_fast.models.detectors.card import DetectorCard
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.detectors.network import detection_network
@@ -82,7 +82,7 @@ def time_ours(checkpoint, export, runtime, frames):
     with torch.inference_mode():
         results = source(torch.from_numpy(frames[0][None]))
     expected = {name: result.numpy() for name, result in zip(source.outputs, results, strict=True)}
-    pictures = [Picture(index + 1, index / 10, frame) for index, frame in enumerate(frames)]
+    pictures = [Frame(index + 1, index / 10, frame) for index, frame in enumerate(frames)]
     answer = feeder.run(list(map(Crop.whole, pictures[: SETTINGS.gpu_batch])), size, size)
     fault = network.disagreement(answer, expected)
     assert not fault, f"{running.record.library} {fault}"

@@ -9,7 +9,7 @@ from truth import HIDDEN, IGNORED, identity_scores
 
 from pedra_fast import score
 from pedra_fast.data.boxes import iou
-from pedra_fast.io.video import Picture
+from pedra_fast.io.video import Frame
 from pedra_fast.metrics import lasting_tracks
 from pedra_fast.settings import MetricSettings
 from pedra_fast.tracking.occlusion import SUPPOSED
@@ -92,7 +92,7 @@ def planted_clips(window, reading, background):
         if chosen:
             yield (
                 chosen,
-                [Picture(p.number, p.time, im) for p, im in zip(pictures, images, strict=True)],
+                [Frame(p.number, p.time, im) for p, im in zip(pictures, images, strict=True)],
             )
 
 

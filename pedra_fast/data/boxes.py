@@ -3,48 +3,48 @@
 import numpy as np
 
 from .. import _core
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 
-def area(box: Host) -> Host:
+def area(box: NDArray) -> NDArray:
     return np.asarray(box[..., 2] * box[..., 3])
 
 
-def centre(box: Host) -> Host:
+def centre(box: NDArray) -> NDArray:
     return np.asarray(box[..., :2] + box[..., 2:] / 2)
 
 
-def rounded(box: Host) -> Host:
+def rounded(box: NDArray) -> NDArray:
     """So that a MOT file holds them exactly in a few digits."""
     return np.asarray(box.round(2).clip((-1e9, -1e9, 0.01, 0.01), 1e9))
 
 
-def shared_area(a: Host, b: Host) -> Host:
+def shared_area(a: NDArray, b: NDArray) -> NDArray:
     far = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
     sides = np.maximum(far - np.maximum(a[..., :2], b[..., :2]), 0)
     return np.asarray(sides[..., 0] * sides[..., 1])
 
 
-def iou(a: Host, b: Host) -> Host:
+def iou(a: NDArray, b: NDArray) -> NDArray:
     shared = shared_area(a, b)
     return np.asarray(shared / (area(a) + area(b) - shared))
 
 
-def edges_reached(box: Host, size: tuple[int, int], margin: Host) -> Host:
+def edges_reached(box: NDArray, size: tuple[int, int], margin: NDArray) -> NDArray:
     """[N, 4]: whether each box is within `margin` of the image's left, top, right and bottom."""
     near, far = box[:, :2], box[:, :2] + box[:, 2:]
     return np.hstack([near <= margin, far >= np.subtract(size, margin)])
 
 
 def nms(
-    box: Host,
-    score: Host,
+    box: NDArray,
+    score: NDArray,
     max_iou: float,
     max_containment: float,
     *,
-    label: Host | None = None,
-    offsets: Host | None = None,
-) -> Host:
+    label: NDArray | None = None,
+    offsets: NDArray | None = None,
+) -> NDArray:
     """Whether each box survives greedy non-maximum suppression, within its label and within its
     frame, which `offsets` mark. Containment counts only between boxes of like height."""
     keep = np.empty(len(box), np.uint8)

@@ -1,11 +1,11 @@
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.arrays import Array, Host, to_host
+from ..kernels.arrays import Array, NDArray, to_host
 from .columns import Frozen, reals
 
 
-def _per_frame(name: str, matrices: Array, columns: int) -> Host:
+def _per_frame(name: str, matrices: Array, columns: int) -> NDArray:
     array = to_host(name, matrices)
     return reals(name, array[None] if array.ndim == 2 else array, ("F", 3, columns))
 
@@ -17,9 +17,9 @@ class Camera(Frozen):
     and `extrinsics` [F, 3, 4], camera-from-world, are None where they are not known.
     """
 
-    homography: Host
-    intrinsics: Host | None
-    extrinsics: Host | None
+    homography: NDArray
+    intrinsics: NDArray | None
+    extrinsics: NDArray | None
 
     def __init__(
         self, *, homography: Array, intrinsics: Array | None = None, extrinsics: Array | None = None

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.arrays import Array, Host, Shape, require_shape, to_host
+from ..kernels.arrays import Array, NDArray, Shape, require_shape, to_host
 
 # Durations are compared with this slack, in seconds, as in csrc/math/common.h.
 TIME_SLACK = 1e-6
@@ -34,7 +34,7 @@ class Frozen:
         self.__setattr__(name, None)
 
 
-def reals(name: str, values: Array, shape: Shape, *, limit: float = 1e12) -> Host:
+def reals(name: str, values: Array, shape: Shape, *, limit: float = 1e12) -> NDArray:
     """A float64 copy of finite values."""
     array = np.array(to_host(name, values), np.float64, order="C")
     if array.shape == (0,) and len(shape) > 1:
@@ -49,7 +49,7 @@ def reals(name: str, values: Array, shape: Shape, *, limit: float = 1e12) -> Hos
     return array
 
 
-def wholes(name: str, values: Array, shape: Shape) -> Host:
+def wholes(name: str, values: Array, shape: Shape) -> NDArray:
     """An int64 copy of whole numbers, which may come as floats."""
     array = to_host(name, values)
     require_shape(name, array, shape)
@@ -81,7 +81,7 @@ def checked_size(name: str, size: Any) -> tuple[int, int]:
     return width, height
 
 
-def distinct_places(values: Host) -> tuple[Host, Host]:
+def distinct_places(values: NDArray) -> tuple[NDArray, NDArray]:
     """The distinct whole numbers in order, and each value's place among them."""
     if not len(values) or int(values.max()) - int(low := values.min()) > 16 * len(values):
         return np.unique(values, return_inverse=True)
@@ -91,7 +91,7 @@ def distinct_places(values: Host) -> tuple[Host, Host]:
     return np.flatnonzero(seen) + low, (np.cumsum(seen) - 1)[steps]
 
 
-def sorting_order(frame: Host, ids: Host | None) -> Host | None:
+def sorting_order(frame: NDArray, ids: NDArray | None) -> NDArray | None:
     """The stable order by id and then frame, or None if the rows are in it."""
     rising = frame[1:] >= frame[:-1]
     if ids is None:
@@ -103,24 +103,24 @@ def sorting_order(frame: Host, ids: Host | None) -> Host | None:
     return np.argsort(ids, kind="stable") if rising.all() else np.lexsort((frame, ids))
 
 
-def run_offsets(keys: Host) -> Host:
+def run_offsets(keys: NDArray) -> NDArray:
     """The offsets of the runs of equal keys."""
     starts = np.flatnonzero(keys[1:] != keys[:-1]) + 1
     return np.concatenate([[0], starts, [len(keys)]]) if len(keys) else np.zeros(1, np.int64)
 
 
-def group_of_rows(offsets: Host) -> Host:
+def group_of_rows(offsets: NDArray) -> NDArray:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
-def expand_ranges(first: Host, end: Host) -> tuple[Host, Host]:
+def expand_ranges(first: NDArray, end: NDArray) -> tuple[NDArray, NDArray]:
     """Every pair (i, j) with first[i] <= j < end[i], as two arrays."""
     counts = np.maximum(end - first, 0)
     owner = np.repeat(np.arange(len(first)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts - first)[owner]
 
 
-def equal_pairs(a: Host, b: Host) -> tuple[Host, Host]:
+def equal_pairs(a: NDArray, b: NDArray) -> tuple[NDArray, NDArray]:
     """Every pair (i, j) with a[i] == b[j], by i and then j."""
     order = np.argsort(b, kind="stable")
     rising = b[order]

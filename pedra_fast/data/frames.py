@@ -1,15 +1,15 @@
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.arrays import Array, Host
+from ..kernels.arrays import Array, NDArray
 from .columns import Frozen, reals, wholes
 
 
 class Frames(Frozen):
     """The analysed frames of a clip, empty ones too: `number` [F] and `time` [F], in seconds."""
 
-    number: Host
-    time: Host
+    number: NDArray
+    time: NDArray
 
     def __init__(self, *, number: Array, time: Array) -> None:
         numbers = wholes("number", number, ("F",))

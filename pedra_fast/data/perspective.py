@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # In the fit of height to position, a box that is off by this share has half the weight.
 _HEIGHT_OUTLIER, _REWEIGHTINGS = 0.15, 5
 
 
-def height_at_foot(box: Host, weight: Host | None = None, at: Host | None = None) -> Host:
+def height_at_foot(
+    box: NDArray, weight: NDArray | None = None, at: NDArray | None = None
+) -> NDArray:
     """The height that the boxes suggest at the foot points `at`, or at their own. On flat ground it
     is close to linear in the pixel, for any camera."""
     foot, height = box[:, :2] + box[:, 2:] * (0.5, 1), box[:, 3]
 
-    def terms_of(points: Host) -> Host:
+    def terms_of(points: NDArray) -> NDArray:
         offset = (points - foot.mean(axis=0)) / np.median(height)
         return np.column_stack([np.ones(len(points)), offset])
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.arrays import Array, Host, require_shape, to_host
+from ..kernels.arrays import Array, NDArray, require_shape, to_host
 from .boxes import rounded
 from .columns import (
     Frozen,
@@ -38,18 +38,18 @@ class RowFlag(IntFlag):
 class _Rows(Frozen):
     """The columns that all three types have."""
 
-    frame: Host  # [N], frame numbers
-    label: Host  # [N], indices into `classes`
-    flags: Host  # [N], RowFlag bits
+    frame: NDArray  # [N], frame numbers
+    label: NDArray  # [N], indices into `classes`
+    flags: NDArray  # [N], RowFlag bits
     frames: Frames
     classes: tuple[str, ...]
-    offsets: Host
-    _frame_index: Host  # [N], indices into `frames`
+    offsets: NDArray
+    _frame_index: NDArray  # [N], indices into `frames`
     _columns: tuple[str, ...]
 
     def __init__(
         self,
-        columns: dict[str, Host],
+        columns: dict[str, NDArray],
         fps: float | None,
         frames: Frames | None,
         label: Array | None,
@@ -85,7 +85,7 @@ class _Rows(Frozen):
             columns = {name: column.take(order, 0) for name, column in columns.items()}
         self._fill(columns)
 
-    def _fill(self, columns: dict[str, Host]) -> None:
+    def _fill(self, columns: dict[str, NDArray]) -> None:
         self._set(**columns)
         if "id" not in columns:
             self._set(offsets=np.searchsorted(self._frame_index, np.arange(len(self.frames) + 1)))
@@ -100,18 +100,18 @@ class _Rows(Frozen):
             )
         self._set(offsets=run_offsets(ids))
 
-    def _where(self, keep: Host) -> Self:
+    def _where(self, keep: NDArray) -> Self:
         """The rows that `keep` marks, with the same frames."""
         return self if keep.all() else self._take(np.flatnonzero(keep))
 
-    def _take(self, rows: Host) -> Self:
+    def _take(self, rows: NDArray) -> Self:
         """`rows` must rise."""
         subset = object.__new__(type(self))
         subset._set(**vars(self))
         subset._fill({name: getattr(self, name)[rows] for name in self._columns})
         return subset
 
-    def _is_person(self) -> Host:
+    def _is_person(self) -> NDArray:
         return np.asarray(np.array([name == PERSON for name in self.classes])[self.label])
 
     def _people(self) -> Self:
@@ -124,12 +124,12 @@ class _Rows(Frozen):
         return f"<{type(self).__name__}: {len(self)} rows in {len(self.frames)} frames>"
 
     @property
-    def time(self) -> Host:
+    def time(self) -> NDArray:
         """Each row's time, in seconds."""
         return np.asarray(self.frames.time[self._frame_index])
 
 
-def _ids(values: Array, rows: int) -> Host:
+def _ids(values: Array, rows: int) -> NDArray:
     array = np.asarray(values)
     if array.dtype.kind not in "OUT":
         return wholes("id", array, (rows,))
@@ -143,13 +143,13 @@ def _ids(values: Array, rows: int) -> Host:
 
 
 class _Boxes(_Rows):
-    box: Host  # [N, 4]: left, top, width, height, in pixels from the image's corner
-    score: Host  # [N], 0 to 1; NaN where it is not known
+    box: NDArray  # [N, 4]: left, top, width, height, in pixels from the image's corner
+    score: NDArray  # [N], 0 to 1; NaN where it is not known
     size: tuple[int, int] | None  # the image's width and height
 
     def _box_columns(
         self, frame: Array, box: Array, score: Array | None, size: Any
-    ) -> dict[str, Host]:
+    ) -> dict[str, NDArray]:
         numbers = wholes("frame", frame, ("N",))
         boxes = reals("box", box, (len(numbers), 4), limit=1e9)
         flat = np.flatnonzero((boxes[:, 2] <= 0) | (boxes[:, 3] <= 0))
@@ -164,14 +164,14 @@ class _Boxes(_Rows):
         self._set(size=None if size is None else checked_size("size", size))
         return {"frame": numbers, "box": boxes, "score": scores}
 
-    def _rebuilt(self, rows: Host | slice = slice(None), **changes: Any) -> Self:
+    def _rebuilt(self, rows: NDArray | slice = slice(None), **changes: Any) -> Self:
         """Those rows, with `changes` as the constructor takes them, checked and sorted anew."""
         own = {name: getattr(self, name)[rows] for name in self._columns if name != "_frame_index"}
         clip: dict[str, Any] = {"frames": self.frames, "size": self.size, "classes": self.classes}
         return type(self)(**clip | own | changes)
 
     @property
-    def foot(self) -> Host:
+    def foot(self) -> NDArray:
         """The bottom centre of each box."""
         return np.asarray(self.box[:, :2] + self.box[:, 2:] * (0.5, 1))
 
@@ -199,7 +199,7 @@ class Detections(_Boxes):
 class Tracks(_Boxes):
     """Boxes with identities, sorted by id and frame. `offsets` [T + 1] marks the tracks."""
 
-    id: Host
+    id: NDArray
 
     def __init__(
         self,
@@ -225,7 +225,7 @@ class Tracks(_Boxes):
         return self._rebuilt(**{n: np.r_[getattr(self, n), getattr(other, n)] for n in names})
 
     def _with_rows(
-        self, track: Host, frame: Host, box: Host, score: Host, flags: Host | int
+        self, track: NDArray, frame: NDArray, box: NDArray, score: NDArray, flags: NDArray | int
     ) -> Self:
         """More rows for existing tracks. `track` and `frame` are indices."""
         if not len(track):
@@ -244,8 +244,8 @@ class Tracks(_Boxes):
 class Trajectories(_Rows):
     """Ground positions in metres, sorted by id and frame. `offsets` [T + 1] marks the tracks."""
 
-    id: Host
-    xy: Host  # [N, 2]
+    id: NDArray
+    xy: NDArray  # [N, 2]
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # "unseen": there is too little background to tell. "unsteady": no camera explains its motion.
 Motion: TypeAlias = Literal["static", "rotating", "travelling", "unseen", "unsteady"]
@@ -23,14 +23,14 @@ class Stretch:
 
     first: int  # an index into the analysed frames
     motion: Motion
-    to_rays: Host  # [S, 3, 3], from (x, y, 1) in box coordinates
-    centres: Host  # [S, 3]
+    to_rays: NDArray  # [S, 3, 3], from (x, y, 1) in box coordinates
+    centres: NDArray  # [S, 3]
     focal: float  # pixels
     focal_spread: float | None  # of its logarithm, where the camera's motion shows it
-    lines: Host  # [L, 2, 3]: the rays to both ends of each straight edge
+    lines: NDArray  # [L, 2, 3]: the rays to both ends of each straight edge
     # [P, 8], for a travelling camera: where each corner was first seen from, its ray, the
     # reciprocal of its distance along that ray, and the spread of that reciprocal.
-    points: Host
+    points: NDArray
     misfit: float  # how far the typical corner strays from its camera in a second, in 640ths
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class Stretch:
 
 @dataclass(frozen=True, kw_only=True)
 class Scene:
-    cuts: Host  # the indices of the analysed frames that follow a cut
+    cuts: NDArray  # the indices of the analysed frames that follow a cut
     solve: Callable[[], tuple[Stretch, ...]]  # put off, since a GPU would wait for it
 
     @cached_property

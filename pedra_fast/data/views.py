@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,10 +10,10 @@ class Views:
     Each map covers the whole picture, which may be stretched to the map's size.
     """
 
-    intrinsics: Host  # [S, 3, 3], OpenCV's, in the pixels of the maps
-    extrinsics: Host  # [S, 3, 4], camera-from-world
-    depth: Host  # [S, h, w], along the camera's z; NaN where it is not known
-    confidence: Host | None  # [S, h, w]; more is surer
+    intrinsics: NDArray  # [S, 3, 3], OpenCV's, in the pixels of the maps
+    extrinsics: NDArray  # [S, 3, 4], camera-from-world
+    depth: NDArray  # [S, h, w], along the camera's z; NaN where it is not known
+    confidence: NDArray | None  # [S, h, w]; more is surer
 
     def __len__(self) -> int:
         return len(self.depth)

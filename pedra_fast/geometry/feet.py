@@ -5,7 +5,7 @@ import numpy as np
 from ..data import RowFlag, Tracks
 from ..data.boxes import edges_reached
 from ..data.perspective import height_at_foot
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import GeometrySettings
 from ..tracking.native import running_median
 
@@ -13,7 +13,7 @@ from ..tracking.native import running_median
 _REACH = 1.5
 
 
-def touches_edges(tracks: Tracks, settings: GeometrySettings) -> Host:
+def touches_edges(tracks: Tracks, settings: GeometrySettings) -> NDArray:
     """[N, 4]: whether each box reaches the left, top, right and bottom of the image."""
     if tracks.size is None:
         return np.zeros((len(tracks), 4), bool)
@@ -22,7 +22,7 @@ def touches_edges(tracks: Tracks, settings: GeometrySettings) -> Host:
     return edges_reached(tracks.box, tracks.size, margin)
 
 
-def hidden_feet(tracks: Tracks, settings: GeometrySettings) -> Host:
+def hidden_feet(tracks: Tracks, settings: GeometrySettings) -> NDArray:
     """Legs that are hidden shorten a box, and a box that takes in someone else grows. Either way
     its bottom jumps, and a few pixels there are a long way on the ground. A box that is far too
     short for where it stands is a head above an obstacle, or no person at all."""
@@ -36,6 +36,6 @@ def hidden_feet(tracks: Tracks, settings: GeometrySettings) -> Host:
     )
 
 
-def whole_boxes(tracks: Tracks, hidden: Host, edges: Host) -> Host:
+def whole_boxes(tracks: Tracks, hidden: NDArray, edges: NDArray) -> NDArray:
     """Those that were detected from head to foot, by `hidden_feet` and `touches_edges`."""
     return np.asarray(~hidden & ~edges.any(axis=1) & (tracks.flags & RowFlag.FILLED == 0))

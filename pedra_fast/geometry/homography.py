@@ -7,7 +7,7 @@ import numpy as np
 from ..data import Camera, Scene, Tracks
 from ..errors import InputError, UnmeasurableError
 from ..io.homography import for_xy
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import GeometrySettings
 from .feet import hidden_feet
 from .people import place_by_people
@@ -27,7 +27,7 @@ _READINGS = {
 }
 
 
-def _project(tracks: Tracks, camera: Camera) -> tuple[Host, Host, Host]:
+def _project(tracks: Tracks, camera: Camera) -> tuple[NDArray, NDArray, NDArray]:
     """Each foot's position, its homogeneous weight, and the metres that one pixel spans there."""
     h = camera.homography
     if len(h) not in (1, len(tracks.frames)):
@@ -45,7 +45,7 @@ def _project(tracks: Tracks, camera: Camera) -> tuple[Host, Host, Host]:
     return xy, mapped[:, 2], step
 
 
-def _statures(tracks: Tracks, h: Host) -> tuple[float, float, bool]:
+def _statures(tracks: Tracks, h: NDArray) -> tuple[float, float, bool]:
     """The median of the boxes' heights in metres, the median deviation of their logarithms, and
     whether the ground is seen obliquely."""
     rows = slice(None, None, len(tracks) // 200 + 1)

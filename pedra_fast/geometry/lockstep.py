@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data import Scene, Tracks, Trajectories
 from ..errors import UnmeasurableError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # People are in lockstep if this share of them have one velocity to within this share of it.
 # Walkers' speeds differ by a fifth, except within a couple.
@@ -12,13 +12,13 @@ _MOST, _TOLERANCE, _FEWEST = 0.6, 0.07, 3
 _LEAST_SPEED, _LEAST_SECONDS = 0.2, 0.4  # m/s
 
 
-def _velocities(rows: Tracks | Trajectories, position: Host) -> Host:
+def _velocities(rows: Tracks | Trajectories, position: NDArray) -> NDArray:
     first, last, time = rows.offsets[:-1], rows.offsets[1:] - 1, rows.time
     first, last = (ends[time[last] - time[first] >= _LEAST_SECONDS] for ends in (first, last))
     return np.asarray((position[last] - position[first]) / (time[last] - time[first])[:, None])
 
 
-def _in_lockstep(velocity: Host) -> bool:
+def _in_lockstep(velocity: NDArray) -> bool:
     common = np.median(velocity, axis=0)
     sharing = np.hypot(*(velocity - common).T) < _TOLERANCE * np.hypot(*common)
     return bool(sharing.sum() >= max(_MOST * len(velocity), _FEWEST))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import Camera, Notice, Tracks, Trajectories
 from ..errors import UnmeasurableError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import GeometrySettings
 
 # The normal quantile that leaves 5% on either side.
@@ -23,10 +23,10 @@ class Placement:
     camera: Camera | None
     details: dict[str, Any]  # for the clip's `geometry`
     notices: list[Notice] = field(default_factory=list)
-    confidence: Host | None = None  # of the depth at each placed row's foot point
+    confidence: NDArray | None = None  # of the depth at each placed row's foot point
 
 
-def nearest_known(known: Host, frames: int) -> Host:
+def nearest_known(known: NDArray, frames: int) -> NDArray:
     """For each frame, the place in `known` of the last one up to it, or else of the first."""
     return np.asarray((known.searchsorted(np.arange(frames), "right") - 1).clip(0))
 
@@ -49,7 +49,7 @@ def scale_interval(spread: float, settings: GeometrySettings, mend: str) -> list
 
 
 def placement_of(
-    tracks: Tracks, xy: Host, left_out: dict[str, Host], settings: GeometrySettings, mend: str
+    tracks: Tracks, xy: NDArray, left_out: dict[str, NDArray], settings: GeometrySettings, mend: str
 ) -> Placement:
     """`left_out` marks rows for the causes `feet_hidden`, `too_far` and `no_camera`. A row counts
     under the first that holds."""

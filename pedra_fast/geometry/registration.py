@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data import Camera, Notice, RowFlag, Tracks
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import GeometrySettings
 from .feet import touches_edges
 
@@ -34,7 +34,7 @@ class Registration:
         return {"registration": asdict(self)}
 
     @property
-    def corner(self) -> Host:
+    def corner(self) -> NDArray:
         return np.array(self.picture[:2])
 
     @property

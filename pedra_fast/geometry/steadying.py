@@ -6,7 +6,7 @@ would either read that jitter as speed, or hide real jerks.
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # How much a velocity changes in a second, in m/s along each axis: of someone who stands or keeps a
 # course, of a usual walker, and of one who stops and turns.
@@ -16,8 +16,8 @@ _LEAST_NOISE, _MOST_NOISE, _SHORTEST_STEP = 1e-5, 3, 0.01
 
 
 def _slides(
-    time: Host, xy: Host, offsets: Host, away: Host, weight: Host, drift: float
-) -> tuple[Host, Host]:
+    time: NDArray, xy: NDArray, offsets: NDArray, away: NDArray, weight: NDArray, drift: float
+) -> tuple[NDArray, NDArray]:
     """How far each row is from a path whose velocity is a random walk, and twice the negative
     log-likelihood of each track."""
     from scipy.linalg import cho_solve_banded, cholesky_banded  # slow to import
@@ -30,7 +30,7 @@ def _slides(
     taps = np.array([before, -before - after, after]) * scale
     rows = [slice(place, len(xy) - 2 + place) for place in range(3)]
 
-    def changes(path: Host) -> Host:
+    def changes(path: NDArray) -> NDArray:
         """Of the velocity at each inner row, in standard deviations."""
         return np.asarray(sum(tap[:, None] * path[at] for tap, at in zip(taps, rows, strict=True)))
 
@@ -47,7 +47,9 @@ def _slides(
     return slide, np.add.reduceat(surprise, offsets[:-1])
 
 
-def steadied(time: Host, xy: Host, offsets: Host, away: Host, noise: Host) -> Host:
+def steadied(
+    time: NDArray, xy: NDArray, offsets: NDArray, away: NDArray, noise: NDArray
+) -> NDArray:
     """Slides each row along `away` to its expected place. `noise` is each row's own error in that
     direction, taken to be independent of its neighbours'."""
     if len(xy) < 3:
@@ -60,6 +62,6 @@ def steadied(time: Host, xy: Host, offsets: Host, away: Host, noise: Host) -> Ho
     return np.asarray(xy + away * slide[:, None])
 
 
-def leftover_speed(noise: Host) -> Host:
+def leftover_speed(noise: NDArray) -> NDArray:
     """The error in a usual walker's steadied velocity, in m/s, from a noise in m √s."""
     return np.asarray(np.sqrt(0.35 * _DRIFTS[1] ** 1.5 * np.sqrt(noise)))

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, first_line
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # Real depth hardly compresses. Arrays that unpack to over both of these are taken for a bomb.
 _HARMLESS_BYTES, _MOST_INFLATION = 256 << 20, 200
@@ -61,7 +61,7 @@ class Stored:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def whole(self) -> Host:
+    def whole(self) -> NDArray:
         if self.size * self.dtype.itemsize > _MOST_BYTES_AT_ONCE:
             raise refusal(
                 f"{self.name} is over 1 GiB and in Fortran order; "
@@ -75,7 +75,7 @@ class Stored:
 
     def parts(
         self, indices: Sequence[int], shape: tuple[int, ...], *, verify: bool
-    ) -> Iterator[Host]:
+    ) -> Iterator[NDArray]:
         """Takes the array as a row of parts of `shape`. `indices` increase."""
         if self.by_columns:
             yield from map(self.whole().reshape(-1, *shape).__getitem__, indices)

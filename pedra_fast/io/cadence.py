@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 _FEWEST_STEPS, _SHORTEST_RUN = 4, 12
 _LEAST_PERIOD, _LEAST_ON_THE_CLOCK = 1.1, 0.8
@@ -10,12 +10,12 @@ _LEAST_PERIOD, _LEAST_ON_THE_CLOCK = 1.1, 0.8
 _BAND = 1.1
 
 
-def _is_on_a_clock(run: Host) -> bool:
+def _is_on_a_clock(run: NDArray) -> bool:
     ticks = np.arange(len(run))
     return bool(np.ptp(run - np.polyfit(ticks, run, 1)[0] * ticks) < _BAND)
 
 
-def _period(numbers: Host) -> float | None:
+def _period(numbers: NDArray) -> float | None:
     """In frames, where the tracker kept to one that is over 1."""
     steps = np.diff(numbers)
     if len(steps) < _FEWEST_STEPS:
@@ -34,7 +34,7 @@ def _period(numbers: Host) -> float | None:
     return period if is_regular else None
 
 
-def looked_at(numbers: Host, analysed: Host, count: int) -> Host:
+def looked_at(numbers: NDArray, analysed: NDArray, count: int) -> NDArray:
     """Which of a video's `count` frames a tracker saw, by the `numbers` of those with rows."""
     if (period := _period(numbers)) is None:
         return np.arange(1, count + 1)

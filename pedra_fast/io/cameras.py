@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 
-def resized(intrinsics: Host, zoom: Host) -> Host:
+def resized(intrinsics: NDArray, zoom: NDArray) -> NDArray:
     """[S, 3, 3], for the same pictures at `zoom` times their width and height."""
     result = intrinsics.astype(float)
     result[:, :2] *= zoom[:, None]
@@ -15,15 +15,15 @@ def resized(intrinsics: Host, zoom: Host) -> Host:
     return result
 
 
-def inverted(poses: Host) -> Host:
+def inverted(poses: NDArray) -> NDArray:
     """[S, 3, 4]"""
     turned = poses[..., :3].mT
     return np.dstack([turned, -turned @ poses[..., 3:]])
 
 
 def decoded_poses(
-    pose_enc: Host, canvas: Sequence[int], size: Sequence[int]
-) -> tuple[Host, Host] | None:
+    pose_enc: NDArray, canvas: Sequence[int], size: Sequence[int]
+) -> tuple[NDArray, NDArray] | None:
     """Intrinsics and extrinsics for maps of `size` in the middle of VGGT's `canvas`, or None.
 
     Each row is a translation, a quaternion xyzw of any length, and the vertical and the horizontal

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ..errors import InputError, first_line
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .padding import has_open_quote, without_padding
 from .text import COMMENT_LINE, COMMENT_MARKS, MISSING
 
@@ -23,13 +23,13 @@ Column = Any  # a pyarrow.ChunkedArray of strings, with null for a missing value
 _BLOCK = 1 << 24  # bytes; no row may be longer
 
 
-def is_given(column: Column) -> Host:
+def is_given(column: Column) -> NDArray:
     if not column.null_count:
         return np.ones(len(column), bool)
     return _values(column.is_valid().cast(pa.uint8()), np.uint8).view(bool)
 
 
-def _values(column: Column, dtype: Any) -> Host:
+def _values(column: Column, dtype: Any) -> NDArray:
     parts = [
         np.frombuffer(chunk.buffers()[1], dtype, chunk.offset + len(chunk))[chunk.offset :]
         for chunk in column.chunks
@@ -38,7 +38,7 @@ def _values(column: Column, dtype: Any) -> Host:
     return np.concatenate(parts or [np.empty(0, dtype)])
 
 
-def plain_numbers(column: Column) -> Host | None:
+def plain_numbers(column: Column) -> NDArray | None:
     """float64, with NaN for a missing value. None if a cell is anything else."""
     # A cast that fails is slow, so the first cell tells whether to trim beforehand.
     if len(column) and (column[0].as_py() or "").endswith((" ", "\t")):
@@ -54,7 +54,7 @@ def plain_numbers(column: Column) -> Host | None:
     return values if np.count_nonzero(np.isnan(values)) == column.null_count else None
 
 
-def _take(columns: list[Column], rows: Host) -> list[Column]:
+def _take(columns: list[Column], rows: NDArray) -> list[Column]:
     buffer = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
     indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer])
     return [column.take(indices) for column in columns]
@@ -143,7 +143,7 @@ def _refuse_sparse(text: str, width: int) -> None:
 
 def split_rows(
     text: str, separator: str, *, usual: int, width: int, skipped: int
-) -> tuple[list[Column], Host]:
+) -> tuple[list[Column], NDArray]:
     """`width` columns, and the line of each row that is not empty, after `skipped` other lines."""
     if any(mark[0] in text for mark in COMMENT_MARKS):
         text = COMMENT_LINE.sub("", text)

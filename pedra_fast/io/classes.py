@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.columns import distinct_places
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cells import is_given
 from .discovery import LABELS_FILE
 from .table import Table
@@ -48,7 +48,9 @@ def _named_by_cvat(numbers: list[str], path: Path) -> list[str] | None:
     return [by_number.get(number, number) for number in numbers]
 
 
-def people_among(table: Table, column: int, rows: Host, path: Path, chosen: str | None) -> Host:
+def people_among(
+    table: Table, column: int, rows: NDArray, path: Path, chosen: str | None
+) -> NDArray:
     """Those of `rows` that are people. `chosen` is the option `--person-class`."""
     if not is_given(table.columns[column]).any():
         return rows
@@ -74,7 +76,7 @@ def people_among(table: Table, column: int, rows: Host, path: Path, chosen: str 
     return np.asarray(rows & np.array(is_wanted, bool)[index])
 
 
-def by_majority(is_person: Host, rows: Host, frame: Host, ids: Host) -> Host:
+def by_majority(is_person: NDArray, rows: NDArray, frame: NDArray, ids: NDArray) -> NDArray:
     """A detector's label flickers, so a track takes its commonest one, unless each class counts
     its own ids."""
     if (is_person == rows).all():

@@ -7,7 +7,7 @@ import numpy as np
 from ..data import Notice
 from ..data.columns import sorting_order
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .table import Table
 
 # A step onto a placeholder is this many times as long as nine in ten of the others.
@@ -16,14 +16,14 @@ _JUMP = 4
 _MOST_CONFLICTS = 0.02
 
 
-def left_out(table: Table, rows: Host, code: str, what: str) -> list[Notice]:
+def left_out(table: Table, rows: NDArray, code: str, what: str) -> list[Notice]:
     if not rows.any():
         return []
     line = table.lines[rows.argmax()]
     return [Notice(code, f"{rows.sum()} {what} and were left out, from line {line} on")]
 
 
-def _successive(frame: Host, ids: Host, rows: Host) -> tuple[Host, Host]:
+def _successive(frame: NDArray, ids: NDArray, rows: NDArray) -> tuple[NDArray, NDArray]:
     """Each of `rows` with the next one of its track."""
     index = np.flatnonzero(rows)
     if (order := sorting_order(frame[index], ids[index])) is not None:
@@ -32,7 +32,7 @@ def _successive(frame: Host, ids: Host, rows: Host) -> tuple[Host, Host]:
     return index[:-1][same], index[1:][same]
 
 
-def placeholders(frame: Host, ids: Host, xy: Host, rows: Host) -> Host:
+def placeholders(frame: NDArray, ids: NDArray, xy: NDArray, rows: NDArray) -> NDArray:
     """Points such as (−1, −1), (0, 0) or (−999, −999), unless people walk onto them."""
     x, found = xy[:, 0], np.zeros(len(xy), bool)
     if not (suspect := rows & (x == xy[:, 1])).any():
@@ -52,7 +52,9 @@ def placeholders(frame: Host, ids: Host, xy: Host, rows: Host) -> Host:
     return found
 
 
-def repeats(frame: Host, ids: Host, rows: Host, are_near: Callable[[Host, Host], Host]) -> Host:
+def repeats(
+    frame: NDArray, ids: NDArray, rows: NDArray, are_near: Callable[[NDArray, NDArray], NDArray]
+) -> NDArray:
     """The rows to drop where an id has two in a frame: the later one, or both if they disagree."""
     before, after = _successive(frame, ids, rows)
     twice, dropped = frame[before] == frame[after], np.zeros(len(rows), bool)

@@ -8,7 +8,7 @@ import numpy as np
 from ..data import Frames, Notice
 from ..data.columns import checked_fps, distinct_places
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .options import no_frame_rate
 from .table import Table
 from .text import with_decimal_point
@@ -23,7 +23,7 @@ _SAME_FRAME = 0.25
 
 
 class Clock(NamedTuple):
-    frame: Host  # each row's number
+    frame: NDArray  # each row's number
     stated: Frames | None  # where the file has times
 
     def frames(self, fps: float | None) -> Frames:
@@ -48,7 +48,7 @@ def stated_rate(table: Table, given: float | None, notices: list[Notice]) -> flo
     return given or checked_fps(stated)
 
 
-def _seconds(table: Table, column: int) -> Host | None:
+def _seconds(table: Table, column: int) -> NDArray | None:
     """None for whole numbers of no stated unit, which may be frames, seconds or milliseconds."""
     time = table.numbers(column, "time")
     table.refuse(np.isnan(time), column, "time", "every row needs one")
@@ -56,7 +56,7 @@ def _seconds(table: Table, column: int) -> Host | None:
     return (time - time.min()) * (unit or 1) if unit or (time != np.rint(time)).any() else None
 
 
-def _by_time(time: Host, ids: Host) -> Clock:
+def _by_time(time: NDArray, ids: NDArray) -> Clock:
     """Where each track keeps its own clock, rows go to the nearest tick of a common one."""
     order = np.lexsort((time, ids))
     steps = np.diff(time[order])[ids[order][1:] == ids[order][:-1]]
@@ -68,7 +68,7 @@ def _by_time(time: Host, ids: Host) -> Clock:
     return Clock(frame, Frames(number=np.arange(len(times)), time=times))
 
 
-def read_clock(table: Table, columns: dict[str, int], ids: Host, fps: float | None) -> Clock:
+def read_clock(table: Table, columns: dict[str, int], ids: NDArray, fps: float | None) -> Clock:
     """`fps` is the rate that is known from elsewhere."""
     if "frame" not in columns:
         if (time := _seconds(table, columns["time"])) is not None:

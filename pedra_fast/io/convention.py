@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data import Views
 from ..kernels import backproject_points
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cameras import inverted
 
 _CELLS, _TOLERANCE = 64, 0.05
@@ -19,11 +19,11 @@ _ODDS_AND_GAINS = (8, 0.008), (1.8, 0.02), (1.35, 0.025)
 _FLICKER = 1.1
 
 
-def is_known(depth: Host) -> Host:
+def is_known(depth: NDArray) -> NDArray:
     return np.asarray((depth > 0) & (depth < np.inf))
 
 
-def _ratios(pair: Views, extrinsics: Host) -> Host:
+def _ratios(pair: Views, extrinsics: NDArray) -> NDArray:
     """For the first map's known pixels, the second's depth over what the poses make of theirs.
     It is NaN out of view, and 0 where the second does not know."""
     size = np.array(pair.depth.shape[:0:-1])
@@ -42,7 +42,7 @@ def _ratios(pair: Views, extrinsics: Host) -> Host:
     return ratios
 
 
-def _agreement(pair: Views, extrinsics: Host) -> float:
+def _agreement(pair: Views, extrinsics: NDArray) -> float:
     """Of the first map's pixels that the second shows, the share whose depth it bears out."""
     ratios = _ratios(pair, extrinsics)
     in_view = max(np.isfinite(ratios).sum(), _LEAST_IN_VIEW * _CELLS**2)
@@ -55,7 +55,7 @@ def are_inverted(pair: Views) -> bool:
     return other > given + _CLEAR_LEAD
 
 
-def _verdicts(pairs: Sequence[Views], factor: float) -> tuple[Host, Host]:
+def _verdicts(pairs: Sequence[Views], factor: float) -> tuple[NDArray, NDArray]:
     """Which pixels can be compared with the translations so scaled, and which then agree."""
     scaled = []
     for pair in pairs:

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from ..errors import needs_extra
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 with needs_extra("video"):
     import av
 
 
 def write_video(
-    file: BinaryIO, frames: Iterable[Host], fps: int, size: tuple[int, int] | None = None
+    file: BinaryIO, frames: Iterable[NDArray], fps: int, size: tuple[int, int] | None = None
 ) -> None:
     """Frames are RGB, and are scaled to `size`, or else to their own, in even numbers."""
     with av.open(file, "w", "mp4") as container:

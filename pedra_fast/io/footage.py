@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 MOST_PIXELS = 8192 * 8192
 # Longer and thinner than any camera's picture, a frame cannot be fitted to a network.
@@ -19,10 +19,10 @@ class Footage:
     """
 
     count: int
-    times: Host | None
-    decode: Callable[[Host], Iterator[tuple[int, Host]]]
+    times: NDArray | None
+    decode: Callable[[NDArray], Iterator[tuple[int, NDArray]]]
     # Each frame's place on an even clock, where pictures are held or missing.
-    places: Host | None = None
+    places: NDArray | None = None
     stored_size: tuple[int, int] | None = None  # where its pixels are not square
 
 

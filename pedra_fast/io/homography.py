@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .text import is_comment, is_number, read_text, split_numbers, with_decimal_point
 
 LARGEST_MATRIX_FILE = 1 << 16
 AXES = ("xy", "rc", "transposed")
 
 
-def for_xy(matrix: Host, axes: str) -> Host:
+def for_xy(matrix: NDArray, axes: str) -> NDArray:
     """From one that takes (row, column, 1), or that multiplies row vectors, as MATLAB's do."""
     return {"xy": matrix, "rc": matrix[..., [1, 0, 2]], "transposed": matrix.mT}[axes]
 
 
-def read_matrix(path: Path) -> Host:
+def read_matrix(path: Path) -> NDArray:
     """Three rows of three numbers, or one of nine. Titles, comments and brackets are ignored."""
     rows: list[list[float]] = []
     text = re.sub(r"(array)?\(|[\[\])]", " ", read_text(path, LARGEST_MATRIX_FILE))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cells import plain_numbers
 from .header import Header
 from .options import FORMATS, ReadOptions
@@ -47,7 +47,7 @@ def _ambiguous(cause: str, one: str, other: str) -> InputError:
     return InputError(f"{cause}; if so pass {one}, and if not {other}", code="ambiguous_columns")
 
 
-def _sample(table: Table, column: int) -> Host:
+def _sample(table: Table, column: int) -> NDArray:
     """NaN where the column is not plain numbers."""
     cells = table.columns[column][:_SAMPLE]
     values = plain_numbers(cells)
@@ -134,7 +134,7 @@ def _format_by_shape(table: Table) -> str:
     raise unknown_format(f"its {table.width} unnamed columns fit no known format")
 
 
-def _changes(values: Host, frame: Host, ids: Host) -> tuple[Host, Host]:
+def _changes(values: NDArray, frame: NDArray, ids: NDArray) -> tuple[NDArray, NDArray]:
     """The first and second differences along each track."""
     order = np.lexsort((frame, ids))
     same, steps = np.diff(ids[order]) == 0, np.diff(values[order])
@@ -195,7 +195,7 @@ def _has_corners(table: Table) -> bool:
     return bool(as_corners < as_sizes)
 
 
-def _holds_classes(table: Table, column: int, ids: Host) -> bool:
+def _holds_classes(table: Table, column: int, ids: NDArray) -> bool:
     """A few whole numbers, of which each track keeps to one."""
     values = table.numbers(column, "") if table.is_plain(column) else np.zeros(1)
     if values.min() == values.max() or not ((values >= 0) & (values % 1 == 0)).all():

@@ -12,7 +12,7 @@ from ..data.boxes import iou
 from ..data.columns import distinct_places
 from ..data.rows import PERSON
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .atomic import write_atomically
 from .cadence import looked_at
 from .classes import by_majority, people_among
@@ -40,10 +40,10 @@ def _frames(clock: Clock, info: SequenceInfo, fps: float | None) -> Frames:
     return clock.frames(fps or info.fps)
 
 
-def boxes_of(table: Table, columns: dict[str, int]) -> Host:
+def boxes_of(table: Table, columns: dict[str, int]) -> NDArray:
     """Left, top, width and height, also from corners or a centre."""
 
-    def pair(*roles: str) -> Host:
+    def pair(*roles: str) -> NDArray:
         sides = [table.numbers(columns[role], role) for role in roles]
         for values, role in zip(sides, roles, strict=True):
             bad = ~(np.abs(values) <= 1e9)
@@ -64,7 +64,7 @@ def boxes_of(table: Table, columns: dict[str, int]) -> Host:
 
 def scores_of(
     table: Table, columns: dict[str, int], detected: bool, notices: list[Notice]
-) -> tuple[Host, Host]:
+) -> tuple[NDArray, NDArray]:
     """Each row's score or NaN, and whether the row counts."""
     score, counts = np.full(len(table.lines), np.nan), np.ones(len(table.lines), bool)
     if columns.get("score", table.width) >= table.width:
@@ -83,7 +83,7 @@ def scores_of(
     return np.where(known, values, np.nan), counts
 
 
-def flags_of(table: Table, columns: dict[str, int], info: SequenceInfo) -> Host:
+def flags_of(table: Table, columns: dict[str, int], info: SequenceInfo) -> NDArray:
     """Only the files of `pedra track` have any."""
     if info.frames is None or columns.get("score", table.width) >= table.width:
         return np.zeros(len(table.lines), int)
@@ -92,7 +92,7 @@ def flags_of(table: Table, columns: dict[str, int], info: SequenceInfo) -> Host:
     return np.asarray(np.isin(marks, (_FILLED, _FILLED_UNPLACED)) * RowFlag.FILLED | unplaced)
 
 
-def require_inside(box: Host, size: tuple[int, int], other_mend: str = "") -> None:
+def require_inside(box: NDArray, size: tuple[int, int], other_mend: str = "") -> None:
     if len(box) and (outside := np.mean((box[:, 0] >= size[0]) | (box[:, 1] >= size[1]))) > 0.05:
         raise InputError(
             f"{outside:.0%} of the boxes lie outside the {size[0]}x{size[1]} image; check "

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .footage import Footage, check_frame_size, damaged
 
 # A playlist under a video's name must not make FFmpeg open other files or addresses.
@@ -66,7 +66,7 @@ def _promised_seconds(container: Any, stream: Any) -> tuple[float, bool]:
     return whole, False
 
 
-def _scan(container: Any, stream: Any) -> Host:
+def _scan(container: Any, stream: Any) -> NDArray:
     """The sorted timestamps of the frames. Nothing is decoded, so a bad file fails early."""
     promised, video_alone = _promised_seconds(container, stream)
     stamps, reached, cut = array("q"), 0.0, False
@@ -88,7 +88,7 @@ def _scan(container: Any, stream: Any) -> Host:
     return np.unique(stamps)
 
 
-def _display_matrix(frame: Any) -> Host:
+def _display_matrix(frame: Any) -> NDArray:
     """How to turn or mirror a frame: a row vector (x, y) times this is where it is shown."""
     stored = frame.side_data.get("DISPLAYMATRIX")
     if stored is None:
@@ -96,7 +96,7 @@ def _display_matrix(frame: Any) -> Host:
     return np.frombuffer(bytes(stored), np.int32).reshape(3, 3)[:2, :2].astype(float)
 
 
-def _upright(image: Host, pixel_aspect: float, matrix: Host) -> Host:
+def _upright(image: NDArray, pixel_aspect: float, matrix: NDArray) -> NDArray:
     if pixel_aspect != 1:
         size = (max(round(image.shape[1] * pixel_aspect), 1), image.shape[0])
         check_frame_size(*size)
@@ -107,7 +107,7 @@ def _upright(image: Host, pixel_aspect: float, matrix: Host) -> Host:
     return np.ascontiguousarray(image[::down, ::across])
 
 
-def _rgb(frame: Any, converter: Any) -> Host:
+def _rgb(frame: Any, converter: Any) -> NDArray:
     try:
         return np.asarray(converter.reformat(frame, format="rgb24").to_ndarray())
     except av.FFmpegError:
@@ -117,7 +117,7 @@ def _rgb(frame: Any, converter: Any) -> Host:
         ) from None
 
 
-def _decode(path: Path, stamps: Host, wanted: Host) -> Iterator[tuple[int, Host]]:
+def _decode(path: Path, stamps: NDArray, wanted: NDArray) -> Iterator[tuple[int, NDArray]]:
     with _video_stream(path) as (container, stream):
         # One thread decodes far faster than the detector runs, and reports every error.
         stream.codec_context.thread_count = 1

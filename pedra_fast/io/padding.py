@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 _SPACE, _NEWLINE = b" \n"
 _INSIDE_QUOTES = '[^"]*(?:""[^"]*)*'
@@ -20,8 +20,8 @@ def has_open_quote(data: bytes, separator: str) -> bool:
     return b'"' in data and b"" in re.findall(closing_quote.encode(), data)
 
 
-def _unquoted_spaces(data: bytes, separator: str) -> Host:
-    spaces: Host = np.frombuffer(data, np.uint8) == _SPACE
+def _unquoted_spaces(data: bytes, separator: str) -> NDArray:
+    spaces: NDArray = np.frombuffer(data, np.uint8) == _SPACE
     if b'"' in data:
         padding = "" if separator == " " else " *"
         quoted_cell = rf'(?<=[{separator}\n]){padding}("{_INSIDE_QUOTES}"?)'
@@ -30,7 +30,7 @@ def _unquoted_spaces(data: bytes, separator: str) -> Host:
     return spaces
 
 
-def _without(data: bytes, dropped: Host) -> bytes:
+def _without(data: bytes, dropped: NDArray) -> bytes:
     """Arrow's filter copies whole runs, where NumPy's goes byte by byte."""
     if not dropped.any():
         return data

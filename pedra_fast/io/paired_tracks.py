@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import Detections, Notice, Tracks, Trajectories
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cadence import looked_at
 from .formats import read_rows
 from .options import ReadOptions
@@ -61,7 +61,7 @@ def _require_known_pixels(rows: Detections | Tracks, stored: tuple[int, int]) ->
         )
 
 
-def _numbering(path: Path, own: Host, count: int, *, to_draw: bool) -> tuple[int, list[Notice]]:
+def _numbering(path: Path, own: NDArray, count: int, *, to_draw: bool) -> tuple[int, list[Notice]]:
     """What must be added to the file's frame numbers."""
     from_0 = own[:1].tolist() == [0]
     shift, notices = int(from_0 and not to_draw), []
@@ -78,7 +78,7 @@ def _numbering(path: Path, own: Host, count: int, *, to_draw: bool) -> tuple[int
     return shift, notices
 
 
-def _measured_frames(path: Path, seen: Host, video: Video) -> tuple[Host, list[Notice]]:
+def _measured_frames(path: Path, seen: NDArray, video: Video) -> tuple[NDArray, list[Notice]]:
     """Of those that the tracker has `seen`."""
     shared = np.intersect1d(seen, video.numbers)
     if (share := len(shared) / len(video)) >= _ENOUGH_FRAMES:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from ..errors import InputError, first_line
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .discovery import frame_files
 from .footage import Footage, check_frame_size, damaged
 
@@ -35,13 +35,13 @@ def _opened(path: Path, subject: str = "") -> Iterator[Image.Image]:
             raise damaged(subject + first_line(error)) from None
 
 
-def _rgb(image: Image.Image) -> Host:
+def _rgb(image: Image.Image) -> NDArray:
     if image.mode.startswith("I;16"):  # convert() would clip it to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return np.asarray(image.convert("RGB"))
 
 
-def _decode_animation(path: Path, wanted: Host) -> Iterator[tuple[int, Host]]:
+def _decode_animation(path: Path, wanted: NDArray) -> Iterator[tuple[int, NDArray]]:
     with _opened(path) as animation:
         for index in np.flatnonzero(wanted).tolist():
             animation.seek(index)
@@ -63,18 +63,18 @@ def open_animation(path: Path) -> Footage:
     return Footage(len(delays), times, decode, places=places)
 
 
-def read_picture(path: Path, subject: str = "") -> Host:
+def read_picture(path: Path, subject: str = "") -> NDArray:
     """Upright, in RGB. `subject` goes before the cause of any damage."""
     with _opened(path, subject) as image:
         return _rgb(ImageOps.exif_transpose(image))
 
 
-def _decode_files(files: list[Path], wanted: Host) -> Iterator[tuple[int, Host]]:
+def _decode_files(files: list[Path], wanted: NDArray) -> Iterator[tuple[int, NDArray]]:
     for index in np.flatnonzero(wanted).tolist():
         yield index, read_picture(files[index], f"{files[index].name}: ")
 
 
-def _places(files: list[Path]) -> Host:
+def _places(files: list[Path]) -> NDArray:
     """Each file's place on an even clock, by the numbers in the names."""
     # Of the numbers in two neighbouring names, the last that differs is the frame's.
     numbers = [[float(number) for number in re.findall("[0-9]+", file.stem)] for file in files]

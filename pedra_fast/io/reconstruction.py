@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Views
 from ..data.columns import checked_size, wholes
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .archive import Stored, refusal, stored_arrays
 from .cameras import decoded_poses, inverted, resized
 from .convention import are_inverted, is_known
@@ -62,7 +62,7 @@ class Maps:
             )
         return cls(stored, frames[0], (height, width))
 
-    def read(self, indices: Host, *, verify: bool = True) -> Iterator[Host]:
+    def read(self, indices: NDArray, *, verify: bool = True) -> Iterator[NDArray]:
         """`indices` increase. A single map serves them all."""
         if self.count == 1:
             return iter([self.stored.whole().reshape(self.shape)] * len(indices))
@@ -72,17 +72,17 @@ class Maps:
 @dataclass(frozen=True, kw_only=True)
 class Reconstruction:
     count: int  # of frames; 1 where one camera and one map serve them all
-    numbers: Host | None  # [count], where the file names its frames
-    intrinsics: Host  # [count, 3, 3], in the pixels of `depth`
-    extrinsics: Host  # [count, 3, 4]
+    numbers: NDArray | None  # [count], where the file names its frames
+    intrinsics: NDArray  # [count, 3, 3], in the pixels of `depth`
+    extrinsics: NDArray  # [count, 3, 4]
     depth: Maps
     confidence: Maps | None
     metres_per_unit: float | None
     metric_depth: Maps | None
-    metric_entries: Host  # which of the `count` frames each map of `metric_depth` shows
+    metric_entries: NDArray  # which of the `count` frames each map of `metric_depth` shows
 
 
-def _small(stored: Stored, *shapes: tuple[int, ...]) -> Host:
+def _small(stored: Stored, *shapes: tuple[int, ...]) -> NDArray:
     """[S, *shape], for one of `shapes`, from an array that may lack S or have a batch before it."""
     for shape in shapes:
         before = stored.shape[: len(stored.shape) - len(shape)]
@@ -105,7 +105,7 @@ def _number(stored: Stored) -> float:
     return value
 
 
-def _frame_numbers(stored: Stored, count: int) -> Host:
+def _frame_numbers(stored: Stored, count: int) -> NDArray:
     numbers = wholes(stored.name, _small(stored, ()), ("S",))
     if len(numbers) != count or numbers[0] < 1 or (np.diff(numbers) <= 0).any():
         raise refusal(
@@ -115,14 +115,14 @@ def _frame_numbers(stored: Stored, count: int) -> Host:
     return numbers
 
 
-def _meant_size(centre: Host, size: Host) -> Host:
+def _meant_size(centre: NDArray, size: NDArray) -> NDArray:
     """The size that intrinsics are for, by their principal point, counted from the corner."""
     factors = 2 * centre / size
     is_off = np.abs(factors - 1) > np.maximum(_OTHER_SIZE, 2 * _OTHER_PIXELS / size)
     return 2 * centre if is_off.all() and np.ptp(factors) <= _ALIKE else size
 
 
-def _intrinsics(arrays: dict[str, Stored], map_size: Host) -> Host:
+def _intrinsics(arrays: dict[str, Stored], map_size: NDArray) -> NDArray:
     k, size = _small(arrays["intrinsics"], (3, 3)), map_size
     if "intrinsics_size" in arrays:
         size = np.array(checked_size("intrinsics_size", _small(arrays["intrinsics_size"], (2,))[0]))
@@ -141,7 +141,7 @@ def _intrinsics(arrays: dict[str, Stored], map_size: Host) -> Host:
     return resized(k, map_size / size)
 
 
-def _extrinsics(stored: Stored) -> Host:
+def _extrinsics(stored: Stored) -> NDArray:
     poses = _small(stored, (3, 4), (4, 4))
     left, stretch, right = np.linalg.svd(poses[:, :3, :3])
     bad = (np.abs(stretch - 1) > _ROTATION_SLACK).any(axis=1) | (np.linalg.det(left @ right) < 0)
@@ -153,7 +153,7 @@ def _extrinsics(stored: Stored) -> Host:
     return np.dstack([left @ right, poses[:, :3, 3]])
 
 
-def _cameras(arrays: dict[str, Stored], size: Host) -> tuple[Host, Host]:
+def _cameras(arrays: dict[str, Stored], size: NDArray) -> tuple[NDArray, NDArray]:
     """For maps of `size`."""
     if "intrinsics" in arrays and (poses := arrays.get("extrinsics") or arrays.get("cam_c2w")):
         intrinsics, given = _intrinsics(arrays, size), _extrinsics(poses)
@@ -185,8 +185,8 @@ def _arrays(path: Path) -> dict[str, Stored]:
 
 
 def _metric_entries(
-    arrays: dict[str, Stored], maps: Maps, numbers: Host | None, count: int
-) -> Host:
+    arrays: dict[str, Stored], maps: Maps, numbers: NDArray | None, count: int
+) -> NDArray:
     if "metric_frames" not in arrays:
         if maps.count != count:
             raise refusal(
@@ -200,7 +200,7 @@ def _metric_entries(
     return np.asarray(numbers.searchsorted(own))
 
 
-def _check_depth(depth: Maps, intrinsics: Host, extrinsics: Host, *, by_name: bool) -> None:
+def _check_depth(depth: Maps, intrinsics: NDArray, extrinsics: NDArray, *, by_name: bool) -> None:
     """`by_name` is whether the file calls its poses extrinsics."""
     if not any(is_known(own).any() for own in depth.read(np.arange(depth.count), verify=False)):
         raise refusal(

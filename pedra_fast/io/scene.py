@@ -11,7 +11,7 @@ from ..data import Detections, Scene, Stretch, Tracks
 from ..data.columns import checked_size, reals, wholes
 from ..data.scene import Motion
 from ..errors import InputError, first_line
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .atomic import write_atomically
 from .text import read_text
 
@@ -43,7 +43,7 @@ def _positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def _stretch(entry: dict[str, Any], shrunk: Host) -> Stretch:
+def _stretch(entry: dict[str, Any], shrunk: NDArray) -> Stretch:
     """`shrunk` takes the pixels that the boxes are now in to those of the file."""
     to_rays, spread = reals("to_rays", entry["to_rays"], ("S", 3, 3)), entry["focal_spread"]
     if entry["motion"] not in get_args(Motion) or not (np.linalg.det(to_rays) > 1e-30).all():

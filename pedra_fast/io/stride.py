@@ -7,7 +7,7 @@ import numpy as np
 from ..data import Detections, Frames, Tracks
 from ..data.boxes import iou
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .video import Video
 
 Boxes = TypeVar("Boxes", bound=Detections | Tracks)
@@ -22,7 +22,7 @@ _NOISE = 2.0  # grey levels
 _GRID = np.dstack(np.meshgrid(np.linspace(0.3, 0.7, 5), np.linspace(0.1, 0.6, 10))).reshape(-1, 2)
 
 
-def _in_video(numbers: Host, first: int, stride: float) -> Host:
+def _in_video(numbers: NDArray, first: int, stride: float) -> NDArray:
     return np.asarray(np.rint((numbers - first) * stride) + first, np.int64)
 
 
@@ -33,13 +33,13 @@ def at_stride(rows: Boxes, stride: float) -> Boxes:
     return rows._rebuilt(frame=numbers[rows._frame_index], frames=frames)  # type: ignore[return-value]
 
 
-def _patches(image: Host, box: Host) -> Host:
+def _patches(image: NDArray, box: NDArray) -> NDArray:
     points = (box[:, None, :2] + _GRID * box[:, None, 2:]).astype(int)
     x, y = np.moveaxis(points.clip(0, np.array(image.shape[1::-1]) - 1), -1, 0)
     return np.asarray(image[y, x], np.float32)
 
 
-def _matching_rows(rows: Detections | Tracks, early: int, late: int) -> tuple[Host, Host]:
+def _matching_rows(rows: Detections | Tracks, early: int, late: int) -> tuple[NDArray, NDArray]:
     a, b = np.flatnonzero(rows.frame == early), np.flatnonzero(rows.frame == late)
     if isinstance(rows, Tracks):
         i, j = np.nonzero(rows.id[a, None] == rows.id[b])
@@ -60,7 +60,7 @@ def _mismatches(rows: Detections | Tracks, video: Video, strides: list[float]) -
     images = {picture.number: picture.image for picture in video.at(np.unique(frames))}
     matches = [_matching_rows(rows, *pair) for pair in pairs.tolist()]
 
-    def mismatch(shown: Host) -> float:
+    def mismatch(shown: NDArray) -> float:
         logs = []
         for (early, late), (a, b) in zip(shown.tolist(), matches, strict=True):
             if early in images and late in images and len(a):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.columns import LARGEST_WHOLE
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cells import Column, is_given, plain_numbers, split_rows
 from .header import Header
 from .preamble import find_header, split_preamble, unknown_header
@@ -23,7 +23,7 @@ _GROUPED = re.compile(r"[-+]?(?:0|[1-9]\d{0,2}(?:[.,]\d{3}){0,3})", re.ASCII)
 @dataclass(frozen=True)
 class Table:
     columns: list[Column]
-    lines: Host  # each row's line in the file
+    lines: NDArray  # each row's line in the file
     preamble: list[str]  # titles, comments and the header
     header: Header | None
     unknown_header: str | None  # a line that stands where a header would, but names too little
@@ -36,7 +36,7 @@ class Table:
         cell: str | None = self.columns[column][row].as_py()
         return cell
 
-    def refuse(self, bad: Host, column: int, name: str, mend: str) -> None:
+    def refuse(self, bad: NDArray, column: int, name: str, mend: str) -> None:
         """Raises for the first of the `bad` rows, if there is one."""
         if bad.any():
             row = int(bad.argmax())
@@ -53,11 +53,11 @@ class Table:
         """Whether it starts with a number, and so is no date or word."""
         return is_number((self.cell(0, column) or "").strip())
 
-    def numbers(self, column: int, name: str) -> Host:
+    def numbers(self, column: int, name: str) -> NDArray:
         """float64, with NaN for a missing value."""
         return self._numbers(plain_numbers(self.columns[column]), column, name)
 
-    def grouped_wholes(self, column: int) -> Host | None:
+    def grouped_wholes(self, column: int) -> NDArray | None:
         """Where a point or a comma can be read as marking thousands in every cell."""
         text = self._text(column)
         if not all(_GROUPED.fullmatch(cell) or cell in MISSING for cell in text):
@@ -66,10 +66,10 @@ class Table:
             [np.nan if cell in MISSING else int(re.sub("[.,]", "", cell)) for cell in text]
         )
 
-    def wholes(self, column: int, name: str) -> Host:
+    def wholes(self, column: int, name: str) -> NDArray:
         return self._wholes(self.numbers(column, name), column, name)
 
-    def ids(self, column: int) -> Host:
+    def ids(self, column: int) -> NDArray:
         """Whole numbers, or text where the ids are names."""
         self.refuse(~is_given(self.columns[column]), column, "id", "every row needs one")
         plain = plain_numbers(self.columns[column])
@@ -82,17 +82,17 @@ class Table:
                 return np.array(names, str)
         return self._wholes(self._numbers(plain, column, "id"), column, "id")
 
-    def words(self, column: int, name: str) -> Host:
+    def words(self, column: int, name: str) -> NDArray:
         """In lower case."""
         self.refuse(~is_given(self.columns[column]), column, name, "every row needs one")
         return np.strings.strip(np.char.lower(np.array(self._text(column), "U64")), "\"'")
 
-    def _numbers(self, plain: Host | None, column: int, name: str) -> Host:
+    def _numbers(self, plain: NDArray | None, column: int, name: str) -> NDArray:
         values = self._parse_text(column, name) if plain is None else plain
         self.refuse(np.abs(values) > LARGEST_WHOLE, column, name, "expected a smaller number")
         return values
 
-    def _wholes(self, values: Host, column: int, name: str) -> Host:
+    def _wholes(self, values: NDArray, column: int, name: str) -> NDArray:
         hint = "" if self.header else ", or the columns' names, as in --format time,id,x,y"
         self.refuse(values != np.floor(values), column, name, f"expected a whole number{hint}")
         return values.astype(np.int64)
@@ -100,7 +100,7 @@ class Table:
     def _text(self, column: int) -> list[str]:
         return [(cell or "").strip() for cell in self.columns[column].to_pylist()]
 
-    def _parse_text(self, column: int, name: str) -> Host:
+    def _parse_text(self, column: int, name: str) -> NDArray:
         """Numbers with decimal commas or typeset minus signs."""
         text, missing = self._text(column), set(MISSING)
         bad = np.array([cell not in missing and not is_number(cell) for cell in text])

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..data import Frames, Notice
 from ..errors import InputError, UsageError, is_out_of_memory
-from ..kernels.arrays import Array, Host, is_tensor, on_gpu, refuse_autograd
+from ..kernels.arrays import Array, NDArray, is_tensor, on_gpu, refuse_autograd
 from ..kernels.operands import memory_of
 from .footage import check_frame_size
-from .video import Picture, frames_at_rate
+from .video import Frame, frames_at_rate
 
 # A decoder's values overshoot their range a little. A clip is in another range if more than this
 # share of them lies further out than this share of the range.
@@ -29,14 +29,14 @@ _LEAST_CONTRAST, _DARK = 0.2, 0.4
 class Reel:
     """A clip's analysed frames, with what a `Video` says of its own."""
 
-    pictures: Sequence[Picture]
+    pictures: Sequence[Frame]
     duration: float
     notices: tuple[Notice, ...] = ()
 
     def __len__(self) -> int:
         return len(self.pictures)
 
-    def __iter__(self) -> Iterator[Picture]:
+    def __iter__(self) -> Iterator[Frame]:
         return iter(self.pictures)
 
     @property
@@ -78,7 +78,7 @@ def _on_host(frame: Array) -> Array:
         return frame if isinstance(frame, np.ndarray) else frame.get()
 
 
-def _quantiles(frames: Array) -> Host | None:
+def _quantiles(frames: Array) -> NDArray | None:
     """None for a clip that `value_range` does not apply to, or that fails in any range."""
     count, _, height, width = frames.shape
     if "float" not in str(frames.dtype) or not count * height * width:
@@ -90,23 +90,23 @@ def _quantiles(frames: Array) -> Host | None:
     return np.quantile(sample, _QUANTILES) if np.isfinite(sample).all() else None
 
 
-def _shares(quantiles: Host, bounds: tuple[float, float]) -> Host:
+def _shares(quantiles: NDArray, bounds: tuple[float, float]) -> NDArray:
     return np.asarray((quantiles - bounds[0]) / (bounds[1] - bounds[0]))
 
 
-def _is_outside(quantiles: Host, bounds: tuple[float, float]) -> bool:
+def _is_outside(quantiles: NDArray, bounds: tuple[float, float]) -> bool:
     """Stricter below black: a bright clip from -1 to 1 has few negative values."""
     darkest, dark, bright, brightest = _shares(quantiles, bounds)
     is_below = darkest < -_OVERSHOOT or dark < -_OVERSHOOT / 2
     return bool(is_below or bright > 1 + _OVERSHOOT or brightest > 1 + 2 * _OVERSHOOT)
 
 
-def _is_picture(quantiles: Host, bounds: tuple[float, float]) -> bool:
+def _is_picture(quantiles: NDArray, bounds: tuple[float, float]) -> bool:
     darkest, *_, brightest = _shares(quantiles, bounds).clip(0, 1)
     return not _is_outside(quantiles, bounds) and brightest - darkest > _LEAST_CONTRAST
 
 
-def _contradiction(clips: dict[int, Host], given: tuple[float, float]) -> tuple[int, str] | None:
+def _contradiction(clips: dict[int, NDArray], given: tuple[float, float]) -> tuple[int, str] | None:
     """A clip that shows `given` to be wrong, and what to pass instead."""
     outside = [place for place, clip in clips.items() if _is_outside(clip, given)]
     for usual in _USUAL_RANGES:
@@ -165,9 +165,7 @@ class TensorClip:
             )
         return Reel(pictures, float(times[-1]))
 
-    def _converted(
-        self, frame: Array, index: int, device: int | None = None
-    ) -> tuple[Picture, int]:
+    def _converted(self, frame: Array, index: int, device: int | None = None) -> tuple[Frame, int]:
         """Also says how many of the values lay far outside their range."""
         memory = memory_of({"clips": frame})
         with memory:
@@ -175,7 +173,7 @@ class TensorClip:
             if frame.dtype != np.uint8:
                 frame, strays = self._levels(frame, index)
             image = memory.dense(frame.transpose(1, 2, 0), np.uint8)
-            picture = Picture(index + 1, index / self.fps, image)
+            picture = Frame(index + 1, index / self.fps, image)
             if not isinstance(image, np.ndarray):
                 picture.image = image.get()
                 picture.on_gpu = image if image.device.id == device else None

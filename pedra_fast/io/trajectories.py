@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import Notice, Trajectories
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .classes import by_majority, people_among
 from .cleaning import left_out, placeholders, repeats
 from .clock import read_clock, stated_rate
@@ -57,7 +57,7 @@ def _unit(table: Table, columns: dict[str, int], given: str | None) -> str:
     return given or next(iter(units), "m")
 
 
-def _positions(table: Table, columns: dict[str, int], unit: str) -> Host:
+def _positions(table: Table, columns: dict[str, int], unit: str) -> NDArray:
     """In that unit."""
     xy = np.column_stack([table.numbers(columns[axis], axis) for axis in "xy"])
     if unit == "mm" and not (np.abs(xy) >= 1000).any():
@@ -68,7 +68,7 @@ def _positions(table: Table, columns: dict[str, int], unit: str) -> Host:
     return xy
 
 
-def _in_metres(xy: Host, unit: str, known: Host) -> Host:
+def _in_metres(xy: NDArray, unit: str, known: NDArray) -> NDArray:
     if unit != DEGREES:
         return xy * metres_in(unit)
     if (np.abs(xy[known]) > (360, 90)).any():

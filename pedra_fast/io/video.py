@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data import Frames, Notice
 from ..errors import InputError, needs_extra
-from ..kernels.arrays import Array, Host
+from ..kernels.arrays import Array, NDArray
 from .discovery import MOVIE_SUFFIXES
 from .footage import Footage, damaged
 from .options import no_frame_rate
@@ -20,10 +20,10 @@ _LONG_GAP_SECONDS, _LONG_GAP_STEPS = 0.4, 4
 
 
 @dataclass(eq=False)
-class Picture:
+class Frame:
     number: int  # counted from 1 among all the video's frames, as MOT files count
     time: float
-    image: Host  # [H, W, 3], RGB, uint8
+    image: NDArray  # [H, W, 3], RGB, uint8
     on_gpu: Array | None = None  # the same in CuPy, for as long as there is room for it
 
     @property
@@ -31,7 +31,7 @@ class Picture:
         return self.image.shape[1], self.image.shape[0]
 
 
-def frames_at_rate(times: Host, rate: float) -> Host:
+def frames_at_rate(times: NDArray, rate: float) -> NDArray:
     """Flags the frame nearest to each tick of a clock at `rate`. A slower video keeps them all."""
     if len(times) < 2:
         return np.ones(len(times), bool)
@@ -41,7 +41,7 @@ def frames_at_rate(times: Host, rate: float) -> Host:
     return np.asarray(np.diff(ticks_before) > 0)
 
 
-def _long_gaps(times: Host) -> list[Notice]:
+def _long_gaps(times: NDArray) -> list[Notice]:
     steps = np.diff(times)
     if len(steps) < 2 or steps.max() <= max(_LONG_GAP_SECONDS, _LONG_GAP_STEPS * np.median(steps)):
         return []
@@ -93,7 +93,7 @@ class Video:
         return int(self._wanted.sum())
 
     @property
-    def numbers(self) -> Host:
+    def numbers(self) -> NDArray:
         """Of the analysed frames."""
         return np.flatnonzero(self._wanted) + 1
 
@@ -102,18 +102,18 @@ class Video:
         """The analysed ones."""
         return Frames(number=self.numbers, time=self._times[self._wanted])
 
-    def at(self, numbers: Host) -> Self:
+    def at(self, numbers: NDArray) -> Self:
         """The same video, with these as its analysed frames."""
         other = copy(self)
         other._wanted = np.isin(np.arange(1, self.count + 1), numbers)
         return other
 
-    def among(self, numbers: Host) -> Host:
+    def among(self, numbers: NDArray) -> NDArray:
         """Those of these frames that would be analysed if it had no others."""
         times = self._times[numbers - 1]
         return np.asarray(numbers[frames_at_rate(times - times[:1], self._rate)])
 
-    def __iter__(self) -> Iterator[Picture]:
+    def __iter__(self) -> Iterator[Frame]:
         shape, count = None, 0
         for index, image in self._footage.decode(self._wanted):
             shape, count = shape or image.shape, count + 1
@@ -123,6 +123,6 @@ class Video:
                     f"{shape[1]}x{shape[0]}; give all frames one size",
                     code="mixed_frame_sizes",
                 )
-            yield Picture(index + 1, float(self._times[index]), image)
+            yield Frame(index + 1, float(self._times[index]), image)
         if count < 0.9 * len(self):
             raise damaged(f"only {count} of {len(self)} frames came out")

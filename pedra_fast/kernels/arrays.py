@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+import numpy.typing as npt
 
 from ..errors import InputError, first_line, is_out_of_memory
 
 # A NumPy array, a torch tensor, or anything else with DLPack or the CUDA array interface.
 Array: TypeAlias = Any
-Host: TypeAlias = NDArray[Any]
+NDArray: TypeAlias = npt.NDArray[Any]
 # Each entry is a length, or a name that stands for any length.
 Shape: TypeAlias = tuple[int | str, ...]
 
@@ -69,7 +69,7 @@ def _off_host(name: str, device: object) -> InputError:
     )
 
 
-def _foreign_to_host(name: str, value: Array) -> Host:
+def _foreign_to_host(name: str, value: Array) -> NDArray:
     if is_tensor(value):
         if value.device.type != "cpu":
             raise _off_host(name, value.device)
@@ -83,7 +83,7 @@ def _foreign_to_host(name: str, value: Array) -> Host:
     return np.from_dlpack(value)
 
 
-def to_host(name: str, value: Array) -> Host:
+def to_host(name: str, value: Array) -> NDArray:
     """A NumPy view of `value`, where its library allows one."""
     if isinstance(value, np.ma.MaskedArray):
         raise InputError(f"{name}: a masked array would lose its mask; pass {name}.filled(np.nan)")
@@ -93,7 +93,7 @@ def to_host(name: str, value: Array) -> Host:
     return np.asarray(require_real(name, value))
 
 
-def dense(array: Host, dtype: Any) -> Host:
+def dense(array: NDArray, dtype: Any) -> NDArray:
     array = np.asarray(array, dtype=dtype, order="C")
     return array if array.flags.aligned else array.copy()
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import _core
-from .arrays import Array, Host, real_number, whole_number
+from .arrays import Array, NDArray, real_number, whole_number
 from .operands import Operands
 from .results import Neighbors
 
@@ -26,7 +26,7 @@ def nearest_neighbors(xy: Array, offsets: Array, *, k: int = 1, check: bool = Tr
         return Neighbors(distance=operands.answer(distance), index=operands.answer(index))
 
 
-def _pairs_on_host(xy: Host, offsets: Host, radius: float, check: bool) -> Host:
+def _pairs_on_host(xy: NDArray, offsets: NDArray, radius: float, check: bool) -> NDArray:
     pairs = np.empty((_PAIRS_PER_ROW * len(xy), 2), np.int64)
     while (count := _core.close_pairs(xy, offsets, radius, check, pairs)) > len(pairs):
         pairs = np.empty((count, 2), np.int64)

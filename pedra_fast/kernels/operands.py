@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _core
 from ..errors import InputError
-from .arrays import Array, Host, Shape, dense, is_tensor, on_gpu, require_shape, to_host
+from .arrays import Array, NDArray, Shape, dense, is_tensor, on_gpu, require_shape, to_host
 
 if TYPE_CHECKING:
     from .cuda.memory import GpuMemory
@@ -28,15 +28,15 @@ class HostMemory:
     def __exit__(self, *error: Any) -> None:
         pass
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Host:
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> NDArray:
         return np.empty(shape, dtype)
 
-    def can_fill(self, target: Host, source: Host) -> bool:
+    def can_fill(self, target: NDArray, source: NDArray) -> bool:
         if not target.flags.writeable:
             raise InputError("out: expected a writable array, got a read-only one")
         return target.flags.carray and not np.may_share_memory(target, source)
 
-    def answer(self, result: Host) -> Array:
+    def answer(self, result: NDArray) -> Array:
         if is_tensor(self._leader):
             return sys.modules["torch"].from_numpy(result)
         if hasattr(self._leader, "__array_namespace__"):

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .arrays import Host
+from .arrays import NDArray
 from .results import Neighbors, ScaleFit, SmoothTracks
 
 # As in csrc/math/scale.h.
@@ -13,8 +13,12 @@ _SAMPLE, _RECENTRINGS, _DELTA_PER_MEDIAN, _DELTA_FLOOR = 2048, 3, 1.345 * 1.4826
 
 
 def backproject_points(
-    uv: Host, depth: Host, frame: Host, intrinsics: Host, extrinsics: Host | None = None
-) -> Host:
+    uv: NDArray,
+    depth: NDArray,
+    frame: NDArray,
+    intrinsics: NDArray,
+    extrinsics: NDArray | None = None,
+) -> NDArray:
     pixels = np.column_stack([uv, np.ones(len(uv))])[..., None]
     points = np.linalg.inv(intrinsics)[frame] @ pixels * depth[:, None, None]
     if extrinsics is not None:
@@ -22,7 +26,7 @@ def backproject_points(
     return np.asarray(points[..., 0])
 
 
-def backproject(depth: Host, intrinsics: Host, extrinsics: Host | None = None) -> Host:
+def backproject(depth: NDArray, intrinsics: NDArray, extrinsics: NDArray | None = None) -> NDArray:
     frame, v, u = np.indices(depth.shape).reshape(3, -1)
     uv = np.column_stack([u, v])
     return backproject_points(uv, depth.ravel(), frame, intrinsics, extrinsics).reshape(
@@ -30,7 +34,7 @@ def backproject(depth: Host, intrinsics: Host, extrinsics: Host | None = None) -
     )
 
 
-def random_below(seed: int, counter: Host, bound: Host | int) -> Host:
+def random_below(seed: int, counter: NDArray, bound: NDArray | int) -> NDArray:
     """Draws from 0 .. bound - 1, by the words of SplitMix64 that `counter` names."""
     word = np.uint64(seed) + (counter.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
     word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9
@@ -40,9 +44,9 @@ def random_below(seed: int, counter: Host, bound: Host | int) -> Host:
 
 
 def _fit_one_scale(
-    r: Host, m: Host, seed: int, hypotheses: int, tolerance: float, delta: float | None
+    r: NDArray, m: NDArray, seed: int, hypotheses: int, tolerance: float, delta: float | None
 ) -> tuple[float, float]:
-    def agrees(scale: Host | float, r: Host, m: Host) -> Host:
+    def agrees(scale: NDArray | float, r: NDArray, m: NDArray) -> NDArray:
         return np.asarray(np.abs(scale * r - m) < tolerance * m)
 
     slots = min(len(r), _SAMPLE)
@@ -71,10 +75,10 @@ def _fit_one_scale(
 
 
 def fit_scale(
-    relative: Host,
-    metric: Host,
+    relative: NDArray,
+    metric: NDArray,
     *,
-    mask: Host | None = None,
+    mask: NDArray | None = None,
     seed: int = 0,
     hypotheses: int = 64,
     tolerance: float = 0.1,
@@ -92,14 +96,14 @@ def fit_scale(
     return ScaleFit(scale=scale, inlier_ratio=inlier_ratio)
 
 
-def _squared_distances(xy: Host, offsets: Host) -> Iterator[tuple[int, Host]]:
+def _squared_distances(xy: NDArray, offsets: NDArray) -> Iterator[tuple[int, NDArray]]:
     for first, end in pairwise(offsets):
         squared = ((xy[first:end, None] - xy[None, first:end]) ** 2).sum(axis=2)
         np.fill_diagonal(squared, np.inf)
         yield first, squared
 
 
-def nearest_neighbors(xy: Host, offsets: Host, *, k: int = 1) -> Neighbors:
+def nearest_neighbors(xy: NDArray, offsets: NDArray, *, k: int = 1) -> Neighbors:
     distance, index = np.full((len(xy), k), np.inf, xy.dtype), np.full((len(xy), k), -1)
     for first, squared in _squared_distances(xy, offsets):
         found = min(k, len(squared) - 1)
@@ -111,7 +115,7 @@ def nearest_neighbors(xy: Host, offsets: Host, *, k: int = 1) -> Neighbors:
     return Neighbors(distance=distance, index=index)
 
 
-def close_pairs(xy: Host, offsets: Host, radius: float) -> Host:
+def close_pairs(xy: NDArray, offsets: NDArray, radius: float) -> NDArray:
     pairs = [
         first + np.argwhere(np.triu(np.sqrt(squared) < radius))
         for first, squared in _squared_distances(xy, offsets)
@@ -120,16 +124,16 @@ def close_pairs(xy: Host, offsets: Host, radius: float) -> Host:
 
 
 def emd(
-    a: Host,
-    b: Host,
+    a: NDArray,
+    b: NDArray,
     *,
-    a_weights: Host | None = None,
-    b_weights: Host | None = None,
+    a_weights: NDArray | None = None,
+    b_weights: NDArray | None = None,
     normalize: bool = False,
 ) -> float:
     """For one pair of samples."""
 
-    def shares(values: Host, weights: Host | None) -> Host:
+    def shares(values: NDArray, weights: NDArray | None) -> NDArray:
         mass = np.ones(len(values)) if weights is None else weights.astype(float)
         return np.asarray(mass / mass.sum())
 
@@ -145,7 +149,7 @@ def emd(
     return distance / float(np.sqrt(mass @ (b - mass @ b) ** 2))
 
 
-def dtw(a: Host, b: Host) -> float:
+def dtw(a: NDArray, b: NDArray) -> float:
     """For one pair of paths, in their own precision."""
     distance = np.sqrt(((a[:, None] - b) ** 2).sum(axis=2))
     cost = np.full((len(a) + 1, len(b) + 1), np.inf, distance.dtype)
@@ -158,7 +162,7 @@ def dtw(a: Host, b: Host) -> float:
     return float(cost[-1, -1])
 
 
-def _smooth_one_track(t: Host, y: Host, tau: float) -> tuple[Host, Host, Host]:
+def _smooth_one_track(t: NDArray, y: NDArray, tau: float) -> tuple[NDArray, NDArray, NDArray]:
     h = np.diff(t)
     penalty = tau**4 / h[h <= 1.75 * np.median(h) + 1e-6].mean()
     second_difference = np.diff(np.diff(np.eye(len(t)), axis=0) / h[:, None], axis=0)
@@ -176,7 +180,7 @@ def _smooth_one_track(t: Host, y: Host, tau: float) -> tuple[Host, Host, Host]:
     return g, np.vstack([leaving, chord[-1] + h[-1] * g2[-2] / 6]), g2
 
 
-def smooth_tracks(t: Host, xy: Host, offsets: Host, *, tau: float = 0.25) -> SmoothTracks:
+def smooth_tracks(t: NDArray, xy: NDArray, offsets: NDArray, *, tau: float = 0.25) -> SmoothTracks:
     position, velocity, acceleration = xy.astype(float), np.zeros(xy.shape), np.zeros(xy.shape)
     for first, end in pairwise(offsets):
         if end - first > 1:

@@ -8,7 +8,7 @@ import numpy as np
 from ..data import Tracks
 from ..data.boxes import shared_area
 from ..data.columns import TIME_SLACK, equal_pairs
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import MetricSettings
 
 # The first that holds is the cause.
@@ -24,13 +24,13 @@ _PACE_SECONDS, _MEETING_SECONDS = 0.5, 0.3
 class Ends:
     """One end of every track."""
 
-    id: Host
-    frame: Host
-    time: Host  # from the clip's first frame
-    foot: Host
-    height: Host
-    cause: Host  # indices into CAUSES
-    counted: Host  # as a disappearance, or an appearance
+    id: NDArray
+    frame: NDArray
+    time: NDArray  # from the clip's first frame
+    foot: NDArray
+    height: NDArray
+    cause: NDArray  # indices into CAUSES
+    counted: NDArray  # as a disappearance, or an appearance
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Events:
     starts: Ends
     ends: Ends
 
-    def columns(self) -> dict[str, Host]:
+    def columns(self) -> dict[str, NDArray]:
         """In order of time."""
         both = {k: np.concatenate([v, vars(self.ends)[k]]) for k, v in vars(self.starts).items()}
         columns = {
@@ -61,7 +61,7 @@ class Events:
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def _drift(tracks: Tracks, rows: Host, ahead: float) -> Host:
+def _drift(tracks: Tracks, rows: NDArray, ahead: float) -> NDArray:
     """How far each row's box would go in `ahead` seconds, at the pace of the rows behind it."""
     track = tracks.offsets.searchsorted(rows, "right") - 1
     steps = np.ceil(_PACE_SECONDS / np.median(np.diff(tracks.frames.time))) * np.sign(ahead)
@@ -72,8 +72,8 @@ def _drift(tracks: Tracks, rows: Host, ahead: float) -> Host:
 
 
 def _company(
-    tracks: Tracks, rows: Host, ahead: float, settings: MetricSettings
-) -> tuple[Host, Host]:
+    tracks: Tracks, rows: NDArray, ahead: float, settings: MetricSettings
+) -> tuple[NDArray, NDArray]:
     """Whether each of `rows` meets someone who goes on: at its own place, or from behind. A
     detector loses one of two a little before they meet, so their courses go on by `ahead`."""
     going_on = np.delete(np.arange(len(tracks)), rows)
@@ -95,7 +95,7 @@ def _company(
 
 
 def _ends(
-    tracks: Tracks, cuts: Host, size: tuple[int, int], settings: MetricSettings, *, last: bool
+    tracks: Tracks, cuts: NDArray, size: tuple[int, int], settings: MetricSettings, *, last: bool
 ) -> Ends:
     rows, times = tracks.offsets[1:] - 1 if last else tracks.offsets[:-1], tracks.frames.time
     shot_ends = times[np.r_[cuts - 1, -1] if last else np.r_[0, cuts]]
@@ -128,7 +128,7 @@ def _ends(
 
 
 def find_events(
-    tracks: Tracks, size: tuple[int, int], settings: MetricSettings, cuts: Host | None = None
+    tracks: Tracks, size: tuple[int, int], settings: MetricSettings, cuts: NDArray | None = None
 ) -> Events:
     """`cuts` are the indices of the frames that follow one."""
     cuts = np.zeros(0, np.int64) if cuts is None else cuts

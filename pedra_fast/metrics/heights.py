@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Tracks
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .events import INTO_ANOTHER, Events
 
 _FROM_PIXELS = (0, 25, 50, 100, 200)
@@ -13,14 +13,14 @@ _FAILURES = ("disappearance", "appearance", "merge")
 NO_FAILURES = np.zeros((len(_FROM_PIXELS), 1 + len(_FAILURES)), np.int64)
 
 
-def failures(events: Events) -> dict[str, Host]:
+def failures(events: Events) -> dict[str, NDArray]:
     """For each metric, whether each track fails in that way."""
     ends = events.ends
     failed = ends.counted, events.starts.counted, ends.counted & np.isin(ends.cause, INTO_ANOTHER)
     return dict(zip(_FAILURES, failed, strict=True))
 
 
-def count_by_height(tracks: Tracks, events: Events) -> Host:
+def count_by_height(tracks: Tracks, events: Events) -> NDArray:
     """For each band of mean height: the tracks, and those with each failure."""
     height = np.add.reduceat(tracks.box[:, 3], tracks.offsets[:-1]) / np.diff(tracks.offsets)
     counts = NO_FAILURES.copy()
@@ -29,7 +29,7 @@ def count_by_height(tracks: Tracks, events: Events) -> Host:
     return counts
 
 
-def shares_by_height(counts: Host) -> list[dict[str, Any]]:
+def shares_by_height(counts: NDArray) -> list[dict[str, Any]]:
     """The bands that hold a track."""
     bands = zip(_FROM_PIXELS, [*_FROM_PIXELS[1:], None], counts.tolist(), strict=True)
     return [

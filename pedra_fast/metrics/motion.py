@@ -6,14 +6,14 @@ import numpy as np
 
 from .. import _core
 from ..data import Trajectories
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import MetricSettings
 from .table import Total, Totals
 
 
 def run_meter(
-    clips: Sequence[Trajectories], settings: MetricSettings, samples: Sequence[Host | None] = ()
-) -> Host:
+    clips: Sequence[Trajectories], settings: MetricSettings, samples: Sequence[NDArray | None] = ()
+) -> NDArray:
     """[clips, measures, 2]: sums and counts. It fills `samples`, as pedra_sample_clips does."""
     totals = np.empty((len(clips), len(_core.measures), 2))
     columns = [(clip.frames.time, clip._frame_index, clip.xy, clip.offsets) for clip in clips]

@@ -4,12 +4,12 @@ import numpy as np
 
 from ..data import Tracks
 from ..data.columns import TIME_SLACK, group_of_rows
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import MetricSettings
 from .table import Total, Totals
 
 
-def _long_enough(time: Host, offsets: Host, settings: MetricSettings) -> Host:
+def _long_enough(time: NDArray, offsets: NDArray, settings: MetricSettings) -> NDArray:
     span = time[offsets[1:] - 1] - time[offsets[:-1]]
     return np.asarray(span >= settings.min_duration - TIME_SLACK)
 
@@ -20,7 +20,9 @@ def lasting_tracks(tracks: Tracks, settings: MetricSettings) -> Tracks:
     return tracks._where(lasting[group_of_rows(tracks.offsets)])
 
 
-def measured_rows(time: Host, offsets: Host, settings: MetricSettings) -> tuple[Host, Host]:
+def measured_rows(
+    time: NDArray, offsets: NDArray, settings: MetricSettings
+) -> tuple[NDArray, NDArray]:
     """Once the tracks are split at their gaps: which rows count, and which pieces."""
     gaps = np.flatnonzero(np.diff(time) > settings.max_gap + TIME_SLACK) + 1
     pieces = np.union1d(offsets, gaps)

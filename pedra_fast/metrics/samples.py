@@ -8,7 +8,7 @@ import numpy as np
 from .. import _core
 from ..data import Trajectories
 from ..data.columns import expand_ranges, group_of_rows
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import MetricSettings
 from .motion import run_meter
 
@@ -30,10 +30,10 @@ DENSITY_EDGES = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6])
 
 
 class Sample(NamedTuple):
-    values: Host
-    offsets: Host  # [clips + 1]
+    values: NDArray
+    offsets: NDArray  # [clips + 1]
 
-    def per_bin(self, edges: Host, weights: Host | None = None) -> Host:
+    def per_bin(self, edges: NDArray, weights: NDArray | None = None) -> NDArray:
         """[clips, bins]: how many values each bin holds, or the sum of their weights."""
         clips, bins = len(self.offsets) - 1, len(edges)
         cell = group_of_rows(self.offsets) * bins + edges.searchsorted(self.values, "right") - 1
@@ -55,7 +55,7 @@ def sample_trajectories(
     return samples
 
 
-def speed_by_density(samples: dict[str, Sample]) -> tuple[Host, Host]:
+def speed_by_density(samples: dict[str, Sample]) -> tuple[NDArray, NDArray]:
     """[clips, bins] twice: the sum of the rows' speeds, and their number."""
     density = samples["density"]
     speed = samples["flow"].values / density.values

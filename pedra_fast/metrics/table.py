@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Total(NamedTuple):
     size: int = 0
 
     @classmethod
-    def of(cls, sample: Host) -> "Total":
+    def of(cls, sample: NDArray) -> "Total":
         return cls(float(sample.sum()), len(sample))
 
     @property

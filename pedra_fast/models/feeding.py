@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numpy as np
 
 from ..errors import InputError, ModelError, PedraError, first_line, is_out_of_memory, needs_extra
-from ..io.video import Picture
+from ..io.video import Frame
 from ..kernels.arrays import Array
 from ..timing import timed
 from .gpu import Gpu
@@ -22,11 +22,11 @@ _PADDING_GREY = 114
 
 @dataclass(frozen=True)
 class Crop:
-    picture: Picture
+    picture: Frame
     window: Window
 
     @classmethod
-    def whole(cls, picture: Picture) -> Self:
+    def whole(cls, picture: Frame) -> Self:
         return cls(picture, (0, 0, *picture.size))
 
     @property
@@ -70,7 +70,7 @@ class GpuFeeder(HostFeeder):
     def __init__(self, runtime: Runtime, gpu: Gpu, announce: Callable[[str], None]) -> None:
         super().__init__(runtime)
         self._gpu, self._announce = gpu, announce
-        self._has_room, self._on_gpu = True, WeakSet[Picture]()
+        self._has_room, self._on_gpu = True, WeakSet[Frame]()
 
     def start_afresh(self) -> None:
         super().start_afresh()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ..errors import InputError, ModelError, UsageError, first_line, needs_extra
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .depth.families import require_metric
 from .depth.pictures import picture_size
 from .depth.runner import Runner
@@ -97,7 +97,7 @@ class MetricDepth:
     def record(self) -> RuntimeRecord:
         return self._runner.record(self._usual_input)
 
-    def metres(self, image: Host, size: Size) -> Host:
+    def metres(self, image: NDArray, size: Size) -> NDArray:
         """Depth along the camera's z, [h, w] in float32, over the whole of an RGB picture.
 
         It is NaN where the network gives none. A full device raises MemoryError.

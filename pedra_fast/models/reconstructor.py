@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.views import Views
 from ..errors import InputError, needs_extra
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .depth.budget import frames_within
 from .depth.framing import Framing
 from .depth.pictures import picture_size
@@ -94,7 +94,7 @@ class Reconstructor:
         """How many pictures of this width and height one call may take within `memory_gb`."""
         return self._runner.largest_batch(Framing.of(size).canvas)
 
-    def reconstruct(self, images: Sequence[Host]) -> Views:
+    def reconstruct(self, images: Sequence[NDArray]) -> Views:
         """From RGB pictures of one size. The world is the first camera's, in an unknown unit.
 
         A full device raises MemoryError, after which fewer pictures may be tried.

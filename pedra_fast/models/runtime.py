@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeAlias
 
 from ..errors import ModelError, first_line, needs_extra
 from ..kernels import get_num_threads
-from ..kernels.arrays import Array, Host
+from ..kernels.arrays import Array, NDArray
 
-Answer: TypeAlias = dict[str, Host]
+Answer: TypeAlias = dict[str, NDArray]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,7 @@ class OnnxRuntime:
             ) from error
         self._outputs = [output.name for output in self._session.get_outputs()]
 
-    def run(self, inputs: Mapping[str, Host]) -> Answer:
+    def run(self, inputs: Mapping[str, NDArray]) -> Answer:
         try:
             return dict(zip(self._outputs, self._session.run(None, dict(inputs)), strict=True))
         except Exception as error:

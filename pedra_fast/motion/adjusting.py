@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ..data.columns import run_offsets
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .bundle import CENTRE, FOCAL, TURN, UNKNOWNS, Bundle, Cameras, Projection
 
 # In pixels: the least error of a corner that has been followed for a second.
@@ -19,7 +19,7 @@ Held: TypeAlias = Literal["turns", "focal"] | None
 _HELD: dict[Held, list[int]] = {None: [], "focal": FOCAL, "turns": TURN + FOCAL}
 
 
-def _grams(slopes: Host, bounds: Host) -> Host:
+def _grams(slopes: NDArray, bounds: NDArray) -> NDArray:
     """JᵀJ of each run of sightings, from [U, 2, N]."""
     rows = np.ascontiguousarray(slopes.T)
     runs = (rows[first:end].reshape(-1, len(slopes)) for first, end in pairwise(bounds))
@@ -29,9 +29,9 @@ def _grams(slopes: Host, bounds: Host) -> Host:
 @dataclass(frozen=True)
 class Solution:
     cameras: Cameras
-    nearness: Host
-    error: Host  # [P], as in Bundle.per_corner
-    nearness_spread: Host
+    nearness: NDArray
+    error: NDArray  # [P], as in Bundle.per_corner
+    nearness_spread: NDArray
     focal_spread: float  # of the logarithm, if the errors were independent
 
     @property
@@ -39,12 +39,12 @@ class Solution:
         return max(float(np.median(self.error)), _LEAST_NOISE)
 
     @property
-    def trust(self) -> Host:
+    def trust(self) -> NDArray:
         """A corner on a car or a reflection is wrong throughout, so it is weighted as a whole."""
         return np.asarray(1 / (self.noise**2 + (self.error / _CAUCHY) ** 2))
 
 
-def _freedoms(count: int, *, travels: bool) -> Host:
+def _freedoms(count: int, *, travels: bool) -> NDArray:
     """[7 K, M]: the ways in which the cameras may move. The last changes every focal length. A zoom
     cannot be told from a step forward, so a camera that travels has none."""
     free = np.zeros((count, UNKNOWNS), bool)
@@ -61,7 +61,7 @@ class Adjuster:
         bundle: Bundle,
         cameras: Cameras,
         focal_prior: tuple[float, float],
-        usual_nearness: Host | None,
+        usual_nearness: NDArray | None,
     ) -> None:
         self._bundle, self._focal_prior = bundle, focal_prior
         self._travels = usual_nearness is not None
@@ -84,7 +84,9 @@ class Adjuster:
         usual, spread = self._focal_prior
         return float(np.log(solution.cameras.focal[0] / usual) / spread)
 
-    def _normal_equations(self, nearness_spread: float) -> tuple[Host, Host, Host, Host, Host]:
+    def _normal_equations(
+        self, nearness_spread: float
+    ) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
         """The cameras' matrix and gradient, the coupling, and the corners' diagonal and
         gradient."""
         bundle, now, seen = self._bundle, self.solution, self._seen

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..data import Scene
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cuts import find_cuts
 from .following import Followed, first_frame, follow
 from .looks import Look, look_at, working_size
@@ -33,7 +33,7 @@ class BackgroundMotion:
         self._times: list[float] = []
         self._size, self._lines_due = (1, 1), -np.inf
 
-    def add(self, image: Host, time: float, boxes: Host) -> None:
+    def add(self, image: NDArray, time: float, boxes: NDArray) -> None:
         self._size = image.shape[1], image.shape[0]
         if for_lines := time >= self._lines_due:
             self._lines_due = time + _SECONDS_BETWEEN_LINES
@@ -61,7 +61,7 @@ class BackgroundMotion:
         return float(np.nansum(travel) / seconds / side) if seconds else None
 
     @property
-    def to_first_frame(self) -> Host:
+    def to_first_frame(self) -> NDArray:
         """[F, 2], complex a and b: pixel z of a frame shows what a z + b does in its shot's
         first."""
         enlarged, frames = max(self._size) / max(working_size(*self._size)), [(1 + 0j, 0j)]
@@ -74,7 +74,7 @@ class BackgroundMotion:
         return np.array(frames)
 
     @cached_property
-    def _cuts(self) -> Host:
+    def _cuts(self) -> NDArray:
         """Asked for once every frame has been added."""
         return find_cuts(self._collect(), np.array(self._times))
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # Each camera's unknowns: a small turn, its centre, and its log focal length.
 TURN, CENTRE, FOCAL, UNKNOWNS = [0, 1, 2], [3, 4, 5], [6], 7
@@ -20,11 +20,11 @@ _NEAREST_DEPTH = 0.1
 
 @dataclass(frozen=True)
 class Cameras:
-    rotation: Host  # [K, 3, 3], camera-from-world
-    centre: Host  # [K, 3]
-    focal: Host  # [K], pixels
+    rotation: NDArray  # [K, 3, 3], camera-from-world
+    centre: NDArray  # [K, 3]
+    focal: NDArray  # [K], pixels
 
-    def __getitem__(self, which: Host | slice) -> Self:
+    def __getitem__(self, which: NDArray | slice) -> Self:
         return type(self)(self.rotation[which], self.centre[which], self.focal[which])
 
     @property
@@ -33,7 +33,7 @@ class Cameras:
         axes = self.rotation[:, 2]
         return float(2 * np.linalg.norm(axes - axes.mean(axis=0), axis=1).max())
 
-    def moved(self, step: Host) -> Self:
+    def moved(self, step: NDArray) -> Self:
         """Turns and moves that explain a shift of the picture go as 1 / f, and so does the step."""
         turned = Rotation.from_rotvec(step[:, TURN]).as_matrix() @ self.rotation
         focal = self.focal / (1 - step[:, 6].clip(-1, 0.7))
@@ -44,42 +44,44 @@ class Cameras:
 class Bundle:
     """Corners, and their later sightings, sorted by camera. Pixels count from the centre."""
 
-    anchor: Host  # [P], the camera that saw each corner first
-    first_pixel: Host  # [P, 2]
-    corner: Host  # [N]
-    camera: Host  # [N]
-    pixel: Host  # [N, 2]
+    anchor: NDArray  # [P], the camera that saw each corner first
+    first_pixel: NDArray  # [P, 2]
+    corner: NDArray  # [N]
+    camera: NDArray  # [N]
+    pixel: NDArray  # [N, 2]
     # [N]: errors add up along a track, so they grow with the root of its age.
-    slack: Host
+    slack: NDArray
 
     @cached_property
-    def count(self) -> Host:
+    def count(self) -> NDArray:
         return np.bincount(self.corner, minlength=len(self.anchor))
 
-    def sightings(self, keep: Host) -> Self:
+    def sightings(self, keep: NDArray) -> Self:
         columns = ("corner", "camera", "pixel", "slack")
         return replace(self, **{name: getattr(self, name)[keep] for name in columns})
 
-    def first_rays(self, cameras: Cameras) -> Host:
+    def first_rays(self, cameras: Cameras) -> NDArray:
         """[P, 3], in each anchor's own axes."""
         focal = cameras.focal[self.anchor, None]
         return np.column_stack([self.first_pixel / focal, np.ones(len(focal))])
 
-    def per_corner(self, error: Host) -> Host:
+    def per_corner(self, error: NDArray) -> NDArray:
         """The root mean square of each corner's errors [2, N], as after one second."""
         squares = (error**2).sum(axis=0) / self.slack**2
         total = np.bincount(self.corner, squares, len(self.anchor))
         return np.asarray(np.sqrt(total / np.maximum(self.count, 1)))
 
 
-def _turned(rotation: Host, vectors: Host) -> Host:
+def _turned(rotation: NDArray, vectors: NDArray) -> NDArray:
     return np.asarray(np.einsum("nij,nj->ni", rotation, vectors))
 
 
 class Projection:
     """Of each sighting, by `cameras`, with the corners hanging on `anchors`."""
 
-    def __init__(self, bundle: Bundle, anchors: Cameras, cameras: Cameras, nearness: Host) -> None:
+    def __init__(
+        self, bundle: Bundle, anchors: Cameras, cameras: Cameras, nearness: NDArray
+    ) -> None:
         self._bundle, self._nearness = bundle, nearness[bundle.corner]
         back = anchors.rotation.swapaxes(1, 2)[bundle.anchor]
         self._rays, self._axes = _turned(back, bundle.first_rays(anchors)), back[:, :, 2]
@@ -92,19 +94,19 @@ class Projection:
         self.error = self._xy * self._focal - bundle.pixel.T
 
     @cached_property
-    def _by_way(self) -> Host:
+    def _by_way(self) -> NDArray:
         """[3, 2, N]: the slope of the pixel by the way to the corner, in the world's axes."""
         rows = self._rotation.transpose(2, 1, 0)
         return np.asarray((rows[:, :2] - self._xy * rows[:, 2:]) * (self._focal / self._depth))
 
     @cached_property
-    def by_camera(self) -> Host:
+    def by_camera(self) -> NDArray:
         """[7, 2, N]."""
         x, y = self._xy
         turn = np.array([[-x * y, -1 - y * y], [1 + x * x, x * y], [-y, x]]) * self._focal
         return np.concatenate([turn, -self._nearness * self._by_way, [self._xy * self._focal]])
 
-    def by_anchor(self, anchors: Cameras) -> Host:
+    def by_anchor(self, anchors: Cameras) -> NDArray:
         """[7, 2, N]."""
         bundle, axes = self._bundle, anchors.rotation[self._bundle.anchor]
         ways = np.concatenate(
@@ -114,6 +116,6 @@ class Projection:
         return np.concatenate([slopes[:3], -self.by_camera[CENTRE], slopes[3:]])
 
     @property
-    def by_nearness(self) -> Host:
+    def by_nearness(self) -> NDArray:
         """[2, N]."""
         return np.asarray((self._by_way * self._base.T[:, None]).sum(axis=0))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from ..data.scene import Motion
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .adjusting import Adjuster, Solution, resected
 from .bundle import Bundle, Cameras
 from .corners import Corners
@@ -39,11 +39,11 @@ class Recovered:
     motion: Motion
     cameras: Cameras  # of every frame
     focal_spread: float = np.inf
-    points: Host | None = None  # as in Stretch
+    points: NDArray | None = None  # as in Stretch
     misfit: float = 0
 
 
-def _chained(frames: Sequence[Followed], size: Host) -> Cameras:
+def _chained(frames: Sequence[Followed], size: NDArray) -> Cameras:
     """A first guess, from each step's shift, turn and zoom."""
     scale, shift = np.array([(f.scale, f.shift) for f in frames[1:]]).T
     middle = complex(*(size - 1) / 2)
@@ -55,28 +55,28 @@ def _chained(frames: Sequence[Followed], size: Host) -> Cameras:
     return Cameras(np.array(rotations), np.zeros((len(frames), 3)), focal)
 
 
-def _between(keyed: Cameras, key_times: Host, times: Host) -> Cameras:
+def _between(keyed: Cameras, key_times: NDArray, times: NDArray) -> Cameras:
     rotation = Slerp(key_times, Rotation.from_matrix(keyed.rotation))(times).as_matrix()
     *centre, focal = (np.interp(times, key_times, v) for v in (*keyed.centre.T, keyed.focal))
     return Cameras(rotation, np.column_stack(centre), focal)
 
 
-def _shares(shown: Host, bundle: Bundle) -> list[float]:
+def _shares(shown: NDArray, bundle: Bundle) -> list[float]:
     """Of the sightings whose corners show something: among all, and low in the picture."""
     y = bundle.first_pixel[:, 1]
     lowest = y >= np.quantile(y, 1 - _LOWEST_SHARE)
     return [float(np.average(shown, weights=bundle.count * part)) for part in (1, lowest)]
 
 
-def _is_common(shown: Host, bundle: Bundle) -> bool:
+def _is_common(shown: NDArray, bundle: Bundle) -> bool:
     return max(_shares(shown, bundle)) >= _PARALLAX_SHARE
 
 
-def _shifts(bundle: Bundle) -> Host:
+def _shifts(bundle: Bundle) -> NDArray:
     return bundle.per_corner((bundle.pixel - bundle.first_pixel[bundle.corner]).T)
 
 
-def _solved(bundle: Bundle, guess: Cameras, size: Host) -> tuple[Motion, Solution]:
+def _solved(bundle: Bundle, guess: Cameras, size: NDArray) -> tuple[Motion, Solution]:
     turning = Adjuster(bundle, guess, (guess.focal[0], _FOCAL_SPREAD), None)
     turning.settle(10)
     error, least = turning.solution.error, _LEAST_PARALLAX + _DRIFT * _shifts(bundle)
@@ -88,7 +88,7 @@ def _solved(bundle: Bundle, guess: Cameras, size: Host) -> tuple[Motion, Solutio
     return "rotating" if explained else "static", turning.solution
 
 
-def _points(bundle: Bundle, solution: Solution) -> Host:
+def _points(bundle: Bundle, solution: Solution) -> NDArray:
     anchors = solution.cameras[bundle.anchor]
     rays = np.einsum("nji,nj->ni", anchors.rotation, bundle.first_rays(solution.cameras))
     # A corner's errors add up, so its later sightings tell little more.
@@ -97,7 +97,7 @@ def _points(bundle: Bundle, solution: Solution) -> Host:
     return np.asarray(columns[solution.error < max(3 * solution.noise, _NOISE)])
 
 
-def recover(frames: Sequence[Followed], times: Host, size: Host) -> Recovered:
+def recover(frames: Sequence[Followed], times: NDArray, size: NDArray) -> Recovered:
     count, focal = len(frames), USUAL_FOCAL * size.max()
     still = Cameras(np.tile(np.eye(3), (count, 1, 1)), np.zeros((count, 3)), np.full(count, focal))
     if (

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..data.columns import TIME_SLACK
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .bundle import Bundle
 from .following import Followed
 
@@ -18,7 +18,7 @@ _MOST_KEYFRAMES = 48
 _FIRST_ERROR = 0.25
 
 
-def _keyframes(frames: Sequence[Followed], times: Host) -> Host:
+def _keyframes(frames: Sequence[Followed], times: NDArray) -> NDArray:
     keys = [0]
     for index in range(1, len(frames) - 1):
         # Ids rise with time, so these are the last keyframe's corners that are still there.
@@ -36,11 +36,11 @@ def _keyframes(frames: Sequence[Followed], times: Host) -> Host:
 class Corners:
     """Every sighting of those that two keyframes see."""
 
-    keys: Host
+    keys: NDArray
     everywhere: Bundle  # its cameras are the frames, and its anchors the keyframes
 
     @classmethod
-    def of(cls, frames: Sequence[Followed], times: Host, size: Host) -> Self:
+    def of(cls, frames: Sequence[Followed], times: NDArray, size: NDArray) -> Self:
         keys = _keyframes(frames, times)
         frame = np.repeat(np.arange(len(frames)), [len(f.ids) for f in frames])
         ids = np.concatenate([f.ids for f in frames])
@@ -55,7 +55,7 @@ class Corners:
         anchor = keys.searchsorted(frame[first])
         return cls(keys, Bundle(anchor, pixel[first], corner, frame[known], pixel[known], slack))
 
-    def where(self, keep: Host) -> Self:
+    def where(self, keep: NDArray) -> Self:
         bundle = self.everywhere.sightings(keep[self.everywhere.corner])
         kept = {"anchor": bundle.anchor[keep], "first_pixel": bundle.first_pixel[keep]}
         return replace(

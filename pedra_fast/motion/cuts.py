@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .following import Followed
 
 # In correlation. A flash loses the corners too, but leaves the picture as it was.
@@ -22,7 +22,7 @@ _DISSOLVE_REACH, _BLEND_ERROR, _LEAST_CONTRAST = 0.6, 0.25, 5
 _LONGEST_WAY = 3
 
 
-def _compared(first: Host, second: Host) -> tuple[float, float]:
+def _compared(first: NDArray, second: NDArray) -> tuple[float, float]:
     """The correlation, and the mean change in levels. Black bars would make any two alike."""
     first, second = first.astype(float), second.astype(float)
     changed = np.abs(first - second) > 1
@@ -45,7 +45,7 @@ def _is_cut(frames: Sequence[Followed], index: int) -> bool:
     return all(differ(a, b) for a in before for b in after if b - a <= _LONGEST_FLASH + 1)
 
 
-def _blend(before: Host, middle: Host, after: Host) -> float:
+def _blend(before: NDArray, middle: NDArray, after: NDArray) -> float:
     """How far the middle one has dissolved from one picture into another, or NaN if it has not."""
     a, m, b = np.array([before, middle, after], float)[:, ~np.isnan(before + middle + after)]
     if _compared(a, b)[0] > _UNRELATED or min(a.std(), b.std()) < _LEAST_CONTRAST:
@@ -55,7 +55,7 @@ def _blend(before: Host, middle: Host, after: Host) -> float:
     return float(share) if error < _BLEND_ERROR * np.linalg.norm(b - a) else np.nan
 
 
-def find_cuts(frames: Sequence[Followed], times: Host) -> Host:
+def find_cuts(frames: Sequence[Followed], times: NDArray) -> NDArray:
     """The indices of the frames that follow one. That of a dissolve is in its middle."""
     cuts = [i for i in range(1, len(frames)) if frames[i].lost is not False and _is_cut(frames, i)]
     reach = times.searchsorted([times - _DISSOLVE_REACH, times + _DISSOLVE_REACH]).clip(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import needs_extra
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .looks import WINDOW, Look
 
 with needs_extra("video"):
@@ -38,10 +38,10 @@ _SURVIVORS = 0.15
 class Followed:
     """One frame's corners, and the step that led to it."""
 
-    ids: Host  # rising
-    points: Host  # [N, 2]
-    lines: Host
-    thumbnail: Host
+    ids: NDArray  # rising
+    points: NDArray  # [N, 2]
+    lines: NDArray
+    thumbnail: NDArray
     born: int  # the corners with ids from here on are new
     lost: bool | None = None  # whether nearly all of the last ones were, where there were enough
     travel: float | None = None  # of the typical corner, where that was seen
@@ -50,7 +50,7 @@ class Followed:
     shift: complex = 0
 
 
-def _relit(first: Look, second: Look, before: Host, after: Host) -> Host | None:
+def _relit(first: Look, second: Look, before: NDArray, after: NDArray) -> NDArray | None:
     """The second picture with the first one's levels, if those around the points have changed."""
     shares = np.linspace(0.05, 0.95, 7)
     old, new = (
@@ -62,7 +62,7 @@ def _relit(first: Look, second: Look, before: Host, after: Host) -> Host | None:
     return np.asarray(cv2.LUT(second.gray, table.round().clip(0, 255).astype(np.uint8)))
 
 
-def _flow(first: Look, second: Look, points: Host) -> tuple[Host, Host]:
+def _flow(first: Look, second: Look, points: NDArray) -> tuple[NDArray, NDArray]:
     """Where each point goes, and whether that is sure."""
     if not len(points):
         return points, np.zeros(0, bool)
@@ -79,7 +79,7 @@ def _flow(first: Look, second: Look, points: Host) -> tuple[Host, Host]:
     return moved, comes_back & alike
 
 
-def _step(before: Host, after: Host) -> tuple[float | None, complex, complex]:
+def _step(before: NDArray, after: NDArray) -> tuple[float | None, complex, complex]:
     if len(before) < FEWEST_CORNERS:
         return None, 1, 0
     travel = float(np.median(np.hypot(*(after - before).T)))
@@ -91,7 +91,7 @@ def _step(before: Host, after: Host) -> tuple[float | None, complex, complex]:
     return travel, 1, 0
 
 
-def _uncrowded(cells: Host) -> Host:
+def _uncrowded(cells: NDArray) -> NDArray:
     """Corners draw together as a camera backs away. The oldest in each cell stay."""
     order = np.argsort(cells, kind="stable")
     keep = np.empty(len(cells), bool)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import needs_extra
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 with needs_extra("video"):
     import cv2
@@ -19,7 +19,7 @@ _LUCAS_KANADE = {
 }
 
 
-def _grid(across: Host, down: Host) -> Host:
+def _grid(across: NDArray, down: NDArray) -> NDArray:
     return np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
 
 
@@ -33,22 +33,22 @@ _MIN_INLIERS, _MAX_ROUND_TRIP = 0.3, 1.0
 _NOISE, _MAX_CHANGE = 8.0, 0.7
 
 
-def pyramid(image: Host) -> list[Host]:
+def pyramid(image: NDArray) -> list[NDArray]:
     levels = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)]
     while len(levels) < _LEVELS:
         levels.append(cv2.pyrDown(levels[-1]))
     return levels
 
 
-def _level_of(box: Host) -> Host:
+def _level_of(box: NDArray) -> NDArray:
     return np.asarray(np.log2(box[:, 3] / _WORKING_HEIGHT).clip(0, _LEVELS - 1).astype(int))
 
 
-def _points(box: Host, grid: Host, level: int) -> Host:
+def _points(box: NDArray, grid: NDArray, level: int) -> NDArray:
     return np.asarray((box[:, None, :2] + grid * box[:, None, 2:] - 0.5) / 2**level, np.float32)
 
 
-def patches(levels: list[Host], box: Host) -> Host:
+def patches(levels: list[NDArray], box: NDArray) -> NDArray:
     """[N, P]: the grey levels of each box's head and torso."""
     values, level_of = np.zeros((len(box), len(_PATCH)), np.float32), _level_of(box)
     for level in np.unique(level_of).tolist():
@@ -59,7 +59,9 @@ def patches(levels: list[Host], box: Host) -> Host:
     return values
 
 
-def _median_flow(first: Host, second: Host, points: Host, guess: Host) -> tuple[Host, Host]:
+def _median_flow(
+    first: NDArray, second: NDArray, points: NDArray, guess: NDArray
+) -> tuple[NDArray, NDArray]:
     """Of each box's points [N, P, 2], and whether enough of them passed the check."""
     start, guess = points.reshape(-1, 2), guess.repeat(points.shape[1], axis=0).astype(np.float32)
     end, found, _ = cv2.calcOpticalFlowPyrLK(first, second, start, start + guess, **_LUCAS_KANADE)
@@ -71,7 +73,9 @@ def _median_flow(first: Host, second: Host, points: Host, guess: Host) -> tuple[
     return median, count >= _MIN_INLIERS * points.shape[1]
 
 
-def step(first: list[Host], second: list[Host], box: Host, guess: Host) -> tuple[Host, Host]:
+def step(
+    first: list[NDArray], second: list[NDArray], box: NDArray, guess: NDArray
+) -> tuple[NDArray, NDArray]:
     """Each box's shift between two frames' pyramids, and whether the flow gave it. Where the flow
     fails, the shift is `guess`."""
     shift, found, level_of = guess.copy(), np.zeros(len(box), bool), _level_of(box)
@@ -85,7 +89,7 @@ def step(first: list[Host], second: list[Host], box: Host, guess: Host) -> tuple
     return shift, found
 
 
-def resembles(patch: Host, template: Host) -> Host:
+def resembles(patch: NDArray, template: NDArray) -> NDArray:
     """False once someone has faded or been covered, and the flow follows what is left."""
     change = np.abs(patch - template).mean(axis=1)
     return np.asarray(change < _NOISE + _MAX_CHANGE * template.std(axis=1))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import needs_extra
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 with needs_extra("video"):
     import cv2
@@ -24,31 +24,31 @@ _MOST_LINES, _SHORTEST_LINE = 200, 16
 
 @dataclass(frozen=True)
 class Look:
-    gray: Host
-    background: Host  # false on people, and at the edge
-    corners: Host  # [N, 2], in OpenCV's pixels
-    thumbnail: Host  # NaN on people
-    lines: Host  # [L, 2, 2]
+    gray: NDArray
+    background: NDArray  # false on people, and at the edge
+    corners: NDArray  # [N, 2], in OpenCV's pixels
+    thumbnail: NDArray  # NaN on people
+    lines: NDArray  # [L, 2, 2]
     # The mean and the spread of the levels in the window around every other row and column.
-    level: Host
-    contrast: Host
+    level: NDArray
+    contrast: NDArray
 
-    def cells(self, points: Host) -> Host:
+    def cells(self, points: NDArray) -> NDArray:
         side = _cell_side(self.gray)
         column, row = (points // side).astype(int).T
         return np.asarray(row * (_CELLS_ALONG + 1) + column)
 
-    def level_at(self, points: Host) -> Host:
+    def level_at(self, points: NDArray) -> NDArray:
         return _sampled(self.level, points / 2)
 
-    def contrast_at(self, points: Host) -> Host:
+    def contrast_at(self, points: NDArray) -> NDArray:
         return _sampled(self.contrast, points / 2)
 
-    def shows_background(self, points: Host) -> Host:
+    def shows_background(self, points: NDArray) -> NDArray:
         return _sampled(self.background, points)
 
 
-def _sampled(image: Host, points: Host) -> Host:
+def _sampled(image: NDArray, points: NDArray) -> NDArray:
     x, y = np.nan_to_num(points).clip(0, np.subtract(image.shape[::-1], 1)).astype(int).T
     return np.asarray(image[y, x])
 
@@ -58,11 +58,11 @@ def working_size(width: int, height: int) -> tuple[int, int]:
     return max(round(width * zoom), 1), max(round(height * zoom), 1)
 
 
-def _cell_side(gray: Host) -> int:
+def _cell_side(gray: NDArray) -> int:
     return max(int(np.ceil(max(gray.shape) / _CELLS_ALONG)), 8)
 
 
-def _corners(gray: Host, background: Host) -> Host:
+def _corners(gray: NDArray, background: NDArray) -> NDArray:
     side = _cell_side(gray)
     padding = [(0, -length % side) for length in gray.shape]
     strength = cv2.cornerMinEigenVal(np.pad(gray, padding, "edge"), 5)
@@ -75,7 +75,7 @@ def _corners(gray: Host, background: Host) -> Host:
     return np.column_stack([column * side + x, row * side + y]).astype(np.float32)
 
 
-def _lines(gray: Host, background: Host) -> Host:
+def _lines(gray: NDArray, background: NDArray) -> NDArray:
     found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, 0.8).detect(gray)[0]
     lines = _NO_LINES if found is None else found.reshape(-1, 2, 2).astype(float)
     length = np.hypot(*(lines[:, 1] - lines[:, 0]).T)
@@ -83,19 +83,19 @@ def _lines(gray: Host, background: Host) -> Host:
     return np.asarray(lines[usable][np.argsort(-length[usable], kind="stable")[:_MOST_LINES]])
 
 
-def _thumbnail(gray: Host, background: Host) -> Host:
+def _thumbnail(gray: NDArray, background: NDArray) -> NDArray:
     parts = gray, background.view(np.uint8)
     small, clear = (cv2.resize(part, _THUMBNAIL, interpolation=cv2.INTER_AREA) for part in parts)
     return np.where(clear, small, np.float16("nan"))
 
 
-def _levels(gray: Host) -> tuple[Host, Host]:
+def _levels(gray: NDArray) -> tuple[NDArray, NDArray]:
     sparse = gray[::2, ::2].astype(np.float32)
     mean, square = (cv2.blur(levels, (WINDOW // 2,) * 2) for levels in (sparse, sparse * sparse))
     return mean, np.sqrt(np.abs(square - mean * mean))
 
 
-def look_at(image: Host, boxes: Host, *, for_lines: bool) -> Look:
+def look_at(image: NDArray, boxes: NDArray, *, for_lines: bool) -> Look:
     size = working_size(image.shape[1], image.shape[0])
     gray = cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
     background = np.zeros(gray.shape, bool)

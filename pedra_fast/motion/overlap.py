@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # Pictures are compared at this longer side, where a generator's blur and noise are small.
 _SIDE, _NARROWEST = 320, 24
@@ -14,32 +14,32 @@ _FAINT, _PLAIN, _OTHER = 2.0, 5, 40
 _MOST_STEPS, _LAST_STEP = 12, 0.02
 
 
-def grey(image: Host) -> Host:
+def grey(image: NDArray) -> NDArray:
     return np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
 
 
-def shrunk(image: Host, size: Host) -> Host:
+def shrunk(image: NDArray, size: NDArray) -> NDArray:
     width, height = np.rint(size).clip(1).astype(int).tolist()
     return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA))
 
 
-def _blurred(image: Host, sigma: float) -> Host:
+def _blurred(image: NDArray, sigma: float) -> NDArray:
     return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma))
 
 
-def _detail(image: Host) -> Host:
+def _detail(image: NDArray) -> NDArray:
     """What is left of a picture whatever its brightness and contrast."""
     detail = _blurred(image, _FINE) - _blurred(image, _COARSE)
     return np.asarray(detail / np.sqrt(_blurred(detail**2, _COARSE) + _FAINT**2))
 
 
-def _spreads(rows: Host) -> Host:
+def _spreads(rows: NDArray) -> NDArray:
     """Of each row, without its few most extreme pixels."""
     ordered, few = np.sort(rows, axis=1).astype(np.float32), rows.shape[1] // 50
     return np.asarray(ordered[:, -1 - few] - ordered[:, few])
 
 
-def _within_bars(image: Host) -> Host:
+def _within_bars(image: NDArray) -> NDArray:
     """[2, 2]: the corners of what plain rows and columns surround."""
     ends = []
     for rows in (image.T, image):
@@ -51,13 +51,13 @@ def _within_bars(image: Host) -> Host:
 
 
 class Overlap:
-    def __init__(self, start: Host, copy: Host) -> None:
+    def __init__(self, start: NDArray, copy: NDArray) -> None:
         self._size, self._copy = np.array(start.shape[::-1], float), copy
         small = shrunk(start, self._size * min(1, _SIDE / self._size.max()))
         self._start, self._zoom = small.astype(np.float32), small.shape[::-1] / self._size
         self._content = _within_bars(copy)
 
-    def _pair(self, map: Host) -> tuple[Host, Host, Host] | None:
+    def _pair(self, map: NDArray) -> tuple[NDArray, NDArray, NDArray] | None:
         """The shared part of each, in the small start frame's pixels, and its first corner."""
         scale, shift = map * self._zoom
         corners = (self._content * scale + shift).clip(0, self._start.shape[::-1])
@@ -72,14 +72,14 @@ class Overlap:
         copy = cv2.warpAffine(small, warp, shape, borderMode=cv2.BORDER_REPLICATE)
         return self._start[top:bottom, left:right], copy, np.array([left, top])
 
-    def likeness(self, map: Host) -> float:
+    def likeness(self, map: NDArray) -> float:
         """The correlation of their detail."""
         if (pair := self._pair(map)) is None:
             return 0.0
         a, b = (_detail(own).astype(float) for own in pair[:2])
         return float((a * b).sum() / max(np.sqrt((a**2).sum() * (b**2).sum()), 1))
 
-    def refined(self, map: Host) -> Host:
+    def refined(self, map: NDArray) -> NDArray:
         """By Gauss-Newton steps, in which what was drawn anew has little weight."""
         for _ in range(_MOST_STEPS):
             if (pair := self._pair(map)) is None:
@@ -101,7 +101,7 @@ class Overlap:
                 break
         return map
 
-    def changed(self, map: Host) -> float:
+    def changed(self, map: NDArray) -> float:
         """The share of the overlap that no change of brightness, contrast or sharpness explains."""
         if (pair := self._pair(map)) is None:
             return 1.0
@@ -112,7 +112,7 @@ class Overlap:
         copy = np.interp(copy, *levels)
         return float(np.mean(np.abs(copy - start.clip(*levels[1][[0, -1]])) > _OTHER))
 
-    def picture(self, map: Host) -> Host:
+    def picture(self, map: NDArray) -> NDArray:
         """Plain bars are padding too, unless the start frame is as plain there."""
         ends = (np.array([(0, 0), self._size]) - map[1]) / map[0]
         corners = ends.clip(0, self._copy.shape[::-1])

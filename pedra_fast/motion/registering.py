@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .overlap import Overlap, grey, shrunk
 
 # In likeness, which is near 0 for unrelated pictures: worth refining, and needs no search.
@@ -23,24 +23,24 @@ _MATCH_REACH, _SAME_PLACE = 0.006, 0.0006
 
 
 class Match(NamedTuple):
-    map: Host
-    picture: Host  # the copy's left, top, right and bottom that show the start frame
+    map: NDArray
+    picture: NDArray  # the copy's left, top, right and bottom that show the start frame
     likeness: float
     changed: float  # the share of the picture that shows something else
 
 
-def _size(image: Host) -> Host:
+def _size(image: NDArray) -> NDArray:
     return np.array(image.shape[1::-1], float)
 
 
-def _usual_maps(start: Host, copy: Host) -> list[Host]:
+def _usual_maps(start: NDArray, copy: NDArray) -> list[NDArray]:
     """Stretched to fit, cropped about the centre, and padded about it."""
     ratio = _size(start) / _size(copy)
     scales = ratio, np.full(2, ratio.min()), np.full(2, ratio.max())
     return [np.array([scale, (_size(start) - scale * _size(copy)) / 2]) for scale in scales]
 
 
-def _features(image: Host, size: Host) -> tuple[Host, Host]:
+def _features(image: NDArray, size: NDArray) -> tuple[NDArray, NDArray]:
     """Those of the image at `size`, placed in its own pixels."""
     small = shrunk(image, size * min(1, _FEATURE_SIDE / size.max()))
     sift = cv2.SIFT.create(_FEATURES, contrastThreshold=0.02)
@@ -52,7 +52,7 @@ def _features(image: Host, size: Host) -> tuple[Host, Host]:
     return xy * _size(image) / _size(small), descriptors
 
 
-def _consensus(source: Host, target: Host, reach: float) -> Host | None:
+def _consensus(source: NDArray, target: NDArray, reach: float) -> NDArray | None:
     """The map that most matches agree on. Any two of them give one."""
     first, second = np.random.default_rng(0).integers(len(source), size=(2, _HYPOTHESES))
     with np.errstate(all="ignore"):
@@ -68,7 +68,7 @@ def _consensus(source: Host, target: Host, reach: float) -> Host | None:
     return np.array([scale, target.mean(axis=0) - scale * source.mean(axis=0)])
 
 
-def _searched_maps(start: Host, copy: Host) -> Iterator[Host]:
+def _searched_maps(start: NDArray, copy: NDArray) -> Iterator[NDArray]:
     """Features bear only a little stretch, so the copy is also tried in the start frame's shape."""
     target, known = _features(start, _size(start))
     if len(target) < _FEWEST_MATCHES:
@@ -89,7 +89,7 @@ def _searched_maps(start: Host, copy: Host) -> Iterator[Host]:
                 yield found
 
 
-def register(start_frame: Host, first_frame: Host) -> Match:
+def register(start_frame: NDArray, first_frame: NDArray) -> Match:
     """The best that can be found, however bad. Both are RGB."""
     start, copy = grey(start_frame), grey(first_frame)
     overlap, usual = Overlap(start, copy), _usual_maps(start, copy)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Stretch
 from ..data.columns import run_offsets
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cameras import USUAL_FOCAL, Recovered, recover
 from .following import Followed
 from .looks import working_size
@@ -86,7 +86,7 @@ def _joined(parts: Sequence[Stretch]) -> Stretch:
     )
 
 
-def _bounds(frames: Sequence[Followed], times: Host) -> list[int]:
+def _bounds(frames: Sequence[Followed], times: NDArray) -> list[int]:
     """The frames that stretches share. Where the corners are lost, as in a flash, nothing joins the
     cameras on either side, and those steps are a stretch of their own."""
     lost = np.array([frame.travel is None for frame in frames[1:]])
@@ -100,7 +100,7 @@ def _bounds(frames: Sequence[Followed], times: Host) -> list[int]:
 
 
 def _of_shot(
-    first: int, frames: Sequence[Followed], times: Host, size: tuple[int, int]
+    first: int, frames: Sequence[Followed], times: NDArray, size: tuple[int, int]
 ) -> Iterator[Stretch]:
     stretches, working = [], np.array(working_size(*size))
     for start, last in pairwise(_bounds(frames, times)):
@@ -118,7 +118,7 @@ def _of_shot(
 
 
 def solve_stretches(
-    frames: Sequence[Followed], times: Host, cuts: Host, size: tuple[int, int]
+    frames: Sequence[Followed], times: NDArray, cuts: NDArray, size: tuple[int, int]
 ) -> tuple[Stretch, ...]:
     bounds = [0, *cuts.tolist(), len(frames)]
     shots = (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import needs_extra
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .adjusting import Adjuster, Solution
 from .bundle import Bundle, Cameras
 from .following import FEWEST_CORNERS
@@ -22,7 +22,7 @@ _BENEFIT_OF_DOUBT = 0.1
 _EPIPOLAR_PIXELS, _SMALL_ERROR = 0.7, 0.3
 
 
-def _turn_between(before: Host, after: Host, focal: float) -> Host | None:
+def _turn_between(before: NDArray, after: NDArray, focal: float) -> NDArray | None:
     """From the essential matrix of two keyframes, where they have one."""
     if len(before) < FEWEST_CORNERS or np.median(np.hypot(*(after - before).T)) < _EPIPOLAR_PIXELS:
         return None
@@ -36,7 +36,7 @@ def _turn_between(before: Host, after: Host, focal: float) -> Host | None:
     return np.asarray(max(cv2.decomposeEssentialMat(essential[:3])[:2], key=np.trace))
 
 
-def _turns_by_pairs(bundle: Bundle, guess: Cameras) -> Host:
+def _turns_by_pairs(bundle: Bundle, guess: Cameras) -> NDArray:
     rotations = [np.eye(3)]
     places = np.where(bundle.anchor[:, None] == 0, bundle.first_pixel, np.nan)
     for key in range(1, len(guess.focal)):
@@ -50,14 +50,14 @@ def _turns_by_pairs(bundle: Bundle, guess: Cameras) -> Host:
     return np.array(rotations)
 
 
-def solve_travelling(bundle: Bundle, guess: Cameras, size: Host) -> Solution:
+def solve_travelling(bundle: Bundle, guess: Cameras, size: NDArray) -> Solution:
     """A shift of the picture may be a turn or a step aside, so it starts from three sets of turns.
     It also starts from what is low in the picture being near, which keeps the scene from being
     turned inside out."""
     nearness = np.maximum(1 + 3 * bundle.first_pixel[:, 1] / size[1], 0.4)
     focal = np.full_like(guess.focal, guess.focal[0])
 
-    def started(rotation: Host) -> Adjuster:
+    def started(rotation: NDArray) -> Adjuster:
         start = Cameras(rotation, guess.centre, focal)
         adjuster = Adjuster(bundle, start, (focal[0], _FOCAL_SPREAD), nearness)
         for spread in _LOOSENING:

@@ -11,7 +11,7 @@ from ..data import Camera, Notice, RowFlag, Scene, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError
 from ..geometry import Placement
 from ..geometry.registration import Registration
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics import Totals, lasting_tracks, measure_tracks
 from ..metrics.events import Events
 from ..metrics.heights import count_by_height, failures
@@ -45,7 +45,7 @@ class Clip:
     trajectories: Trajectories | None = None
     camera: Camera | None = None
     events: Events | None = None
-    by_height: Host | None = None
+    by_height: NDArray | None = None
     runtime: RuntimeRecord | None = None
     error: PedraError | None = None
     is_video: bool = False  # or tracks that were saved from one

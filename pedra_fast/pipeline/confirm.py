@@ -7,7 +7,7 @@ import numpy as np
 from ..data import Detections, Tracks
 from ..io.tensors import Reel
 from ..io.video import Video
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics import lasting_tracks
 from ..metrics.events import find_events
 from ..models.detectors.closeups import Closeups, CloseupSearch
@@ -24,7 +24,7 @@ from .rewind import Rewinder, closeup_frames
 _ROUNDS = 3
 
 
-def _counted_ends(tracks: Tracks, cuts: Host, settings: Settings) -> list[End]:
+def _counted_ends(tracks: Tracks, cuts: NDArray, settings: Settings) -> list[End]:
     lasting = lasting_tracks(tracks, settings.metrics)
     if not len(lasting):
         return []

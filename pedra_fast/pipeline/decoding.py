@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..io.ahead import Ahead
-from ..io.video import Picture, Video
+from ..io.video import Frame, Video
 from ..kernels import get_num_threads
 
 _MOST_VIDEOS = 8
@@ -17,8 +17,8 @@ def _video_then_pictures(open_video: Callable[[], Video]) -> Iterator[Any]:
     yield from video
 
 
-def _size(item: Video | Picture) -> int:
-    return item.image.nbytes if isinstance(item, Picture) else 0
+def _size(item: Video | Frame) -> int:
+    return item.image.nbytes if isinstance(item, Frame) else 0
 
 
 class Decoders:
@@ -30,7 +30,7 @@ class Decoders:
         self._taken: Ahead[Any] | None = None
         self._count = min(max(get_num_threads() // 2, 2), _MOST_VIDEOS)
 
-    def take(self) -> tuple[Video, Iterator[Picture]]:
+    def take(self) -> tuple[Video, Iterator[Frame]]:
         """The next video and its pictures. Those of the one before end here."""
         if self._taken:
             self._taken.close()

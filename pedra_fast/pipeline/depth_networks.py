@@ -10,8 +10,8 @@ import numpy as np
 
 from ..data import Frames, Views
 from ..errors import InputError
-from ..io.video import Picture, frames_at_rate
-from ..kernels.arrays import Host
+from ..io.video import Frame, frames_at_rate
+from ..kernels.arrays import NDArray
 from ..models.hardware import Hardware
 from ..models.runtime import RuntimeRecord
 from ..settings import DepthSettings
@@ -74,19 +74,19 @@ class Networks:
 class Keyframes:
     """The metric network on a clip's pictures."""
 
-    def __init__(self, networks: Networks, pictures: Iterable[Picture], frames: Frames) -> None:
+    def __init__(self, networks: Networks, pictures: Iterable[Frame], frames: Frames) -> None:
         self._networks, self._frames = networks, frames
         index = {number: place for place, number in enumerate(frames.number.tolist())}
         self.pictures = Window((index[p.number], p.image) for p in pictures if p.number in index)
         self.records: dict[str, RuntimeRecord] = {}
 
-    def among(self, frames: Host, cuts: Host) -> Host:
+    def among(self, frames: NDArray, cuts: NDArray) -> NDArray:
         """Evenly spaced in time, from the start of each shot."""
         rate, time = 1 / self._networks.settings.keyframe_interval, self._frames.time
         shots = np.split(frames, frames.searchsorted(cuts))
         return np.concatenate([s[frames_at_rate(time[s] - time[s[:1]], rate)] for s in shots])
 
-    def metres(self, image: Host, size: tuple[int, int]) -> Host:
+    def metres(self, image: NDArray, size: tuple[int, int]) -> NDArray:
         metres = self._networks.with_metric_depth(lambda network: network.metres(image, size))
         self.records["metric_depth"] = self._networks.metric_depth.record
         return metres
@@ -96,7 +96,12 @@ class NetworkSource:
     metres_per_unit: float | None = None
 
     def __init__(
-        self, networks: Networks, metric: Keyframes, count: int, size: tuple[int, int], cuts: Host
+        self,
+        networks: Networks,
+        metric: Keyframes,
+        count: int,
+        size: tuple[int, int],
+        cuts: NDArray,
     ) -> None:
         self._networks, self._metric = networks, metric
         self.frames = np.arange(count)
@@ -104,7 +109,7 @@ class NetworkSource:
         networks.with_metric_depth(lambda _: None)  # a bad one fails before VGGT's long run
         self.keyframes = metric.among(self.frames, cuts)
 
-    def views(self, frames: Host) -> Views:
+    def views(self, frames: NDArray) -> Views:
         self._networks.progress.frames(int(frames[0]), len(self.frames))
         pictures = self._metric.pictures.take(frames)
         with timed("networks"):
@@ -112,5 +117,5 @@ class NetworkSource:
         self._metric.records["reconstruction"] = self._networks.reconstructor.record
         return views
 
-    def metres(self, frame: int, size: tuple[int, int]) -> Host:
+    def metres(self, frame: int, size: tuple[int, int]) -> NDArray:
         return self._metric.metres(self._metric.pictures.held[frame], size)

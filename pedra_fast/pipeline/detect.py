@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Detections, Frames, Notice, Tracks
 from ..data.columns import TIME_SLACK
-from ..io.video import Picture
+from ..io.video import Frame
 from ..kernels import get_num_threads
 from ..models.detectors.detector import Detector
 from ..models.detectors.search import KeyframeSearch
@@ -23,8 +23,8 @@ from .rewind import KEPT_BYTES
 
 
 def _propagated(
-    pictures: Iterable[Picture], classes: Sequence[str], detector: Detector
-) -> Iterator[tuple[Picture, Targets]]:
+    pictures: Iterable[Frame], classes: Sequence[str], detector: Detector
+) -> Iterator[tuple[Frame, Targets]]:
     """Each frame with its boxes, an interval between keyframes at a time."""
     mounts = [name for name in TWO_WHEELERS if name not in classes and detector.knows(name)]
     searched = (*classes, *mounts)
@@ -44,7 +44,7 @@ def _propagated(
 
 
 def detect_video(
-    pictures: Iterable[Picture],
+    pictures: Iterable[Frame],
     count: int,
     classes: Sequence[str],
     detector: Detector,
@@ -54,7 +54,7 @@ def detect_video(
 ) -> Reading:
     """The first of the frames whose numbers are in `keep` stay with the result."""
     numbers, times, rows = [], [], []
-    kept: dict[int, Picture] = {}
+    kept: dict[int, Frame] = {}
     progress.frames(0, count)
     with ThreadPoolExecutor(get_num_threads()) as threads:
         background = BackgroundMotion(threads)
@@ -105,7 +105,7 @@ def _runtime_notices(detector: Detector) -> list[Notice]:
     return notices
 
 
-def cues_beside(pictures: Iterable[Picture], rows: Detections | Tracks, progress: Progress) -> Cues:
+def cues_beside(pictures: Iterable[Frame], rows: Detections | Tracks, progress: Progress) -> Cues:
     """For boxes that another tool found. There is one picture for each of their frames."""
     order = np.argsort(rows._frame_index, kind="stable")
     bounds = rows._frame_index[order].searchsorted(np.arange(len(rows.frames) + 1))

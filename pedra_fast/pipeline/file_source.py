@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data import Views
 from ..io.reconstruction import Maps
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .blame import naming
 from .depth_networks import Keyframes
 from .saved_views import SavedViews
@@ -17,7 +17,7 @@ _FILE_FRAMES, _FILE_PIXELS = 100, 32 << 20
 
 
 class FileSource:
-    def __init__(self, file: SavedViews, metric: Keyframes | None, cuts: Host) -> None:
+    def __init__(self, file: SavedViews, metric: Keyframes | None, cuts: NDArray) -> None:
         self._file, self._metric, saved = file, metric, file.saved
         self.frames = np.flatnonzero(file.entries >= 0)
         maps = [maps for maps in (saved.depth, saved.confidence) if maps]
@@ -33,14 +33,14 @@ class FileSource:
             own = saved.metric_entries.searchsorted(file.entries[self.keyframes])
             self._keyframes = self._window(saved.metric_depth, self.keyframes, own)
 
-    def _window(self, maps: Maps, frames: Host, entries: Host) -> Window:
-        def stream() -> Iterator[tuple[int, Host]]:
+    def _window(self, maps: Maps, frames: NDArray, entries: NDArray) -> Window:
+        def stream() -> Iterator[tuple[int, NDArray]]:
             with naming(self._file.path):
                 yield from zip(frames.tolist(), maps.read(entries), strict=True)
 
         return Window(stream())
 
-    def views(self, frames: Host) -> Views:
+    def views(self, frames: NDArray) -> Views:
         depth, *confidence = (np.array(window.take(frames)) for window in self._maps)
         saved, entries = self._file.saved, self._file.entries[frames]
         # What is too large for float32 becomes unknown, and so cannot overflow a sum.
@@ -53,6 +53,6 @@ class FileSource:
             confidence=sure,
         )
 
-    def metres(self, frame: int, size: tuple[int, int]) -> Host:
+    def metres(self, frame: int, size: tuple[int, int]) -> NDArray:
         array = self._keyframes.take(np.array([frame]))[0]
         return self._metric.metres(array, size) if self._metric else array

@@ -10,7 +10,7 @@ from ..data import Camera, Tracks, Trajectories
 from ..errors import UsageError
 from ..io.discovery import is_footage
 from ..io.video import Video
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .clip import Clip
 from .plan import Plan
 from .planned import PlannedReader
@@ -34,7 +34,7 @@ class Inspection:
     geometry: dict[str, Any]
 
 
-def _drawn(video: Video, measured: Host) -> Video:
+def _drawn(video: Video, measured: NDArray) -> Video:
     """Saved tracks may be on other frames. Those are drawn, unless the video would stutter."""
     is_smooth = len(measured) >= _SMOOTH_SHARE * len(video)
     return video.at(measured) if is_smooth and not np.isin(measured, video.numbers).all() else video

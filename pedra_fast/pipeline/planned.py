@@ -14,7 +14,7 @@ from ..geometry.registration import Registration
 from ..io.footage import damaged
 from ..io.reconstruction import read_reconstruction
 from ..io.tensors import Reel
-from ..io.video import Picture, Video
+from ..io.video import Frame, Video
 from .blame import naming
 from .by_depth import with_depth
 from .depth_networks import Networks
@@ -72,7 +72,7 @@ class PlannedReader(Reader):
         return register_clip(video, subject.start_frame)
 
     def _read_opened(
-        self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Picture]
+        self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Frame]
     ) -> Reading:
         saved = paired(subject.tracks)
         if video is not None and self._by_depth(subject):
@@ -90,7 +90,7 @@ class PlannedReader(Reader):
         if file is None or self._names_depth_model:
             self._networks.check(reconstructs=file is None)
 
-    def _beside(self, saved: Path, video: Video, pictures: Iterator[Picture]) -> Reading:
+    def _beside(self, saved: Path, video: Video, pictures: Iterator[Frame]) -> Reading:
         """The boxes come from a file, and the video still shows how its camera moves."""
         from ..io.paired_tracks import read_paired
         from .detect import cues_beside
@@ -109,7 +109,7 @@ class PlannedReader(Reader):
         return Reading(rows, [*video.notices, *notices], cues=cues, span=span)
 
 
-def _one_for_each(numbers: list[int], pictures: Iterator[Picture]) -> Iterator[Picture]:
+def _one_for_each(numbers: list[int], pictures: Iterator[Frame]) -> Iterator[Frame]:
     for number in numbers:
         picture = next((picture for picture in pictures if picture.number >= number), None)
         if picture is None or picture.number != number:

@@ -6,7 +6,7 @@ from ..data import Detections, Scene, Stretch, Tracks, Views
 from ..io.archive import refusal
 from ..io.convention import better_factor, is_known
 from ..kernels import backproject_points
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .blame import naming
 from .saved_views import SavedViews
 
@@ -17,7 +17,7 @@ _FLOW_ERROR, _NOTABLE_FLOW = 0.35, 0.008
 _GRID = np.dstack(np.meshgrid(*[np.linspace(0.05, 0.95, 12)] * 2)).reshape(-1, 2)
 
 
-def _pairs(frames: Host, time: Host, cuts: Host) -> Host:
+def _pairs(frames: NDArray, time: NDArray, cuts: NDArray) -> NDArray:
     """[P, 2], spread over the clip. Each is of one shot."""
     found: list[tuple[int, int]] = []
     for shot in np.split(frames, frames.searchsorted(cuts)):
@@ -28,7 +28,7 @@ def _pairs(frames: Host, time: Host, cuts: Host) -> Host:
     return np.array([found[pick] for pick in picks], np.int64)
 
 
-def _background(file: SavedViews, rows: Detections | Tracks, frames: Host) -> Views:
+def _background(file: SavedViews, rows: Detections | Tracks, frames: NDArray) -> Views:
     """Small maps without the people, who would vouch for a still camera if it follows them."""
     assert rows.size
     saved, entries = file.saved, file.entries[frames]
@@ -50,7 +50,7 @@ def _background(file: SavedViews, rows: Detections | Tracks, frames: Host) -> Vi
     )
 
 
-def check_unit(file: SavedViews, rows: Detections | Tracks, cuts: Host) -> None:
+def check_unit(file: SavedViews, rows: Detections | Tracks, cuts: NDArray) -> None:
     """Refuses poses whose translations are not in the unit of the depth."""
     pairs = _pairs(np.flatnonzero(file.entries >= 0), rows.frames.time, cuts)
     if file.saved.count == 1 or not len(pairs):
@@ -70,12 +70,12 @@ def check_unit(file: SavedViews, rows: Detections | Tracks, cuts: Host) -> None:
             )
 
 
-def _pixels(points: Host) -> Host:
+def _pixels(points: NDArray) -> NDArray:
     """Of homogeneous points. NaN behind the camera."""
     return np.asarray(points[:, :2] / np.where(points[:, 2:] > 0, points[:, 2:], np.nan))
 
 
-def _seen_in_video(stretch: Stretch, pair: Host, size: tuple[int, int]) -> list[Host]:
+def _seen_in_video(stretch: Stretch, pair: NDArray, size: tuple[int, int]) -> list[NDArray]:
     """Where points of the background are in both frames."""
     to_rays, centres = stretch.to_rays[pair - stretch.first], stretch.centres[pair - stretch.first]
     if len(stretch.points):
@@ -87,7 +87,7 @@ def _seen_in_video(stretch: Stretch, pair: Host, size: tuple[int, int]) -> list[
     return [_pixels((ray + inverse_depth * (origin - c)) @ to_pixels.T) for to_pixels, c in views]
 
 
-def _flows(file: SavedViews, rows: Detections | Tracks, stretch: Stretch, pair: Host) -> Host:
+def _flows(file: SavedViews, rows: Detections | Tracks, stretch: Stretch, pair: NDArray) -> NDArray:
     """[2, P, 2]: by the video and by the file, as shares of the picture's longer side."""
     assert rows.size
     start, end = _seen_in_video(stretch, pair, rows.size)

@@ -14,7 +14,7 @@ from ..errors import UnmeasurableError
 from ..io.options import ReadOptions
 from ..io.scene import read_scene
 from ..io.tensors import Reel, TensorClip
-from ..io.video import Picture, Video
+from ..io.video import Frame, Video
 from ..models.detectors.closeups import Closeups
 from ..models.hardware import Hardware
 from ..settings import Settings
@@ -85,7 +85,7 @@ class Reader:
         return self._read_opened(subject, *self._open(subject))
 
     def _read_opened(
-        self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Picture]
+        self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Frame]
     ) -> Reading:
         if video is not None:
             require_duration(video.duration, len(video), self._settings)
@@ -101,7 +101,7 @@ class Reader:
         scene = read_scene(path, rows) if isinstance(rows, Tracks) else None
         return Reading(rows, notices, cues=Cues(scene=scene))
 
-    def _open(self, subject: Subject) -> tuple[Video | Reel | None, Iterable[Picture]]:
+    def _open(self, subject: Subject) -> tuple[Video | Reel | None, Iterable[Frame]]:
         if not (subject.is_footage or isinstance(subject.data, TensorClip)):
             return None, ()
         if self._decoders and subject.is_footage:
@@ -131,7 +131,7 @@ class Reader:
     def open_video(self, path: Path, fps: float | None = None) -> Video:
         return Video(path, fps=fps or self._options.fps, rate=self._settings.video.analysis_rate)
 
-    def watch(self, video: Video | Reel, pictures: Iterable[Picture]) -> Reading:
+    def watch(self, video: Video | Reel, pictures: Iterable[Frame]) -> Reading:
         from .detect import detect_video
 
         confirms = self._settings.tracker.confirm_events

@@ -5,7 +5,7 @@ from ..data import Detections, Notice, Tracks, Trajectories
 from ..errors import UnmeasurableError
 from ..geometry import Placement
 from ..geometry.registration import Registration
-from ..io.video import Picture
+from ..io.video import Frame
 from ..models.detectors.closeups import Closeups
 from ..models.runtime import RuntimeRecord
 from ..settings import Settings
@@ -27,7 +27,7 @@ class Reading:
     span: tuple[float, int] | None = None  # a video's seconds and analysed frames
     drift: float | None = None  # of its background, in long sides of the picture a second
     registration: Registration | UnmeasurableError | None = None  # where it has a start frame
-    pictures: dict[int, Picture] = field(default_factory=dict)  # kept until events are confirmed
+    pictures: dict[int, Frame] = field(default_factory=dict)  # kept until events are confirmed
 
     def __post_init__(self) -> None:
         if self.cues.scene and isinstance(self.rows, Tracks):

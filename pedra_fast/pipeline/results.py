@@ -4,7 +4,7 @@ from typing import Any, Literal, Protocol
 
 from ..data import Notice, Trajectories
 from ..errors import UsageError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics import Totals, means, pooled
 from ..metrics.heights import NO_FAILURES, shares_by_height
 
@@ -33,7 +33,7 @@ class ClipScore:
     reward: float | None = None  # only from a Scorer
     _totals: Totals = field(default_factory=dict, repr=False)
     _events: EventList | None = field(default=None, repr=False, compare=False)
-    _by_height: Host | None = field(default=None, repr=False, compare=False)
+    _by_height: NDArray | None = field(default=None, repr=False, compare=False)
     _load: Callable[[], Trajectories] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -7,15 +7,15 @@ import numpy as np
 from ..data import Frames
 from ..io.footage import damaged
 from ..io.tensors import Reel
-from ..io.video import Picture, Video, frames_at_rate
-from ..kernels.arrays import Host
+from ..io.video import Frame, Video, frames_at_rate
+from ..kernels.arrays import NDArray
 
 _RATE = 2.5
 # The first pass keeps these frames if they fit, which spares a short clip the second decoding.
 KEPT_BYTES = 128 << 20
 
 
-def closeup_frames(frames: Frames) -> Host:
+def closeup_frames(frames: Frames) -> NDArray:
     """Indices of frames that lie half-way between the default keyframes, and so show more."""
     return np.flatnonzero(frames_at_rate(frames.time - frames.time[0] + 0.5 / _RATE, _RATE))
 
@@ -27,16 +27,16 @@ class Rewinder:
     def __init__(
         self,
         open_video: Callable[[], Video | Reel],
-        numbers: Host,
+        numbers: NDArray,
         seconds: float,
-        kept: dict[int, Picture],
+        kept: dict[int, Frame],
     ) -> None:
         self._open_video, self._seconds, self._kept = open_video, seconds, kept
         self._numbers = np.setdiff1d(numbers, [*kept])
-        self._stream: Iterator[Picture] = iter(())
-        self._held: dict[int, Picture] = {}
+        self._stream: Iterator[Frame] = iter(())
+        self._held: dict[int, Frame] = {}
 
-    def __call__(self, number: int) -> Picture:
+    def __call__(self, number: int) -> Frame:
         if number in self._kept:
             return self._kept[number]
         if not self._held or number < min(self._held):

@@ -10,7 +10,7 @@ from ..data import Detections, Tracks
 from ..errors import InputError
 from ..io.archive import refusal
 from ..io.reconstruction import Reconstruction, read_reconstruction
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .blame import naming
 
 # Pixels that are further from square than this show that the maps are cropped or padded.
@@ -18,7 +18,7 @@ _MOST_STRETCH = 1.15
 _MANY_MORE_MAPS = 1.5
 
 
-def _entries(saved: Reconstruction, own: Host, analysed: Host, total: int | None) -> Host:
+def _entries(saved: Reconstruction, own: NDArray, analysed: NDArray, total: int | None) -> NDArray:
     """The file's entry for each of the frames that are numbered `own`, or -1."""
     if saved.count == 1 and saved.numbers is None:
         return np.zeros(len(own), np.int64)
@@ -58,10 +58,12 @@ class SavedViews:
 
     path: Path
     saved: Reconstruction
-    entries: Host  # for each analysed frame, or -1
+    entries: NDArray  # for each analysed frame, or -1
 
     @classmethod
-    def open(cls, path: Path, rows: Detections | Tracks, analysed: Host, total: int | None) -> Self:
+    def open(
+        cls, path: Path, rows: Detections | Tracks, analysed: NDArray, total: int | None
+    ) -> Self:
         """`analysed` numbers the frames that are usually analysed, of a video's `total`."""
         frame_numbers, size = rows.frames.number, rows.size
         if size is None:

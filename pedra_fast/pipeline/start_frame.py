@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import InputError, UnmeasurableError, needs_extra
 from ..geometry.registration import Registration
 from ..io.video import Video
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..timing import timed
 from .blame import naming
 
@@ -15,7 +15,7 @@ from .blame import naming
 _LEAST_LIKENESS = 0.5
 
 
-def _read_picture(path: Path) -> Host:
+def _read_picture(path: Path) -> NDArray:
     with needs_extra("video"):
         from ..io.pictures import read_picture
     try:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from .. import _core
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 LEVEL = 0.95
 _TAILS = (1 - LEVEL) / 2, (1 + LEVEL) / 2
@@ -23,7 +23,7 @@ ROUNDING = 1e-9
 Figure = dict[str, float | None]
 
 
-def draw_counts(seed: int, sizes: Sequence[int], draws: Sequence[int], resamples: int) -> Host:
+def draw_counts(seed: int, sizes: Sequence[int], draws: Sequence[int], resamples: int) -> NDArray:
     """[resamples, units]: how often each unit is drawn. The strata are runs of `sizes` units."""
     offsets = np.cumsum([0, *sizes], dtype=np.int64)
     counts = np.empty((resamples, offsets[-1]))
@@ -64,7 +64,7 @@ class Resamples:
 
 
 class Series(NamedTuple):
-    values: Host  # NaN where the figure cannot be computed
+    values: NDArray  # NaN where the figure cannot be computed
     freedom: int  # the units that it rests on, less their strata
 
     @property
@@ -72,13 +72,13 @@ class Series(NamedTuple):
         return None if np.isnan(self.values[0]) else float(self.values[0])
 
     @property
-    def resampled(self) -> Host:
+    def resampled(self) -> NDArray:
         """Empty where there are too few units for an interval."""
         own = self.values[1:][~np.isnan(self.values[1:])]
         return own if self.freedom > 0 and self.value is not None else own[:0]
 
     @property
-    def errors(self) -> Host:
+    def errors(self) -> NDArray:
         """From the resamples' own mean, since resampling inflates a distance."""
         return np.asarray(self.resampled - self.resampled.mean())
 
@@ -112,19 +112,19 @@ def mean_of(
 
 
 class Weights(NamedTuple):
-    of_units: Host  # [1 + resamples, units]
-    unit_of_clip: Host
-    stratum_of_unit: Host
+    of_units: NDArray  # [1 + resamples, units]
+    unit_of_clip: NDArray
+    stratum_of_unit: NDArray
 
-    def freedom(self, used: Host) -> int:
+    def freedom(self, used: NDArray) -> int:
         """`used` marks units. A stratum costs one, unless it has others to draw."""
         having, sizes = np.bincount(self.stratum_of_unit, used), np.bincount(self.stratum_of_unit)
         return int(min(np.minimum(having, sizes - 1).clip(0).sum(), max(used.sum() - 1, 0)))
 
-    def by_unit(self, of_clips: Host) -> Host:
+    def by_unit(self, of_clips: NDArray) -> NDArray:
         return np.bincount(self.unit_of_clip, of_clips, len(self.stratum_of_unit))
 
-    def mean(self, sums: Host, counts: Host) -> Series:
+    def mean(self, sums: NDArray, counts: NDArray) -> Series:
         """Of a pooled sample, from each clip's sum and count."""
         sums, counts = self.by_unit(sums), self.by_unit(counts)
         # Not `@`, whose order of summing depends on the number of threads.
@@ -135,14 +135,14 @@ class Weights(NamedTuple):
 class Pool(NamedTuple):
     """A sample whose values know their unit, and how many times they stand in it."""
 
-    values: Host
-    unit: Host
-    mass: Host
+    values: NDArray
+    unit: NDArray
+    mass: NDArray
 
-    def sizes(self, units: int) -> Host:
+    def sizes(self, units: int) -> NDArray:
         return np.bincount(self.unit, self.mass, units)
 
-    def deviations(self, weights: Host) -> Host:
+    def deviations(self, weights: NDArray) -> NDArray:
         """The standard deviation for each row of the weights. NaN where the sample is then empty
         or constant."""
         centred = self.values - (self.values.mean() if len(self.values) else 0)
@@ -154,7 +154,7 @@ class Pool(NamedTuple):
         return np.asarray(np.sqrt(np.where(varies, spread, np.nan)) / np.where(varies, size, 1))
 
 
-def resampled_emd(a: Pool, a_weights: Host, b: Pool, b_weights: Host) -> Host:
+def resampled_emd(a: Pool, a_weights: NDArray, b: Pool, b_weights: NDArray) -> NDArray:
     """One for each row of the weights, and NaN where either side is then empty."""
     signed = []
     for pool, weights, sign in ((a, a_weights, 1), (b, b_weights, -1)):

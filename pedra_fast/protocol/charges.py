@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .bootstrap import Pool, Series, Weights
 
 
@@ -22,7 +22,7 @@ class Bounds(NamedTuple):
     mean: float
 
 
-def bounds_of(pool: Pool, real: Pool, units: Host) -> Bounds:
+def bounds_of(pool: Pool, real: Pool, units: NDArray) -> Bounds:
     """`pool` is by clip, and `units` has each clip's."""
     by_unit, sizes = dict.fromkeys(units.tolist(), 0.0), pool.sizes(len(units))
     if not sizes.any() or not len(real.values):
@@ -50,7 +50,7 @@ class Charges:
         return max(self._worst_mean, self._real.by_unit.get(unit, 0.0), *bounds)
 
     def charged(
-        self, emd: Series, units: Host, is_lost: Host, weights: Weights, least: float
+        self, emd: Series, units: NDArray, is_lost: NDArray, weights: Weights, least: float
     ) -> Series:
         """The mean over the clips: the normalised `emd` for those that count, and the charge for
         the lost ones, which is at least `least`. With no sample at all, `emd` is the worst."""

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..data import Notice
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..runs.opened import OpenRun
 from ..runs.stages import parse_warnings
 from .naming import without_folders
 
 
-def clip_warnings(name: str, run: OpenRun, rows: Host) -> Iterator[Notice]:
+def clip_warnings(name: str, run: OpenRun, rows: NDArray) -> Iterator[Notice]:
     """One for each code, with the first clip's message."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for id, text in zip(run.column("clip")[rows], run.column("warnings")[rows], strict=True):

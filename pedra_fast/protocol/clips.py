@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data import Trajectories
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..pipeline.results import STATUSES
 from ..runs.opened import OpenRun
 from ..runs.view import UNFINISHED
@@ -25,16 +25,16 @@ _ROWS_AT_A_TIME = 1 << 20
 class Clips:
     name: str
     run: OpenRun
-    row: Host  # in the run's table
-    unit: Host  # what is resampled: its start frame, its prompt or its name
-    file: Host  # its path below the model's folder, without the suffix
-    scene: Host  # these three are "" where they are not known
-    density: Host
-    interaction: Host
+    row: NDArray  # in the run's table
+    unit: NDArray  # what is resampled: its start frame, its prompt or its name
+    file: NDArray  # its path below the model's folder, without the suffix
+    scene: NDArray  # these three are "" where they are not known
+    density: NDArray
+    interaction: NDArray
     # None, or the (run, row) in which the same boxes were scored with the image's size.
-    sized_copy: Host
+    sized_copy: NDArray
     # What the reward takes of each clip in a comparison, as a structured array.
-    reward_inputs: Host | None = None
+    reward_inputs: NDArray | None = None
 
     def __len__(self) -> int:
         return len(self.row)
@@ -43,7 +43,7 @@ class Clips:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
-    def where(self, keep: Host) -> Self:
+    def where(self, keep: NDArray) -> Self:
         return replace(self, **{name: array[keep] for name, array in self._arrays().items()})
 
     def lacking(self, others: "Clips") -> Self:
@@ -52,27 +52,27 @@ class Clips:
         added = others._arrays() | blank
         return replace(self, **{name: np.r_[a, added[name]] for name, a in self._arrays().items()})
 
-    def column(self, name: str) -> Host:
+    def column(self, name: str) -> NDArray:
         """Of clips.parquet. A null is 0 or "", as is every value of a missing clip."""
         values = np.asarray(self.run.column(name)[self.row])
         values[self.is_missing] = "" if values.dtype == object else 0
         return values
 
     @property
-    def is_missing(self) -> Host:
+    def is_missing(self) -> NDArray:
         return np.asarray(self.row == MISSING)
 
     @property
-    def is_ok(self) -> Host:
+    def is_ok(self) -> NDArray:
         return np.asarray(self.column("status") == "ok")
 
     @property
-    def has_boxes(self) -> Host:
+    def has_boxes(self) -> NDArray:
         methods = (text and json.loads(text)["method"] for text in self.column("geometry"))
         return np.asarray(self.is_ok & np.array([method != "given" for method in methods], bool))
 
     @property
-    def has_events(self) -> Host:
+    def has_events(self) -> NDArray:
         return np.asarray(self.is_ok & (self.totals("disappearance")[1] > 0))
 
     @property
@@ -86,7 +86,7 @@ class Clips:
         known = self.column("seconds")[self.column("seconds") > 0]
         return float(np.median(known)) if len(known) else None
 
-    def totals(self, metric: str) -> tuple[Host, Host]:
+    def totals(self, metric: str) -> tuple[NDArray, NDArray]:
         """Each clip's sum and count."""
         if metric == "detected":
             return self._detected()
@@ -98,7 +98,7 @@ class Clips:
             )
         return sums, counts
 
-    def _detected(self) -> tuple[Host, Host]:
+    def _detected(self) -> tuple[NDArray, NDArray]:
         totals, geometry = np.zeros((2, len(self))), self.column("geometry")
         for place in np.flatnonzero(self.has_boxes):
             details = json.loads(geometry[place])
@@ -110,13 +110,13 @@ class Clips:
             )
         return totals[0], totals[1]
 
-    def means(self) -> dict[str, Host]:
+    def means(self) -> dict[str, NDArray]:
         """Each clip's, or NaN, as the reward takes them."""
         if (inputs := self.reward_inputs) is None:
             return means_of(self.totals) | {"seconds": self.column("seconds")}
         return {name: inputs[name] for name in inputs.dtype.names or ()}
 
-    def trajectories(self) -> Iterator[tuple[Host, list[Trajectories]]]:
+    def trajectories(self) -> Iterator[tuple[NDArray, list[Trajectories]]]:
         """Those of the `ok` clips, with their places here, in batches that bound the memory."""
         places, held, rows = [], [], 0
         for place in np.flatnonzero(self.is_ok):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Notice
 from ..errors import UsageError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..runs.view import UNFINISHED
 from .categories import prompt_in
 from .clips import Clips
@@ -100,7 +100,7 @@ def with_missing(models: Sequence[Clips], warnings: list[Notice]) -> list[Clips]
     return completed
 
 
-def _sample_numbers(models: Sequence[Clips]) -> list[Host]:
+def _sample_numbers(models: Sequence[Clips]) -> list[NDArray]:
     """Each clip's place among the samples of its unit: by the files of all models if those have
     the same names, and else by its own model's."""
     files: dict[str, list[list[str]]] = defaultdict(lambda: [[] for _ in models])

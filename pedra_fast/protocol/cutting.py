@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, needs_extra
-from ..io.video import Picture
-from ..kernels.arrays import Host
+from ..io.video import Frame
+from ..kernels.arrays import NDArray
 from ..pipeline.single import blaming
 from .recordings import Recording
 
@@ -25,7 +25,7 @@ _SLACK = 0.002
 _PIXELS, _QUALITY = "yuv444p", {"crf": "8", "preset": "veryfast"}
 
 
-def stretches(times: Host, seconds: float, most: int | None) -> list[range]:
+def stretches(times: NDArray, seconds: float, most: int | None) -> list[range]:
     """The frame numbers of each. No frame is in two, and `most` are spread over the whole."""
     found, first = [], 0
     end_of_video = times[-1] + (np.median(np.diff(times)) if len(times) > 1 else 0)
@@ -42,10 +42,10 @@ def stretches(times: Host, seconds: float, most: int | None) -> list[range]:
     return [found[(2 * place + 1) * len(found) // (2 * count)] for place in range(count)]
 
 
-def pictures_in(recording: Recording, chosen: list[range]) -> Iterator[Iterator[Picture]]:
+def pictures_in(recording: Recording, chosen: list[range]) -> Iterator[Iterator[Frame]]:
     """Each stretch's, in one pass over the video. They must be taken in order."""
 
-    def stream() -> Iterator[Picture]:
+    def stream() -> Iterator[Frame]:
         with blaming(recording.path):
             numbers = np.concatenate(chosen)
             pictures = iter(recording.video.at(numbers))
@@ -58,7 +58,7 @@ def pictures_in(recording: Recording, chosen: list[range]) -> Iterator[Iterator[
     return (islice(pictures, len(own)) for own in chosen)
 
 
-def write_stretch(pictures: Iterable[Picture], fps: float, start_frame: Path, clip: Path) -> None:
+def write_stretch(pictures: Iterable[Frame], fps: float, start_frame: Path, clip: Path) -> None:
     """The clip begins with the start frame, as a generated one does, and plays in real time."""
     first = next(pictures := iter(pictures))
     Image.fromarray(first.image).save(start_frame)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.columns import group_of_rows
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics.samples import (
     DENSITY_EDGES,
     EDGES,
@@ -23,15 +23,15 @@ from .reference import FEWEST_ROWS
 
 @dataclass(frozen=True, kw_only=True)
 class Details:
-    histograms: dict[str, Host]
-    speeds: tuple[Host, Host]  # each clip's sums and counts, by density
-    diversity: tuple[Host, Host]
+    histograms: dict[str, NDArray]
+    speeds: tuple[NDArray, NDArray]  # each clip's sums and counts, by density
+    diversity: tuple[NDArray, NDArray]
     # Only where they were asked for:
-    samples: dict[str, tuple[Host, Host]]  # the values, and the clip of each
+    samples: dict[str, tuple[NDArray, NDArray]]  # the values, and the clip of each
     paths: Paths
 
 
-def _populations(clips: Clips) -> tuple[Host, Sample]:
+def _populations(clips: Clips) -> tuple[NDArray, Sample]:
     """Of the clips with boxes, where people who have no place on the ground count too."""
     places = np.flatnonzero(clips.column("population_count"))
     counted = {place: clips.run.population(int(clips.row[place])) for place in places.tolist()}
@@ -43,10 +43,10 @@ def _populations(clips: Clips) -> tuple[Host, Sample]:
 def details_of(clips: Clips, *, keeps_samples: bool) -> Details:
     settings, count = clips.run.settings.metrics, len(clips)
     histograms = {name: np.zeros(len(edges)) for name, edges in EDGES.items()}
-    kept: dict[str, list[tuple[Host, Host]]] = {name: [] for name in GRADED}
+    kept: dict[str, list[tuple[NDArray, NDArray]]] = {name: [] for name in GRADED}
     speeds, varied, all_paths = np.zeros((2, count, len(DENSITY_EDGES))), np.zeros((2, count)), []
 
-    def add(name: str, values: Host, owner: Host) -> None:
+    def add(name: str, values: NDArray, owner: NDArray) -> None:
         histograms[name] += Sample(values, np.array([0, len(values)])).per_bin(EDGES[name])[0]
         kept[name].append((values, owner) if keeps_samples else (np.zeros(0), np.zeros(0, int)))
 
@@ -77,12 +77,12 @@ def details_of(clips: Clips, *, keeps_samples: bool) -> Details:
     )
 
 
-def shares_of(histograms: list[dict[str, Host]]) -> dict[str, list[float] | None]:
+def shares_of(histograms: list[dict[str, NDArray]]) -> dict[str, list[float] | None]:
     totals = {name: np.sum([own[name] for own in histograms], axis=0) for name in EDGES}
     return {name: (own / own.sum()).tolist() if own.sum() else None for name, own in totals.items()}
 
 
-def speed_density(sums: Host, counts: Host, weights: Weights) -> list[dict[str, Any]]:
+def speed_density(sums: NDArray, counts: NDArray, weights: Weights) -> list[dict[str, Any]]:
     ends = [*DENSITY_EDGES[1:].tolist(), None]
     return [
         {"from": float(DENSITY_EDGES[band]), "to": ends[band], "rows": int(counts[:, band].sum())}

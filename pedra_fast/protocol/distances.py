@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics import METRICS
 from ..metrics.samples import GRADED
 from .bootstrap import (
@@ -26,7 +26,7 @@ from .details import Details
 COMPARED = tuple(metric.name for metric in METRICS if metric.direction != "higher")
 
 
-def pools_of(clips: Clips, details: Details, groups: Host) -> dict[str, Pool]:
+def pools_of(clips: Clips, details: Details, groups: NDArray) -> dict[str, Pool]:
     """`groups` numbers the clips: by their units, or each by itself."""
     pools = {}
     for name in COMPARED:
@@ -68,7 +68,7 @@ def mean_distance(parts: Sequence[Distance], *, are_independent: bool) -> Distan
 class Side(NamedTuple):
     pools: dict[str, Pool]
     weights: Weights
-    measured: Host  # marks the units that have a sample
+    measured: NDArray  # marks the units that have a sample
 
 
 def side_of(clips: Clips, details: Details, weights: Weights) -> Side:
@@ -76,7 +76,7 @@ def side_of(clips: Clips, details: Details, weights: Weights) -> Side:
     return Side(pools_of(clips, details, weights.unit_of_clip), weights, measured)
 
 
-def _real_draws(real: Side, units: int, seed: int) -> Host:
+def _real_draws(real: Side, units: int, seed: int) -> NDArray:
     """As many of the real units as one side has. One fewer makes up for their finite number."""
     weights = np.zeros_like(real.weights.of_units)
     size = int(real.measured.sum())

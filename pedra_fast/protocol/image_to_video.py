@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Notice
 from ..errors import UsageError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .bootstrap import Resamples, Series, mean_of
 from .charges import Bounds, Charges, bounds_of
 from .clips import Clips
@@ -73,7 +73,7 @@ class _Measured(NamedTuple):
     """What the ranking needs of one model's `_Scene`, whose samples are too large to keep."""
 
     clips: Clips
-    is_lost: Host  # missing, not measured or too short
+    is_lost: NDArray  # missing, not measured or too short
     normalised: dict[str, Distance]
     bounds: dict[str, Bounds]
 
@@ -212,7 +212,7 @@ def _missing(name: str, scenes: Mapping[str, _Scene], real: Mapping[str, _Scene]
     return [Notice("missing_samples", message)] * bool(lacking)
 
 
-def _unmeasurable_as_real(clips: Clips, real: Clips) -> Host:
+def _unmeasurable_as_real(clips: Clips, real: Clips) -> NDArray:
     """Where the real clip shows nobody, so does a faithful continuation."""
     real = real.where(real.column("status") == "unmeasurable")
     causes = set(zip(real.unit, real.column("reason_code"), strict=True))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import Notice
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .clips import Clips
 
 # Lengths this close are one length at two frame rates. In seconds.
@@ -17,7 +17,7 @@ LENGTH_SLACK = 0.25
 _LONG_ENOUGH, _LEAST_SHARE = 3.5, 2 / 3
 
 
-def _lengths_by_unit(models: Sequence[Clips], wanted: Sequence[Clips]) -> dict[str, Host]:
+def _lengths_by_unit(models: Sequence[Clips], wanted: Sequence[Clips]) -> dict[str, NDArray]:
     """For each unit of `wanted`, the lengths of the models' measured clips of it. A model that has
     none gives its median."""
     lengths: dict[str, list[float]] = {unit: [] for clips in wanted for unit in clips.unit}
@@ -33,8 +33,8 @@ def _lengths_by_unit(models: Sequence[Clips], wanted: Sequence[Clips]) -> dict[s
 class Judged(NamedTuple):
     """Of each of one model's clips."""
 
-    seconds: Host  # how much of it counts; 0 if it is too short or was not measured
-    ends_early: Host  # it counts, but for less time than the other clips of its prompt
+    seconds: NDArray  # how much of it counts; 0 if it is too short or was not measured
+    ends_early: NDArray  # it counts, but for less time than the other clips of its prompt
 
 
 def _of_usual_length(clips: Clips) -> Clips:
@@ -64,7 +64,7 @@ def judged_lengths(models: Sequence[Clips], *, common: bool) -> list[Judged]:
     return found
 
 
-def short_continuations(models: Sequence[Clips], real: Clips) -> list[Host]:
+def short_continuations(models: Sequence[Clips], real: Clips) -> list[NDArray]:
     """Image to video: marks the clips that are shorter than the real one, and than some other
     generated clip of the same start frame."""
     of_models, of_real = _lengths_by_unit(models, models), _lengths_by_unit([real], models)
@@ -77,7 +77,7 @@ def short_continuations(models: Sequence[Clips], real: Clips) -> list[Host]:
     ]
 
 
-def short_clips_warning(clips: Clips, is_short: Host, fix: str) -> Iterator[Notice]:
+def short_clips_warning(clips: Clips, is_short: NDArray, fix: str) -> Iterator[Notice]:
     if is_short.any():
         seconds = np.median(clips.column("seconds")[is_short])
         message = (

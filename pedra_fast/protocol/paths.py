@@ -8,7 +8,7 @@ import numpy as np
 from ..data import Trajectories
 from ..data.columns import TIME_SLACK, expand_ranges, group_of_rows
 from ..kernels import dtw
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # ETH and UCY's own step, in seconds. A path longer than the most points is sampled more thinly.
 _STEP, _MOST_POINTS = 0.4, 64
@@ -16,11 +16,11 @@ _PAIRS_IN_A_CLIP, _MOST_PATHS = 64, 2000
 
 
 class Paths(NamedTuple):
-    xy: Host
-    offsets: Host
-    clip: Host  # of each path; it never falls
+    xy: NDArray
+    offsets: NDArray
+    clip: NDArray  # of each path; it never falls
 
-    def take(self, chosen: Host) -> "Paths":
+    def take(self, chosen: NDArray) -> "Paths":
         first, end = self.offsets[:-1][chosen], self.offsets[1:][chosen]
         offsets = np.r_[0, np.cumsum(end - first)]
         return Paths(self.xy[expand_ranges(first, end)[1]], offsets, self.clip[chosen])
@@ -53,7 +53,7 @@ def paths_of(clip: Trajectories, place: int, min_duration: float) -> Paths:
     return Paths(xy, np.r_[0, np.cumsum(kept)], np.full(len(kept), place))
 
 
-def diversity(paths: Paths, clips: int) -> tuple[Host, Host]:
+def diversity(paths: Paths, clips: int) -> tuple[NDArray, NDArray]:
     """Each clip's sum and count, which is 1 or 0. Its value is the mean distance between two of
     its paths, once they start at the same point."""
     lengths, people = np.diff(paths.offsets), np.bincount(paths.clip, minlength=clips)
@@ -72,7 +72,9 @@ def diversity(paths: Paths, clips: int) -> tuple[Host, Host]:
     return np.bincount(clip, metres, clips) / np.maximum(taken, 1), 1.0 * (taken > 0)
 
 
-def errors(paths: Paths, real: Paths, clips: int, *, are_real: bool = False) -> tuple[Host, Host]:
+def errors(
+    paths: Paths, real: Paths, clips: int, *, are_real: bool = False
+) -> tuple[NDArray, NDArray]:
     """Each clip's sum and count of the distances from its paths to the nearest real one. A real
     path looks in the other clips."""
     if not len(paths.clip) or not len(real.clip):

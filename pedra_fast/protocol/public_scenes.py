@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 _HEADER_RATE = 25  # of all five videos
 _ALIKE = 0.002
@@ -28,7 +28,7 @@ class PublicScene:
     diagonal: tuple[float, float]
     is_doubtful: bool = False
 
-    def made_with(self, matrix: Host) -> bool:
+    def made_with(self, matrix: NDArray) -> bool:
         return _has_diagonal(matrix, self.diagonal)
 
     def rate(self, header: float | None) -> float:
@@ -51,12 +51,12 @@ SCENES = (
 )
 
 
-def _has_diagonal(matrix: Host, diagonal: tuple[float, float]) -> bool:
+def _has_diagonal(matrix: NDArray, diagonal: tuple[float, float]) -> bool:
     own = matrix.diagonal()
     return bool(np.allclose(own[:2], np.multiply(diagonal, own[2]), rtol=_ALIKE, atol=0))
 
 
-def is_unsound(matrix: Host) -> bool:
+def is_unsound(matrix: NDArray) -> bool:
     """Two that circulate for UCY: a plain scale for pixels counted from the picture's centre, and
     Zara's with its two scales exchanged."""
     swapped = matrix[:, [1, 0, 2]] * (1, -1, 1)
@@ -64,7 +64,7 @@ def is_unsound(matrix: Host) -> bool:
 
 
 def scene_of(
-    names: Iterable[str], size: tuple[int, int], matrix: Host | None
+    names: Iterable[str], size: tuple[int, int], matrix: NDArray | None
 ) -> PublicScene | None:
     """A name alone is not enough, since anyone may film a hotel."""
     plain = [re.sub(r"[\W_]", "", name.lower()) for name in names]

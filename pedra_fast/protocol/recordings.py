@@ -14,7 +14,7 @@ from ..io.homography import AXES, for_xy
 from ..io.manifest import read_manifest
 from ..io.options import checked_choice
 from ..io.video import Video
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..pipeline.camera import known_camera
 from ..pipeline.listing import folder_with
 from ..pipeline.single import blaming
@@ -31,7 +31,7 @@ class Given:
 
     path: Path = Path()
     fps: float | None = None
-    homography: Path | Host | None = None
+    homography: Path | NDArray | None = None
     axes: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
 
@@ -41,7 +41,7 @@ class Recording:
     path: Path
     video: Video  # all of its frames, in real time
     scene: str
-    homography: Host | None  # from its (x, y, 1)
+    homography: NDArray | None  # from its (x, y, 1)
     labels: Mapping[str, str]
     warnings: list[str]
 
@@ -70,7 +70,7 @@ def _listed(inputs: list[Path], manifest: Path | None, common: Given) -> Iterato
         )
 
 
-def _matrix(homography: Path | Host | None) -> Host | None:
+def _matrix(homography: Path | NDArray | None) -> NDArray | None:
     camera = known_camera(homography, "xy", GeometrySettings())
     return camera.homography[0] if camera else None
 
@@ -87,8 +87,12 @@ def _opened(path: Path, fps: float | None) -> tuple[Video, float | None]:
 
 
 def _of_public_scene(
-    matrix: Host, axes: str | None, scene: PublicScene, size: tuple[int, int], warnings: list[str]
-) -> Host:
+    matrix: NDArray,
+    axes: str | None,
+    scene: PublicScene,
+    size: tuple[int, int],
+    warnings: list[str],
+) -> NDArray:
     check = "check it with `pedra overlay`"
     if is_unsound(matrix):
         raise InputError(

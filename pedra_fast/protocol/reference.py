@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..data import Notice
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics import METRICS
 from ..metrics.samples import DENSITY_EDGES, EDGES
 from ..settings import MetricSettings
@@ -57,7 +57,7 @@ class Matched(NamedTuple):
     shares: dict[str, list[float] | None]
 
 
-def band_of(population: Host) -> Host:
+def band_of(population: NDArray) -> NDArray:
     """Indices into DENSITIES."""
     return np.searchsorted(BANDS[1:], population, "right")
 
@@ -89,12 +89,12 @@ def _range_at(length: Length, density: str, metric: str) -> Range | None:
     return _range(_mean(own, metric) for own in _sets(length, density))
 
 
-def _shares_at(length: Length, density: str, metric: str) -> Host:
+def _shares_at(length: Length, density: str, metric: str) -> NDArray:
     sets = [np.sum([t.histograms[metric] for t in own], 0) for own in _sets(length, density)]
     return np.asarray(np.mean([own / own.sum() for own in sets if own.sum()], axis=0))
 
 
-def _mixture(length: Length, metric: str, band: Host, sizes: Host) -> dict[str, float]:
+def _mixture(length: Length, metric: str, band: NDArray, sizes: NDArray) -> dict[str, float]:
     """Each density's share of a sample. One that no data set has goes to the nearest."""
     known = np.flatnonzero([_range_at(length, own, metric) is not None for own in DENSITIES])
     if not len(known) or not len(band):
@@ -123,7 +123,7 @@ class Reference:
     def __init__(self, file: ReferenceFile) -> None:
         self.file = file
 
-    def nearest(self, seconds: Host) -> Host:
+    def nearest(self, seconds: NDArray) -> NDArray:
         """Indices into the file's lengths, by ratio. An unknown length counts as the usual one."""
         wanted = np.where((seconds > 0) & np.isfinite(seconds), seconds, USUAL_SECONDS)
         ratios = wanted[:, None] / [own.seconds for own in self.file.lengths]
@@ -133,7 +133,7 @@ class Reference:
         return self.file.lengths[int(self.nearest(np.array([seconds or 0.0]))[0])]
 
     def matched(
-        self, seconds: float | None, population: Host, sizes: Mapping[str, Host]
+        self, seconds: float | None, population: NDArray, sizes: Mapping[str, NDArray]
     ) -> Matched:
         """What real crowds would give, at the densities of a group of measured clips."""
         length, band = self._length(seconds), band_of(population)

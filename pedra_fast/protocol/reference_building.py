@@ -10,7 +10,7 @@ import numpy as np
 from .. import _core
 from ..data import Trajectories
 from ..errors import InputError, UsageError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics.motion import run_meter
 from ..metrics.samples import EDGES, sample_trajectories, speed_by_density
 from ..settings import MetricSettings, Settings
@@ -35,14 +35,14 @@ class _Band(NamedTuple):
     """One data set's windows at one density."""
 
     tally: Tally
-    means: dict[str, Host]  # each window's, or NaN
+    means: dict[str, NDArray]  # each window's, or NaN
 
 
 def _rounded(value: float) -> float:
     return float(f"{value:.7g}")
 
 
-def _totals(clips: Sequence[Trajectories], settings: MetricSettings) -> dict[str, Host]:
+def _totals(clips: Sequence[Trajectories], settings: MetricSettings) -> dict[str, NDArray]:
     """[2, clips]: sums and counts."""
     return dict(zip(_core.measures, run_meter(clips, settings).transpose(1, 2, 0), strict=True))
 

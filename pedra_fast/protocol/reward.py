@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics import METRICS
 from .reference import Reference
 from .reference_file import JUDGED
@@ -40,13 +40,13 @@ def unfilled_rows(geometry: Mapping[str, Any]) -> tuple[int, int]:
     return tracked - geometry.get("rows_filled", 0), tracked
 
 
-def means_of(totals: Callable[[str], tuple[Host, Host]]) -> dict[str, Host]:
+def means_of(totals: Callable[[str], tuple[NDArray, NDArray]]) -> dict[str, NDArray]:
     """What `realism` takes, from each clip's sum and count of a metric."""
     found = {name: totals(name) for name in _READ}
     return {name: sums / np.where(n > 0, n, np.nan) for name, (sums, n) in found.items()}
 
 
-def _usual(reference: Reference, population: Host, seconds: Host) -> dict[str, Host]:
+def _usual(reference: Reference, population: NDArray, seconds: NDArray) -> dict[str, NDArray]:
     """[2, C]: the deciles of real windows like each clip, or NaN. They are interpolated between
     the densities, so that one more person makes no jump."""
     usual = {name: np.full((2, len(seconds)), np.nan) for name in JUDGED}
@@ -67,10 +67,12 @@ def _usual(reference: Reference, population: Host, seconds: Host) -> dict[str, H
     return usual
 
 
-def faults(reference: Reference, means: Mapping[str, Host], seconds: Host) -> dict[str, Host]:
+def faults(
+    reference: Reference, means: Mapping[str, NDArray], seconds: NDArray
+) -> dict[str, NDArray]:
     """How far each clip is from real crowds in each respect. 1 halves its reward."""
 
-    def own(name: str, if_null: float) -> Host:
+    def own(name: str, if_null: float) -> NDArray:
         values = np.asarray(means.get(name, np.full(len(seconds), np.nan)), float)
         return np.where(np.isnan(values), if_null, values).clip(0, _LARGEST)
 
@@ -98,7 +100,9 @@ def faults(reference: Reference, means: Mapping[str, Host], seconds: Host) -> di
     return {name: np.fmax(values, 0) for name, values in excess.items()}
 
 
-def realism(reference: Reference, means: Mapping[str, Host], seconds: Host, is_ok: Host) -> Host:
+def realism(
+    reference: Reference, means: Mapping[str, NDArray], seconds: NDArray, is_ok: NDArray
+) -> NDArray:
     """A product, so that nothing makes up for a fault. No factor is ever 0, so that bad clips keep
     their order, above those that could not be measured."""
     found = np.array([*faults(reference, means, seconds).values()])

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Frames, Notice, Trajectories
 from ..data.columns import TIME_SLACK
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics import measure_trajectories
 from ..metrics.pixels import measured_rows
 from ..settings import MetricSettings
@@ -41,7 +41,7 @@ def _measure(clip: Trajectories, tracks: StoredTracks | None, settings: MetricSe
     return totals
 
 
-def _means(clips: Clips, judged: Host, is_unknown: Host) -> dict[str, Host]:
+def _means(clips: Clips, judged: NDArray, is_unknown: NDArray) -> dict[str, NDArray]:
     """Only the clips that are cut, or whose events are unknown, are read again."""
     means, settings = clips.means(), clips.run.settings.metrics
     is_cut, has_boxes = (judged > 0) & (judged < means["seconds"]), clips.has_boxes
@@ -65,7 +65,7 @@ def _means(clips: Clips, judged: Host, is_unknown: Host) -> dict[str, Host]:
     return means
 
 
-def _unknown_events_warning(clips: Clips, is_unknown: Host) -> Notice:
+def _unknown_events_warning(clips: Clips, is_unknown: NDArray) -> Notice:
     fix = "score them with --size WxH" if clips.has_boxes[is_unknown].all() else "give their boxes"
     message = (
         f"{is_unknown.sum():,} clips do not tell where the image ends, so realism counts each "
@@ -75,8 +75,8 @@ def _unknown_events_warning(clips: Clips, is_unknown: Host) -> Notice:
 
 
 def _ceilings(
-    models: Sequence[Clips], lengths: Sequence[Judged], rewards: list[Host]
-) -> list[Host]:
+    models: Sequence[Clips], lengths: Sequence[Judged], rewards: list[NDArray]
+) -> list[NDArray]:
     """The most that each clip can earn. For one that ends early, that is the least that a whole
     clip of its prompt earns; a model that has none of that prompt gives its mean."""
     ceilings = [1.0 * (judged.seconds > 0) for judged in lengths]

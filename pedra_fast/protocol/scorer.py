@@ -13,7 +13,7 @@ from ..data.columns import checked_fps
 from ..errors import InputError, UsageError
 from ..io.options import ReadOptions
 from ..io.tensors import TensorClip, check_value_range, split_clips
-from ..kernels.arrays import Array, Host, on_gpu
+from ..kernels.arrays import Array, NDArray, on_gpu
 from ..metrics import Total
 from ..pipeline import ClipScore, Progress, Scores
 from ..pipeline.plan import Plan
@@ -35,7 +35,7 @@ class _LoggedNotes(Progress):
 @dataclass(frozen=True, kw_only=True)
 class RewardedScores(Scores):
     @property
-    def rewards(self) -> Host:
+    def rewards(self) -> NDArray:
         """[B], in float64."""
         return np.array([clip.reward for clip in self.clips], np.float64)
 
@@ -110,7 +110,7 @@ class Scorer:
         return self._rewarded(score_subjects(subjects, self._reader, self._settings, Progress()))
 
     def _rewarded(self, clips: Sequence[ClipScore]) -> RewardedScores:
-        def totals(name: str) -> tuple[Host, Host]:
+        def totals(name: str) -> tuple[NDArray, NDArray]:
             each = [
                 unfilled_rows(clip.geometry)
                 if name == "detected"

@@ -8,7 +8,7 @@ import numpy as np
 from ..data import RowFlag
 from ..data.columns import TIME_SLACK, group_of_rows, run_offsets
 from ..errors import UsageError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..runs.arrow import Table, to_numbers
 from ..runs.layout import BOX
 from ..runs.opened import OpenRun
@@ -19,17 +19,17 @@ from ..tracking.occlusion import SUPPOSED
 class StoredTracks:
     """Rows, by track and then by time."""
 
-    track: Host
-    time: Host
-    box: Host
-    flags: Host
+    track: NDArray
+    time: NDArray
+    box: NDArray
+    flags: NDArray
     min_duration: float
 
     @property
-    def offsets(self) -> Host:
+    def offsets(self) -> NDArray:
         return run_offsets(self.track)
 
-    def _where(self, keep: Host) -> Self:
+    def _where(self, keep: NDArray) -> Self:
         columns = "track", "time", "box", "flags"
         return replace(self, **{name: getattr(self, name)[keep] for name in columns})
 

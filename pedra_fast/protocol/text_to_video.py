@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics import METRICS
 from .bootstrap import Resamples, Series, mean_of
 from .categories import AXES, DENSITIES
@@ -27,7 +27,7 @@ class _Group(NamedTuple):
         return {"counts": self.counts, "metrics": figures_of(self.series), "real": self.real.ranges}
 
 
-def realism_of(clips: Clips, reference: Reference) -> Host:
+def realism_of(clips: Clips, reference: Reference) -> NDArray:
     """Each clip's. One that is missing or was not measured has 0, so that it cannot flatter its
     model."""
     means = clips.means()
@@ -35,7 +35,7 @@ def realism_of(clips: Clips, reference: Reference) -> Host:
 
 
 def _matched(groups: Sequence[Clips], reference: Reference) -> Matched:
-    def of_all(name: str) -> Host:
+    def of_all(name: str) -> NDArray:
         return np.concatenate([own.column(name)[own.is_ok] for own in groups])
 
     sizes = {metric.name: of_all(f"{metric.name}_count") for metric in METRICS}

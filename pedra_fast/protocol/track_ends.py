@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Trajectories
 from ..data.columns import TIME_SLACK
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..runs.arrow import to_numbers
 from ..runs.opened import OpenRun
 from ..settings import MetricSettings
@@ -23,8 +23,8 @@ _EDGE_MARGIN = np.array([0.5, 0.1])
 class TrackEnds(NamedTuple):
     """Both are [2, tracks]: the starts, then the ends."""
 
-    time: Host  # from the clip's first frame
-    in_view: Host  # false where the track is known to cross the image's edge
+    time: NDArray  # from the clip's first frame
+    in_view: NDArray  # false where the track is known to cross the image's edge
 
     def totals(self, seconds: float, settings: MetricSettings) -> dict[str, tuple[float, int]]:
         """The sums and counts of the two metrics, in the clip's first `seconds`."""
@@ -36,7 +36,7 @@ class TrackEnds(NamedTuple):
         return {n: (100.0 * c, int(lasting.sum())) for n, c in zip(names, counts, strict=True)}
 
 
-def _end_rows(offsets: Host) -> Host:
+def _end_rows(offsets: NDArray) -> NDArray:
     return np.array([offsets[:-1], offsets[1:] - 1])
 
 
@@ -48,7 +48,10 @@ def known_ends(run: OpenRun, row: int) -> TrackEnds:
 
 
 def worst_case_ends(
-    trajectories: Trajectories, tracks: StoredTracks | None, extent: Host, settings: MetricSettings
+    trajectories: Trajectories,
+    tracks: StoredTracks | None,
+    extent: NDArray,
+    settings: MetricSettings,
 ) -> TrackEnds:
     """`extent` is how far right and down the model's boxes reach, so the image is at least that
     large. Without boxes, nothing shows that a track left the view."""
@@ -63,7 +66,7 @@ def worst_case_ends(
     return TrackEnds(tracks.time[rows] - first, ~(at_top_or_left | at_bottom_or_right).any(axis=-1))
 
 
-def extent_of(clips: Clips) -> Host:
+def extent_of(clips: Clips) -> NDArray:
     """Of clips that have boxes."""
     boxes = (stored_tracks(clips.run, row).box for row in clips.row.tolist())
     return np.asarray(np.max([(0, 0), *((b[:, :2] + b[:, 2:]).max(axis=0) for b in boxes)], axis=0))
@@ -74,7 +77,7 @@ def _digest(run: OpenRun, row: int) -> bytes:
     return hashlib.sha256(np.c_[tracks.track, tracks.time, tracks.box].tobytes()).digest()
 
 
-def _box_counts(clips: Clips, chosen: Host) -> Iterator[tuple[int, tuple[float, float]]]:
+def _box_counts(clips: Clips, chosen: NDArray) -> Iterator[tuple[int, tuple[float, float]]]:
     """Clips that differ in these cannot have the same boxes, and need not be read."""
     sums, counts = clips.totals("population")
     return ((place, (sums[place], counts[place])) for place in np.flatnonzero(chosen).tolist())

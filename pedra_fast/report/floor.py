@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data import Camera, Trajectories
 from ..io.cameras import inverted
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # The view holds all but this share of the rows at each side, and so many metres.
 _STRAYS, _LEAST_SPAN = 0.02, 6
@@ -12,7 +12,7 @@ _STRAYS, _LEAST_SPAN = 0.02, 6
 _CAMERA_REACH = 1.5
 
 
-def _ground(homography: Host, pixels: Host) -> Host:
+def _ground(homography: NDArray, pixels: NDArray) -> NDArray:
     mapped = pixels @ homography[:, :2].T + homography[:, 2]
     return np.asarray(mapped[:, :2] / mapped[:, 2:])
 
@@ -53,11 +53,11 @@ class Floor:
         index = int(self._frames.number.searchsorted(number))
         return index if number in self._frames.number[index : index + 1] else None
 
-    def from_above(self, xy: Host) -> Host:
+    def from_above(self, xy: NDArray) -> NDArray:
         """In shares of the view's side."""
         return np.asarray((xy @ self._turn - self._middle) / self.span + 0.5)
 
-    def in_picture(self, xy: Host, number: int) -> Host:
+    def in_picture(self, xy: NDArray, number: int) -> NDArray:
         """The pixels of those points that are in front of the camera, in a measured frame."""
         if (index := self.place_of(number)) is None:
             return np.zeros((0, 2))
@@ -65,7 +65,7 @@ class Floor:
         return _ground(to_pixels, xy[xy @ to_pixels[2, :2] + to_pixels[2, 2] > 0])
 
     @property
-    def crossings(self) -> Host:
+    def crossings(self) -> NDArray:
         """Of the view's grid, on the ground."""
         along = np.arange(0, self.span, self.step) - self.span / 2
         return np.asarray(

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..data import RowFlag, Tracks, Trajectories
 from ..data.rows import PERSON
-from ..io.video import Picture
-from ..kernels.arrays import Host
+from ..io.video import Frame
+from ..kernels.arrays import NDArray
 from ..pipeline.inspection import Inspection
 from .floor import Floor
 from .text import sureness
@@ -34,11 +34,11 @@ def _colour(track: int) -> _Colour:
     )
 
 
-def _pixels(xy: Host) -> Host:
+def _pixels(xy: NDArray) -> NDArray:
     return np.asarray(np.rint(np.clip(xy, -1e5, 1e5)), np.int32)
 
 
-def _label(image: Host, text: str, at: Host | tuple[int, int], colour: _Colour) -> None:
+def _label(image: NDArray, text: str, at: NDArray | tuple[int, int], colour: _Colour) -> None:
     font = cv2.FONT_HERSHEY_SIMPLEX, image.shape[0] / 1300
     (width, height), _ = cv2.getTextSize(text, *font, 1)
     x, y = (
@@ -51,7 +51,7 @@ def _label(image: Host, text: str, at: Host | tuple[int, int], colour: _Colour) 
 
 
 def _trails(
-    rows: Tracks | Trajectories, names: Host
+    rows: Tracks | Trajectories, names: NDArray
 ) -> Callable[[int], Iterator[tuple[slice, _Colour]]]:
     """For a frame's number: the recent rows of each track that is in it, and that track's
     colour."""
@@ -67,11 +67,11 @@ def _trails(
     return of_frame
 
 
-def _line(image: Host, points: Host, colour: _Colour) -> None:
+def _line(image: NDArray, points: NDArray, colour: _Colour) -> None:
     cv2.polylines(image, [_pixels(points)], False, colour, 1, cv2.LINE_AA)
 
 
-def _dot(image: Host, point: Host, radius: int, colour: _Colour) -> None:
+def _dot(image: NDArray, point: NDArray, radius: int, colour: _Colour) -> None:
     cv2.circle(image, _pixels(point).tolist(), radius, colour, cv2.FILLED, cv2.LINE_AA)
 
 
@@ -88,7 +88,7 @@ class CameraPanel:
         self._event_frames = _EVENT_SECONDS * (seen.video.fps or 1)
         self._events = [event for event in seen.events if event["cause"] in _STARTS]
 
-    def _draw_ground(self, image: Host, number: int, floor: Floor, placed: Trajectories) -> None:
+    def _draw_ground(self, image: NDArray, number: int, floor: Floor, placed: Trajectories) -> None:
         x, y = _pixels(floor.in_picture(floor.crossings, number) * self._zoom).T
         inside = (x > 0) & (y > 0) & (x < image.shape[1]) & (y < image.shape[0])
         for right, down in np.ndindex(2, 2):
@@ -98,7 +98,7 @@ class CameraPanel:
                 _line(image, path, colour)
                 _dot(image, path[-1], 3, colour)
 
-    def draw(self, picture: Picture) -> Host:
+    def draw(self, picture: Frame) -> NDArray:
         image = cv2.resize(picture.image, self.size, interpolation=cv2.INTER_AREA)
         if self._floor and self._placed:
             self._draw_ground(image, picture.number, self._floor, self._placed)
@@ -135,7 +135,7 @@ class GroundPanel:
         self._points = floor.from_above(seen.trajectories.xy) * side
         self._paths = _trails(seen.trajectories, np.unique(seen.tracks.id))
 
-    def draw(self, picture: Picture) -> Host:
+    def draw(self, picture: Frame) -> NDArray:
         image, floor = self._ground.copy(), self._floor
         if floor is None:
             return image

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 Table: TypeAlias = Any
 Column: TypeAlias = Any
@@ -18,11 +18,11 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _bits(flags: Host) -> Any:
+def _bits(flags: NDArray) -> Any:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
-def _validity(known: Host | None) -> Any:
+def _validity(known: NDArray | None) -> Any:
     return None if known is None or known.all() else _bits(known)
 
 
@@ -34,7 +34,7 @@ def _dtype(kind: Any) -> Any:
     return np.dtype({"float": "float32"}.get(str(kind), str(kind)))
 
 
-def of_numbers(values: Any, kind: Any, known: Host | None = None) -> Column:
+def of_numbers(values: Any, kind: Any, known: NDArray | None = None) -> Column:
     array = np.ascontiguousarray(values, _dtype(kind))
     data = _bits(array) if kind == pa.bool_() else pa.py_buffer(array)
     return pa.Array.from_buffers(kind, len(array), [_validity(known), data])
@@ -53,13 +53,13 @@ def of_values(values: Sequence[Any], kind: Any) -> Column:
     return _of_lists(lists, [*map(len, lists)], kind, known)
 
 
-def _of_lists(flat: list[Host], lengths: Any, kind: Any, known: Host) -> Column:
+def _of_lists(flat: list[NDArray], lengths: Any, kind: Any, known: NDArray) -> Column:
     items = of_numbers(np.concatenate([*flat, np.zeros(0, np.uint8)]), kind.value_type)
     buffers = [_validity(known), _offsets(lengths)]
     return pa.Array.from_buffers(kind, len(known), buffers, children=[items])
 
 
-def of_arrays(arrays: Sequence[Host | None], counts: Sequence[int], kind: Any) -> Column:
+def of_arrays(arrays: Sequence[NDArray | None], counts: Sequence[int], kind: Any) -> Column:
     """One for each run of rows. None stands for as many nulls."""
     given = [array for array in arrays if array is not None]
     if not given:
@@ -83,7 +83,7 @@ def repeated(texts: Sequence[str], counts: Sequence[int]) -> Column:
     return pa.DictionaryArray.from_arrays(places, of_values(texts, pa.string()), safe=False)
 
 
-def _of_chunk(chunk: Column) -> Host:
+def _of_chunk(chunk: Column) -> NDArray:
     (validity, data), dtype, first = chunk.buffers(), _dtype(chunk.type), chunk.offset
     values = np.frombuffer(data, dtype, len(chunk), first * dtype.itemsize)
     if not chunk.null_count:
@@ -92,7 +92,7 @@ def _of_chunk(chunk: Column) -> Host:
     return np.where(known[first : first + len(chunk)], values, 0)
 
 
-def to_numbers(column: Column) -> Host:
+def to_numbers(column: Column) -> NDArray:
     """Its values, or the items of its lists. A null number is 0."""
     kind = column.type.value_type if pa.types.is_list(column.type) else column.type
     chunks = [chunk if chunk.type == kind else chunk.flatten() for chunk in column.chunks]

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ..data import Trajectories
 from ..data.columns import run_offsets
 from ..errors import UsageError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics.heights import NO_FAILURES
 from ..metrics.pixels import measured_rows
 from ..pipeline import ClipScore
@@ -54,7 +54,7 @@ class OpenRun:
         used = [options.get("settings") for options in self._view.sets_with_results()]
         if used and self.record.get("settings") not in used:
             self.record["settings"] = used[0]
-        self._columns: dict[str, Host] = {}
+        self._columns: dict[str, NDArray] = {}
 
     @cached_property
     def settings(self) -> Settings:
@@ -74,7 +74,7 @@ class OpenRun:
                 code="bad_run",
             ) from None
 
-    def column(self, name: str) -> Host:
+    def column(self, name: str) -> NDArray:
         """A null is 0 or ""."""
         if name not in self._columns:
             column = self._clips.table[name]
@@ -122,7 +122,7 @@ class OpenRun:
         """Of an `ok` clip."""
         return self._clips.stored.trajectories(self._entry("trajectories", row))
 
-    def population(self, row: int) -> Host | None:
+    def population(self, row: int) -> NDArray | None:
         """Each frame's, in no order. None for a clip that has no boxes."""
         if (tracks := self.rows("tracks", row)) is None:
             return None

@@ -14,7 +14,7 @@ from ..data.columns import run_offsets
 from ..errors import InputError, UnmeasurableError
 from ..geometry import Placement
 from ..io.scene import parse_scene, scene_document
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..metrics.events import Events
 from ..models.detectors.closeups import Closeups
 from ..models.detectors.detector import Boxes
@@ -41,7 +41,7 @@ def parse_warnings(text: str) -> list[Notice]:
     return [Notice(**notice) for notice in json.loads(text)]
 
 
-def _identities(ids: Host, reading: Reading | None) -> Piece:
+def _identities(ids: NDArray, reading: Reading | None) -> Piece:
     """Named tracks are numbered too, so that `track` is always there. The numbers go by all the
     names that were read, so that they agree between the tables."""
     if ids.dtype.kind != "U":
@@ -161,7 +161,7 @@ def score_piece(score: ClipScore) -> Piece:
     return piece
 
 
-def _ids(rows: Table) -> Host:
+def _ids(rows: Table) -> NDArray:
     named = rows["track_name"].null_count < len(rows)
     return np.array(rows["track_name"].to_pylist()) if named else to_numbers(rows["track"])
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..data.columns import run_offsets
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .pieces import Pieces
 
 _CHUNK_SECONDS, _FREEDOM = 0.7, 3
@@ -17,7 +17,7 @@ _USUAL_CHANGE, _USUAL_SPREAD, _PRIOR_SAMPLES = (12, 3, 3), (35, 7, 9), 10
 _MOST_FOR, _MOST_AGAINST = 6, 8
 
 
-def _covariance(deviations: Host, usual: tuple[int, ...]) -> Host:
+def _covariance(deviations: NDArray, usual: tuple[int, ...]) -> NDArray:
     prior = np.diag(np.resize(np.square(usual), deviations.shape[1]))
     scatter = deviations.T @ deviations + _PRIOR_SAMPLES * prior
     return np.asarray(scatter / (len(deviations) + _PRIOR_SAMPLES))
@@ -25,11 +25,11 @@ def _covariance(deviations: Host, usual: tuple[int, ...]) -> Host:
 
 @dataclass(frozen=True)
 class ColourMeasure:
-    axes: Host  # along these, one person's change has variance 1,
-    spread: Host  # and the difference between two people has this
+    axes: NDArray  # along these, one person's change has variance 1,
+    spread: NDArray  # and the difference between two people has this
 
     @classmethod
-    def learn(cls, pieces: Pieces, colours: Host) -> Self:
+    def learn(cls, pieces: Pieces, colours: NDArray) -> Self:
         elapsed = pieces.time - pieces.time[pieces.first][pieces.owner]
         chunks = np.union1d(run_offsets(elapsed // _CHUNK_SECONDS), pieces.offsets)
         means = np.add.reduceat(colours[pieces.rows], chunks[:-1]) / np.diff(chunks)[:, None]
@@ -41,7 +41,7 @@ class ColourMeasure:
         spread, turn = np.linalg.eigh(whiten @ between @ whiten.T)
         return cls(whiten.T @ turn, spread)
 
-    def evidence(self, a: Host, b: Host) -> Host:
+    def evidence(self, a: NDArray, b: NDArray) -> NDArray:
         """Twice the log-odds that two mean colours are one person's."""
         squared = ((a - b) @ self.axes) ** 2
         # Student's tails, since an obstacle changes colours far more than is usual.

@@ -9,7 +9,7 @@ from ..data.boxes import centre, shared_area
 from ..data.columns import equal_pairs, group_of_rows
 from ..data.rows import PERSON
 from ..errors import UsageError
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..models.detectors.detector import Boxes
 from ..settings import TrackerSettings
 from .cues import Cues
@@ -42,12 +42,12 @@ def _kind(name: str) -> tuple[str, ...]:
     return next((kind for kind in (_VEHICLES, TWO_WHEELERS) if name in kind), (name,))
 
 
-def kinds_of(classes: Sequence[str]) -> Host:
+def kinds_of(classes: Sequence[str]) -> NDArray:
     """A number for each class, which those of one kind share."""
     return np.unique([_kind(name)[0] for name in classes], return_inverse=True)[1]
 
 
-def without_mounts(found: Boxes, classes: Sequence[str], wanted: int) -> tuple[Boxes, Host]:
+def without_mounts(found: Boxes, classes: Sequence[str], wanted: int) -> tuple[Boxes, NDArray]:
     """The boxes of the first `wanted` classes, and flags for the people who sit on a two-wheeler.
     A rider is centred over it, with the hips at its top and the feet above its wheels' bottom."""
     names = np.array(classes)[found.label]
@@ -83,7 +83,7 @@ def _for_vehicles(settings: TrackerSettings) -> TrackerSettings:
     return settings.model_copy(update={k: f * getattr(settings, k) for k, f in factors.items()})
 
 
-def _rides(tracks: Tracks) -> tuple[Host, Host]:
+def _rides(tracks: Tracks) -> tuple[NDArray, NDArray]:
     """Pairs of tracks: a person, and the two-wheeler that they stay on top of."""
     names, owner = np.array(tracks.classes)[tracks.label], group_of_rows(tracks.offsets)
     people, wheels = np.flatnonzero(names == PERSON), np.flatnonzero(np.isin(names, TWO_WHEELERS))

@@ -13,7 +13,7 @@ import numpy as np
 from ..data import RowFlag, Tracks
 from ..data.boxes import centre, iou
 from ..data.columns import group_of_rows
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..models.detectors.detector import Boxes
 from ..motion import klt
 from ..settings import TrackerSettings
@@ -47,7 +47,7 @@ class End(NamedTuple):
 @dataclass
 class _Extension:
     # Frame, box, score and flags.
-    rows: list[tuple[int, Host, float, int]] = field(default_factory=list)
+    rows: list[tuple[int, NDArray, float, int]] = field(default_factory=list)
     successor: int | None = None  # the track that turned out to be the same person
 
 
@@ -59,9 +59,9 @@ class Confirmer:
     cues: Cues
     settings: TrackerSettings
     half_vote: float  # in odds
-    frames: Host  # those that can be looked at
-    image: Callable[[int], Host]
-    search: Callable[[int, Host], Boxes]  # a frame, enlarged around a box
+    frames: NDArray  # those that can be looked at
+    image: Callable[[int], NDArray]
+    search: Callable[[int, NDArray], Boxes]  # a frame, enlarged around a box
     # Whether optical flow may prolong faint tracks. Done again and again, it would drift.
     follows_pixels: bool
 
@@ -94,14 +94,14 @@ class Confirmer:
         keep = is_real[owner]
         return with_filled_gaps(tracks._rebuilt(keep, id=names[person[owner[keep]]]), self.cues)
 
-    def _recent_rows(self, end: End) -> Host:
+    def _recent_rows(self, end: End) -> NDArray:
         """The observed ones within `REACH` of the end, from there on inwards."""
         tracks, rows = self.tracks, np.arange(*self.tracks.offsets[end.track : end.track + 2])
         rows = rows[tracks.flags[rows] & RowFlag.FILLED == 0][:: -1 if end.is_last else 1]
         time = tracks.frames.time[tracks._frame_index[rows]]
         return np.asarray(rows[np.abs(time - time[0]) <= REACH])
 
-    def _faint_rows(self, end: End) -> Host | None:
+    def _faint_rows(self, end: End) -> NDArray | None:
         """The recent rows that can be looked at, best first. None for a clear detection."""
         rows = self._recent_rows(end)
         if vote(self.tracks.score[rows], self.half_vote).mean() >= _FAINT_VOTE:
@@ -119,7 +119,7 @@ class Confirmer:
                 return False
         return True
 
-    def _candidates(self, frame: int, box: Host, elapsed: float) -> tuple[Boxes, Host]:
+    def _candidates(self, frame: int, box: NDArray, elapsed: float) -> tuple[Boxes, NDArray]:
         """What may be the person who is expected in `box`, best first, with each one's vote."""
         found = self.search(frame, box)
         distance = np.hypot(*(centre(found.box) - centre(box)).T) / box[3]
@@ -137,7 +137,7 @@ class Confirmer:
         is_beyond = (sign * (frames - at) > 0) & (sign * (limit - frames) >= 0)
         yield from frames[is_near & is_beyond].tolist()
 
-    def _claimant(self, end: End, at: int, frame: int, box: Host) -> tuple[int | None, bool]:
+    def _claimant(self, end: End, at: int, frame: int, box: NDArray) -> tuple[int | None, bool]:
         """The track that has this box already, if any, and whether it lies wholly beyond the end,
         which is at the frame `at`."""
         tracks, rows = self.tracks, np.flatnonzero(self.tracks._frame_index == frame)
@@ -148,7 +148,7 @@ class Confirmer:
         first, last = tracks._frame_index[[tracks.offsets[other], tracks.offsets[other + 1] - 1]]
         return other, bool(first > at if end.is_last else last < at)
 
-    def _unchanged(self, row: int, frame: int, expected: Host) -> list[Host]:
+    def _unchanged(self, row: int, frame: int, expected: NDArray) -> list[NDArray]:
         """The row's box in `frame`, if optical flow finds the same pixels near `expected`."""
         box = self.tracks.box[[row]]
         then, now = (klt.pyramid(self.image(at)) for at in (self.tracks._frame_index[row], frame))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data import Scene
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 
 # A box's colours are the means of so many bands from head to foot, over this share of its width.
 BANDS, _WIDTH_SHARE = 6, 0.4
@@ -13,27 +13,27 @@ BANDS, _WIDTH_SHARE = 6, 0.4
 
 @dataclass(frozen=True, kw_only=True)
 class Cues:
-    colours: Host | None = None  # [N, 3 * BANDS], for each detection
-    tracklets: Host | None = None  # [N]: the detections that optical flow joined share a number
+    colours: NDArray | None = None  # [N, 3 * BANDS], for each detection
+    tracklets: NDArray | None = None  # [N]: the detections that optical flow joined share a number
     # [F, 2], complex a and b: pixel z = x + iy shows what a z + b does in its shot's first.
-    to_first_frame: Host | None = None
+    to_first_frame: NDArray | None = None
     scene: Scene | None = None
 
-    def of_rows(self, keep: Host | slice) -> "Cues":
+    def of_rows(self, keep: NDArray | slice) -> "Cues":
         colours, tracklets = (
             None if a is None else a[keep] for a in (self.colours, self.tracklets)
         )
         return replace(self, colours=colours, tracklets=tracklets)
 
     @property
-    def cuts(self) -> Host:
+    def cuts(self) -> NDArray:
         return self.scene.cuts if self.scene else np.zeros(0, np.int64)
 
-    def stabilised(self, box: Host, frame: Host) -> Host:
+    def stabilised(self, box: NDArray, frame: NDArray) -> NDArray:
         """Boxes of the frames with these indices, in the pixels of their shot's first frame."""
         return box if self.to_first_frame is None else _moved(box, *self.to_first_frame[frame].T)
 
-    def in_frame(self, box: Host, frame: Host) -> Host:
+    def in_frame(self, box: NDArray, frame: NDArray) -> NDArray:
         """The inverse of `stabilised`."""
         if self.to_first_frame is None:
             return box
@@ -44,7 +44,7 @@ class Cues:
 NO_CUES = Cues()
 
 
-def colours_of(image: Host, boxes: Host) -> Host:
+def colours_of(image: NDArray, boxes: NDArray) -> NDArray:
     """In CIELAB, from a grid of samples in the middle of each box."""
     import cv2
 
@@ -59,7 +59,7 @@ def colours_of(image: Host, boxes: Host) -> Host:
     return np.asarray(bands.mean(axis=2, dtype=np.float32).reshape(len(boxes), 3 * BANDS))
 
 
-def _moved(box: Host, scale: Host, shift: Host) -> Host:
+def _moved(box: NDArray, scale: NDArray, shift: NDArray) -> NDArray:
     """Upright boxes whose centres z have gone to `scale` z + `shift`."""
     centre = scale * (box[:, 0] + box[:, 2] / 2 + 1j * (box[:, 1] + box[:, 3] / 2)) + shift
     size = box[:, 2:] * np.abs(scale)[:, None]

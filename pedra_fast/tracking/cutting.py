@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.columns import TIME_SLACK
 from ..data.perspective import height_at_foot
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .pieces import Pieces
 
@@ -12,12 +12,14 @@ from .pieces import Pieces
 _CLUTTER_TRAVEL = 1.5
 
 
-def cut_at_doubts(chains: Pieces, lead: Host, settings: TrackerSettings) -> tuple[Pieces, Host]:
+def cut_at_doubts(
+    chains: Pieces, lead: NDArray, settings: TrackerSettings
+) -> tuple[Pieces, NDArray]:
     """The pieces, which hold the chains' rows in the same order, and whether each lasts long enough
     to be linked by. A run of shorter ones is kept whole, and must last twice as long. One that the
     clip cuts short may be all that is seen of someone who comes out of hiding."""
 
-    def cut(starts: Host) -> Pieces:
+    def cut(starts: NDArray) -> Pieces:
         starts[chains.first] = True
         return Pieces(chains.seen, chains.rows, np.r_[np.flatnonzero(starts), len(starts)])
 
@@ -33,7 +35,7 @@ def cut_at_doubts(chains: Pieces, lead: Host, settings: TrackerSettings) -> tupl
     )
 
 
-def is_clutter(pieces: Pieces, box: Host, certain: float, settings: TrackerSettings) -> Host:
+def is_clutter(pieces: Pieces, box: NDArray, certain: float, settings: TrackerSettings) -> NDArray:
     """A cone or a sign stays put, is far too short for a person at its place, and leaves the
     detector in some doubt. It takes all three. `box` is in each frame's own pixels."""
     seen, rows = pieces.seen, pieces.rows
@@ -44,7 +46,7 @@ def is_clutter(pieces: Pieces, box: Host, certain: float, settings: TrackerSetti
     return np.asarray((short > 0.5) & still & (pieces.mean(seen.score[rows]) < certain))
 
 
-def with_loose_ends(tracks: Pieces, chains: Pieces, usable: Host, *, forwards: bool) -> Pieces:
+def with_loose_ends(tracks: Pieces, chains: Pieces, usable: NDArray, *, forwards: bool) -> Pieces:
     """Gives each track the unclaimed, usable rows with which its chain goes on beyond one end."""
     ids, order = tracks.ids(), slice(None, None, 1 if forwards else -1)
     rows, chain, is_end = chains.rows[order], chains.owner[order], np.zeros(len(ids), bool)

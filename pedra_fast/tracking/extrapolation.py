@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..data import Tracks
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .cues import Cues
 from .linking import ends_of
@@ -19,12 +19,12 @@ class Courses:
     into the clip's."""
 
     cues: Cues
-    times: Host
-    frame: Host
-    limit: Host  # the frame with which its shot ends, on that side
-    box: Host  # stabilised
-    velocity: Host
-    at_edge: Host
+    times: NDArray
+    frame: NDArray
+    limit: NDArray  # the frame with which its shot ends, on that side
+    box: NDArray  # stabilised
+    velocity: NDArray
+    at_edge: NDArray
 
     @classmethod
     def of(cls, tracks: Tracks, cues: Cues, settings: TrackerSettings, *, forwards: bool) -> Self:
@@ -38,7 +38,7 @@ class Courses:
             cues, seen.times, seen.frame[rows], limit, seen.box[rows], ends.velocity, ends.at_edge
         )
 
-    def boxes(self, track: Host, frame: Host) -> Host:
+    def boxes(self, track: NDArray, frame: NDArray) -> NDArray:
         """In those frames' own pixels."""
         box, elapsed = self.box[track], self.times[frame] - self.times[self.frame[track]]
         box[:, :2] += self.velocity[track] * elapsed[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 from ..data import RowFlag, Tracks
 from ..data.boxes import iou
 from ..data.columns import equal_pairs, expand_ranges
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cues import Cues
 from .native import best_matching
 from .pieces import Pieces
@@ -21,8 +21,8 @@ _BRIEF_SECONDS = 1.0
 @dataclass(frozen=True)
 class Gaps:
     tracks: Pieces
-    frame: Host
-    before: Host  # the track's last row before it, as a place in `tracks.rows`
+    frame: NDArray
+    before: NDArray  # the track's last row before it, as a place in `tracks.rows`
 
     @classmethod
     def of(cls, tracks: Pieces) -> Self:
@@ -31,7 +31,7 @@ class Gaps:
         which, missing = expand_ranges(frame[before] + 1, frame[before + 1])
         return cls(tracks, missing, before[which])
 
-    def boxes(self, box: Host) -> Host:
+    def boxes(self, box: NDArray) -> NDArray:
         """On a straight line between those on either side. `box` is in the order of the rows."""
         start, end = self.tracks.time[self.before], self.tracks.time[self.before + 1]
         share = ((self.tracks.seen.times[self.frame] - start) / (end - start))[:, None]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.columns import TIME_SLACK, expand_ranges
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .appearance import ColourMeasure
 from .native import best_matching
@@ -28,17 +28,17 @@ _LEGS_PENALTY, _LEGS_SECONDS = 6, 0.5
 class Ends:
     """One end of every piece, from a straight line through the rows near it."""
 
-    time: Host
-    at_edge: Host
-    centre: Host  # [T, 2], pixels
-    velocity: Host  # [T, 2], pixels a second
-    speed_variance: Host  # in body heights a second, squared
-    log_width: Host
-    log_height: Host
-    colours: Host | None
+    time: NDArray
+    at_edge: NDArray
+    centre: NDArray  # [T, 2], pixels
+    velocity: NDArray  # [T, 2], pixels a second
+    speed_variance: NDArray  # in body heights a second, squared
+    log_width: NDArray
+    log_height: NDArray
+    colours: NDArray | None
 
 
-def ends_of(pieces: Pieces, end: Host, settings: TrackerSettings) -> Ends:
+def ends_of(pieces: Pieces, end: NDArray, settings: TrackerSettings) -> Ends:
     seen, time, last = pieces.seen, pieces.time[end], pieces.rows[end]
     away = np.abs(pieces.time - time[pieces.owner]) - TIME_SLACK
     near, colours = pieces.rows_where(away <= _MOTION_WINDOW), None
@@ -65,7 +65,9 @@ def ends_of(pieces: Pieces, end: Host, settings: TrackerSettings) -> Ends:
     )
 
 
-def _surprise(ends: Ends, starts: Ends, a: Host, b: Host, settings: TrackerSettings) -> Host:
+def _surprise(
+    ends: Ends, starts: Ends, a: NDArray, b: NDArray, settings: TrackerSettings
+) -> NDArray:
     """Twice the negative log-likelihood of a walk from the end of `a` to the start of `b`."""
     gap = starts.time[b] - ends.time[a]
     height = np.exp((ends.log_height[a] + starts.log_height[b]) / 2)[:, None]
@@ -78,11 +80,11 @@ def _surprise(ends: Ends, starts: Ends, a: Host, b: Host, settings: TrackerSetti
     turn = (((starts.velocity[b] - ends.velocity[a]) / height) ** 2).sum(axis=1) / (before + after)
     size_variance = 2 * settings.size_noise**2 + settings.size_drift**2 * gap
 
-    def fit(error: Host, variance: Host) -> Host:
+    def fit(error: NDArray, variance: NDArray) -> NDArray:
         vagueness = 2 * np.log1p(variance / floor)
         return np.asarray((error**2).sum(axis=1) / (floor + variance) + vagueness)
 
-    def walk(way: Host, growth: Host) -> Host:
+    def walk(way: NDArray, growth: NDArray) -> NDArray:
         onward = fit(way - stride, gap**2 * before * after / (before + after)) + turn
         anyhow = _TURN_PENALTY + fit(way, (_STRAYING * gap) ** 2)
         return np.asarray(np.minimum(onward, anyhow) + growth**2 / size_variance)
@@ -97,7 +99,7 @@ def _surprise(ends: Ends, starts: Ends, a: Host, b: Host, settings: TrackerSetti
     return np.asarray(np.minimum(whole, halved) + _EDGE_PENALTY * left_the_picture)
 
 
-def _successors(pieces: Pieces, colour: ColourMeasure | None, settings: TrackerSettings) -> Host:
+def _successors(pieces: Pieces, colour: ColourMeasure | None, settings: TrackerSettings) -> NDArray:
     """Each piece's successor, or -1, for the best total fit."""
     ends, starts = ends_of(pieces, pieces.last, settings), ends_of(pieces, pieces.first, settings)
     by_start = np.argsort(starts.time, kind="stable")

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.boxes import area, iou, shared_area
 from ..data.columns import TIME_SLACK, equal_pairs
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .pieces import Pieces
 
@@ -16,7 +16,7 @@ _DOUBLED_IOU = 0.35
 _ROUNDS, _FRAMES_AT_ONCE = 4, 64
 
 
-def overlapping_pairs(frame: Host, box: Host) -> tuple[Host, Host]:
+def overlapping_pairs(frame: NDArray, box: NDArray) -> tuple[NDArray, NDArray]:
     """Both orders of each pair of rows that touch in one frame."""
     order, pairs = np.argsort(frame, kind="stable"), []
     bounds = frame[order].searchsorted(np.arange(0, frame.max(initial=0), _FRAMES_AT_ONCE)[1:])
@@ -28,7 +28,7 @@ def overlapping_pairs(frame: Host, box: Host) -> tuple[Host, Host]:
     return i, j
 
 
-def _seconds_outside(tracklets: Pieces, marked: Host) -> Host:
+def _seconds_outside(tracklets: Pieces, marked: NDArray) -> NDArray:
     """How far each row lies before its tracklet's first marked row, or after its last."""
     time, owner = tracklets.time, tracklets.owner
     first = np.minimum.reduceat(np.where(marked, time, np.inf), tracklets.first)
@@ -36,12 +36,12 @@ def _seconds_outside(tracklets: Pieces, marked: Host) -> Host:
     return np.asarray(np.maximum(first[owner] - time, time - last[owner]))
 
 
-def without_tails(tracklets: Pieces, detected: Host) -> Pieces:
+def without_tails(tracklets: Pieces, detected: NDArray) -> Pieces:
     tail = _seconds_outside(tracklets, detected[tracklets.rows])
     return tracklets.rows_where(tail <= _MAX_TAIL + TIME_SLACK)
 
 
-def without_duplicates(tracklets: Pieces, votes: Host, settings: TrackerSettings) -> Pieces:
+def without_duplicates(tracklets: Pieces, votes: NDArray, settings: TrackerSettings) -> Pieces:
     """A double, or a box on a torso, stays on a tracklet with more votes for most of its life,
     where two people only cross. An end that runs on with another tracklet is cut off, since it
     would keep the two from linking."""

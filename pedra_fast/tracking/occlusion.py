@@ -6,7 +6,7 @@ from ..data import RowFlag, Tracks
 from ..data.boxes import area, edges_reached, iou, rounded, shared_area
 from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows, run_offsets
 from ..data.perspective import height_at_foot
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .cues import Cues
 from .extrapolation import Courses
@@ -33,7 +33,7 @@ _VISIBLE_SHARE, _COVERED_LEGS = (0.35, 0.9), 0.1
 _MIN_ASPECT, _EDGE_MARGIN = 0.38, 0.04
 
 
-def _touching(frame: Host, box: Host, tracks: Tracks) -> tuple[Host, Host, Host]:
+def _touching(frame: NDArray, box: NDArray, tracks: Tracks) -> tuple[NDArray, NDArray, NDArray]:
     """Pairs of a box and a track's box in its frame, and whether the track's is nearer."""
     which, other = equal_pairs(frame, tracks._frame_index)
     left, right = tracks.box[other, 0], tracks.box[other, 0] + tracks.box[other, 2]
@@ -43,14 +43,16 @@ def _touching(frame: Host, box: Host, tracks: Tracks) -> tuple[Host, Host, Host]
     return which, b, lower | (b[:, 3] > _NEARER_HEIGHT * a[:, 3])
 
 
-def covered_share(frame: Host, box: Host, tracks: Tracks, *, by_anyone: bool = False) -> Host:
+def covered_share(
+    frame: NDArray, box: NDArray, tracks: Tracks, *, by_anyone: bool = False
+) -> NDArray:
     """How much of each box lies behind nearer people in its frame, which is an index."""
     which, other, is_nearer = _touching(frame, box, tracks)
     covered = shared_area(box[which], other) * (is_nearer | by_anyone)
     return np.asarray(np.bincount(which, covered, len(box)) / area(box))
 
 
-def _hidden_legs(tracks: Tracks, in_view: Host) -> Host:
+def _hidden_legs(tracks: Tracks, in_view: NDArray) -> NDArray:
     """The height that each box lacks. `in_view` says whether its bottom is inside the image."""
     box, foot, owner = tracks.box, tracks.foot, group_of_rows(tracks.offsets)
     expected = height_at_foot(box, in_view + 1e-3, np.r_[foot, [[0, 0], [0, 1]]])
@@ -94,7 +96,7 @@ def split_at_open_gaps(tracks: Tracks) -> Tracks:
     return tracks._rebuilt(keep, id=starts.cumsum()[keep])
 
 
-def _meetings(tracks: Tracks, courses: Courses, which: Host) -> tuple[Host, Host, Host]:
+def _meetings(tracks: Tracks, courses: Courses, which: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """The last steps of those who walk into someone. Keyframes lose one of two before they meet."""
     times, at, limit = courses.times, courses.frame[which], courses.limit[which]
     reach = times.searchsorted([times[at] - _MEETING_SECONDS, times[at] + _MEETING_SECONDS])

@@ -13,8 +13,8 @@ import numpy as np
 from ..data import RowFlag
 from ..data.boxes import iou
 from ..data.columns import TIME_SLACK
-from ..io.video import Picture
-from ..kernels.arrays import Host
+from ..io.video import Frame
+from ..kernels.arrays import NDArray
 from ..models.detectors.detector import Boxes
 from ..motion import klt
 from .native import best_matching
@@ -31,7 +31,7 @@ _CUT_CHANGE = 0.3
 _LOST_WEIGHT = 0.05
 
 
-def _priority(score: Host) -> Host:
+def _priority(score: NDArray) -> NDArray:
     """Confident boxes are matched first. The logarithm tells scores near 1 apart."""
     return np.asarray((1 - np.log(1.002 - score)) ** 2)
 
@@ -40,17 +40,17 @@ def _priority(score: Host) -> Host:
 class Targets:
     """Boxes in one frame, with what the flow needs to carry them on."""
 
-    tracklet: Host
-    box: Host
-    score: Host  # at the last keyframe that saw it, like the next four
-    label: Host
-    flags: Host
-    template: Host
-    seen_at: Host  # in seconds
-    velocity: Host  # pixels a second
-    held: Host  # whether the flow has followed it all the way from that keyframe
+    tracklet: NDArray
+    box: NDArray
+    score: NDArray  # at the last keyframe that saw it, like the next four
+    label: NDArray
+    flags: NDArray
+    template: NDArray
+    seen_at: NDArray  # in seconds
+    velocity: NDArray  # pixels a second
+    held: NDArray  # whether the flow has followed it all the way from that keyframe
 
-    def where(self, keep: Host) -> Self:
+    def where(self, keep: NDArray) -> Self:
         return type(self)(*(getattr(self, field.name)[keep] for field in fields(self)))
 
     def plus(self, other: Self) -> Self:
@@ -60,8 +60,8 @@ class Targets:
 
 @dataclass(frozen=True)
 class _Frame:
-    picture: Picture
-    pyramid: list[Host]
+    picture: Frame
+    pyramid: list[NDArray]
 
 
 def _carried(targets: Targets, first: _Frame, second: _Frame) -> Targets:
@@ -82,12 +82,12 @@ class Propagator:
     """Takes a clip's frames in order. `kinds` has a number for each label; only boxes of one kind
     are joined. It holds the frames since the last keyframe, and no others."""
 
-    def __init__(self, kinds: Host) -> None:
+    def __init__(self, kinds: NDArray) -> None:
         self._kinds, self._tracklets = kinds, 0
         self._frames: list[_Frame] = []
         self._forward: list[Targets] = []  # for each of those frames
 
-    def add(self, picture: Picture) -> None:
+    def add(self, picture: Frame) -> None:
         self._frames.append(_Frame(picture, klt.pyramid(picture.image)))
         if self._forward:
             self._forward.append(_carried(self._forward[-1], *self._frames[-2:]))
@@ -107,7 +107,7 @@ class Propagator:
         weight = targets.score**4 * (targets.seen_at == self._frames[0].picture.time)
         return bool(weight @ ~targets.held > _LOST_SHARE * weight.sum())
 
-    def close_interval(self, found: Boxes, flags: Host) -> list[tuple[Picture, Targets]]:
+    def close_interval(self, found: Boxes, flags: NDArray) -> list[tuple[Frame, Targets]]:
         """Makes the last frame a keyframe with these detections, and gives the boxes of each frame
         since the keyframe before."""
         frames, forward, keyframe = self._frames, self._forward, self._frames[-1]
@@ -132,7 +132,7 @@ class Propagator:
         self._frames, self._forward = [keyframe], rows[-1:]
         return [(frame.picture, row) for frame, row in zip(frames[-len(rows) :], rows, strict=True)]
 
-    def _likely_velocity(self, box: Host) -> Host:
+    def _likely_velocity(self, box: NDArray) -> NDArray:
         """That of the tracklet under each box, as the flow's first guess."""
         if not self._forward or not len((targets := self._forward[-1]).box):
             return np.zeros((len(box), 2))
@@ -141,7 +141,7 @@ class Propagator:
             targets.velocity[overlap.argmax(axis=1)] * (overlap.max(axis=1) > 0)[:, None]
         )
 
-    def _matches(self, forward: list[Targets], backward: list[Targets]) -> tuple[Host, Host]:
+    def _matches(self, forward: list[Targets], backward: list[Targets]) -> tuple[NDArray, NDArray]:
         old, new = forward[0], backward[0]
         total, weight = np.zeros((2, len(old.box), len(new.box)))
         for ahead, back in zip(forward, backward, strict=True):

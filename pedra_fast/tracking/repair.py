@@ -8,7 +8,7 @@ person's own jerks stay in.
 import numpy as np
 
 from ..kernels import smooth_tracks
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .native import running_median
 from .pieces import Pieces
@@ -20,7 +20,7 @@ _ROUNDS = 2
 _LEAST_JUMP, _LASTING = 0.2, 0.5
 
 
-def _bridged(values: Host, good: Host, tracks: Pieces) -> Host:
+def _bridged(values: NDArray, good: NDArray, tracks: Pieces) -> NDArray:
     """Rows that are not good, from the good ones of their track, where it has any."""
     rows = np.arange(len(values))
     before = np.maximum.accumulate(np.where(good, rows, -1))
@@ -33,7 +33,7 @@ def _bridged(values: Host, good: Host, tracks: Pieces) -> Host:
     return np.asarray(values[a] + share * (values[b] - values[a]))
 
 
-def _hidden_share(tracks: Pieces, box: Host) -> Host:
+def _hidden_share(tracks: Pieces, box: NDArray) -> NDArray:
     """The log of the factor by which each box is too short, where that lasts too long for a median.
     Such a stretch starts or ends with a jump of the bottom alone, and its boxes are squatter."""
     height = np.log(box[:, 3])
@@ -52,15 +52,15 @@ def _hidden_share(tracks: Pieces, box: Host) -> Host:
     return np.asarray(np.where(bounded.all(axis=0), share, 0)[stretches.owner])
 
 
-def _usual_size(tracks: Pieces, size: Host) -> Host:
+def _usual_size(tracks: Pieces, size: NDArray) -> NDArray:
     """A median about the trend. By itself, it would flatten the size at a track's ends, and so slow
     those who come nearer or go away."""
     time, offsets, size = tracks.time, tracks.offsets, np.log(size)
 
-    def median(values: Host) -> Host:
+    def median(values: NDArray) -> NDArray:
         return np.column_stack([running_median(v, time, offsets, _SIZE_REACH) for v in values.T])
 
-    def smooth(values: Host, tau: float) -> Host:
+    def smooth(values: NDArray, tau: float) -> NDArray:
         return np.asarray(smooth_tracks(time, values, offsets, tau=tau, check=False).position)
 
     rough = median(size)
@@ -68,7 +68,7 @@ def _usual_size(tracks: Pieces, size: Host) -> Host:
     return np.asarray(np.exp(smooth(trend + median(size - trend), _SIZE_TAU)))
 
 
-def repaired_boxes(tracks: Pieces, settings: TrackerSettings) -> tuple[Host, Host]:
+def repaired_boxes(tracks: Pieces, settings: TrackerSettings) -> tuple[NDArray, NDArray]:
     """Each row's box, and whether its height was far off."""
     box, time, offsets = tracks.seen.box[tracks.rows], tracks.time, tracks.offsets
     left, top, right, bottom = tracks.seen.edges[tracks.rows].T

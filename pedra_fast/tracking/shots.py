@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Detections, Frames, Tracks
 from ..data.columns import group_of_rows, run_offsets
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .cues import Cues
 
 
@@ -39,7 +39,7 @@ def shot_by_shot(
     return one_after_another(shots, frames=frames)
 
 
-def split_at_cuts(tracks: Tracks, cuts: Host) -> Tracks:
+def split_at_cuts(tracks: Tracks, cuts: NDArray) -> Tracks:
     """For another tool's tracks. What follows a cut gets a new id."""
     shot = cuts.searchsorted(tracks._frame_index, "right")
     later = shot > shot[tracks.offsets[:-1]][group_of_rows(tracks.offsets)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data import Detections, RowFlag, Tracks
 from ..data.boxes import rounded
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .appearance import ColourMeasure
 from .cues import NO_CUES, Cues
@@ -31,7 +31,7 @@ _NEARLY_THE_SAME = 0.7, 0.95  # in overlap, and in containment
 _SURE_SECONDS = 1.5
 
 
-def _thresholds(score: Host, settings: TrackerSettings) -> tuple[float, float]:
+def _thresholds(score: NDArray, settings: TrackerSettings) -> tuple[float, float]:
     """The scores of a sure box and of a certain one. Detectors are not calibrated alike: DETR gives
     a clear person 0.99 and a traffic cone 0.6, where others give a person 0.7."""
     likely = score[score >= settings.start_score]
@@ -40,7 +40,7 @@ def _thresholds(score: Host, settings: TrackerSettings) -> tuple[float, float]:
     return sure, sure + _CERTAINTY * max(best - sure, 0)
 
 
-def _distinct(detections: Detections, settings: TrackerSettings) -> Host:
+def _distinct(detections: Detections, settings: TrackerSettings) -> NDArray:
     """Two boxes that are both certain are two people, unless they are nearly the same."""
     keep = unduplicated(detections, settings.max_iou, settings.max_containment)
     score = np.nan_to_num(detections.score, nan=1)
@@ -55,7 +55,12 @@ def _linked(tracklets: Pieces, settings: TrackerSettings) -> Pieces:
 
 
 def _by_votes(
-    detections: Detections, seen: Sightings, ids: Host, settings: TrackerSettings, *, upright: bool
+    detections: Detections,
+    seen: Sightings,
+    ids: NDArray,
+    settings: TrackerSettings,
+    *,
+    upright: bool,
 ) -> Pieces:
     detected, votes = is_detected(detections), votes_of(detections, settings)
     if upright:
@@ -96,7 +101,7 @@ def _by_kalman_filter(
     return with_boxes_in_gaps(with_loose_ends(tracks, backwards, usable, forwards=False))
 
 
-def _voted_labels(tracks: Pieces, detections: Detections) -> Host:
+def _voted_labels(tracks: Pieces, detections: Detections) -> NDArray:
     votes = np.zeros((len(tracks), len(detections.classes)))
     np.add.at(votes, (tracks.owner, detections.label[tracks.rows]), tracks.seen.score[tracks.rows])
     return np.asarray(votes.argmax(axis=1))

@@ -12,7 +12,7 @@ from ..data import Detections, RowFlag
 from ..data.boxes import area, shared_area
 from ..data.columns import run_offsets
 from ..data.perspective import height_at_foot
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .nms import overlapping_pairs, without_duplicates, without_tails
 from .pieces import Pieces, Sightings
@@ -30,12 +30,12 @@ _MAX_FLOW_GAP = 0.25  # seconds
 _FIXED, _FIXED_VOTE_SHARE = 0.03, 0.6
 
 
-def _odds(score: Host) -> Host:
+def _odds(score: NDArray) -> NDArray:
     score = np.minimum(score, _MAX_SCORE)
     return np.asarray(score / (1 - score))
 
 
-def is_detected(rows: Detections) -> Host:
+def is_detected(rows: Detections) -> NDArray:
     return np.asarray(rows.flags & RowFlag.PROPAGATED == 0)
 
 
@@ -47,12 +47,12 @@ def half_vote_odds(detections: Detections, settings: TrackerSettings) -> float:
     return float(max(best / _HALF_VOTE_ODDS, _odds(np.array(settings.start_score)), 1e-3))
 
 
-def vote(score: Host, half_vote: Host | float) -> Host:
+def vote(score: NDArray, half_vote: NDArray | float) -> NDArray:
     """From 0 to 1. `half_vote` is in odds."""
     return np.asarray(_odds(score) / (_odds(score) + half_vote))
 
 
-def votes_of(detections: Detections, settings: TrackerSettings) -> Host:
+def votes_of(detections: Detections, settings: TrackerSettings) -> NDArray:
     """Each row's. Only keyframes vote."""
     detected = is_detected(detections)
     box, score = detections.box[detected], detections.score[detected]
@@ -64,8 +64,8 @@ def votes_of(detections: Detections, settings: TrackerSettings) -> Host:
 
 
 def with_size_prior(
-    votes: Host, detections: Detections, seen: Sightings, settings: TrackerSettings
-) -> Host:
+    votes: NDArray, detections: Detections, seen: Sightings, settings: TrackerSettings
+) -> NDArray:
     """Lowers the votes for boxes that fit nobody who stands where they end: heads, posters, groups,
     and dummies in raised windows. For things of one height."""
     box, in_view = detections.box, ~seen.edges[:, [1, 3]].any(axis=1)
@@ -78,7 +78,7 @@ def with_size_prior(
 
 
 def elected_tracklets(
-    tracklets: Pieces, detected: Host, votes: Host, settings: TrackerSettings
+    tracklets: Pieces, detected: NDArray, votes: NDArray, settings: TrackerSettings
 ) -> Pieces:
     """Those that are worth linking."""
     tracklets = tracklets.where(tracklets.total(votes) >= _MIN_TRACKLET_VOTES)
@@ -91,7 +91,7 @@ def elected_tracklets(
 
 
 def elected_tracks(
-    tracks: Pieces, detected: Host, votes: Host, settings: TrackerSettings, *, upright: bool
+    tracks: Pieces, detected: NDArray, votes: NDArray, settings: TrackerSettings, *, upright: bool
 ) -> Pieces:
     total, frame = tracks.total(votes), tracks.seen.frame
     keyframes = tracks.total(np.isin(frame, frame[detected]))

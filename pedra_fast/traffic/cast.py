@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrafficSettings
 from .plane import foot_of, foot_share, heading_of, length_of, size_of, turn_between
 from .records.scenario import PEDESTRIAN, Actor, ActorProgram, Insertion, Removal, Route, Scenario
@@ -29,15 +29,15 @@ class Role:
     id: str
     kind: str
     description: str
-    box: Host
+    box: NDArray
     state: str
-    velocity: Host | None
+    velocity: NDArray | None
     route: Route | None
     program: ActorProgram | None
     observed: Trajectory | None = None  # where it really went
 
     @cached_property
-    def foot(self) -> Host:
+    def foot(self) -> NDArray:
         return foot_of(self.box, foot_share(self.kind))
 
     @cached_property

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..data import Detections, Tracks
 from ..errors import InputError, needs_extra
-from ..io.video import Picture, Video
-from ..kernels.arrays import Host
+from ..io.video import Frame, Video
+from ..kernels.arrays import NDArray
 from ..pipeline import Progress
 from ..pipeline.blame import naming
 from ..pipeline.listing import Listing
@@ -29,7 +29,7 @@ _WANTED = wanted_classes("all")
 _SURE = 0.7
 
 
-def picture_at(path: Path) -> Host:
+def picture_at(path: Path) -> NDArray:
     with needs_extra("video"):
         from ..io.pictures import read_picture
     if not path.is_file():
@@ -37,7 +37,7 @@ def picture_at(path: Path) -> Host:
     return read_picture(path)
 
 
-def named_picture(path: Path) -> Host:
+def named_picture(path: Path) -> NDArray:
     """Its errors name the file."""
     with naming(path):
         return picture_at(path)
@@ -61,10 +61,10 @@ class Finder:
         assert isinstance(reading.rows, Detections)
         return track_classes(reading.rows, _WANTED, self.plan.settings.tracker, reading.cues)
 
-    def in_picture(self, image: Host) -> Still:
+    def in_picture(self, image: NDArray) -> Still:
         from ..models.detectors.search import KeyframeSearch
 
-        found = KeyframeSearch(self.reader.detector(), self.plan.classes)(Picture(1, 0, image))
+        found = KeyframeSearch(self.reader.detector(), self.plan.classes)(Frame(1, 0, image))
         names = (self.plan.classes[label] for label in found.label)
         kinds = np.array([class_of(name, self.plan.settings.traffic) for name in names], object)
         keep, size = (found.score >= _SURE) & (kinds != IGNORED), (image.shape[1], image.shape[0])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels import smooth_tracks
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..settings import TrafficSettings
 from .plane import first_spell, foot_of, foot_share, length_of, sides_of, size_of
 from .readers.tracks import Rows
@@ -27,22 +27,22 @@ class Course:
 
     id: str
     kind: str
-    time: Host
-    box: Host
-    foot: Host
-    velocity: Host
+    time: NDArray
+    box: NDArray
+    foot: NDArray
+    velocity: NDArray
     now: int  # the row nearest to time 0
 
     @property
-    def size(self) -> Host:
+    def size(self) -> NDArray:
         return size_of(self.box)
 
     @property
-    def speed(self) -> Host:
+    def speed(self) -> NDArray:
         return np.asarray(length_of(self.velocity) / self.size)
 
     @property
-    def box_now(self) -> Host:
+    def box_now(self) -> NDArray:
         return np.asarray(
             self.box[self.now] - np.tile(self.velocity[self.now], 2) * self.time[self.now]
         )

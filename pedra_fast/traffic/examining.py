@@ -14,7 +14,7 @@ from .. import __version__
 from ..errors import InputError, UsageError
 from ..io.discovery import is_footage
 from ..io.video import Video
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..pipeline.blame import clip_errors, naming
 from ..report.text import printable
 from ..runs.fingerprint import digest
@@ -65,7 +65,7 @@ def _require_size(output: Output, size: tuple[int, int]) -> None:
         raise _FailedCall("wrong_size")
 
 
-def _opened(output: Output, fps: float | None) -> tuple[Video, Host]:
+def _opened(output: Output, fps: float | None) -> tuple[Video, NDArray]:
     """With its first picture."""
     with _of_the_call():
         video = Video(output.path, fps=output.fps or fps, rate=1)
@@ -201,7 +201,7 @@ def _with(execution: Execution, **fields: object) -> Execution:
     return execution.model_copy(update=fields)
 
 
-def _observed(cast: Cast) -> Host | None:
+def _observed(cast: Cast) -> NDArray | None:
     try:
         return named_picture(cast.image_path) if cast.image_path.exists() else None
     except InputError as error:

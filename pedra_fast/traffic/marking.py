@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from ..errors import needs_extra
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..report.page.picture import Picture
 from .cast import Role
 from .plane import length_of
@@ -23,7 +23,7 @@ WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
 class Marker:
-    def __init__(self, image: Host, extent: Host, letters_across: int = 70) -> None:
+    def __init__(self, image: NDArray, extent: NDArray, letters_across: int = 70) -> None:
         self.image = Image.fromarray(image)
         self._zoom = np.divide(self.image.size, extent)
         self._pen = ImageDraw.Draw(self.image, "RGBA")
@@ -31,13 +31,13 @@ class Marker:
         self._font = ImageFont.load_default(max(round(self.image.width / letters_across), 11))
 
     @property
-    def pixels(self) -> Host:
+    def pixels(self) -> NDArray:
         return np.asarray(self.image)
 
-    def _points(self, placed: Host) -> list[float]:
+    def _points(self, placed: NDArray) -> list[float]:
         return [*map(float, (placed.reshape(-1, 2) * self._zoom).ravel())]
 
-    def text(self, at: Host, text: str, colour: Colour, anchor: str = "ld") -> None:
+    def text(self, at: NDArray, text: str, colour: Colour, anchor: str = "ld") -> None:
         x, y = self._points(at)
         self._pen.text(
             (x, y),
@@ -54,7 +54,7 @@ class Marker:
             if len(corners := shapely.get_coordinates(shapely.get_exterior_ring(part))):
                 self._pen.polygon(self._points(corners), (*colour, opacity), (*colour, 200))
 
-    def arrow(self, points: Host, colour: Colour) -> None:
+    def arrow(self, points: NDArray, colour: Colour) -> None:
         steps = np.diff(points, axis=0)
         if not len(steps := steps[length_of(steps) > 0]):
             return
@@ -65,11 +65,11 @@ class Marker:
             self._points(points[-1] + np.array([0 * back, back + side, back - side])), colour
         )
 
-    def dots(self, points: Host, colour: Colour) -> None:
+    def dots(self, points: NDArray, colour: Colour) -> None:
         for point in points:
             self._pen.circle(self._points(point), 2.5 * self._width, colour, _BLACK)
 
-    def box(self, box: Host, colour: Colour) -> None:
+    def box(self, box: NDArray, colour: Colour) -> None:
         self._pen.rectangle(self._points(box), None, colour, self._width)
 
     def actor(self, role: Role, colour: Colour) -> None:
@@ -92,20 +92,20 @@ class Marker:
             self.actor(role, COLOURS[2])
 
 
-def resized(image: Host, size: tuple[int, int]) -> Host:
+def resized(image: NDArray, size: tuple[int, int]) -> NDArray:
     return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.LANCZOS))
 
 
-def from_png(content: bytes) -> Host:
+def from_png(content: bytes) -> NDArray:
     return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
 
 
-def as_jpeg(image: Host, most_side: int, quality: int = 70) -> Picture:
+def as_jpeg(image: NDArray, most_side: int, quality: int = 70) -> Picture:
     (small := Image.fromarray(image)).thumbnail((most_side, most_side))
     small.save(file := io.BytesIO(), "JPEG", quality=quality)
     return Picture(file.getvalue(), "image/jpeg", *small.size)
 
 
-def as_png(image: Host) -> bytes:
+def as_png(image: NDArray) -> bytes:
     Image.fromarray(image).save(file := io.BytesIO(), "PNG", compress_level=3)
     return file.getvalue()

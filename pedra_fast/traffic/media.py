@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError, needs_extra
 from ..io.encoding import write_video
 from ..io.video import Video
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .records.base import File
 from .records.files import checksum_of
 
@@ -38,7 +38,7 @@ def write_uniform(path: Path, file: BinaryIO, size: tuple[int, int], seconds: fl
     ticks = np.arange(round(seconds * _FPS)) / _FPS + 1e-4
     shown = np.bincount(video.frames.time.searchsorted(ticks).clip(1) - 1)
 
-    def frames() -> Iterator[Host]:
+    def frames() -> Iterator[NDArray]:
         for count, picture in zip(shown, video, strict=False):
             yield from [picture.image] * count
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError, UsageError
 from ..io.discovery import ANIMATION_SUFFIXES, IMAGE_SUFFIXES
 from ..io.video import Video
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from ..pipeline.blame import naming
 from ..settings import TrafficSettings
 from .detecting import Finder, picture_at
@@ -22,7 +22,7 @@ _SLACK = 1e-3
 
 
 class Observed(NamedTuple):
-    image: Host
+    image: NDArray
     frames: tuple[int, int]
     seconds_left: float
     actors: list[dict[str, Any]]
@@ -43,7 +43,7 @@ def _actor(course: Course, site: Site, settings: TrafficSettings) -> dict[str, A
     }
 
 
-def _from_boxes(image: Host, boxes: Path | None, finder: Finder) -> list[dict[str, Any]]:
+def _from_boxes(image: NDArray, boxes: Path | None, finder: Finder) -> list[dict[str, Any]]:
     found = read_voc(boxes, finder.plan.settings.traffic) if boxes else finder.in_picture(image)
     if found.size != image.shape[1::-1]:
         raise InputError(f"{boxes}: is for a picture of another size; check its <size>")

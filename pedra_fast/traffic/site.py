@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .plane import extent_of, heading_of, length_of, turn_between
 from .records.scenario import Route
 from .records.topology import Connection, Topology
@@ -25,7 +25,7 @@ def prepared(shape: Shape) -> Shape:
     return shape
 
 
-def distance_to(shape: Shape, points: Host) -> Host:
+def distance_to(shape: Shape, points: NDArray) -> NDArray:
     """0 inside it, and infinite if it is empty."""
     points = np.reshape(points, (-1, 2))
     distance = np.full(len(points), np.inf if shape.is_empty else 0.0)
@@ -77,10 +77,10 @@ class Way:
                 spans[name] = float(places.min()), float(places.max())
         return dict(sorted(spans.items(), key=lambda item: item[1]))
 
-    def place_of(self, points: Host) -> Host:
+    def place_of(self, points: NDArray) -> NDArray:
         return np.asarray(shapely.line_locate_point(self.line, shapely.points(points)))
 
-    def at(self, places: Any) -> Host:
+    def at(self, places: Any) -> NDArray:
         return np.asarray(
             shapely.get_coordinates(shapely.line_interpolate_point(self.line, places))
         )
@@ -121,7 +121,7 @@ class Way:
         return [("curve", float(self.place_of(furthest)))]
 
 
-def total_turn(points: Host) -> float:
+def total_turn(points: NDArray) -> float:
     steps = np.diff(points, axis=0)
     headings = heading_of(steps[length_of(steps) > 0])
     return float(turn_between(headings[:-1], headings[1:]).sum())
@@ -144,11 +144,11 @@ class Site:
         lines = [shapely.LineString(self.placed(own.line)) for own in topology.stop_lines]
         self.places_to_wait = shapely.union_all([crosswalks, *lines])
 
-    def placed(self, shares: Any) -> Host:
+    def placed(self, shares: Any) -> NDArray:
         """Points or boxes of a record."""
         array = np.asarray(shares, float)
         return np.asarray(array * np.tile(self.extent, array.shape[-1] // 2))
 
-    def shares(self, placed: Host, digits: int = 4) -> Any:
+    def shares(self, placed: NDArray, digits: int = 4) -> Any:
         """As a record holds them."""
         return (placed / np.tile(self.extent, placed.shape[-1] // 2)).round(digits).tolist()

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.arrays import Host
+from ..kernels.arrays import NDArray
 from .plane import heading_of, length_of, turn_between
 
 
 class Trajectory(NamedTuple):
-    time: Host  # [R]
-    foot: Host  # [R, 2]
-    size: Host  # [R]
+    time: NDArray  # [R]
+    foot: NDArray  # [R, 2]
+    size: NDArray  # [R]
 
     def since(self, seconds: float) -> "Trajectory":
         return Trajectory(*(column[self.time >= seconds] for column in self))
@@ -22,7 +22,7 @@ class Trajectory(NamedTuple):
         shift = length_of(self.foot - self.foot[0]) / self.size[0]
         return float((shift + np.abs(np.log(self.size / self.size[0]))).max())
 
-    def _chords(self, length: float) -> tuple[Host, Host]:
+    def _chords(self, length: float) -> tuple[NDArray, NDArray]:
         """[R, 2] each: the last and the next `length` of the path. NaN where it is shorter."""
         steps = self.foot - self.foot[:, None]
         is_far, rows = length_of(steps) >= length * self.size[:, None], np.arange(len(self.time))
@@ -32,14 +32,14 @@ class Trajectory(NamedTuple):
         arriving[~earlier.any(axis=1)], leaving[~later.any(axis=1)] = np.nan, np.nan
         return arriving, leaving
 
-    def directions(self, length: float, velocity: Host | None) -> Host:
+    def directions(self, length: float, velocity: NDArray | None) -> NDArray:
         """[R, 2], of unit length: that of the last `length`, and `velocity` before that."""
         arriving = self._chords(length)[0]
         if velocity is not None:
             arriving[np.isnan(arriving[:, 0])] = velocity
         return np.asarray(arriving / length_of(arriving)[:, None])
 
-    def reversal(self, length: float, angle: float, velocity: Host | None) -> float | None:
+    def reversal(self, length: float, angle: float, velocity: NDArray | None) -> float | None:
         """When it first turns by over `angle` degrees, between two chords of `length`."""
         chords = self.directions(length, velocity), self._chords(length)[1]
         has_turned = np.abs(turn_between(*map(heading_of, chords))) > angle

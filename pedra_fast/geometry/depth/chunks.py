@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data import Views
 from ...errors import InputError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 
 FEWEST_FRAMES = 2
 
@@ -16,21 +16,21 @@ FEWEST_FRAMES = 2
 class Source(Protocol):
     """Frames are indices into the analysed ones. No chunk starts before an earlier one."""
 
-    frames: Host  # those that it can give
+    frames: NDArray  # those that it can give
     most_frames: int  # in one chunk
-    keyframes: Host  # those that have metric depth
+    keyframes: NDArray  # those that have metric depth
     metres_per_unit: float | None  # where the depth's own unit is known
 
-    def views(self, frames: Host) -> Views:
+    def views(self, frames: NDArray) -> Views:
         """Raises MemoryError if they are too many."""
 
-    def metres(self, frame: int, size: tuple[int, int]) -> Host:
+    def metres(self, frame: int, size: tuple[int, int]) -> NDArray:
         """The metric depth of a keyframe of the last chunk. `size` is fine enough."""
 
 
 def chunks_of(
-    source: Source, cuts: Host, peopled: Host, overlap: int
-) -> Iterator[tuple[Host, Views]]:
+    source: Source, cuts: NDArray, peopled: NDArray, overlap: int
+) -> Iterator[tuple[NDArray, Views]]:
     """None spans a cut. Those that hold none of the `peopled` frames are passed over."""
     most = max(source.most_frames, FEWEST_FRAMES)
     for shot in np.split(source.frames, source.frames.searchsorted(cuts)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data import Views
 from ...kernels import backproject_points
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 
 _MASK_CELLS, _GRID_CELLS = 256, 48
 # Depth bleeds past a box by this share of its height, and by so many pixels of the map.
@@ -21,13 +21,13 @@ _PATCH = np.dstack(np.meshgrid(np.linspace(-0.4, 0.4, 9), np.linspace(0.02, 0.15
 _LEAST_PATCH_PIXELS = 30
 
 
-def read_at(maps: Host, frame: Host, places: Host) -> Host:
+def read_at(maps: NDArray, frame: NDArray, places: NDArray) -> NDArray:
     """The nearest pixels of `maps` [S, h, w], since a blend across an edge is on no surface."""
     x, y = np.moveaxis(_cells(maps, places), -1, 0)
     return np.asarray(maps[frame, y, x])
 
 
-def _cells(maps: Host, places: Host) -> Host:
+def _cells(maps: NDArray, places: NDArray) -> NDArray:
     size = np.array(maps.shape[:0:-1])
     return np.asarray((places.clip(0, 1) * size).astype(np.int64).clip(max=size - 1))
 
@@ -36,11 +36,11 @@ def _cells(maps: Host, places: Host) -> Host:
 class Samples:
     """Groups of pixels, each group from one frame."""
 
-    frame: Host  # [G, 1]
-    places: Host  # [G, P, 2]
-    depth: Host  # [G, P], NaN where it is not to be used
+    frame: NDArray  # [G, 1]
+    places: NDArray  # [G, P, 2]
+    depth: NDArray  # [G, P], NaN where it is not to be used
 
-    def points(self, views: Views) -> Host:
+    def points(self, views: Views) -> NDArray:
         """[G, P, 3], in the world of `views`."""
         uv = _cells(views.depth, self.places).reshape(-1, 2).astype(float)
         frame = np.broadcast_to(self.frame, self.depth.shape).ravel()
@@ -50,7 +50,7 @@ class Samples:
 
 
 class StaticPixels:
-    def __init__(self, views: Views, frame: Host, box: Host, size: tuple[int, int]) -> None:
+    def __init__(self, views: Views, frame: NDArray, box: NDArray, size: tuple[int, int]) -> None:
         """`frame` counts within the chunk, and `box` is in pixels of a picture of `size`."""
         self._views, self._frame, self._size = views, frame[:, None], size
         self._pixel = 1 / np.array(views.depth.shape[:0:-1])
@@ -72,7 +72,7 @@ class StaticPixels:
             np.add.at(corners, (frame, y, x), sign)
         self._free = corners.cumsum(1, np.int16).cumsum(2, np.int16)[:, :-1, :-1] == 0
 
-    def _samples(self, frame: Host, places: Host) -> Samples:
+    def _samples(self, frame: NDArray, places: NDArray) -> Samples:
         depth = read_at(self._views.depth, frame, places).astype(float)
         usable = read_at(self._free, frame, places) & (depth > 0) & (depth < np.inf)
         usable &= ((places >= 0) & (places < 1)).all(axis=-1)

@@ -9,7 +9,7 @@ from ...data import Camera, Notice, Tracks, Trajectories
 from ...data.columns import group_of_rows
 from ...errors import UnmeasurableError
 from ...kernels import smooth_tracks
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import Settings
 from ..feet import hidden_feet, touches_edges, whole_boxes
 from ..placement import SPREAD_PER_DEVIATION, Placement, nearest_known, placement_of, scale_interval
@@ -51,7 +51,7 @@ class _World:
 
 
 def _scaled_worlds(
-    tracks: Tracks, hidden: Host, source: Source, cuts: Host, settings: Settings
+    tracks: Tracks, hidden: NDArray, source: Source, cuts: NDArray, settings: Settings
 ) -> list[_World]:
     whole = whole_boxes(tracks, hidden, touches_edges(tracks, settings.geometry))
     worlds, has_ground = [], False
@@ -75,7 +75,7 @@ def _scaled_worlds(
     return worlds
 
 
-def _home_of_rows(tracks: Tracks, worlds: list[_World]) -> Host:
+def _home_of_rows(tracks: Tracks, worlds: list[_World]) -> NDArray:
     """Each track stays in the world that holds most of it. Two worlds share no origin."""
     track = group_of_rows(tracks.offsets)
     home, most = np.full(len(tracks.offsets) - 1, -1), np.zeros(len(tracks.offsets) - 1)
@@ -99,7 +99,7 @@ def _camera(worlds: list[_World], count: int) -> Camera:
     return Camera(homography=homography, intrinsics=k, extrinsics=extrinsics)
 
 
-def _steadied(tracks: Tracks, xy: Host, away: Host, step: Host) -> Host:
+def _steadied(tracks: Tracks, xy: NDArray, away: NDArray, step: NDArray) -> NDArray:
     """By the noise that the clip shows: a box's bottom jitters by a share of its height."""
     track, per_height = group_of_rows(tracks.offsets), step * tracks.box[:, 3]
     bends = np.vecdot(np.diff(xy, 2, axis=0), away[1:-1]) / per_height[1:-1]
@@ -140,7 +140,7 @@ def _unused_metric_notices(worlds: list[_World], source: Source) -> list[Notice]
     return [Notice("no_metric_depth", message)]
 
 
-def place_by_depth(tracks: Tracks, source: Source, cuts: Host, settings: Settings) -> Placement:
+def place_by_depth(tracks: Tracks, source: Source, cuts: NDArray, settings: Settings) -> Placement:
     """`cuts` are the indices of the analysed frames that follow one."""
     hidden = hidden_feet(tracks, settings.geometry)
     worlds = _scaled_worlds(tracks, hidden, source, cuts, settings)

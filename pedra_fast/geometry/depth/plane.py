@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..placement import SPREAD_PER_DEVIATION
 
 _HYPOTHESES, _REFITS = 128, 8
@@ -26,33 +26,33 @@ _LEAST_SHARPNESS = 0.65
 
 @dataclass(frozen=True)
 class Cloud:
-    points: Host  # [P, 3]
-    cameras: Host  # [P, 3], where each was seen from
+    points: NDArray  # [P, 3]
+    cameras: NDArray  # [P, 3], where each was seen from
 
     @classmethod
-    def of(cls, points: Host, cameras: Host, rng: np.random.Generator) -> "Cloud":
+    def of(cls, points: NDArray, cameras: NDArray, rng: np.random.Generator) -> "Cloud":
         """Some of the known ones among `points` [G, P, 3], with a camera for each group."""
         group, member = np.nonzero(np.isfinite(points).all(axis=2))
         some = rng.choice(len(group), min(len(group), _MOST_POINTS), replace=False)
         return cls(points[group[some], member[some]], cameras[group[some]])
 
-    def support(self, normals: Host, offsets: Host, tolerance: float = _TOLERANCE) -> Host:
+    def support(self, normals: NDArray, offsets: NDArray, tolerance: float = _TOLERANCE) -> NDArray:
         """The share of the points that lie on each plane."""
         above, eye = self.points @ normals.T - offsets, self.cameras @ normals.T - offsets
         return np.asarray((np.abs(above) < tolerance * eye).mean(axis=0))
 
 
-def _axes(normal: Host, right: Host) -> Host:
+def _axes(normal: NDArray, right: NDArray) -> NDArray:
     across = right - (right @ normal) * normal
     across /= np.linalg.norm(across)
     return np.array([across, np.cross(normal, across), normal])
 
 
-def _faces_up(normals: Host, rotations: Host) -> Host:
+def _faces_up(normals: NDArray, rotations: NDArray) -> NDArray:
     return np.asarray(np.median(-rotations[:, 1] @ normals.T, axis=0) > np.cos(_STEEPEST_VIEW))
 
 
-def _hypotheses(cloud: Cloud, rng: np.random.Generator) -> tuple[Host, Host]:
+def _hypotheses(cloud: Cloud, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
     picks = rng.integers(len(cloud.points), size=(3, _HYPOTHESES))
     a, b, c = cloud.points[picks]
     normals = np.cross(b - a, c - a)
@@ -61,7 +61,9 @@ def _hypotheses(cloud: Cloud, rng: np.random.Generator) -> tuple[Host, Host]:
     return normals, np.vecdot(normals, a)
 
 
-def _refitted(cloud: Cloud, normal: Host, offset: float, right: Host) -> tuple[Host, float]:
+def _refitted(
+    cloud: Cloud, normal: NDArray, offset: float, right: NDArray
+) -> tuple[NDArray, float]:
     tolerance = _TOLERANCE
     for _ in range(_REFITS):
         axes = _axes(normal, right)
@@ -87,8 +89,8 @@ def _refitted(cloud: Cloud, normal: Host, offset: float, right: Host) -> tuple[H
 
 
 def fit_ground(
-    scene: Cloud, underfoot: Cloud, rotations: Host, rng: np.random.Generator
-) -> tuple[Host, float] | None:
+    scene: Cloud, underfoot: Cloud, rotations: NDArray, rng: np.random.Generator
+) -> tuple[NDArray, float] | None:
     """The axes of a world with z up, as rows, and the ground's z there. In a street, walls are
     larger than the ground, so the plane must above all be the one that people stand on."""
     if min(len(scene.points), len(underfoot.points)) < _FEWEST_POINTS:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.columns import run_offsets
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import Settings
 from ..placement import NINETY, SPREAD_PER_DEVIATION
 
@@ -29,7 +29,7 @@ class Scale:
     from_people: bool
 
 
-def _pooled(values: Host) -> tuple[float, float]:
+def _pooled(values: NDArray) -> tuple[float, float]:
     """The mean and the spread of the logarithms, with outliers drawn in."""
     logs = np.log(values)
     middle = np.median(logs)
@@ -38,13 +38,15 @@ def _pooled(values: Host) -> tuple[float, float]:
     return float(logs.clip(middle - bound, middle + bound).mean()), spread
 
 
-def _each_persons(stature: Host, person: Host) -> Host:
+def _each_persons(stature: NDArray, person: NDArray) -> NDArray:
     """Medians, so that a long track counts as one person."""
     offsets, ordered = run_offsets(person), stature[np.lexsort((stature, person))]
     return np.asarray(ordered[(offsets[:-1] + offsets[1:]) // 2])
 
 
-def choose_scale(keyframes: Host, stature: Host, person: Host, settings: Settings) -> Scale | None:
+def choose_scale(
+    keyframes: NDArray, stature: NDArray, person: NDArray, settings: Settings
+) -> Scale | None:
     """From the keyframes' scales, and from statures in the world's unit, sorted by person."""
     metric, doubt = None, np.inf
     if len(keyframes):

@@ -7,7 +7,7 @@ import numpy as np
 from ...data import Tracks
 from ...data.columns import group_of_rows, run_offsets
 from ...kernels import backproject_points
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from .survey import FEWEST_VALUES, Survey, densest_half
 
 # The ground under a row is taken from so many of its track's readings.
@@ -21,13 +21,13 @@ _LEAST_FORESHORTENING = 0.25
 
 @dataclass(frozen=True)
 class Standing:
-    xy: Host  # [N, 2]
-    away: Host  # [N, 2], unit vectors from the camera
-    step: Host  # [N], the length that one pixel spans there; inf where the ray meets no ground
-    stature: Host  # [N], NaN where the box cannot tell
+    xy: NDArray  # [N, 2]
+    away: NDArray  # [N, 2], unit vectors from the camera
+    step: NDArray  # [N], the length that one pixel spans there; inf where the ray meets no ground
+    stature: NDArray  # [N], NaN where the box cannot tell
 
 
-def _steady_rise(world: Survey, tracks: Tracks, eye: Host) -> Host:
+def _steady_rise(world: Survey, tracks: Tracks, eye: NDArray) -> NDArray:
     """How far the ground under each row is above the plane: on steps, a ramp or a platform."""
     offsets = run_offsets(tracks.id[world.rows])
     track, known = group_of_rows(offsets), np.isfinite(world.rise)

@@ -7,7 +7,7 @@ import numpy as np
 from ...data import Tracks, Views
 from ...io.cameras import resized
 from ...kernels import fit_scale
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from .chunks import Source
 from .pixels import Samples, StaticPixels, read_at
 from .plane import Cloud, fit_ground
@@ -22,17 +22,17 @@ FEWEST_VALUES = 8
 class Survey:
     """A run of frames in a world with z up and the ground at 0. Its unit is not yet known."""
 
-    frames: Host  # [S]
-    intrinsics: Host  # [S, 3, 3], OpenCV's, in the picture's pixels
-    rotations: Host  # [S, 3, 3], camera-from-world
-    centres: Host  # [S, 3]
-    rows: Host  # [N], of the tracks
-    rise: Host  # [N], of the ground at each foot; NaN where it is hidden
-    confidence: Host  # [N], NaN where there is none
-    scales: Host  # [K], metres per unit by each keyframe
+    frames: NDArray  # [S]
+    intrinsics: NDArray  # [S, 3, 3], OpenCV's, in the picture's pixels
+    rotations: NDArray  # [S, 3, 3], camera-from-world
+    centres: NDArray  # [S, 3]
+    rows: NDArray  # [N], of the tracks
+    rise: NDArray  # [N], of the ground at each foot; NaN where it is hidden
+    confidence: NDArray  # [N], NaN where there is none
+    scales: NDArray  # [K], metres per unit by each keyframe
 
 
-def agreed_scales(relative: Host, metric: Host) -> Host:
+def agreed_scales(relative: NDArray, metric: NDArray) -> NDArray:
     """For those frames in which the two depths show the same scene."""
     fit = fit_scale(relative, metric)
     return np.asarray(fit.scale[fit.inlier_ratio >= _LEAST_AGREEMENT])
@@ -40,12 +40,12 @@ def agreed_scales(relative: Host, metric: Host) -> Host:
 
 def _keyframe_scales(
     source: Source,
-    frames: Host,
-    keyframes: Host,
+    frames: NDArray,
+    keyframes: NDArray,
     grid: Samples,
     reach: float,
     size: tuple[int, int],
-) -> Host:
+) -> NDArray:
     if source.metres_per_unit is not None:
         return np.array([source.metres_per_unit])
     if not len(keyframes):
@@ -56,7 +56,7 @@ def _keyframe_scales(
     return agreed_scales(np.where(relative < reach, relative, np.nan), np.array(metric, float))
 
 
-def densest_half(values: Host) -> Host:
+def densest_half(values: NDArray) -> NDArray:
     """The middle of the narrowest half of each row. Unlike a median, it is not drawn towards
     outliers that all lie to one side. NaN where too few are known."""
     known, ordered = np.isfinite(values).sum(axis=1), np.sort(values, axis=1)
@@ -68,8 +68,13 @@ def densest_half(values: Host) -> Host:
 
 
 def survey(
-    source: Source, frames: Host, views: Views, tracks: Tracks, hidden: Host, keyframes: Host
-) -> tuple[Survey, Host] | None:
+    source: Source,
+    frames: NDArray,
+    views: Views,
+    tracks: Tracks,
+    hidden: NDArray,
+    keyframes: NDArray,
+) -> tuple[Survey, NDArray] | None:
     """Also gives a grid of each frame's depth, to join chunks by. None where no ground is found."""
     assert tracks.size is not None
     intrinsics, extrinsics = views.intrinsics.astype(float), views.extrinsics.astype(float)

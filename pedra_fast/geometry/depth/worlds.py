@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from ...data import Tracks
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from .chunks import Source, chunks_of
 from .standing import stand
 from .survey import Survey, agreed_scales, survey
 
 
-def _shift(new: Survey, last: Survey, tracks: Tracks) -> Host:
+def _shift(new: Survey, last: Survey, tracks: Tracks) -> NDArray:
     """What takes the feet that both show, or else their cameras, to the same place. An error in
     the scale or the ground then moves the people least."""
     _, own, other = np.intersect1d(new.rows, last.rows, return_indices=True)
@@ -28,8 +28,8 @@ def _shift(new: Survey, last: Survey, tracks: Tracks) -> Host:
 
 
 def _aligned(
-    new: Survey, depth: Host, last: Survey, last_depth: Host, tracks: Tracks
-) -> tuple[Survey, Host] | None:
+    new: Survey, depth: NDArray, last: Survey, last_depth: NDArray, tracks: Tracks
+) -> tuple[Survey, NDArray] | None:
     """`new` and its depth in the world of `last`, if they agree on the frames that they share."""
     _, own, other = np.intersect1d(new.frames, last.frames, return_indices=True)
     if not len(own) or not len(scales := agreed_scales(depth[own], last_depth[other])):
@@ -52,7 +52,7 @@ def _aligned(
 def merged(chunks: Sequence[Survey]) -> Survey:
     """One chunk's cameras fade into the next's, so that what they still differ by is no jump."""
 
-    def joined(name: str) -> Host:
+    def joined(name: str) -> NDArray:
         return np.concatenate([getattr(chunk, name) for chunk in chunks])
 
     frames, place = np.unique(joined("frames"), return_inverse=True)
@@ -60,7 +60,7 @@ def merged(chunks: Sequence[Survey]) -> Survey:
     fade = np.concatenate([np.minimum(ramp, ramp[::-1]) for ramp in ramps])
     share = fade / np.bincount(place, fade)[place]
 
-    def faded(name: str) -> Host:
+    def faded(name: str) -> NDArray:
         values = joined(name)
         total = np.zeros((len(frames), *values.shape[1:]))
         np.add.at(total, place, (values.T * share).T)
@@ -81,7 +81,7 @@ def merged(chunks: Sequence[Survey]) -> Survey:
 
 
 def worlds_of(
-    source: Source, tracks: Tracks, hidden: Host, cuts: Host, overlap: int
+    source: Source, tracks: Tracks, hidden: NDArray, cuts: NDArray, overlap: int
 ) -> Iterator[list[Survey]]:
     """The aligned chunks of each. A cut ends a world, as does a chunk with no ground or no feet."""
     world: list[Survey] = []

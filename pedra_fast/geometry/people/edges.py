@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from .pose import BEARING, LENS, Poses
 
 FEWEST_LINES, _MOST_LINES = 20, 300
@@ -21,19 +21,19 @@ _MOST_EVIDENCE = 60
 _BEARINGS, _SEARCH_BLUR = np.radians(np.arange(-45, 45, 3)), 3
 
 
-def _unit(vectors: Host) -> Host:
+def _unit(vectors: NDArray) -> NDArray:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12))
 
 
 @dataclass(frozen=True)
 class EdgeCue:
-    middle: Host  # [L, 3], unit rays
-    across: Host  # [L, 3], the unit normal of the plane through each edge
-    noise: Host  # radians
-    stray: Host  # how likely each aim is by chance, where 1 is as likely as any
+    middle: NDArray  # [L, 3], unit rays
+    across: NDArray  # [L, 3], the unit normal of the plane through each edge
+    noise: NDArray  # radians
+    stray: NDArray  # how likely each aim is by chance, where 1 is as likely as any
 
     @classmethod
-    def of(cls, lines: Host, pose: Poses) -> Self:
+    def of(cls, lines: NDArray, pose: Poses) -> Self:
         ends = _unit(lines)
         across = np.cross(ends[:, 0], ends[:, 1])
         length = np.linalg.norm(across, axis=1) + 1e-12
@@ -51,7 +51,7 @@ class EdgeCue:
     def blurred(self) -> Self:
         return replace(self, noise=_SEARCH_BLUR * self.noise)
 
-    def errors(self, poses: Poses) -> Host:
+    def errors(self, poses: Poses) -> NDArray:
         """[B, 3 L]: the angle between each edge and the way to each vanishing point."""
         (x, y, up), c, s = (
             poses.directions.swapaxes(0, 1),
@@ -63,7 +63,7 @@ class EdgeCue:
         apart = np.sqrt(1 + 1e-6 - (points @ self.middle.T) ** 2)
         return np.asarray((points @ self.across.T / (apart * self.noise)).reshape(len(poses), -1))
 
-    def judged(self, errors: Host) -> tuple[Host, Host]:
+    def judged(self, errors: NDArray) -> tuple[NDArray, NDArray]:
         """Against edges that aim anywhere. The errors have Student's long tails, and each vanishing
         point its own share of the edges. Otherwise a long lens would win by pointing two of them
         at one sloppy family."""

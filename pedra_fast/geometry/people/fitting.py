@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data import Stretch
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from .edges import FEWEST_LINES, EdgeCue
 from .lens import LENSES, Lens, bell, likelihood, usual_focal, weighed
@@ -36,12 +36,12 @@ class Fit:
 
 
 class _Priors:
-    def errors(self, poses: Poses) -> Host:
+    def errors(self, poses: Poses) -> NDArray:
         return np.hstack(
             [(poses[PITCH] - _USUAL_PITCH) / _PITCH_SPREAD, poses[ROLL] / _ROLL_SPREAD]
         )
 
-    def judged(self, errors: Host) -> tuple[Host, Host]:
+    def judged(self, errors: NDArray) -> tuple[NDArray, NDArray]:
         return np.ones_like(errors), (errors**2).sum(axis=1)
 
 
@@ -72,7 +72,7 @@ def _travelling(pose: Poses, cues: list[Cue], ground: GroundCue) -> tuple[Poses,
 
 
 def _with_edges(
-    cues: list[Cue], lines: Host, plain: Poses, free: list[int]
+    cues: list[Cue], lines: NDArray, plain: Poses, free: list[int]
 ) -> tuple[EdgeCue, Fits]:
     """Under each lens of `plain`. People at one distance hardly show the pitch, and edges show it
     only from near by, so other pitches are tried under some of the lenses."""
@@ -97,7 +97,7 @@ def _with_edges(
     return edges, fits[np.arange(len(plain)) + len(plain) * fits.cost.reshape(2, -1).argmin(axis=0)]
 
 
-def _doubts(fits: Fits, travel_spread: float) -> Host:
+def _doubts(fits: Fits, travel_spread: float) -> NDArray:
     """Of one fit, in all but its focal length."""
     variances, ways = np.linalg.eigh(np.linalg.pinv(fits.information[0], hermitian=True))
     steps = (ways * np.sqrt(variances.clip(0))).T

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data import Camera, Stretch, Tracks
 from ...data.columns import group_of_rows, run_offsets
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..placement import nearest_known
 from .locating import Located
 
@@ -19,14 +19,14 @@ _LONGEST_GAP = 2
 @dataclass(frozen=True)
 class Part:
     stretch: Stretch
-    rows: Host
+    rows: NDArray
     located: Located
     # The ground as complex numbers: z of this part is turn z + shift in its shot.
     turn: complex = 1
     shift: complex = 0
 
     @property
-    def cameras(self) -> tuple[Host, Host]:
+    def cameras(self) -> tuple[NDArray, NDArray]:
         """In each frame: the matrix from pixels to the world's rays, and the camera's place."""
         pose, centres = self.located.fit.pose, self.stretch.centres
         c, s = self.turn.real, self.turn.imag
@@ -47,7 +47,7 @@ class Part:
         return replace(self, turn=turn, shift=shift)
 
 
-def joined(tracks: Tracks, parts: Sequence[Part]) -> tuple[Host, dict[str, Host]]:
+def joined(tracks: Tracks, parts: Sequence[Part]) -> tuple[NDArray, dict[str, NDArray]]:
     """Each row's place, and those that are left out. Two stretches disagree a little on where
     someone is. That is carried along the rest of the track, since making it up would read as
     walking."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from ..placement import NINETY
 from .pose import focal_length
@@ -34,11 +34,11 @@ def usual_focal(size: tuple[int, int], settings: GeometrySettings) -> float:
     return focal_length(min(size) * 16 / 9, settings.usual_fov)
 
 
-def bell(middle: float | Host, spread: float) -> Host:
+def bell(middle: float | NDArray, spread: float) -> NDArray:
     return np.asarray(np.exp(-(((_FINE_LENSES - middle) / spread) ** 2) / 2))
 
 
-def likelihood(cost: Host) -> Host:
+def likelihood(cost: NDArray) -> NDArray:
     """From twice its negative logarithm at each of LENSES."""
     place = np.interp(_FINE_LENSES, LENSES, np.arange(len(LENSES)))
     left = place.astype(int).clip(max=len(LENSES) - 2)
@@ -50,7 +50,7 @@ def likelihood(cost: Host) -> Host:
     return np.asarray(blur @ np.exp((fine.min() - fine) / 2) / blur.sum(axis=1))
 
 
-def _summary(evidence: dict[str, Host]) -> tuple[float, float]:
+def _summary(evidence: dict[str, NDArray]) -> tuple[float, float]:
     """The median, and the spread of a bell that reaches as far at 90%."""
     chance = bell(0, _USUAL_SPREAD) + _ODD_SHARE * _USUAL_SPREAD / _ODD_SPREAD * bell(
         _ODD_LENS, _ODD_SPREAD
@@ -63,7 +63,7 @@ def _summary(evidence: dict[str, Host]) -> tuple[float, float]:
     return float(middle), float(high - low) / (2 * NINETY)
 
 
-def weighed(evidence: dict[str, Host]) -> Lens:
+def weighed(evidence: dict[str, NDArray]) -> Lens:
     unaided = _summary({})[1]
     telling = (
         name for name, cue in evidence.items() if _summary({name: cue})[1] < _TELLING * unaided

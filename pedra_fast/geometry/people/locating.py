@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data import Stretch, Tracks
 from ...errors import UnmeasurableError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from ...tracking.native import running_median
 from ..feet import hidden_feet, touches_edges, whole_boxes
@@ -34,14 +34,14 @@ MEND = "use a higher, steadier camera with whole bodies in view, or pass --fov"
 
 @dataclass(frozen=True)
 class Located:
-    xy: Host
-    left_out: dict[str, Host]
+    xy: NDArray
+    left_out: dict[str, NDArray]
     fit: Fit
     people: int  # that the camera was fitted to
     spread: float  # of the logarithm of the velocity
 
 
-def _jitter(periods: Sightings, found: Ranges, tracks: int) -> Host:
+def _jitter(periods: Sightings, found: Ranges, tracks: int) -> NDArray:
     """For each track, the error of one side of its box over one period, as a share of its height.
     The two ranges differ by noise alone, however the person moves."""
     squares, freedom = periods.sums(found.mismatch[0] ** 2), periods.counts - 1
@@ -53,7 +53,7 @@ def _jitter(periods: Sightings, found: Ranges, tracks: int) -> Host:
     return np.asarray(np.sqrt(variance))
 
 
-def _speeds(periods: Sightings, poses: Poses, settings: GeometrySettings) -> Host:
+def _speeds(periods: Sightings, poses: Poses, settings: GeometrySettings) -> NDArray:
     """[B, T], roughly: each track's, over a second and a half at a time."""
     xy, rows = ranges(periods, poses, settings).xy, np.arange(len(periods))
     later = np.minimum(rows + 3, periods.for_rows(periods.offsets[1:] - 1))
@@ -62,7 +62,7 @@ def _speeds(periods: Sightings, poses: Poses, settings: GeometrySettings) -> Hos
     return np.asarray(way[:, seconds > 0] / seconds[seconds > 0])
 
 
-def _spread(periods: Sightings, fit: Fit, noise: Host, settings: GeometrySettings) -> float:
+def _spread(periods: Sightings, fit: Fit, noise: NDArray, settings: GeometrySettings) -> float:
     """Refuses what is too uncertain. `noise` is in range, in metres times the root of a second."""
     speeds = _speeds(periods, Poses(np.vstack([fit.pose.values, fit.doubts.values])), settings)
     if not speeds.size:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ...errors import UnmeasurableError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from .pose import TRAVEL, Poses
 
 _FEWEST_CORNERS, _MOST_EVIDENCE = 6, 40
@@ -29,13 +29,13 @@ def no_ground() -> UnmeasurableError:
 
 @dataclass(frozen=True)
 class GroundCue:
-    origin: Host
-    ray: Host
-    nearness: Host
-    noise: Host
+    origin: NDArray
+    ray: NDArray
+    nearness: NDArray
+    noise: NDArray
 
     @classmethod
-    def of(cls, points: Host, pose: Poses) -> Self:
+    def of(cls, points: NDArray, pose: Poses) -> Self:
         ray = points[:, 3:6]
         points = points[-pose.rise(ray)[0] > _LEAST_DIP * np.linalg.norm(ray, axis=1)]
         if len(points) < _FEWEST_CORNERS:
@@ -43,13 +43,13 @@ class GroundCue:
         noise = np.hypot(points[:, 7], _ROUGHNESS * np.maximum(points[:, 6], 0.2))
         return cls(points[:, :3], points[:, 3:6], points[:, 6], noise)
 
-    def errors(self, poses: Poses) -> Host:
+    def errors(self, poses: Poses) -> NDArray:
         height = np.maximum(1 + poses[TRAVEL] * poses.rise(self.origin), 0.05)
         return np.asarray(
             (self.nearness + poses[TRAVEL] * poses.rise(self.ray) / height) / self.noise
         )
 
-    def judged(self, errors: Host) -> tuple[Host, Host]:
+    def judged(self, errors: NDArray) -> tuple[NDArray, NDArray]:
         # The others spread over about as much nearness as they have.
         peak = _ON * np.maximum(self.nearness, 0.2) / (np.sqrt(2 * np.pi) * self.noise)
         fit = peak * np.exp(-np.minimum(errors**2, 60) / 2)
@@ -57,11 +57,11 @@ class GroundCue:
         worth = min(1, _MOST_EVIDENCE / len(peak))
         return worth * fit / total, -2 * worth * np.log(total).sum(axis=1)
 
-    def _travels(self, pose: Poses) -> Host:
+    def _travels(self, pose: Poses) -> NDArray:
         """Those under which each corner would be on the ground, roughly."""
         return np.asarray(self.nearness / np.maximum(-pose.rise(self.ray)[0], _LEAST_DIP))
 
-    def guesses(self, pose: Poses) -> Host:
+    def guesses(self, pose: Poses) -> NDArray:
         return np.asarray(
             np.outer(np.quantile(self._travels(pose), [0.1, 0.3, 0.6]), [0.7, 1]).ravel()
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data import Notice, Scene, Stretch, Tracks
 from ...errors import InputError, UnmeasurableError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from ..placement import Placement, interval_of, placement_of
 from .joining import Part, camera_of, joined
@@ -53,7 +53,7 @@ def held_still(scene: Scene, size: tuple[int, int]) -> Scene:
     return Scene(cuts=scene.cuts, solve=lambda: stretches)
 
 
-def _zooms(stretch: Stretch) -> Host:
+def _zooms(stretch: Stretch) -> NDArray:
     """The focal length of its first frame and of its last, over the typical view's."""
     return np.asarray(np.linalg.det(stretch.to_rays[[0, -1]]) ** -0.5 / stretch.focal)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from .pose import Poses
 from .sightings import Sightings
@@ -22,28 +22,30 @@ _FARTHEST = 1e4
 class Ranges:
     """Each is [B, N], and the vectors [B, N, 2] on the ground."""
 
-    camera: Host
-    way: Host  # from the camera to the person
-    by_bottom: Host  # the share by which the range changes if a box's bottom moves by its height
-    by_top: Host
-    mismatch: Host  # of the two ranges, in errors of one side of the box as a share of its height
+    camera: NDArray
+    way: NDArray  # from the camera to the person
+    by_bottom: NDArray  # the share by which the range changes if a box's bottom moves by its height
+    by_top: NDArray
+    mismatch: (
+        NDArray  # of the two ranges, in errors of one side of the box as a share of its height
+    )
 
     @property
-    def xy(self) -> Host:
+    def xy(self) -> NDArray:
         return np.asarray(self.camera + self.way)
 
     @property
-    def distance(self) -> Host:
+    def distance(self) -> NDArray:
         return np.asarray(np.linalg.norm(self.way, axis=-1))
 
 
 def ranges(
-    seen: Sightings, poses: Poses, settings: GeometrySettings, whole: Host | None = None
+    seen: Sightings, poses: Poses, settings: GeometrySettings, whole: NDArray | None = None
 ) -> Ranges:
     """`whole` marks the boxes whose top is the head."""
     whole = np.ones(len(seen), bool) if whole is None else whole
 
-    def track_mean(values: Host) -> Host:
+    def track_mean(values: NDArray) -> NDArray:
         return seen.for_rows(seen.sums(values * whole) / np.maximum(seen.sums(1 * whole), 1))
 
     by_foot = seen.nearness_by_foot(poses)

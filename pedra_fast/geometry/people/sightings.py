@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data import Stretch, Tracks
 from ...data.columns import group_of_rows, run_offsets
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from .pose import Poses
 
 # Boxes of one person within this many seconds share their errors, so they count as one.
@@ -20,13 +20,13 @@ _MOST_PERIODS, _THINNED_TOGETHER = 2000, 20
 class Sightings:
     """Sorted by track and time, in a stretch's axes."""
 
-    centre: Host  # [N, 3], the camera's
-    foot: Host  # [N, 3], a ray
-    upward: Host  # [N, 3], from that ray to the one through the top of the box
-    top_edge: Host  # [N, 3]; its product with a ray is how many pixels that lies below the top
-    height: Host  # pixels
-    time: Host
-    track: Host
+    centre: NDArray  # [N, 3], the camera's
+    foot: NDArray  # [N, 3], a ray
+    upward: NDArray  # [N, 3], from that ray to the one through the top of the box
+    top_edge: NDArray  # [N, 3]; its product with a ray is how many pixels that lies below the top
+    height: NDArray  # pixels
+    time: NDArray
+    track: NDArray
 
     @classmethod
     def of(cls, tracks: Tracks, stretch: Stretch) -> Self:
@@ -45,22 +45,22 @@ class Sightings:
     def __len__(self) -> int:
         return len(self.track)
 
-    def __getitem__(self, rows: Host) -> Self:
+    def __getitem__(self, rows: NDArray) -> Self:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @cached_property
-    def offsets(self) -> Host:
+    def offsets(self) -> NDArray:
         return run_offsets(self.track)
 
     @cached_property
-    def counts(self) -> Host:
+    def counts(self) -> NDArray:
         return np.diff(self.offsets)
 
-    def sums(self, values: Host) -> Host:
+    def sums(self, values: NDArray) -> NDArray:
         """Of each track, along the last axis."""
         return np.add.reduceat(values, self.offsets[:-1], axis=-1)
 
-    def for_rows(self, of_tracks: Host) -> Host:
+    def for_rows(self, of_tracks: NDArray) -> NDArray:
         return np.repeat(of_tracks, self.counts, axis=-1)
 
     def by_period(self) -> Self:
@@ -76,11 +76,11 @@ class Sightings:
         keep = np.arange(len(self)) // _THINNED_TOGETHER % (len(self) // _MOST_PERIODS + 1) == 0
         return replace(self, track=self.track + np.cumsum(~keep))[keep]
 
-    def nearness_by_foot(self, poses: Poses) -> Host:
+    def nearness_by_foot(self, poses: Poses) -> NDArray:
         """[B, N]: one over the length of ray at which it meets the ground."""
         return np.asarray(-poses.rise(self.foot) / poses.camera_height(self.centre))
 
-    def nearness_by_height(self, poses: Poses, stature: float) -> Host:
+    def nearness_by_height(self, poses: Poses, stature: float) -> NDArray:
         """[B, N]: the same for where a person of that height would just reach the top of the
         box."""
         pixels_per_metre = -poses.directions[:, 2] @ self.top_edge.T

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from .pose import HEIGHT, PITCH, ROLL, Poses
 
 _NUDGE, _LONGEST_STEP, _SETTLED = 1e-5, 0.3, 0.02
@@ -15,20 +15,20 @@ _HIGHEST = np.array([np.inf, 1.5, 0.8, np.log(1000), np.inf, np.inf])
 
 
 class Cue(Protocol):
-    def errors(self, poses: Poses) -> Host:
+    def errors(self, poses: Poses) -> NDArray:
         """[B, R], in standard deviations."""
 
-    def judged(self, errors: Host) -> tuple[Host, Host]:
+    def judged(self, errors: NDArray) -> tuple[NDArray, NDArray]:
         """Each error's weight, and twice the negative log-likelihood of each pose."""
 
 
 @dataclass(frozen=True)
 class Fits:
     poses: Poses
-    cost: Host  # [B]
-    information: Host  # [B, 6, 6]
+    cost: NDArray  # [B]
+    information: NDArray  # [B, 6, 6]
 
-    def __getitem__(self, which: Host) -> "Fits":
+    def __getitem__(self, which: NDArray) -> "Fits":
         return Fits(Poses(self.poses.values[which]), self.cost[which], self.information[which])
 
 
@@ -39,11 +39,11 @@ def is_cornered(pose: Poses) -> bool:
     )
 
 
-def cost_of(cues: Sequence[Cue], poses: Poses) -> Host:
+def cost_of(cues: Sequence[Cue], poses: Poses) -> NDArray:
     return np.asarray(sum(cue.judged(cue.errors(poses))[1] for cue in cues))
 
 
-def _linearised(cues: Sequence[Cue], poses: Poses, free: Sequence[int]) -> tuple[Host, Host]:
+def _linearised(cues: Sequence[Cue], poses: Poses, free: Sequence[int]) -> tuple[NDArray, NDArray]:
     nudges = np.vstack([np.zeros(6), _NUDGE * np.eye(6)[free]])
     nudged, slopes, pulls = Poses((poses.values[:, None] + nudges).reshape(-1, 6)), [], []
     for cue in cues:

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from ...data import Camera, Scene, Stretch, Tracks
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from ..placement import Placement
 from .placing import place_by_people
 
 
-def _widened(stretch: Stretch, scale: Host) -> Stretch:
+def _widened(stretch: Stretch, scale: NDArray) -> Stretch:
     """Exact for a camera that stands or travels, and to first order for one that turns."""
     return replace(
         stretch,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from .pose import Poses
 from .ranging import ranges
@@ -26,8 +26,8 @@ _USUAL_CROWD = 6
 
 
 def _by_track(
-    values: Host, seen: Sightings, within: float, between: float
-) -> tuple[Host, Host, Host]:
+    values: NDArray, seen: Sightings, within: float, between: float
+) -> tuple[NDArray, NDArray, NDArray]:
     """Each row's deviation from its track's mean, that mean, and its spread. A person may be tall
     or quick throughout, so one long track does not outweigh many short ones."""
     mean = seen.sums(values) / seen.counts
@@ -38,7 +38,7 @@ def _by_track(
     )
 
 
-def _judged(errors: Host, rows: int) -> tuple[Host, Host]:
+def _judged(errors: NDArray, rows: int) -> tuple[NDArray, NDArray]:
     worth, excess = min(1, _MOST_EVIDENCE / rows), (errors / _CAUCHY) ** 2
     return worth / (1 + excess), worth * _CAUCHY**2 * np.log1p(excess).sum(axis=1)
 
@@ -48,7 +48,7 @@ class HeightCue:
     seen: Sightings
     settings: GeometrySettings
 
-    def errors(self, poses: Poses) -> Host:
+    def errors(self, poses: Poses) -> NDArray:
         seen, settings = self.seen, self.settings
         ratio = seen.nearness_by_foot(poses) / seen.nearness_by_height(
             poses, settings.person_height
@@ -58,11 +58,11 @@ class HeightCue:
         rows, mean, spread = _by_track(error, seen, settings.box_noise, settings.height_spread)
         return np.hstack([rows, mean / spread])
 
-    def judged(self, errors: Host) -> tuple[Host, Host]:
+    def judged(self, errors: NDArray) -> tuple[NDArray, NDArray]:
         return _judged(errors, len(self.seen))
 
 
-def heading_cost(seen: Sightings, poses: Poses, settings: GeometrySettings) -> Host:
+def heading_cost(seen: Sightings, poses: Poses, settings: GeometrySettings) -> NDArray:
     """[B], from the strides that stand clear of the noise under the middle pose."""
     end = np.arange(_STRIDE_PERIODS, len(seen))
     end = end[seen.track[end] == seen.track[end - _STRIDE_PERIODS]]

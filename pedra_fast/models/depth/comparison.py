@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..runtime import Answer
 
 # Of each output: the mean gap, as a share of the source's mean size.
@@ -12,7 +12,7 @@ _BLOTCHES_ACROSS = 12
 _LEAST_CONTRAST = 0.03
 
 
-def blotches(count: int, size: tuple[int, int]) -> Host:
+def blotches(count: int, size: tuple[int, int]) -> NDArray:
     """Fixed pictures [count, 3, height, width], from 0 to 1."""
     shape = count, 3, _BLOTCHES_ACROSS, _BLOTCHES_ACROSS
     colours = np.random.default_rng(0).random(shape, np.float32)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ...errors import ModelError, needs_extra
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..exporting import run_as_program, write_onnx
 from ..runtime import Answer, OnnxRuntime
 from .card import CARD_FILE, GRAPH_FILE, DepthCard, Task
@@ -18,7 +18,7 @@ _TRACED_FRAMES, _COMPARED_FRAMES = 3, 2
 _MEND = "pass --runtime torch, which needs no export"
 
 
-def _write_graph(checkpoint: Path, task: Task, probe: Host, graph: Path) -> Answer:
+def _write_graph(checkpoint: Path, task: Task, probe: NDArray, graph: Path) -> Answer:
     """Returns the untouched source model's answer to `probe`."""
     with needs_extra("video"):
         import onnxscript  # noqa: F401

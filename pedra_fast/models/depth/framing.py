@@ -9,7 +9,7 @@ import numpy as np
 from ...data.views import Views
 from ...errors import UnmeasurableError, needs_extra
 from ...io.cameras import decoded_poses
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..feeding import Size
 from ..runtime import Answer
 
@@ -39,7 +39,7 @@ class Framing:
         margin = (LONG_SIDE - self.size[0]) // 2
         return slice(margin, margin + self.size[0])
 
-    def pixels(self, images: Sequence[Host]) -> Host:
+    def pixels(self, images: Sequence[NDArray]) -> NDArray:
         """[S, 3, height, 518], from 0 to 1."""
         with needs_extra("video"):
             from PIL import Image

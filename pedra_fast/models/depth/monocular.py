@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import transformers
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..pretrained import load_model, load_processor
 from ..runtime import Answer
 
@@ -40,13 +40,13 @@ class Processor:
         self._decode = self._own.post_process_depth_estimation
         self._removes_padding = "source_sizes" in signature(self._decode).parameters
 
-    def pixels(self, image: Host) -> Host:
+    def pixels(self, image: NDArray) -> NDArray:
         """[1, 3, height, width]"""
         picture = torch.from_numpy(image.transpose(2, 0, 1).copy())
         batch = self._own(images=picture, input_data_format="channels_first", return_tensors="pt")
         return np.ascontiguousarray(batch["pixel_values"].numpy(), np.float32)
 
-    def metres(self, answer: Answer, source: tuple[int, int], size: tuple[int, int]) -> Host:
+    def metres(self, answer: Answer, source: tuple[int, int], size: tuple[int, int]) -> NDArray:
         """From a picture of size `source`. Without a target, Depth Pro's would not be metres."""
         outputs = SimpleNamespace(**{name: torch.from_numpy(a) for name, a in answer.items()})
         padding = {"source_sizes": [source[::-1]]} if self._removes_padding else {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ModelError, PedraError, first_line, is_out_of_memory
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..fallback import stand_in
 from ..feeding import Size
 from ..hardware import Hardware
@@ -89,7 +89,7 @@ class Runner:
                 "fetch or save the model again"
             ) from error
 
-    def run(self, pixels: Host) -> Answer:
+    def run(self, pixels: NDArray) -> Answer:
         """`pixels` is [B, 3, height, width]. A full device raises MemoryError."""
         runtime, gpu = self.start((pixels.shape[3], pixels.shape[2])), self.hardware.gpu
         if self._was_full:  # the engine for the largest batch may be what did not fit

@@ -7,12 +7,12 @@ gives the edges and the scale invariance of photographs.
 import cv2
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 
 _LEAVES, _SUPERSAMPLING, _WALKERS = 3000, 2, 5
 
 
-def dead_leaves(seed: int, size: tuple[int, int]) -> Host:
+def dead_leaves(seed: int, size: tuple[int, int]) -> NDArray:
     """An RGB image of that width and height, whose grain, contrast and saturation follow `seed`."""
     rng, extent = np.random.default_rng(seed), np.multiply(size, _SUPERSAMPLING)
     smallest, largest = rng.uniform(3, 10), extent.min() / 3
@@ -32,8 +32,8 @@ def dead_leaves(seed: int, size: tuple[int, int]) -> Host:
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 
 
-def _draw_walker(image: Host, foot: Host, height: float, rng: np.random.Generator) -> None:
-    def limb(colour: Host, width: float, *joints: tuple[float, float]) -> None:
+def _draw_walker(image: NDArray, foot: NDArray, height: float, rng: np.random.Generator) -> None:
+    def limb(colour: NDArray, width: float, *joints: tuple[float, float]) -> None:
         points = np.rint(foot + np.multiply(joints, (height, -height))).astype(np.int32)
         thickness = max(round(width * height), 1)
         cv2.polylines(image, [points], False, colour.tolist(), thickness, cv2.LINE_AA)
@@ -51,7 +51,7 @@ def _draw_walker(image: Host, foot: Host, height: float, rng: np.random.Generato
     limb(skin, 0.085, (0, 0.92), (0, 0.88))
 
 
-def walkers(seed: int, size: tuple[int, int]) -> Host:
+def walkers(seed: int, size: tuple[int, int]) -> NDArray:
     """Stick figures before faint leaves, so that a detector has objects to be confident of."""
     rng = np.random.default_rng(seed)
     image = cv2.GaussianBlur(dead_leaves(seed, size) // 4 + 130, (0, 0), 3)

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...data.boxes import centre
 from ...data.rows import PERSON
-from ...io.video import Picture
-from ...kernels.arrays import Host
+from ...io.video import Frame
+from ...kernels.arrays import NDArray
 from ..feeding import Crop, Size, Window
 from .crops import MAX_ZOOM, holds_whole
 from .detector import Boxes, Detector
@@ -24,7 +24,7 @@ _SIZE_STEP, _PLACES_ACROSS = 1.4, 5
 _MIN_HEIGHT, _MARGIN = 352 / MAX_ZOOM, 0.1
 
 
-def window_around(box: Host, frame_size: Size) -> Window:
+def window_around(box: NDArray, frame_size: Size) -> Window:
     steps = np.log(max(box[3] / _FILL / _MIN_HEIGHT, 1)) / np.log(_SIZE_STEP)
     height = _MIN_HEIGHT * _SIZE_STEP ** np.rint(steps)
     size = np.rint([_ASPECT * height, height]).clip(1, frame_size)
@@ -41,7 +41,7 @@ class CloseupSearch:
     def __init__(
         self,
         detector: Callable[[], Detector],
-        picture_at: Callable[[int], Picture],
+        picture_at: Callable[[int], Frame],
         frame_size: Size,
         known: Closeups,
     ) -> None:
@@ -49,7 +49,7 @@ class CloseupSearch:
         self._frame_size, self._known = frame_size, known
         self._used: dict[int, list[Window]] = {}
 
-    def __call__(self, number: int, box: Host) -> Boxes:
+    def __call__(self, number: int, box: NDArray) -> Boxes:
         wanted, used = window_around(box, self._frame_size), self._used.setdefault(number, [])
         # A neighbour's close-up serves, if it is as large and has room around the box.
         serving = (

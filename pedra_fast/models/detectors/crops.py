@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.boxes import centre
 from ...data.perspective import height_at_foot
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..feeding import Size, Window
 
 # Beyond this many input pixels for each of the frame's, there is no more detail to find.
@@ -25,22 +25,22 @@ _PROBE_HEIGHTS, _UNKNOWN_HEIGHT = (0.3, 1.2), 0.6
 
 
 class Seeds(NamedTuple):
-    box: Host
-    weight: Host  # the chance that it is a person
-    small_height: Host  # as `miss_rate` takes it
-    is_dependent: Host  # whether it is a known person whom only a crop can find
+    box: NDArray
+    weight: NDArray  # the chance that it is a person
+    small_height: NDArray  # as `miss_rate` takes it
+    is_dependent: NDArray  # whether it is a known person whom only a crop can find
 
-    def with_probes(self, box: Host, weight: float, small_height: float) -> "Seeds":
+    def with_probes(self, box: NDArray, weight: float, small_height: float) -> "Seeds":
         columns = box, *(np.full(len(box), value) for value in (weight, small_height, False))
         return Seeds(*map(np.concatenate, zip(self, columns, strict=True)))
 
 
-def miss_rate(input_height: Host, small_height: Host | float) -> Host:
+def miss_rate(input_height: NDArray, small_height: NDArray | float) -> NDArray:
     """Half of the people who are `small_height` pixels tall in the network's input are missed."""
     return np.asarray(small_height**3 / (small_height**3 + input_height**3))
 
 
-def _windows_at(centres: Host, zoom: Host, input_size: Size, frame_size: Size) -> Host:
+def _windows_at(centres: NDArray, zoom: NDArray, input_size: Size, frame_size: Size) -> NDArray:
     """[N, 4]: windows of the input's shape about `centres`, moved and shrunk to fit the frame."""
     zoom = np.maximum(zoom, np.divide(input_size, frame_size).max())
     size = np.rint(np.divide(input_size, zoom[:, None])).clip(1, frame_size)
@@ -48,7 +48,7 @@ def _windows_at(centres: Host, zoom: Host, input_size: Size, frame_size: Size) -
     return np.hstack([corner, size]).astype(np.int64)
 
 
-def holds_whole(window: Host, box: Host, frame_size: Size, margin: float) -> Host:
+def holds_whole(window: NDArray, box: NDArray, frame_size: Size, margin: float) -> NDArray:
     """Whether a box keeps `margin`, as a share of the window's height, from each of the window's
     edges that is not the frame's. Windows and boxes broadcast."""
     inset, near = margin * window[..., 3:], window[..., :2]
@@ -94,7 +94,7 @@ def choose_crops(
     return chosen
 
 
-def probe_boxes(people: Host, frame_size: Size, small_height: float) -> Host:
+def probe_boxes(people: NDArray, frame_size: Size, small_height: float) -> NDArray:
     """Boxes on a grid, wherever the perspective of `people` has them small. With no people, that is
     everywhere. `small_height` is in the frame's pixels."""
     columns, rows = (

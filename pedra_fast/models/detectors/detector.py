@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.rows import PERSON
 from ...errors import ModelError, UsageError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..feeding import Crop, GpuFeeder, HostFeeder, Size
 from ..hardware import Hardware
 from ..runtime import Runtime
@@ -27,14 +27,14 @@ _PERSON_NAMES = ("person", "people", "pedestrian", "human")
 class Boxes:
     """What was found in one image."""
 
-    box: Host  # [N, 4]: left, top, width, height, in the frame's pixels
-    score: Host  # [N]
-    label: Host  # [N], indices into the classes that were asked for
+    box: NDArray  # [N, 4]: left, top, width, height, in the frame's pixels
+    score: NDArray  # [N]
+    label: NDArray  # [N], indices into the classes that were asked for
 
     def __len__(self) -> int:
         return len(self.score)
 
-    def where(self, keep: Host) -> "Boxes":
+    def where(self, keep: NDArray) -> "Boxes":
         return Boxes(self.box[keep], self.score[keep], self.label[keep])
 
     @staticmethod
@@ -107,7 +107,7 @@ class Detector:
         shares = boxes * np.tile(np.divide(canvas, size), 2)
         return [*map(self._in_frame, crops, shares, scores)]
 
-    def _in_frame(self, crop: Crop, shares: Host, scores: Host) -> Boxes:
+    def _in_frame(self, crop: Crop, shares: NDArray, scores: NDArray) -> Boxes:
         """`shares` are centres and sizes, as shares of the crop."""
         centre, half = shares[:, :2], shares[:, 2:] / 2
         near, far = ((centre + side * half).clip(0, 1) * crop.size for side in (-1, 1))
@@ -115,7 +115,7 @@ class Detector:
         found = Boxes(box, scores.max(axis=1), scores.argmax(axis=1))
         return found.where((found.score >= self.settings.min_score) & (box[:, 2:] >= 1).all(axis=1))
 
-    def _members(self, classes: Sequence[str]) -> Host:
+    def _members(self, classes: Sequence[str]) -> NDArray:
         """[classes, the network's labels]: which labels stand for each class."""
         names = self._names
         members = np.array([self._person if name == PERSON else names == name for name in classes])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import needs_extra
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..runtime import Answer, Network
 from .card import GRAPH_FILE
 
@@ -29,7 +29,7 @@ def probes(first: Answer) -> Answer:
     return {"images": np.concatenate([*images, frame] if frame.std() > _LEAST_CONTRAST else images)}
 
 
-def _gap(queries: Host, others: Host) -> float:
+def _gap(queries: NDArray, others: NDArray) -> float:
     """Queries are matched, since two-stage models rank theirs, and near ties may swap."""
     best = queries[np.argsort(-queries[:, 4:].max(axis=1))[:_BEST_QUERIES]]
     nearest = np.abs(best[:, None] - others).max(axis=2).min(axis=1)

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...data.boxes import iou
 from ...errors import ModelError, first_line, needs_extra
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..exporting import run_as_program
 from ..runtime import Answer, OnnxRuntime
 from .card import CARD_FILE, GRAPH_FILE, INT8_CARD_FILE, INT8_GRAPH_FILE, Int8Card
@@ -47,7 +47,7 @@ _BEST_QUERIES, _MIN_IOU, _MAX_SCORE_ERROR = 5, 0.9, 0.15
 
 
 class _Images(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, images: list[Host]) -> None:
+    def __init__(self, images: list[NDArray]) -> None:
         self._batches = ({"images": image[None]} for image in images)
 
     def get_next(self) -> Answer | None:
@@ -111,7 +111,7 @@ def _feed_forward_layers(graph: Any) -> list[str]:
     ]
 
 
-def _activation_ranges(graph: Path, backbone: list[Any], images: list[Host]) -> dict[str, Any]:
+def _activation_ranges(graph: Path, backbone: list[Any], images: list[NDArray]) -> dict[str, Any]:
     calibrator = quantization.create_calibrator(
         graph, _BACKBONE_OPERATORS, str(graph.with_name("calibrating.onnx"))
     )
@@ -149,7 +149,7 @@ def write_int8_graph(graph: Path, target: Path, size: tuple[int, int]) -> None:
             )
 
 
-def _boxes(answer: Answer) -> Host:
+def _boxes(answer: Answer) -> NDArray:
     centre, size = np.hsplit(answer["boxes"][0].astype(float), 2)
     return np.hstack([centre - size / 2, size])
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...data.boxes import iou, nms
 from ...data.rows import PERSON
-from ...io.video import Picture
-from ...kernels.arrays import Host
+from ...io.video import Frame
+from ...kernels.arrays import NDArray
 from ..feeding import Crop, Size
 from .crops import Seeds, choose_crops, holds_whole, miss_rate, probe_boxes
 from .detector import NO_BOXES, Boxes, Detector
@@ -58,7 +58,7 @@ def uncut(found: Boxes, crop: Crop) -> Boxes:
     return found.where(holds_whole(window, found.box, crop.picture.size, _CUT_MARGIN))
 
 
-def fused(found: Boxes, reliability: Host) -> Boxes:
+def fused(found: Boxes, reliability: NDArray) -> Boxes:
     """Weighted box fusion: NMS picks the boxes, and each becomes the mean of those like it."""
     if not len(found):
         return found
@@ -75,7 +75,7 @@ def _distinct(found: Boxes) -> Boxes:
     return found.where(nms(found.box, found.score, 0.5, 1))
 
 
-def _is_confident(found: Boxes) -> Host:
+def _is_confident(found: Boxes) -> NDArray:
     odds = found.score / (1.002 - found.score)
     return np.asarray(odds >= max(odds.max(initial=0) / _CONFIDENT_ODDS, 1))
 
@@ -92,7 +92,7 @@ class KeyframeSearch:
         self._windows = self._probes = np.zeros((0, 4))
         self._next_probe, self._probe_weight = -np.inf, _PROBE_WEIGHT
 
-    def __call__(self, picture: Picture) -> Boxes:
+    def __call__(self, picture: Frame) -> Boxes:
         size, crop_size = self._input_size(picture.size), crop_input_size(self._detector)
         [found] = self._detector.detect([Crop.whole(picture)], size, self._classes)
         self._in_whole_frame, zoom = _distinct(found), size[1] / picture.size[1]
@@ -122,11 +122,11 @@ class KeyframeSearch:
         needed = _AMPLE * self._settings.small_height / np.median(heights) * frame_size[1]
         return next((size for size in sizes if size[1] >= needed), sizes[-1])
 
-    def _were_held(self, box: Host, frame_size: Size) -> Host:
+    def _were_held(self, box: NDArray, frame_size: Size) -> NDArray:
         return np.asarray(holds_whole(self._windows[:, None], box, frame_size, 0).any(axis=0))
 
     def _crops(
-        self, picture: Picture, known: Boxes, is_dependent: Host, zoom: float, size: Size
+        self, picture: Frame, known: Boxes, is_dependent: NDArray, zoom: float, size: Size
     ) -> list[Crop]:
         settings, confident = self._settings, known.where(_is_confident(known))
         if settings.max_tiles == 1 or not settings.small_height:

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from ...errors import ModelError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 
 _FILE = "rewritten.data"
 
@@ -33,7 +33,7 @@ class Weights:
             if uses_external_data(weight) and ExternalDataInfo(weight).location != _FILE:
                 weight.CopyFrom(self._written(self._read(weight), weight.name))
 
-    def _read(self, weight: Any) -> Host:
+    def _read(self, weight: Any) -> NDArray:
         place, dtype = ExternalDataInfo(weight), helper.tensor_dtype_to_np_dtype(weight.data_type)
         path, shape = self._old_folder / place.location, tuple(weight.dims)
         try:
@@ -41,7 +41,7 @@ class Weights:
         except (OSError, ValueError):
             raise ModelError(f"{path}: is damaged; remove its folder to mend it") from None
 
-    def _written(self, values: Host, name: str) -> Any:
+    def _written(self, values: NDArray, name: str) -> Any:
         with self._new_file.open("ab") as file:
             place = {"location": _FILE, "offset": file.tell(), "length": values.nbytes}
             file.write(values.data)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...metrics.events import CAUSES, INTO_ANOTHER
 from ...runs.arrow import Table, to_numbers
 from ...runs.opened import OpenRun
@@ -25,11 +25,11 @@ class Loss(NamedTuple):
 class Moment(NamedTuple):
     frame: int
     seconds: float  # from the loss
-    box: Host  # left, top, width, height
+    box: NDArray  # left, top, width, height
     is_tracked: bool  # if not, the box is the nearest in time
 
 
-def track_names(rows: Table) -> Host:
+def track_names(rows: Table) -> NDArray:
     if rows["track_name"].null_count:
         return to_numbers(rows["track"]).astype(str)
     return np.array(rows["track_name"].to_pylist())

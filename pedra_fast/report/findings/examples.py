@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...pipeline import ClipScore
 from ...protocol.clips import Clips
 from ...protocol.reference import Reference
@@ -49,7 +49,7 @@ class Examples:
     reasons: list[Reason]
 
 
-def _example(clips: Clips, place: int, realism: Host, sizes: dict[str, Host]) -> Example:
+def _example(clips: Clips, place: int, realism: NDArray, sizes: dict[str, NDArray]) -> Example:
     run, row = clips.run, int(clips.row[place])
     score, losses = run.clip(row), losses_of(run, row)
     rows = run.rows("trajectories", row) if score.status == "ok" else None

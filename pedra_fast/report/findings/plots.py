@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...metrics import METRICS, Metric
 from ...metrics.samples import EDGES
 from ..grid_cells import Json
@@ -77,7 +77,7 @@ def distributions(models: Sequence[Json]) -> dict[Metric, Picture]:
     }
 
 
-def _with_ends(figures: Sequence[Json]) -> Host:
+def _with_ends(figures: Sequence[Json]) -> NDArray:
     """Values, lows and highs. A missing end is the value."""
     keys = "value", "low", "high"
     table = np.array([[own[key] for own in figures] for key in keys], float)
@@ -85,7 +85,7 @@ def _with_ends(figures: Sequence[Json]) -> Host:
 
 
 def _error_bars(
-    axes: Axes, x: Host, figures: Sequence[Json], look: tuple[str, str], is_thin: Host
+    axes: Axes, x: NDArray, figures: Sequence[Json], look: tuple[str, str], is_thin: NDArray
 ) -> None:
     """Thin points are faint, and not joined."""
     (value, low, high), (colour, marker) = _with_ends(figures), look
@@ -100,7 +100,7 @@ def _ticks_for(figures: Sequence[Json], least: float) -> list[float]:
     return round_ticks(0, np.nanmax(_with_ends(figures), initial=least), 5)
 
 
-def _roots_of_middles(bands: Sequence[Json]) -> Host:
+def _roots_of_middles(bands: Sequence[Json]) -> NDArray:
     """Most people walk at low densities, so the axis is of square roots."""
     return np.sqrt([(own["from"] + (own["to"] or own["from"] + 2)) / 2 for own in bands])
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from ...io.footage import damaged
 from ...io.video import Video
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..page.picture import Picture
 from .events import Moment
 
@@ -25,7 +25,7 @@ def _jpeg(image: Image.Image) -> Picture:
     return Picture(file.getvalue(), "image/jpeg", *image.size)
 
 
-def _mark(image: Image.Image, corners: Host, *, is_solid: bool) -> None:
+def _mark(image: Image.Image, corners: NDArray, *, is_solid: bool) -> None:
     """Just outside the box, so that it hides none of the person."""
     left, top, right, bottom = np.rint(corners.ravel() + np.array([-3, -3, 3, 3])).tolist()
     lines = Image.new("L", image.size)
@@ -36,7 +36,7 @@ def _mark(image: Image.Image, corners: Host, *, is_solid: bool) -> None:
         image.paste(colour, Image.fromarray(is_drawn & (np.asarray(lines) == level)))
 
 
-def _corners(moment: Moment) -> Host:
+def _corners(moment: Moment) -> NDArray:
     return np.array([moment.box[:2], moment.box[:2] + moment.box[2:]])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import needs_extra
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..plane import grown
 
 with needs_extra("video"):
@@ -15,13 +15,13 @@ with needs_extra("video"):
 _MARGIN, _DIFFERS = 0.12, 28
 
 
-def _corners(box: Host, image: Host) -> list[int]:
+def _corners(box: NDArray, image: NDArray) -> list[int]:
     wide = grown(box, _MARGIN) * image.shape[1]
     near = np.floor(wide[:2]).clip(0, np.subtract(image.shape[1::-1], 1))
     return [*map(int, near), *map(int, np.ceil(wide[2:]).clip(near + 1, image.shape[1::-1]))]
 
 
-def without(image: Host, boxes: list[Host]) -> Host:
+def without(image: NDArray, boxes: list[NDArray]) -> NDArray:
     holes = np.zeros(image.shape[:2], np.uint8)
     for left, top, right, bottom in (_corners(box, image) for box in boxes):
         holes[top:bottom, left:right] = 1
@@ -29,12 +29,12 @@ def without(image: Host, boxes: list[Host]) -> Host:
 
 
 class Cutout(NamedTuple):
-    colours: Host
-    alpha: Host
-    box: Host  # in its own pixels
+    colours: NDArray
+    alpha: NDArray
+    box: NDArray  # in its own pixels
 
     @staticmethod
-    def of(image: Host, empty: Host, box: Host) -> "Cutout":
+    def of(image: NDArray, empty: NDArray, box: NDArray) -> "Cutout":
         left, top, right, bottom = _corners(box, image)
         part = np.s_[top:bottom, left:right]
         differs = cv2.absdiff(image[part], empty[part]).max(axis=2) > _DIFFERS
@@ -42,7 +42,7 @@ class Cutout(NamedTuple):
         own = box * image.shape[1] - (left, top, left, top)
         return Cutout(image[part], cv2.GaussianBlur(whole, (3, 3), 0), own)
 
-    def paste(self, image: Host, box: Host, *, mirrored: bool = False) -> None:
+    def paste(self, image: NDArray, box: NDArray, *, mirrored: bool = False) -> None:
         """So that it fills `box`."""
         ends = (box * image.shape[1])[[2, 1, 0, 3] if mirrored else slice(None)]
         scale = (ends[2:] - ends[:2]) / (self.box[2:] - self.box[:2])

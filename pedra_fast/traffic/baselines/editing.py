@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..adapters.interfaces import REJECTED, CallError
 from ..cast import Cast, Role
 from ..plane import overlap_of, sides_of
@@ -19,7 +19,7 @@ def _unfitness(cast: Cast, donor: Role, new: Role) -> float:
     )
 
 
-def edited(cast: Cast, image: Host) -> Host:
+def edited(cast: Cast, image: NDArray) -> NDArray:
     target = cast.roles[str(cast.target)]
     if not cast.insertion:
         return without(image, [target.box])

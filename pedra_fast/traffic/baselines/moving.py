@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast, Role
 from .cutouts import Cutout, without
 from .rules import arrival, speed_of
@@ -15,7 +15,7 @@ FPS = 10
 _HEADWAY, _PAUSE = 1.5, 1.2
 
 
-def _travel(cast: Cast, role: Role, time: Host, pace: float) -> Host:
+def _travel(cast: Cast, role: Role, time: NDArray, pace: float) -> NDArray:
     """How far along its route it has come. One who gives way stops short of the zone."""
     program = role.program
     assert program and role.route
@@ -33,7 +33,7 @@ def _travel(cast: Cast, role: Role, time: Host, pace: float) -> Host:
     return np.asarray(speed * moving * (program.mode != "stationary"))
 
 
-def _shifts(cast: Cast, role: Role, time: Host, groups: Container[str], pace: float) -> Host:
+def _shifts(cast: Cast, role: Role, time: NDArray, groups: Container[str], pace: float) -> NDArray:
     if "program" not in groups or not role.program or not role.route:
         velocity = role.velocity if cast.is_moving(role) else None
         return np.outer(time, np.zeros(2) if velocity is None else velocity)
@@ -53,7 +53,7 @@ def _growth(cast: Cast, role: Role) -> float:
     return max(float(np.polyfit(down, [own.size for own in alike], 1)[0]), 0) / role.size
 
 
-def frames_of(cast: Cast, first: Host, groups: Container[str], seed: int) -> Iterator[Host]:
+def frames_of(cast: Cast, first: NDArray, groups: Container[str], seed: int) -> Iterator[NDArray]:
     time, rng = np.arange(round(cast.scenario.horizon * FPS) + 1) / FPS, np.random.default_rng(seed)
     absent = cast.target if ("anchor" in groups) == bool(cast.removal) else None
     paths = {}

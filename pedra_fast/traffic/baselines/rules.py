@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import TrafficSettings
 from ..behavior.labels import Motion
 from ..cast import Cast, Role
@@ -19,7 +19,7 @@ _HEADWAY = 2.0
 USUAL_SPEED = 1.2
 
 
-def labels_by_rule(kind: str, history: Host) -> list[Behavior]:
+def labels_by_rule(kind: str, history: NDArray) -> list[Behavior]:
     """The samples' own rules, on a future in which the last second's motion goes on."""
     steps = np.diff(history[-RATE - 1 :], axis=0).mean(axis=0)
     future = history[-1] + np.outer(np.arange(1, FUTURE + 1), np.tile(steps[:2] + steps[2:], 2) / 2)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...kernels import smooth_tracks
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import TrafficSettings
 from ..plane import foot_of, foot_share, heading_of, length_of, size_of, turn_between
 from ..records.behavior import FUTURE, HISTORY, RATE, Behavior, Trend
@@ -30,14 +30,14 @@ _TRENDS: dict[str, Trend] = {
 class Motion:
     """Of one track, from its sound steps. `ticks` are their places."""
 
-    def __init__(self, ticks: Host, box: Host, kind: str, settings: TrafficSettings) -> None:
+    def __init__(self, ticks: NDArray, box: NDArray, kind: str, settings: TrafficSettings) -> None:
         feet = foot_of(box, foot_share(kind))
         smooth = smooth_tracks(ticks / RATE, feet, [0, len(ticks)], tau=settings.tau * 0.75)
         self.foot, self.size, self.velocity = smooth.position, size_of(box), smooth.velocity
         self.speed = length_of(self.velocity) / self.size
         self._settings, self._factor = settings, _UNSTEADINESS[kind]
 
-    def _heading_from(self, feet: Host, size: float) -> float | None:
+    def _heading_from(self, feet: NDArray, size: float) -> float | None:
         far = np.flatnonzero(length_of(feet - feet[0]) >= _HEADING_REACH * size)
         return float(heading_of(feet[far[0]] - feet[0])) if len(far) else None
 

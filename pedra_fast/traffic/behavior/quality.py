@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data import Frames
 from ...errors import InputError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..plane import centre_of, length_of, sides_of, size_of
 from ..records.behavior import RATE
 
@@ -19,9 +19,9 @@ _SLOWEST_RATE, _SAME_TIME = 5, 1e-3
 class Ticks(NamedTuple):
     """Each lies between two of the clip's frames, or on one."""
 
-    before: Host
-    after: Host
-    share: Host
+    before: NDArray
+    after: NDArray
+    share: NDArray
 
     @staticmethod
     def of(frames: Frames) -> "Ticks":
@@ -41,11 +41,11 @@ class Steps(NamedTuple):
     """[S], for the ticks from a track's first frame to its last."""
 
     first: int  # among all the ticks
-    box: Host
-    faults: Host  # [len(FAULTS), S]. A displacement is marked at its later end.
+    box: NDArray
+    faults: NDArray  # [len(FAULTS), S]. A displacement is marked at its later end.
 
 
-def steps_of(frame: Host, box: Host, kind: str, ticks: Ticks, size: tuple[int, int]) -> Steps:
+def steps_of(frame: NDArray, box: NDArray, kind: str, ticks: Ticks, size: tuple[int, int]) -> Steps:
     """From a track's rows, in pixels."""
     start, count = int(frame.min()), int(np.ptp(frame)) + 1
     own = slice(ticks.before.searchsorted(start), ticks.after.searchsorted(start + count))
@@ -58,7 +58,7 @@ def steps_of(frame: Host, box: Host, kind: str, ticks: Ticks, size: tuple[int, i
     invalid = np.bincount(frame - start, ~is_valid, count) > 0
     placed = dense[before] + ticks.share[own, None] * (dense[after] - dense[before])
 
-    def at_ticks(of_frames: Host) -> Host:
+    def at_ticks(of_frames: NDArray) -> NDArray:
         """A fault in a frame between two ticks counts too."""
         total = np.r_[0, of_frames.cumsum()]
         since = np.minimum(before, np.r_[0, after[:-1] + 1][: len(before)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...io.video import Video
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...pipeline.blame import naming
 from ..adapters.interfaces import Request
 from ..behavior.answers import document_in
@@ -43,7 +43,7 @@ def records_of(cast: Cast, program: list[ActorProgram]) -> dict[str, Any]:
     return {"scenario": tree, "topology": cast.site.topology.model_dump(mode="json")}
 
 
-def _frames(path: Path, numbers: list[int]) -> Iterator[tuple[int, Host]]:
+def _frames(path: Path, numbers: list[int]) -> Iterator[tuple[int, NDArray]]:
     with naming(path):
         # Frames are taken by number, so the rates have no effect.
         video, wanted = Video(path, fps=1, rate=1), np.unique(numbers)

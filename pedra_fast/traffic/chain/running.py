@@ -8,7 +8,7 @@ from typing import Any
 
 from ...data import Notice
 from ...errors import InputError, UsageError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..adapters.interfaces import Request
 from ..behavior.answers import answer_of, labels_in
 from ..cast import Cast
@@ -184,7 +184,7 @@ class Chain:
             raise _NothingToAskError(_NO_ANCHOR)
         return self._anchors.get(job.cast)
 
-    def _first_frame(self, job: Job) -> Host:
+    def _first_frame(self, job: Job) -> NDArray:
         observed = named_picture(job.cast.image_path)
         if not (path := self._anchor_of(job)):
             return observed

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from ...errors import UsageError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast, Role
 from ..records.base import as_word, suggestion
 from ..records.results import REPAIRABLE, VARIANTS
@@ -21,7 +21,7 @@ _NARROWED = 0.25  # of an actor's size, on each side
 @dataclass(frozen=True)
 class Guide:
     corridor: Shape
-    line: Host  # from its first anchor to its last
+    line: NDArray  # from its first anchor to its last
     anchors: list[tuple[str, list[float]]]  # each one's name, and its shares of the picture
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UsageError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast
 from ..detecting import named_picture
 from ..marking import COLOURS, Marker, as_png
@@ -20,7 +20,7 @@ from .prompt import prompt_of
 _SHAPE_SLACK = 0.02
 
 
-def as_anchor(observed: Host, edited: Host) -> Host:
+def as_anchor(observed: NDArray, edited: NDArray) -> NDArray:
     """An editor may answer in a shape of its own, on which no mark would fit."""
     shapes = [np.divide(*own.shape[:2]) for own in (observed, edited)]
     if abs(shapes[1] / shapes[0] - 1) <= _SHAPE_SLACK:
@@ -30,7 +30,7 @@ def as_anchor(observed: Host, edited: Host) -> Host:
     return laid_over(observed, edited)
 
 
-def _first_frame(conditions: Conditions, anchor: Path | None) -> Host:
+def _first_frame(conditions: Conditions, anchor: Path | None) -> NDArray:
     cast, change = conditions.cast, conditions.cast.scenario.intervention
     if anchor and not change:
         raise UsageError(f"{cast.scenario.id} asks for no edit; leave out --anchor")
@@ -58,7 +58,7 @@ def marked(conditions: Conditions, marker: Marker) -> Marker:
     return marker
 
 
-def references_of(conditions: Conditions, image: Host, *, is_single: bool) -> dict[str, bytes]:
+def references_of(conditions: Conditions, image: NDArray, *, is_single: bool) -> dict[str, bytes]:
     if "binding" not in conditions.groups:
         return {"first_frame.png": as_png(image)}
     plain = {} if is_single else {"first_frame.png": as_png(image)}

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ...data import Frames, Tracks
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..plane import covered_share, length_of, sides_of
 from .junction import REACH, SIZE, Junction
 
@@ -21,7 +21,7 @@ _CORNERS = np.array([*product((-0.5, 0.5), (-0.5, 0.5), (0, 1))])
 @dataclass(frozen=True, kw_only=True)
 class Agent:
     id: str
-    path: Host
+    path: NDArray
     start: float = 0  # metres along it
     speeds: tuple[tuple[float, float], ...] = ((0, 0),)  # at times
     body: tuple[float, float, float] = CAR
@@ -29,7 +29,7 @@ class Agent:
     during: tuple[float, float] = (0, np.inf)
 
     @classmethod
-    def heading(cls, id: str, place: Host, angle: float, **others: object) -> Self:
+    def heading(cls, id: str, place: NDArray, angle: float, **others: object) -> Self:
         path = place + np.outer([0, REACH], [np.cos(angle), np.sin(angle)])
         return replace(cls(id=id, path=path), **others)  # type: ignore[arg-type]
 
@@ -37,7 +37,7 @@ class Agent:
     def kind(self) -> str:
         return "PED" if self.body == WALKER else "HDV"
 
-    def at(self, time: Host, ahead: float = 0) -> Host:
+    def at(self, time: NDArray, ahead: float = 0) -> NDArray:
         speed = np.interp(_CLOCK, *np.transpose(self.speeds))
         way = np.interp(time, _CLOCK, (speed.cumsum() - speed / 2 - speed[0] / 2) * _CLOCK[1])
         lengths = np.r_[0, length_of(np.diff(self.path, axis=0)).cumsum()]
@@ -45,7 +45,7 @@ class Agent:
             [np.interp(self.start + way + ahead, lengths, own) for own in self.path.T], -1
         )
 
-    def corners(self, time: Host) -> Host:
+    def corners(self, time: NDArray) -> NDArray:
         """[F, 8, 3], and NaN while it is not there."""
         along = (self.at(time, 0.5) - self.at(time, -0.5)) @ (1, 1j)
         local = _CORNERS * self.body
@@ -67,12 +67,12 @@ class Take:
     agents: tuple[Agent, ...]
     drift: tuple[float, float, float] = (0, 0, 0)  # by the end: across, down and in zoom
 
-    def drifted(self, shares: Host, time: Host) -> Host:
+    def drifted(self, shares: NDArray, time: NDArray) -> NDArray:
         """`shares` is [F, N, 2]."""
         part = np.reshape(time, (-1, 1, 1)) / HORIZON
         return np.asarray((shares - 0.5) * (1 + part * self.drift[2]) + 0.5 + part * self.drift[:2])
 
-    def boxes(self, time: Host) -> Host:
+    def boxes(self, time: NDArray) -> NDArray:
         """[agents, F, 4], in shares of the picture. NaN for one who is hidden or out of view."""
         seen = np.array(
             [self.drifted(self.junction.seen(a.corners(time)), time) for a in self.agents]

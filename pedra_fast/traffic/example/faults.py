@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..plane import length_of
 from .agents import Agent, Take
 from .junction import ARMS, REACH, path_of
@@ -20,7 +20,7 @@ def _changed(take: Take, id: str, **fields: Any) -> Take:
     return replace(take, agents=tuple(agents))
 
 
-def _is_clear(agent: Agent, others: tuple[Agent, ...], time: Host) -> bool:
+def _is_clear(agent: Agent, others: tuple[Agent, ...], time: NDArray) -> bool:
     return all(length_of(agent.at(time) - own.at(time)).min() > 3 for own in others)
 
 

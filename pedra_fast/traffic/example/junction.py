@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..records.topology import Topology
 
 SIZE, LANE, STOP, REACH = (1280, 720), 3.5, 6.0, 150.0
@@ -16,7 +16,7 @@ _TURNS = {"right_turn": 1, "straight": 2, "left_turn": 3}
 _PICTURE = shapely.box(0, 0, 1, 1)
 
 
-def turned(points: Any, arm: str) -> Host:
+def turned(points: Any, arm: str) -> NDArray:
     """What is given for the west arm, on another."""
     spun = np.asarray(points, float) @ (1, 1j) * 1j ** ARMS.index(arm)
     return np.stack([spun.real, spun.imag], axis=-1)
@@ -26,7 +26,7 @@ def exit_of(arm: str, maneuver: str) -> str:
     return ARMS[(ARMS.index(arm) + _TURNS[maneuver]) % 4]
 
 
-def path_of(arm: str, maneuver: str) -> Host:
+def path_of(arm: str, maneuver: str) -> NDArray:
     """From far away to far away."""
     start, side = (-REACH, -LANE / 2), {"left_turn": 1, "right_turn": -1}.get(maneuver)
     if side is None:
@@ -36,7 +36,7 @@ def path_of(arm: str, maneuver: str) -> Host:
     return turned([start, *bend, (bend[-1, 0], side * REACH)], arm)
 
 
-def strip(arm: str, near: float, far: float, right: float, left: float) -> Host:
+def strip(arm: str, near: float, far: float, right: float, left: float) -> NDArray:
     return turned([(-far, right), (-near, right), (-near, left), (-far, left)], arm)
 
 
@@ -52,7 +52,7 @@ class Junction:
             rng.uniform(0.9, 1.05),
         )
 
-    def seen(self, points: Host) -> Host:
+    def seen(self, points: NDArray) -> NDArray:
         """From metres, with or without a height, to shares of the picture."""
         whole = np.concatenate(
             [points, np.zeros_like(points[..., : 3 - points.shape[-1]])], axis=-1
@@ -70,7 +70,7 @@ class Junction:
     def _drawn(self, shape: Any) -> Any:
         return shapely.get_coordinates(shape).round(4).clip(0, 1).tolist()
 
-    def _region(self, id: str, corners: Host, within: Any = _PICTURE) -> dict[str, Any]:
+    def _region(self, id: str, corners: NDArray, within: Any = _PICTURE) -> dict[str, Any]:
         shape = self.in_view(shapely.Polygon(corners)).intersection(within).convex_hull
         return {"id": id, "polygon": self._drawn(shape)[:-1]}
 

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from ...errors import needs_extra
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from .agents import HORIZON, Take
 from .junction import ARMS, LANE, REACH, STOP, Junction, strip
 
@@ -20,7 +20,7 @@ _FACES = [[0, 1, 3, 2], [4, 5, 7, 6], [0, 1, 5, 4], [2, 3, 7, 6], [1, 3, 7, 5]]
 _SHADES = 0.55, 0.7, 0.62, 0.78, 1.0
 
 
-def _flat(shares: Host, size: tuple[int, int]) -> list[float]:
+def _flat(shares: NDArray, size: tuple[int, int]) -> list[float]:
     return [*map(float, (shares * size).ravel())]
 
 
@@ -29,7 +29,7 @@ def _ground(junction: Junction, size: tuple[int, int]) -> Image.Image:
     rng, image = np.random.default_rng(0), Image.new("RGB", size, (112, 140, 92))
     pen = ImageDraw.Draw(image)
 
-    def paint(corners: Host, colour: Iterable[int]) -> None:
+    def paint(corners: NDArray, colour: Iterable[int]) -> None:
         if len(shares := shapely.get_coordinates(junction.in_view(shapely.Polygon(corners)))):
             pen.polygon(_flat(shares, size), tuple(map(int, colour)))
 
@@ -51,11 +51,11 @@ def _ground(junction: Junction, size: tuple[int, int]) -> Image.Image:
     return image
 
 
-def frame_of(take: Take, time: float, size: tuple[int, int]) -> Host:
+def frame_of(take: Take, time: float, size: tuple[int, int]) -> NDArray:
     image, junction = _ground(take.junction, size).copy(), take.junction
     pen, bodies = ImageDraw.Draw(image), [(a.corners(np.array([time]))[0], a) for a in take.agents]
 
-    def distance(corners: Host) -> float:
+    def distance(corners: NDArray) -> float:
         return float(np.linalg.norm(corners.mean(axis=0) - junction.eye))
 
     shown = [own for own in bodies if (np.abs(junction.seen(own[0]) - 0.5) < 0.8).all()]
@@ -73,7 +73,7 @@ def frame_of(take: Take, time: float, size: tuple[int, int]) -> Host:
     return np.asarray(image)
 
 
-def write_frames(path: Path, frames: Iterable[Host], fps: int) -> None:
+def write_frames(path: Path, frames: Iterable[NDArray], fps: int) -> None:
     from ...io.encoding import write_video
 
     with path.open("w+b") as file:

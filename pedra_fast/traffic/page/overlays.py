@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from ...errors import InputError
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...pipeline.blame import clip_errors
 from ...report.page.picture import Picture
 from ..cast import Cast
@@ -25,7 +25,7 @@ WIDTH, _PICTURE_WIDTH = 1000, 640
 _CARDS_A_MODEL, MOST_CARDS = 12, 120
 
 
-def _points(placed: Host) -> str:
+def _points(placed: NDArray) -> str:
     return " ".join(f"{x:.0f},{y:.0f}" for x, y in placed * WIDTH)
 
 

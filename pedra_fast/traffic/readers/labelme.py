@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 import numpy as np
 from pydantic import Field
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..records.base import MOST_PARTS, MOST_POINTS, Part, Problem, Side, as_word, suggestion
 from ..records.files import InvalidError, parsed
 from ..records.topology import Maneuver, Topology
@@ -64,7 +64,7 @@ def is_labelme(document: Any) -> bool:
     return isinstance(document, dict) and "shapes" in document
 
 
-def _points(shape: _Shape, part: str, size: Host) -> Host:
+def _points(shape: _Shape, part: str, size: NDArray) -> NDArray:
     points, drawn = np.array(shape.points), shape.shape_type or "polygon"
     if drawn not in (
         allowed := ("linestrip", "line") if part in _LINES else ("polygon", "rectangle")
@@ -78,7 +78,7 @@ def _points(shape: _Shape, part: str, size: Host) -> Host:
     return np.asarray(points.clip(0, size))
 
 
-def _maneuver(told: str, points: Host) -> str:
+def _maneuver(told: str, points: NDArray) -> str:
     if told:
         word = {"left": "left_turn", "right": "right_turn"}.get(as_word(told), as_word(told))
         if word not in get_args(Maneuver):
@@ -94,7 +94,7 @@ def _maneuver(told: str, points: Host) -> str:
     )
 
 
-def _part(shape: _Shape, size: Host, count: int) -> tuple[str, dict[str, Any]]:
+def _part(shape: _Shape, size: NDArray, count: int) -> tuple[str, dict[str, Any]]:
     if not (found := _LABEL.fullmatch(shape.label)):
         word = re.split(r"[\s:]", shape.label)[0]
         raise ValueError(f"the label does not begin with what it is; {suggestion(word, _PARTS)}")

@@ -14,7 +14,7 @@ from ...io.options import ReadOptions, no_frame_rate
 from ...io.sequence import SequenceInfo, read_sequence_info
 from ...io.table import Table, parse_table, read_table_text
 from ...io.text import read_text
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import TrafficSettings
 from ..plane import corners_of
 from .classes import IGNORED, class_of, known_class
@@ -29,10 +29,10 @@ class Rows(NamedTuple):
     size: tuple[int, int]
     ids: list[str]
     names: list[str]  # each track's class, as its file has it
-    track: Host  # [N], into `ids`
-    frame: Host  # [N], into `frames`
-    box: Host  # [N, 4]: left, top, right and bottom, in pixels
-    is_filled: Host
+    track: NDArray  # [N], into `ids`
+    frame: NDArray  # [N], into `frames`
+    box: NDArray  # [N, 4]: left, top, right and bottom, in pixels
+    is_filled: NDArray
 
     def kinds(self, settings: TrafficSettings, *, needed: bool) -> list[str | None]:
         """Unless they are `needed`, a class that is not known is None."""
@@ -69,7 +69,7 @@ def rows_of(tracks: Tracks) -> Rows:
     )
 
 
-def _frames(numbers: Host, info: SequenceInfo, fps: float | None, last: int | None) -> Frames:
+def _frames(numbers: NDArray, info: SequenceInfo, fps: float | None, last: int | None) -> Frames:
     """Where no file lists them, they come at the usual step, from frame 1 or 0."""
     if info.frames is not None:
         known = info.frames.number
@@ -92,7 +92,7 @@ def _frames(numbers: Host, info: SequenceInfo, fps: float | None, last: int | No
 
 
 def _class_names(
-    path: Path, table: Table, columns: dict[str, int], rows: Host, track: Host
+    path: Path, table: Table, columns: dict[str, int], rows: NDArray, track: NDArray
 ) -> list[str]:
     """Each track's commonest among `rows`. CVAT's labels.txt names the numbers, from 1."""
     # In ten columns, the eighth is a position on the ground.

@@ -9,7 +9,7 @@ import numpy as np
 from ...data.columns import checked_size
 from ...errors import InputError
 from ...io.text import is_number, read_text, with_decimal_point
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...pipeline.blame import naming
 from ...settings import TrafficSettings
 from ..records.base import MOST_PARTS
@@ -21,7 +21,7 @@ _OVERHANG = 0.05
 
 class Still(NamedTuple):
     size: tuple[int, int]
-    boxes: Host  # [N, 4], in shares of the picture
+    boxes: NDArray  # [N, 4], in shares of the picture
     kinds: list[str]
 
 

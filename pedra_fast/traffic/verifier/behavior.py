@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Role
 from ..plane import first_spell, length_of
 from ..site import Way, distance_to
@@ -81,7 +81,7 @@ def _route_faults(movers: Movers, role: Role, drive: Drive, other: str | None) -
             yield "exit_not_reached", (end, end), f"{role.id} is not in {exit} by {end:g} s"
 
 
-def _peak_before(speed: Host, start: float) -> Host:
+def _peak_before(speed: NDArray, start: float) -> NDArray:
     return np.asarray(np.maximum.accumulate(np.maximum(speed, start)))
 
 

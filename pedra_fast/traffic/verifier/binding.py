@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast
 from ..plane import centre_of, length_of, size_of
 from ..records.scenario import VEHICLES
@@ -26,13 +26,13 @@ class Chain(NamedTuple):
 
 
 class _Ends(NamedTuple):
-    time: Host
-    centre: Host
-    size: Host
-    velocity: Host
+    time: NDArray
+    centre: NDArray
+    size: NDArray
+    velocity: NDArray
 
 
-def _ends(seen: Sightings, at: Host) -> _Ends:
+def _ends(seen: Sightings, at: NDArray) -> _Ends:
     """A line through the rows near each track's frame `at`, which evens out their jitter."""
     time = seen.time[at]
     since = seen.time - time[:, None]
@@ -47,11 +47,11 @@ def _ends(seen: Sightings, at: Host) -> _Ends:
     return _Ends(time, position, (weight * size).sum(axis=1), velocity)
 
 
-def _is_vehicle(kinds: list[str | None]) -> Host:
+def _is_vehicle(kinds: list[str | None]) -> NDArray:
     return np.array([np.nan if kind is None else kind in VEHICLES for kind in kinds], float)
 
 
-def _merits(cast: Cast, seen: Sightings) -> Host:
+def _merits(cast: Cast, seen: Sightings) -> NDArray:
     """[roles + tracks, tracks]: of each as the next piece of each, above 0 where it could be."""
     roles, settings, is_seen = [*cast.roles.values()], cast.settings, seen.is_seen
     starts = _ends(seen, is_seen.argmax(axis=1))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..plane import centre_of, sides_of
 
 # Those who stand move as one if each is off by less than this share of their common motion.
@@ -11,17 +11,17 @@ _AGREEMENT = 0.35
 _MOST_ZOOM = 0.2
 
 
-def as_complex(points: Host) -> Host:
+def as_complex(points: NDArray) -> NDArray:
     return np.asarray(points[..., 0] + 1j * points[..., 1])
 
 
-def drift_of(map: Host, view: Host) -> Host:
+def drift_of(map: NDArray, view: NDArray) -> NDArray:
     """[F]: the mean distance that the corners of a box have moved."""
     corners = as_complex(view[[[0, 1], [2, 1], [2, 3], [0, 3]]])
     return np.asarray(np.abs((map[:, :1] - 1) * corners + map[:, 1:]).mean(axis=1))
 
 
-def steadied(box: Host, map: Host) -> Host:
+def steadied(box: NDArray, map: NDArray) -> NDArray:
     """[..., F, 4], as the first frame's camera would see them."""
     centre = map[:, 0] * as_complex(centre_of(box)) + map[:, 1]
     half = sides_of(box) / 2 * np.abs(map[:, :1])
@@ -29,7 +29,7 @@ def steadied(box: Host, map: Host) -> Host:
     return np.concatenate([middle - half, middle + half], axis=-1)
 
 
-def _fitted(now: Host, first: Host, weight: Host, *, may_zoom: bool) -> Host:
+def _fitted(now: NDArray, first: NDArray, weight: NDArray, *, may_zoom: bool) -> NDArray:
     """By least squares, in each frame. `now` and `weight` are [N, F]."""
     count = weight.sum(axis=0).clip(1e-9)
     here, there = (weight * now).sum(axis=0) / count, first @ weight / count
@@ -39,7 +39,7 @@ def _fitted(now: Host, first: Host, weight: Host, *, may_zoom: bool) -> Host:
     return np.stack([scale, there - scale * here], axis=1)
 
 
-def map_by_standing(centres: Host, time: Host, least_drift: float) -> Host | None:
+def map_by_standing(centres: NDArray, time: NDArray, least_drift: float) -> NDArray | None:
     """From the centres [N, F, 2] of those who should stand. None if they are too few to tell the
     camera's motion from their own, and no motion unless most of them move as one."""
     is_seen = ~np.isnan(centres[..., 0])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import needs_extra
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast
 from ..plane import centre_of, length_of, overlap_of, size_of
 from ..readers.voc import Still
@@ -28,13 +28,13 @@ _SAME_BOX, _NEAR = 0.4, 1.2
 _FEW, _OTHER = 0.05, 25
 
 # From two RGB pictures to a map of their distance.
-Perceptual = Callable[[Host, Host], Host]
+Perceptual = Callable[[NDArray, NDArray], NDArray]
 
 
-def dssim_map(a: Host, b: Host) -> Host:
+def dssim_map(a: NDArray, b: NDArray) -> NDArray:
     """(1 − SSIM) / 2, with the window and constants of Wang et al. 2004."""
 
-    def local(values: Host) -> Host:
+    def local(values: NDArray) -> NDArray:
         return np.asarray(cv2.GaussianBlur(values, (11, 11), 1.5))
 
     a, b = a.astype(float), b.astype(float)
@@ -44,7 +44,7 @@ def dssim_map(a: Host, b: Host) -> Host:
     return np.asarray((1 - light * form) / 2)
 
 
-def _new_box(cast: Cast, boxes: Host, kinds: list[str]) -> Host | None:
+def _new_box(cast: Cast, boxes: NDArray, kinds: list[str]) -> NDArray | None:
     """The one at the target's place that is no other actor's."""
     role = cast.roles[str(cast.target)]
     others = np.reshape([own.box for own in cast.roles.values() if own is not role], (-1, 1, 4))
@@ -57,7 +57,7 @@ def _new_box(cast: Cast, boxes: Host, kinds: list[str]) -> Host | None:
     return np.asarray(boxes[fitting[(away - own)[fitting].argmin()]]) if len(fitting) else None
 
 
-def _check_target(cast: Cast, box: Host | None, likeness: float, evidence: Evidence) -> None:
+def _check_target(cast: Cast, box: NDArray | None, likeness: float, evidence: Evidence) -> None:
     target, is_unchanged = str(cast.target), likeness >= cast.settings.min_likeness
     measures = evidence.diagnostics["edit"] = {"likeness": rounded(likeness)}
 
@@ -77,7 +77,7 @@ def _check_target(cast: Cast, box: Host | None, likeness: float, evidence: Evide
 
 
 def judge_edit(
-    cast: Cast, observed: Host, edited: Host, found: Still, perceptual: Perceptual | None
+    cast: Cast, observed: NDArray, edited: NDArray, found: Still, perceptual: Perceptual | None
 ) -> dict[str, Any]:
     """The fields of an edit's score record. `found` has the edited picture's boxes."""
     site, settings, evidence = cast.site, cast.settings, Evidence()
@@ -88,7 +88,7 @@ def judge_edit(
     before, after = map(grey, pair)
     boxes = framing.placed(found.boxes * np.tile(edited.shape[1::-1], 2))
 
-    def likeness(box: Host) -> float:
+    def likeness(box: NDArray) -> float:
         inside = canvas.mask(box[None], 0)
         if not inside.any() or np.mean(cv2.absdiff(*pair)[inside] > _OTHER) < _FEW:
             return 1.0  # plain road has nothing to correlate
@@ -119,7 +119,7 @@ def judge_edit(
             f.outcome for f in own if not is_completion or f.cause.startswith("not_")
         )
 
-    def outside(values: Host) -> float | None:
+    def outside(values: NDArray) -> float | None:
         return None if ignored.all() else round(float(values[~ignored].mean()), 5)
 
     figures = {"changed_share": rounded(changed), "alignment": rounded(framing.likeness)}

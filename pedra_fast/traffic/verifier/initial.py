@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast
 from ..plane import foot_of, foot_share, heading_of, length_of, sides_of, size_of, turn_between
 from ..site import distance_to
@@ -22,7 +22,7 @@ _START = 0.3
 
 
 def geometry_faults(
-    cast: Cast, box: Host, measures: dict[str, object]
+    cast: Cast, box: NDArray, measures: dict[str, object]
 ) -> Iterator[tuple[str, str]]:
     """Of the box that was inserted. Its figures are added to `measures`."""
     new = cast.insertion

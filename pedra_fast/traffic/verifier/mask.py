@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast
 from ..plane import grown
 
@@ -10,7 +10,7 @@ from ..plane import grown
 _GROWTH = 0.5
 
 
-def edit_areas(cast: Cast) -> Host:
+def edit_areas(cast: Cast) -> NDArray:
     """As boxes."""
     areas = [grown(cast.roles[str(cast.target)].box, _GROWTH)]
     if cast.removal and cast.removal.region:

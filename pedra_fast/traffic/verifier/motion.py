@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast, Role
 from ..plane import centre_of, length_of
 from ..records.scenario import MOVING_MODES, PEDESTRIAN
@@ -19,7 +19,7 @@ _NEARLY = 0.85
 _BEFORE, _AFTER, _LEAST_SHIFT, _RESIDUAL = 0.4, 0.7, 0.25, 0.15
 
 
-def initial_velocity(cast: Cast, role: Role) -> Host | None:
+def initial_velocity(cast: Cast, role: Role) -> NDArray | None:
     """None for a standing actor, whose velocity is noise."""
     return role.velocity if cast.is_moving(role) else None
 
@@ -45,7 +45,7 @@ def scene_freezing(movers: Movers) -> Span | None:
     frames, centre = np.arange(lag, len(movers.time) - lead), centre_of(movers.box)
     is_judged = movers.is_seen & (movers.size >= movers.cast.settings.min_size)
 
-    def shift(by: int) -> Host:
+    def shift(by: int) -> NDArray:
         step = length_of(centre[:, frames + by] - centre[:, frames]) / movers.size[:, frames]
         return np.where(is_judged[:, frames] & is_judged[:, frames + by], step, np.nan)
 

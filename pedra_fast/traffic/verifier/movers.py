@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ...kernels import smooth_tracks
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast
 from ..plane import centre_of, covered_share, foot_of, foot_share, length_of, sides_of, size_of
 from ..site import distance_to
@@ -20,7 +20,7 @@ _EDGE, _NEAR, _COVERED = 0.08, 0.5, 0.35
 _FORESIGHT = 0.5
 
 
-def _between(box: Host, is_seen: Host, time: Host) -> Host:
+def _between(box: NDArray, is_seen: NDArray, time: NDArray) -> NDArray:
     """Gaps are filled in. What is before the first row and after the last stays NaN."""
     frames = np.arange(len(time))
     before = np.maximum.accumulate(np.where(is_seen, frames, 0), axis=1)
@@ -33,7 +33,9 @@ def _between(box: Host, is_seen: Host, time: Host) -> Host:
 class Movers:
     """Arrays are [N, F], for N chains. `map` is the camera's, if the pixels show it."""
 
-    def __init__(self, cast: Cast, seen: Sightings, chains: list[Chain], map: Host | None) -> None:
+    def __init__(
+        self, cast: Cast, seen: Sightings, chains: list[Chain], map: NDArray | None
+    ) -> None:
         self.cast, self.time, self.step, self.view = cast, seen.time, seen.step, seen.view
         self.roles = [chain.role for chain in chains]
         self.places = {role: place for place, role in enumerate(self.roles) if role is not None}
@@ -59,7 +61,7 @@ class Movers:
         self.box = self.shown if self.map is None else steadied(self.shown, self.map)
         self._smooth()
 
-    def _map_by_standing(self) -> Host | None:
+    def _map_by_standing(self) -> NDArray | None:
         roles = (self.cast.roles[id] for id in self.places if id != self.cast.target)
         standing = [
             self.places[role.id]
@@ -90,24 +92,24 @@ class Movers:
         frames = slice(self.first[place], self.last[place] + 1)
         return Trajectory(self.time[frames], self.foot[place, frames], self.size[place, frames])
 
-    def room(self, box: Host) -> Host:
+    def room(self, box: NDArray) -> NDArray:
         """How far boxes are inside the picture."""
         return np.asarray(
             np.minimum(box[..., :2] - self.view[:2], self.view[2:] - box[..., 2:]).min(-1)
         )
 
     @cached_property
-    def detected_seconds(self) -> Host:
+    def detected_seconds(self) -> NDArray:
         return np.asarray(self.is_detected.sum(axis=1) * self.step)
 
-    def shift(self, place: int, origin: Host) -> Host:
+    def shift(self, place: int, origin: NDArray) -> NDArray:
         """[F]: how far it is from a box, in sizes. One that only shrinks or grows is not."""
         steps = self.box[place] - origin
         near, far = steps[:, :2], steps[:, 2:]
         common = np.minimum(np.abs(near), np.abs(far)) * (near * far > 0)
         return np.asarray(length_of(common) / np.minimum(size_of(origin), self.size[place]))
 
-    def cover(self, box: Host, but: int | None, frames: slice = slice(None)) -> Host:
+    def cover(self, box: NDArray, but: int | None, frames: slice = slice(None)) -> NDArray:
         """[N, frames]: whether each other chain hides a box. Only what is nearer can."""
         others = self.box[:, frames]
         is_nearer = others[..., 3] > box[..., 3] - _NEAR * size_of(box)
@@ -139,5 +141,5 @@ class Movers:
         return bool(self.drift is not None and self.drift.max() > self.cast.settings.max_drift)
 
     @cached_property
-    def drift(self) -> Host | None:
+    def drift(self) -> NDArray | None:
         return None if self.map is None else drift_of(self.map, self.view)

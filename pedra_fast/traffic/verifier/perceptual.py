@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 from ...errors import ModelError, first_line, needs_extra
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 
 with needs_extra("lpips"):
     import lpips
@@ -29,7 +29,7 @@ class Lpips:
                 "TORCH_HOME from a machine with a network, or leave out --lpips"
             ) from None
 
-    def __call__(self, a: Host, b: Host) -> Host:
+    def __call__(self, a: NDArray, b: NDArray) -> NDArray:
         pair = (torch.tensor(own).permute(2, 0, 1)[None] / 255 for own in (a, b))
         with torch.inference_mode():
             return np.asarray(self._network(*pair, normalize=True)[0, 0].numpy())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...errors import needs_extra
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..plane import extent_of, grown
 from .sightings import Framing
 
@@ -20,7 +20,7 @@ _PLAIN, _CHANGED = 3, 25
 _TRIM = 0.1
 
 
-def framing_of(observed: Host | None, image: Host, extent: Host) -> Framing:
+def framing_of(observed: NDArray | None, image: NDArray, extent: NDArray) -> Framing:
     """Generators resize, crop and pad. One that has redrawn the scene is taken to have resized."""
     plain = Framing.stretched((image.shape[1], image.shape[0]), extent)
     if observed is None:
@@ -34,11 +34,11 @@ def framing_of(observed: Host | None, image: Host, extent: Host) -> Framing:
 
 
 class Canvas:
-    def __init__(self, extent: Host, width: int, widest: int = _WIDTH) -> None:
+    def __init__(self, extent: NDArray, width: int, widest: int = _WIDTH) -> None:
         self.zoom = min(width, widest)
         self.size = np.rint(extent * self.zoom).clip(1).astype(int)
 
-    def drawn(self, image: Host, map: Host) -> Host:
+    def drawn(self, image: NDArray, map: NDArray) -> NDArray:
         scale, shift = map * self.zoom
         size = np.array(image.shape[1::-1])
         small = shrunk(image, size * scale.clip(max=1))
@@ -48,10 +48,10 @@ class Canvas:
             cv2.warpAffine(small, warp, self.size.tolist(), borderMode=cv2.BORDER_REPLICATE)
         )
 
-    def _corners(self, box: Host) -> Host:
+    def _corners(self, box: NDArray) -> NDArray:
         return np.asarray(np.rint(box * self.zoom).clip(0, np.tile(self.size, 2)), int)
 
-    def mask(self, boxes: Host, growth: float) -> Host:
+    def mask(self, boxes: NDArray, growth: float) -> NDArray:
         """Each box is grown by a share of its sides, for its shadow."""
         mask, boxes = np.zeros(self.size[::-1], bool), boxes[~np.isnan(boxes[..., 0])]
         corners = self._corners(grown(boxes, growth))
@@ -60,8 +60,8 @@ class Canvas:
         return mask
 
     def search(
-        self, source: Host, box: Host, image: Host, guess: Host, reach: Host | float
-    ) -> tuple[float, Host]:
+        self, source: NDArray, box: NDArray, image: NDArray, guess: NDArray, reach: NDArray | float
+    ) -> tuple[float, NDArray]:
         """How like the patch `box` of `source` the best place near `guess` is, and that place."""
         trim = _TRIM * (box[[2, 3, 0, 1]] - box)
         left, top, right, bottom = self._corners(box + trim).tolist()
@@ -80,7 +80,7 @@ class Canvas:
         return float(best * contrast), box + np.tile(step, 2) / self.zoom
 
 
-def laid_over(observed: Host, edited: Host) -> Host:
+def laid_over(observed: NDArray, edited: NDArray) -> NDArray:
     """The edited picture in the observed one's frame, which shows where that has been cropped."""
     width, extent = observed.shape[1], extent_of((observed.shape[1], observed.shape[0]))
     framing, canvas = framing_of(observed, edited, extent), Canvas(extent, width, width)
@@ -88,7 +88,7 @@ def laid_over(observed: Host, edited: Host) -> Host:
     return np.where(is_shown, canvas.drawn(edited, framing.map), observed)
 
 
-def changed_share(before: Host, after: Host, ignored: Host) -> float | None:
+def changed_share(before: NDArray, after: NDArray, ignored: NDArray) -> float | None:
     """The share of the rest that no change of brightness, contrast or sharpness explains."""
     if ignored.mean() > 0.9:
         return None

@@ -11,7 +11,7 @@ import numpy as np
 from ...io.footage import damaged
 from ...io.video import Video
 from ...kernels import get_num_threads
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...motion import BackgroundMotion
 from ...motion.overlap import grey
 from ..cast import Cast
@@ -30,12 +30,12 @@ class Pixels:
     """`map` is the camera's, as in `camera`, for the frames of `seen`."""
 
     def __init__(
-        self, video: Video, seen: Sightings, cast: Cast, framing: Framing, observed: Host | None
+        self, video: Video, seen: Sightings, cast: Cast, framing: Framing, observed: NDArray | None
     ) -> None:
         self._cast, self._view = cast, seen.view
         self._least, extent = cast.settings.min_likeness, cast.site.extent
         self._canvas = canvas = Canvas(extent, round(1 / framing.map[0, 0]))
-        self._frames: list[Host] = []
+        self._frames: list[NDArray] = []
         with ThreadPoolExecutor(get_num_threads()) as threads:
             background = BackgroundMotion(threads)
             self._watch(video, seen, framing, background)
@@ -50,7 +50,7 @@ class Pixels:
         self, video: Video, seen: Sightings, framing: Framing, background: BackgroundMotion
     ) -> None:
         """Flicker needs every frame, and the rest only the analysed ones."""
-        canvas, recent = self._canvas, list[Host]()
+        canvas, recent = self._canvas, list[NDArray]()
         small = np.rint(self._cast.site.extent * _FLICKER_WIDTH).clip(1).astype(int).tolist()
         self._flutter = np.zeros(small[::-1])
         for picture in video.at(np.arange(1, seen.number[-1] + 1)):
@@ -67,24 +67,26 @@ class Pixels:
         if len(self._frames) < len(seen.number):
             raise damaged(f"frame {seen.number[len(self._frames)]} does not come out")
 
-    def _shown(self, box: Host, frame: int) -> Host:
+    def _shown(self, box: NDArray, frame: int) -> NDArray:
         """Where a frame shows a box of the observed picture."""
         scale, shift = self.map[frame]
         return np.asarray(steadied(box[None], np.array([[1 / scale, -shift / scale]]))[0])
 
-    def still_shows(self, box: Host, frame: int) -> bool:
+    def still_shows(self, box: NDArray, frame: int) -> bool:
         """Whether a box of the first picture looks the same in a frame."""
         source = self._frames[0] if self._observed is None else self._observed
         work = source, box, self._frames[frame], self._shown(box, frame)
         return self._canvas.search(*work, 0.1 * size_of(box))[0] >= self._least
 
-    def is_as_observed(self, shown: Host, frame: int) -> bool:
+    def is_as_observed(self, shown: NDArray, frame: int) -> bool:
         """Whether what a frame has in a box was there before anything was generated."""
         if self._observed is None and not frame:
             return False
         return self.still_shows(steadied(shown[None], self.map[[frame]])[0], frame)
 
-    def _follow(self, box: Host, frame: int, step: int, motion: Host) -> Iterator[tuple[int, Host]]:
+    def _follow(
+        self, box: NDArray, frame: int, step: int, motion: NDArray
+    ) -> Iterator[tuple[int, NDArray]]:
         """The patch is never renewed, so it cannot slide onto the road."""
         here, reach = box, _FIRST_REACH
         for now in range(frame + step, len(self._frames) if step > 0 else -1, step):
@@ -95,7 +97,7 @@ class Pixels:
             motion, here, reach = (motion + found - here) / 2, found, _REACH
             yield now, found
 
-    def _extend(self, boxes: Host, track: int, frame: int, step: int, other_end: int) -> None:
+    def _extend(self, boxes: NDArray, track: int, frame: int, step: int, other_end: int) -> None:
         back = frame - step * min(abs(other_end - frame), 3)
         way = (boxes[track, frame] - boxes[track, back]) / max(abs(frame - back), 1)
         motion = np.tile((way[:2] + way[2:]) / 2, 2)
@@ -105,7 +107,7 @@ class Pixels:
                 return
             boxes[track, now] = found
 
-    def _unseen_actors(self, seen: Sightings) -> Iterator[tuple[str, str, Host]]:
+    def _unseen_actors(self, seen: Sightings) -> Iterator[tuple[str, str, NDArray]]:
         """Those whom the first frame shows, but the detector does not."""
         cast = self._cast
         for role in cast.roles.values():
@@ -134,13 +136,13 @@ class Pixels:
             seen = replace(seen, box=boxes, is_detected=is_detected, ids=ids, kinds=kinds)
         return seen
 
-    def _busy(self, boxes: Host) -> Host:
+    def _busy(self, boxes: NDArray) -> NDArray:
         """Actors, and what the output does not show."""
         roles = np.reshape([role.box for role in self._cast.roles.values()], (-1, 4))
         outside = ~self._canvas.mask(self._view[None], -0.01)
         return np.asarray(self._canvas.mask(np.r_[roles, boxes.reshape(-1, 4)], _SHADOW) | outside)
 
-    def background_change(self, shown: Host) -> tuple[float | None, float | None]:
+    def background_change(self, shown: NDArray) -> tuple[float | None, float | None]:
         """From the observed picture to the first frame, and from that to the last ones, whose
         median no flicker reaches."""
         first, canvas, lasts = self._frames[0], self._canvas, []
@@ -160,7 +162,7 @@ class Pixels:
             return None, at_end
         return changed_share(self._observed, first, self._busy(shown[:, 0])), at_end
 
-    def flicker(self, shown: Host) -> float | None:
+    def flicker(self, shown: NDArray) -> float | None:
         """In grey levels: how far a frame's background is from the mean of its two neighbours'."""
         busy = cv2.resize(self._busy(shown) * 1.0, self._flutter.shape[::-1]) > 0
         return None if busy.all() else rounded(self._flutter[~busy].mean() / 2)

@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Cast, Role
 from ..plane import first_spell
 from ..records.scenario import MOTORISED, PEDESTRIAN
@@ -23,7 +23,7 @@ def _legal_ways(cast: Cast, role: Role) -> list[Way]:
     return [way for way in ways if not role.route or way.key[0] == role.route.lane]
 
 
-def _distance_to_observed(observed: Trajectory, path: Trajectory) -> Host:
+def _distance_to_observed(observed: Trajectory, path: Trajectory) -> NDArray:
     """The observed path goes on straight, since a generated actor may be faster."""
     last_second = observed.since(observed.time[-1] - 1)
     onward = observed.foot[-1] + 10 * (last_second.foot[-1] - last_second.foot[0])

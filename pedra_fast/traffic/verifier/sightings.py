@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...io.video import frames_at_rate
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ...settings import Settings
 from ..readers.tracks import Rows
 
@@ -19,31 +19,31 @@ _FEWEST_ROWS = 3
 class Framing(NamedTuple):
     """Where an output lies in the observed picture."""
 
-    map: Host  # [2, 2]: the scales, and then the shifts, from its pixels
-    view: Host
+    map: NDArray  # [2, 2]: the scales, and then the shifts, from its pixels
+    view: NDArray
     likeness: float | None
 
     @staticmethod
-    def stretched(size: tuple[int, int], extent: Host) -> "Framing":
+    def stretched(size: tuple[int, int], extent: NDArray) -> "Framing":
         return Framing(np.array([extent / size, (0, 0)]), np.r_[0, 0, extent], None)
 
-    def placed(self, box: Host) -> Host:
+    def placed(self, box: NDArray) -> NDArray:
         """From its pixels."""
         return np.asarray(box * np.tile(self.map[0], 2) + np.tile(self.map[1], 2))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sightings:
-    number: Host  # [F], the frames' own
-    time: Host  # [F]
-    box: Host  # [T, F, 4], NaN where a track is not seen
-    is_detected: Host  # [T, F]; the other boxes were followed in the pixels
+    number: NDArray  # [F], the frames' own
+    time: NDArray  # [F]
+    box: NDArray  # [T, F, 4], NaN where a track is not seen
+    is_detected: NDArray  # [T, F]; the other boxes were followed in the pixels
     ids: list[str]
     kinds: list[str | None]
-    view: Host  # the box that the output shows
+    view: NDArray  # the box that the output shows
 
     @property
-    def is_seen(self) -> Host:
+    def is_seen(self) -> NDArray:
         return np.asarray(~np.isnan(self.box[..., 0]))
 
     @property

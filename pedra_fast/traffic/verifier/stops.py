@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...kernels.arrays import Host
+from ...kernels.arrays import NDArray
 from ..cast import Role
 from ..plane import first_spell, length_of
 from ..records.scenario import PEDESTRIAN
@@ -25,9 +25,9 @@ class _Stop(NamedTuple):
     role: Role
     span: Span
     frames: slice
-    foot: Host
+    foot: NDArray
     size: float
-    direction: Host  # NaN if it is not known
+    direction: NDArray  # NaN if it is not known
 
 
 def _stop_of(movers: Movers, role: Role, place: int) -> _Stop | None:
@@ -59,7 +59,7 @@ def _obstacles(movers: Movers, stop: _Stop) -> set[int]:
     return {*places.tolist()} - {movers.places[stop.role.id]}
 
 
-def _has_place_to_wait(movers: Movers, stop: _Stop, is_moving: Host) -> bool:
+def _has_place_to_wait(movers: Movers, stop: _Stop, is_moving: NDArray) -> bool:
     """A stop line or a crosswalk ahead; or a conflict zone that another actor crosses meanwhile."""
     site = movers.cast.site
     if np.isnan(stop.direction).any():
@@ -77,7 +77,9 @@ def _has_place_to_wait(movers: Movers, stop: _Stop, is_moving: Host) -> bool:
     )
 
 
-def _is_frozen_scene(movers: Movers, stop: _Stop, stops: dict[int, _Stop], is_moving: Host) -> bool:
+def _is_frozen_scene(
+    movers: Movers, stop: _Stop, stops: dict[int, _Stop], is_moving: NDArray
+) -> bool:
     together = sum(abs(other.span[0] - stop.span[0]) <= _AT_ONCE for other in stops.values())
     return together > 1 and np.median(is_moving[:, stop.frames].any(axis=0)) == 0
 
