@@ -1,7 +1,8 @@
-"""One family of exceptions. Each message is one line that gives the cause and the mend."""
+"""One family of exceptions. Each message is one line that gives the cause and the fix."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 __all__ = ["InputError", "MissingExtraError", "ModelError", "PedraError", "UsageError"]
 
@@ -75,3 +76,31 @@ def is_out_of_memory(failure: BaseException | str) -> bool:
     words = str(failure).lower().replace(" ", "")
     signs = ("outofmemory", "alloc_failed", "memoryallocation")
     return isinstance(failure, MemoryError) or any(sign in words for sign in signs)
+
+
+@contextmanager
+def input_errors() -> Iterator[None]:
+    """Makes the system's errors about one clip into ours."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or first_line(error)
+        raise InputError(f"cannot be read ({cause}); check the file", code="unreadable") from error
+    except MemoryError as error:
+        raise InputError("does not fit in memory; split it", code="too_large") from error
+
+
+@contextmanager
+def naming_file(file: Path, *others: type[PedraError]) -> Iterator[None]:
+    """An InputError, or one of `others`, becomes an InputError that names the file."""
+    caught: tuple[type[PedraError], ...] = InputError, *others
+    try:
+        with input_errors():
+            yield
+    except caught as error:
+        raise InputError(f"{file}: {error}", code=error.code) from error
+
+
+def required_clip(source: Path) -> AbstractContextManager[None]:
+    """For a command that cannot go on without its clip: an unmeasurable one is bad input."""
+    return naming_file(source, UnmeasurableError)

@@ -6,7 +6,7 @@ import numpy as np
 from truth import COUNTS, overlaps
 
 from pedra_fast import Detections, score
-from pedra_fast.data.boxes import shared_area
+from pedra_fast.data.boxes import intersection_area
 
 # The events that each failure must give, as kind and cause.
 KINDS = {
@@ -158,7 +158,7 @@ def can_be_painted(failure, truth, pictures, background):
     change = np.abs(pictures[now].image[body].astype(int) - background[body]).max(axis=2)
     return (
         (rows[is_victim, 6] == COUNTS).all()
-        and shared_area(box, nearer).sum() < 0.1 * width * height
+        and intersection_area(box, nearer).sum() < 0.1 * width * height
         and (change > STANDS_OUT).mean() > 0.4
     )
 

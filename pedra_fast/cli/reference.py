@@ -61,7 +61,7 @@ def reference(
 ) -> None:
     """Show how real crowds move, or measure your own for `pedra compare`."""
     from ..io.options import ReadOptions
-    from ..io.overwrite import require_replaceable
+    from ..io.output import require_replaceable
     from ..protocol.reference import Reference, load_reference
     from ..protocol.reference_building import LENGTHS, build_reference
     from ..protocol.reference_sets import read_sets

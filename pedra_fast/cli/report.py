@@ -14,8 +14,7 @@ from .printing import print_lines, print_warnings
 def _traffic_report(
     runs: list[str], out: Path, tables: Path | None, force: bool, resamples: int, seed: int
 ) -> None:
-    from ..io.atomic import write_atomically
-    from ..pipeline.single import writing
+    from ..io.output import output_errors, write_atomically
     from ..report.exports import write_tables
     from ..traffic import summarize
     from ..traffic.summary.grids import grids_of
@@ -26,7 +25,7 @@ def _traffic_report(
         summary = summarize(runs, report=page, resamples=resamples, seed=seed)
         if tables:
             write_tables(tables, grids_of(summary), force)
-        with writing(out):
+        with output_errors(out):
             write_atomically(out, page.read_bytes())
     warnings = (f"warning: {warning['message']}" for warning in summary["warnings"])
     print_lines([*warnings, f"wrote {out}"], err=True)

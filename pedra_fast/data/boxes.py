@@ -19,15 +19,15 @@ def rounded(box: NDArray) -> NDArray:
     return np.asarray(box.round(2).clip((-1e9, -1e9, 0.01, 0.01), 1e9))
 
 
-def shared_area(a: NDArray, b: NDArray) -> NDArray:
+def intersection_area(a: NDArray, b: NDArray) -> NDArray:
     far = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
     sides = np.maximum(far - np.maximum(a[..., :2], b[..., :2]), 0)
     return np.asarray(sides[..., 0] * sides[..., 1])
 
 
 def iou(a: NDArray, b: NDArray) -> NDArray:
-    shared = shared_area(a, b)
-    return np.asarray(shared / (area(a) + area(b) - shared))
+    intersection = intersection_area(a, b)
+    return np.asarray(intersection / (area(a) + area(b) - intersection))
 
 
 def edges_reached(box: NDArray, size: tuple[int, int], margin: NDArray) -> NDArray:

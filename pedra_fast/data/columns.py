@@ -109,6 +109,11 @@ def run_offsets(keys: NDArray) -> NDArray:
     return np.concatenate([[0], starts, [len(keys)]]) if len(keys) else np.zeros(1, np.int64)
 
 
+def split_at_gaps(time: NDArray, offsets: NDArray, max_gap: float) -> NDArray:
+    """The offsets of the segments that remain when tracks are cut at steps over `max_gap`."""
+    return np.union1d(offsets, np.flatnonzero(np.diff(time) > max_gap) + 1)
+
+
 def group_of_rows(offsets: NDArray) -> NDArray:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 

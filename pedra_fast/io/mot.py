@@ -13,12 +13,12 @@ from ..data.columns import distinct_places
 from ..data.rows import PERSON
 from ..errors import InputError
 from ..kernels.arrays import NDArray
-from .atomic import write_atomically
 from .cadence import looked_at
 from .classes import by_majority, people_among
 from .cleaning import left_out, repeats
 from .clock import Clock, read_clock, stated_rate
 from .options import ReadOptions
+from .output import write_atomically
 from .sequence import SequenceInfo, frames_document, frames_path, read_sequence_info
 from .table import Table
 

@@ -12,7 +12,7 @@ from ..data.columns import checked_size, reals, wholes
 from ..data.scene import Motion
 from ..errors import InputError, first_line
 from ..kernels.arrays import NDArray
-from .atomic import write_atomically
+from .output import write_atomically
 from .text import read_text
 
 _VERSION = 1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Tracks
-from ..data.boxes import shared_area
+from ..data.boxes import intersection_area
 from ..data.columns import TIME_SLACK, equal_pairs
 from ..kernels.arrays import NDArray
 from ..settings import MetricSettings
@@ -82,8 +82,8 @@ def _company(
     a, b = tracks.box[rows[which]], tracks.box[going_on[other]]
     nearing = a.copy()
     nearing[:, :2] += _drift(tracks, rows, ahead)[which] - _drift(tracks, going_on[other], ahead)
-    a = np.where((shared_area(nearing, b) > shared_area(a, b))[:, None], nearing, a)
-    covered = shared_area(a, b) / (a[:, 2] * a[:, 3])
+    a = np.where((intersection_area(nearing, b) > intersection_area(a, b))[:, None], nearing, a)
+    covered = intersection_area(a, b) / (a[:, 2] * a[:, 3])
     nearer = (b[:, 1] + b[:, 3] - a[:, 1] - a[:, 3]) / a[:, 3]
     # Someone much larger is nearer, even if the image's edge cuts their feet off.
     larger = np.log(b[:, 3] / a[:, 3])

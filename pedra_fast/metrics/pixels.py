@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import Tracks
-from ..data.columns import TIME_SLACK, group_of_rows
+from ..data.columns import TIME_SLACK, group_of_rows, split_at_gaps
 from ..kernels.arrays import NDArray
 from ..settings import MetricSettings
 from .table import Total, Totals
@@ -24,8 +24,7 @@ def measured_rows(
     time: NDArray, offsets: NDArray, settings: MetricSettings
 ) -> tuple[NDArray, NDArray]:
     """Once the tracks are split at their gaps: which rows count, and which pieces."""
-    gaps = np.flatnonzero(np.diff(time) > settings.max_gap + TIME_SLACK) + 1
-    pieces = np.union1d(offsets, gaps)
+    pieces = split_at_gaps(time, offsets, settings.max_gap + TIME_SLACK)
     kept = _long_enough(time, pieces, settings)
     return kept[group_of_rows(pieces)], kept
 

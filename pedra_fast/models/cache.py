@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 from pydantic import TypeAdapter
 
 from ..errors import ModelError
-from ..io.atomic import write_atomically
+from ..io.output import write_atomically
 from .depth import card as depth_card
 from .detectors.card import (
     CARD_FILE,

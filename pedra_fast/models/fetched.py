@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from ..errors import ModelError, first_line
-from ..io.atomic import write_atomically
+from ..io.output import write_atomically
 from .hub_cache import COMMIT, is_hub_name
 from .record import RECORD_VERSION, damaged, require_whole
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from ..errors import ModelError
-from ..io.atomic import write_atomically
+from ..io.output import write_atomically
 
 RECORD_VERSION = 1
 RECORD_FILE = "pedra-record.json"

@@ -4,12 +4,11 @@ from os import PathLike
 from pathlib import Path
 
 from ..data import Camera
-from ..errors import InputError, UsageError
+from ..errors import InputError, UsageError, input_errors
 from ..io.homography import AXES, for_xy, read_matrix
 from ..io.options import checked_choice
 from ..kernels.arrays import Array
 from ..settings import GeometrySettings
-from .blame import clip_errors
 from .paper import contradiction
 
 
@@ -32,7 +31,7 @@ def known_camera(
     try:
         if isinstance(homography, str | PathLike):
             where = f"{homography}: "
-            with clip_errors():
+            with input_errors():
                 homography = read_matrix(Path(homography))
         camera = homography if isinstance(homography, Camera) else Camera(homography=homography)
     except InputError as error:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Camera, Notice, RowFlag, Scene, Tracks, Trajectories
-from ..errors import InputError, PedraError, UnmeasurableError
+from ..errors import InputError, PedraError, UnmeasurableError, input_errors
 from ..geometry import Placement
 from ..geometry.registration import Registration
 from ..kernels.arrays import NDArray
@@ -20,7 +20,6 @@ from ..models.runtime import RuntimeRecord
 from ..settings import MetricSettings, Settings
 from ..timing import timed
 from ..tracking.occlusion import SUPPOSED
-from .blame import clip_errors
 from .placing import events_of
 from .placing import placed as _placed
 from .plausibility import require_sense, unusual_speed
@@ -53,7 +52,7 @@ class Clip:
     @contextmanager
     def keeping_errors(self) -> Iterator[None]:
         try:
-            with clip_errors():
+            with input_errors():
                 yield
         except (InputError, UnmeasurableError) as error:
             # A copy, since the traceback would keep the clip's data alive.

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..data import Views
+from ..errors import naming_file
 from ..io.reconstruction import Maps
 from ..kernels.arrays import NDArray
-from .blame import naming
 from .depth_networks import Keyframes
 from .saved_views import SavedViews
 from .window import Window
@@ -35,7 +35,7 @@ class FileSource:
 
     def _window(self, maps: Maps, frames: NDArray, entries: NDArray) -> Window:
         def stream() -> Iterator[tuple[int, NDArray]]:
-            with naming(self._file.path):
+            with naming_file(self._file.path):
                 yield from zip(frames.tolist(), maps.read(entries), strict=True)
 
         return Window(stream())

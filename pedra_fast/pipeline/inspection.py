@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Camera, Tracks, Trajectories
-from ..errors import UsageError
+from ..errors import UsageError, required_clip
 from ..io.discovery import is_footage
 from ..io.video import Video
 from ..kernels.arrays import NDArray
@@ -16,7 +16,7 @@ from .plan import Plan
 from .planned import PlannedReader
 from .progress import Progress
 from .reading import Stages
-from .single import blaming, one_clip
+from .single import one_clip
 from .subject import Subject
 
 _SMOOTH_SHARE = 0.9
@@ -48,7 +48,7 @@ def inspect_video(path: Path, out: Path, plan: Plan, progress: Progress) -> Insp
         raise UsageError(f"{out}: --out must end in .mp4")
     [subject] = plan.companions.paired_with([Subject.of(source)])
     reader = PlannedReader(plan, progress, to_draw=True)
-    with blaming(source):
+    with required_clip(source):
         video, reading = reader.open_video(source), reader.read_subject(subject, Stages())
         people = reader.confirmed(reading.people(plan.settings), subject, reading, {})
 

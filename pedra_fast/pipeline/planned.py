@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from ..data import Trajectories
-from ..errors import InputError, UnmeasurableError
+from ..errors import InputError, UnmeasurableError, naming_file
 from ..geometry import Placement
 from ..geometry.registration import Registration
 from ..io.footage import damaged
 from ..io.reconstruction import read_reconstruction
 from ..io.tensors import Reel
 from ..io.video import Frame, Video
-from .blame import naming
 from .by_depth import with_depth
 from .depth_networks import Networks
 from .plan import Plan
@@ -85,7 +84,7 @@ class PlannedReader(Reader):
     def _check_depth(self, file: Path | None) -> None:
         """So that a bad file or model fails before the detector's long run."""
         if file:
-            with naming(file):
+            with naming_file(file):
                 read_reconstruction(file)
         if file is None or self._names_depth_model:
             self._networks.check(reconstructs=file is None)
@@ -98,7 +97,7 @@ class PlannedReader(Reader):
         if not self._to_draw:
             require_duration(video.duration, len(video), self._settings)
         first = next(pictures)
-        with naming(saved):
+        with naming_file(saved):
             size = first.image.shape[1], first.image.shape[0]
             rows, notices = read_paired(saved, video, size, self._options, to_draw=self._to_draw)
         numbers = rows.frames.number

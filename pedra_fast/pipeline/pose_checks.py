@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..data import Detections, Scene, Stretch, Tracks, Views
+from ..errors import naming_file
 from ..io.archive import refusal
 from ..io.convention import better_factor, is_known
 from ..kernels import backproject_points
 from ..kernels.arrays import NDArray
-from .blame import naming
 from .saved_views import SavedViews
 
 _PAIRS, _PAIR_SECONDS, _MAP_SIDE = 6, 2, 400
@@ -33,7 +33,7 @@ def _background(file: SavedViews, rows: Detections | Tracks, frames: NDArray) ->
     assert rows.size
     saved, entries = file.saved, file.entries[frames]
     stride = -(-max(saved.depth.shape) // _MAP_SIDE)
-    with naming(file.path):
+    with naming_file(file.path):
         maps = saved.depth.read(entries, verify=False)
         depth = np.array([own[::stride, ::stride].astype(float) for own in maps])
     zoom = np.divide(saved.depth.shape[::-1], rows.size) / stride
@@ -63,7 +63,7 @@ def check_unit(file: SavedViews, rows: Detections | Tracks, cuts: NDArray) -> No
         for pair in frames.searchsorted(pairs)
     ]
     if (factor := better_factor(views)) is not None:
-        with naming(file.path):
+        with naming_file(file.path):
             raise refusal(
                 f"its depth fits better with translations {factor:g} times as long; "
                 "save camera-from-world poses in the unit of the depth"
@@ -119,7 +119,7 @@ def check_motion(file: SavedViews, rows: Detections | Tracks, scene: Scene) -> N
     video, saved = np.concatenate(flows, axis=1)
     in_video, in_file, error = np.median(np.linalg.norm([video, saved, video - saved], axis=2), 1)
     if error > max(_FLOW_ERROR * max(in_video, in_file), _NOTABLE_FLOW):
-        with naming(file.path):
+        with naming_file(file.path):
             raise refusal(
                 f"its cameras move the background {in_file / max(in_video, 1e-9):.2f} times as far "
                 "as the video's does, or another way; save each frame's own pose in OpenCV's axes "

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 
 from ..data import Detections, Tracks
-from ..errors import InputError
+from ..errors import InputError, naming_file
 from ..io.archive import refusal
 from ..io.reconstruction import Reconstruction, read_reconstruction
 from ..kernels.arrays import NDArray
-from .blame import naming
 
 # Pixels that are further from square than this show that the maps are cropped or padded.
 _MOST_STRETCH = 1.15
@@ -70,7 +69,7 @@ class SavedViews:
             raise InputError(
                 "the depth method needs the image's size; pass --size WxH", code="missing_size"
             )
-        with naming(path):
+        with naming_file(path):
             saved = read_reconstruction(path)
             (height, width), k = saved.depth.shape, saved.intrinsics
             stretch = np.median(k[:, 0, 0] / k[:, 1, 1]) * (size[0] / width) / (size[1] / height)

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError, UnmeasurableError, needs_extra
+from ..errors import InputError, UnmeasurableError, naming_file, needs_extra
 from ..geometry.registration import Registration
 from ..io.video import Video
 from ..kernels.arrays import NDArray
 from ..timing import timed
-from .blame import naming
 
 # Redrawn copies reach 0.7 and more. A mirrored street has reached 0.34.
 _LEAST_LIKENESS = 0.5
@@ -19,7 +18,7 @@ def _read_picture(path: Path) -> NDArray:
     with needs_extra("video"):
         from ..io.pictures import read_picture
     try:
-        with naming(path):
+        with naming_file(path):
             if not path.is_file():
                 raise InputError("is no file; give its path from the manifest's folder")
             image = read_picture(path)

@@ -6,18 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..data import Detections, Tracks
-from ..errors import InputError, UsageError
-from ..io.atomic import write_atomically
+from ..errors import InputError, UsageError, required_clip
 from ..io.checksum import blank_checksum, with_checksum
 from ..io.discovery import is_footage
-from ..io.overwrite import crc32, is_unedited, require_replaceable
+from ..io.output import crc32, is_unedited, output_errors, require_replaceable, write_atomically
 from ..io.scene import scene_path, write_scene
 from ..io.sequence import frames_path
 from ..settings import Settings
 from ..tracking.classes import track_classes
 from .reader import Reader
 from .reading import Reading
-from .single import blaming, one_clip, writing
+from .single import one_clip
 from .subject import Subject
 
 
@@ -39,7 +38,7 @@ def _check_destination(out: Path, force: bool) -> None:
             return crc32(path.read_bytes()) in json.loads(frames_path(out).read_bytes())["written"]
         return False
 
-    with writing(out):
+    with output_errors(out):
         for path in (frames_path(out), out, scene_path(out)):
             require_replaceable(path, is_ours, "--out", force)
 
@@ -60,7 +59,7 @@ def track_file(
     if out.exists() and is_footage(out):
         raise UsageError(f"{out}: is a video; choose another --out")
     _check_destination(out, force)
-    with blaming(source):
+    with required_clip(source):
         reading = reader.read(source)
         if not isinstance(reading.rows, Detections):
             raise InputError(
@@ -75,7 +74,7 @@ def track_file(
         people = reader.confirmed(tracks._people(), Subject.of(source), reading, {})
         tracks = tracks._where(~tracks._is_person())._joined(people)
     _check_destination(out, force)  # tracking may have taken minutes
-    with writing(out):
+    with output_errors(out):
         write_scene(out, tracks, reading.cues.scene)
         write_mot(out, tracks)
         _record_checksums(out)

@@ -1,28 +1,22 @@
 """Cuts a recording into stretches of one length, and writes each with its first frame."""
 
 from collections.abc import Iterable, Iterator
-from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError, needs_extra
+from ..errors import InputError, needs_extra, required_clip
+from ..io.encoding import write_timed_video
 from ..io.video import Frame
 from ..kernels.arrays import NDArray
-from ..pipeline.single import blaming
 from .recordings import Recording
 
 with needs_extra("video"):
-    import av
     from PIL import Image
 
-# A whole number of these lies between the frames at every usual rate, and at 7 a second.
-_TICK = Fraction(1, 1_260_000)
 # Timestamps are often rounded to a millisecond.
 _SLACK = 0.002
-# Full colour resolution, which also allows odd sizes.
-_PIXELS, _QUALITY = "yuv444p", {"crf": "8", "preset": "veryfast"}
 
 
 def stretches(times: NDArray, seconds: float, most: int | None) -> list[range]:
@@ -46,7 +40,7 @@ def pictures_in(recording: Recording, chosen: list[range]) -> Iterator[Iterator[
     """Each stretch's, in one pass over the video. They must be taken in order."""
 
     def stream() -> Iterator[Frame]:
-        with blaming(recording.path):
+        with required_clip(recording.path):
             numbers = np.concatenate(chosen)
             pictures = iter(recording.video.at(numbers))
             for number in numbers:
@@ -62,15 +56,6 @@ def write_stretch(pictures: Iterable[Frame], fps: float, start_frame: Path, clip
     """The clip begins with the start frame, as a generated one does, and plays in real time."""
     first = next(pictures := iter(pictures))
     Image.fromarray(first.image).save(start_frame)
-    with clip.open("w+b") as file, av.open(file, "w", "mp4") as container:
-        rate = Fraction(fps).limit_denominator(1001)
-        stream = container.add_stream("h264", rate=rate, options=_QUALITY)
-        codec = stream.codec_context
-        codec.height, codec.width = first.image.shape[:2]
-        codec.pix_fmt = _PIXELS
-        stream.time_base = codec.time_base = _TICK
-        for picture in chain([first], pictures):
-            frame = av.VideoFrame.from_ndarray(picture.image, format="rgb24")
-            frame.pts, frame.time_base = round((picture.time - first.time) / _TICK), _TICK
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+    frames = ((frame.time - first.time, frame.image) for frame in chain([first], pictures))
+    with clip.open("w+b") as file:
+        write_timed_video(file, frames, fps=fps, crf=8, full_chroma=True)

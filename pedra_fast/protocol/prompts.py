@@ -6,11 +6,10 @@ from itertools import product
 from pathlib import Path
 
 from ..errors import UsageError
-from ..io.atomic import write_atomically
 from ..io.discovery import ANIMATION_SUFFIXES, MOVIE_SUFFIXES
 from ..io.manifest import JSON_SUFFIXES
 from ..io.manifest_text import Cells, as_json_lines, as_table
-from ..pipeline.single import writing
+from ..io.output import output_errors, write_atomically
 from .categories import DENSITIES, INTERACTIONS, prompt_name
 
 SCENES, MOST_SAMPLES = 20, 99
@@ -52,7 +51,7 @@ def write_prompts(rows: list[Cells], out: Path) -> None:
     if out.suffix.lower() not in {".csv", *JSON_SUFFIXES}:
         raise UsageError(f"{out}: --out must end in .csv or .jsonl")
     text = (as_table(rows) if out.suffix.lower() == ".csv" else as_json_lines(rows)).encode()
-    with writing(out):
+    with output_errors(out):
         if out.exists() and not (out.is_file() and out.read_bytes() == text):
             raise UsageError(f"{out}: holds something else; remove it, or choose another --out")
         out.parent.mkdir(parents=True, exist_ok=True)

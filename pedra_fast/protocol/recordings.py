@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError, UsageError
+from ..errors import InputError, UsageError, required_clip
 from ..io.discovery import find_clips, is_footage
 from ..io.homography import AXES, for_xy
 from ..io.manifest import read_manifest
@@ -17,7 +17,6 @@ from ..io.video import Video
 from ..kernels.arrays import NDArray
 from ..pipeline.camera import known_camera
 from ..pipeline.listing import folder_with
-from ..pipeline.single import blaming
 from ..settings import GeometrySettings
 from .public_scenes import PublicScene, is_unsound, scene_of
 
@@ -167,7 +166,7 @@ def open_recordings(inputs: list[Path], manifest: Path | None, common: Given) ->
         common = replace(common, axes=checked_choice("homography_axes", common.axes, AXES))
     recordings = []
     for given in _listed(inputs, manifest, common):
-        with blaming(given.path):
+        with required_clip(given.path):
             recordings.append(_recording(given))
     unnamed = Counter(own.scene for own in recordings if "scene" not in own.labels)
     for own in recordings:

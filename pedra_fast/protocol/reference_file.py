@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..errors import InputError, UsageError
-from ..io.atomic import write_atomically
+from ..io.output import write_atomically
 from ..io.text import read_text
 from ..metrics.samples import DENSITY_EDGES, EDGES, GRADED
 from ..settings import MetricSettings

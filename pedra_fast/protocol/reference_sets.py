@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from ..data import Frames, Notice, Trajectories
-from ..errors import InputError, UsageError
+from ..errors import InputError, UsageError, input_errors
 from ..io.discovery import find_clips, is_footage
 from ..io.formats import read_rows
 from ..io.manifest import is_manifest, read_manifest
 from ..io.options import ReadOptions
-from ..pipeline.blame import clip_errors
 from ..runs.layout import RUN_FILE
 from ..runs.opened import OpenRun
 from ..runs.view import UNFINISHED
@@ -85,7 +84,7 @@ class _Collector:
         options = replace(self._options, fps=fps or self._options.fps, **given)  # type: ignore[arg-type]
         recordings, key = self._set(name, labels).recordings, labels.get("recording", str(path))
         try:
-            with clip_errors():
+            with input_errors():
                 people = self._read(path, options)
                 recordings[key] = _joined(recordings[key], people) if key in recordings else people
         except InputError as error:

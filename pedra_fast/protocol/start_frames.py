@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UsageError
+from ..errors import UsageError, required_clip
 from ..io.manifest_text import Cells, as_table
+from ..io.output import new_folder
 from ..pipeline import Progress
-from ..pipeline.single import blaming, filling
 from .cutting import pictures_in, stretches, write_stretch
 from .prompts import checked_suffix
 from .recordings import Recording
@@ -69,13 +69,13 @@ def write_start_frames(
         raise UsageError(f"--count: expected at least 1, got {most}")
     suffix, chosen = checked_suffix(suffix), []
     for recording in recordings:
-        with blaming(recording.path):
+        with required_clip(recording.path):
             chosen.append(stretches(recording.video.frames.time, seconds, most))
     real: list[Cells] = []
     generated: list[Cells] = []
     starts = dict.fromkeys((recording.scene for recording in recordings), 0)
     progress.clips(0, total := sum(map(len, chosen)))
-    with filling(out) as folder:
+    with new_folder(out) as folder:
         for name in ("frames", "real"):
             (folder / name).mkdir()
         for recording, own, stem in zip(recordings, chosen, _stems(recordings), strict=True):

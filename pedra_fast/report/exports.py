@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UsageError
-from ..io.atomic import write_atomically
 from ..io.checksum import blank_checksum, with_checksum
-from ..io.overwrite import crc32, is_unedited, require_replaceable
+from ..io.output import crc32, is_unedited, require_replaceable, write_atomically
 from .grid import Cell, Column, Estimate, Grid
 from .latex import as_latex
 from .text import printable

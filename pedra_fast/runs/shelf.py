@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import UsageError
-from ..io.atomic import write_atomically
+from ..io.output import write_atomically
 from .arrow import Table
 from .keys import is_costly
 from .layout import Layout

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..io.overwrite import crc32
+from ..io.output import crc32
 from ..pipeline.subject import Subject
 from .arrow import Table
 from .fingerprint import Stamp, digest

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data import Detections, RowFlag, Tracks
-from ..data.boxes import centre, shared_area
+from ..data.boxes import centre, intersection_area
 from ..data.columns import equal_pairs, group_of_rows
 from ..data.rows import PERSON
 from ..errors import UsageError
@@ -90,7 +90,9 @@ def _rides(tracks: Tracks) -> tuple[NDArray, NDArray]:
     i, j = equal_pairs(tracks.frame[wheels], tracks.frame[people])
     mount, rider = tracks.box[wheels[i]], tracks.box[people[j]]
     smaller = np.minimum(mount[:, 2:].prod(axis=1), rider[:, 2:].prod(axis=1))
-    astride = (shared_area(mount, rider) > _RIDER_OVERLAP * smaller) & (rider[:, 1] < mount[:, 1])
+    astride = (intersection_area(mount, rider) > _RIDER_OVERLAP * smaller) & (
+        rider[:, 1] < mount[:, 1]
+    )
     pairs = np.column_stack([owner[people[j]], owner[wheels[i]]])[astride]
     pairs, together = np.unique(pairs, axis=0, return_counts=True)
     riding = together >= _RIDING_SHARE * np.diff(tracks.offsets)[pairs[:, 0]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..data.boxes import area, iou, shared_area
+from ..data.boxes import area, intersection_area, iou
 from ..data.columns import TIME_SLACK, equal_pairs
 from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
@@ -51,7 +51,7 @@ def without_duplicates(tracklets: Pieces, votes: NDArray, settings: TrackerSetti
     is_weaker = rank[owner[i]] < rank[owner[j]]
     i, j = i[is_weaker], j[is_weaker]
     a, b = box[i], box[j]
-    overlap, inside = iou(a, b), shared_area(a, b) / np.minimum(area(a), area(b))
+    overlap, inside = iou(a, b), intersection_area(a, b) / np.minimum(area(a), area(b))
     same = (overlap > settings.max_iou) | (inside > settings.max_containment)
 
     alive = np.ones(len(tracklets), bool)

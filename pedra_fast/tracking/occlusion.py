@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import RowFlag, Tracks
-from ..data.boxes import area, edges_reached, iou, rounded, shared_area
+from ..data.boxes import area, edges_reached, intersection_area, iou, rounded
 from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows, run_offsets
 from ..data.perspective import height_at_foot
 from ..kernels.arrays import NDArray
@@ -48,7 +48,7 @@ def covered_share(
 ) -> NDArray:
     """How much of each box lies behind nearer people in its frame, which is an index."""
     which, other, is_nearer = _touching(frame, box, tracks)
-    covered = shared_area(box[which], other) * (is_nearer | by_anyone)
+    covered = intersection_area(box[which], other) * (is_nearer | by_anyone)
     return np.asarray(np.bincount(which, covered, len(box)) / area(box))
 
 

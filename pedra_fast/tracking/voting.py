@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..data import Detections, RowFlag
-from ..data.boxes import area, shared_area
+from ..data.boxes import area, intersection_area
 from ..data.columns import run_offsets
 from ..data.perspective import height_at_foot
 from ..kernels.arrays import NDArray
@@ -58,7 +58,9 @@ def votes_of(detections: Detections, settings: TrackerSettings) -> NDArray:
     box, score = detections.box[detected], detections.score[detected]
     i, j = overlapping_pairs(detections._frame_index[detected], box)
     covered, votes = np.zeros(len(box)), np.zeros(len(detections))
-    np.maximum.at(covered, i, shared_area(box[i], box[j]) / area(box[i]) * (score[j] > score[i]))
+    np.maximum.at(
+        covered, i, intersection_area(box[i], box[j]) / area(box[i]) * (score[j] > score[i])
+    )
     votes[detected] = vote(score, half_vote_odds(detections, settings) * _COVERED_ODDS**covered)
     return votes
 

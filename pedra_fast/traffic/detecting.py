@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..data import Detections, Tracks
-from ..errors import InputError, needs_extra
+from ..errors import InputError, naming_file, needs_extra
 from ..io.video import Frame, Video
 from ..kernels.arrays import NDArray
 from ..pipeline import Progress
-from ..pipeline.blame import naming
 from ..pipeline.listing import Listing
 from ..pipeline.plan import Plan
 from ..pipeline.reader import Reader
@@ -39,7 +38,7 @@ def picture_at(path: Path) -> NDArray:
 
 def named_picture(path: Path) -> NDArray:
     """Its errors name the file."""
-    with naming(path):
+    with naming_file(path):
         return picture_at(path)
 
 

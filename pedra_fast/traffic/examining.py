@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import __version__
-from ..errors import InputError, UsageError
+from ..errors import InputError, UsageError, input_errors, naming_file
 from ..io.discovery import is_footage
 from ..io.video import Video
 from ..kernels.arrays import NDArray
-from ..pipeline.blame import clip_errors, naming
 from ..report.text import printable
 from ..runs.fingerprint import digest
 from .cast import Cast
@@ -47,7 +46,7 @@ class _FailedCall(Exception):
 @contextmanager
 def _of_the_call() -> Iterator[None]:
     try:
-        with clip_errors():
+        with input_errors():
             yield
     except InputError as error:
         if error.code in _MALFORMED:
@@ -142,7 +141,7 @@ class Examiner:
         if is_footage(output.path):
             return self._video(output)
         cast, options = output.cast, replace(self._options, fps=output.fps or self._options.fps)
-        with clip_errors():
+        with input_errors():
             rows = read_tracks(output.path, options)
         self._size = rows.size
         _require_size(output, rows.size)
@@ -162,7 +161,7 @@ class Examiner:
             with _of_the_call():
                 return rows_of(self._watched.tracks_of(video_id(output)))
         options = replace(self._options, fps=video.fps, size=size)
-        with naming(output.tracks):
+        with naming_file(output.tracks):
             return read_tracks(output.tracks, options, video.count)
 
     def _video(self, output: Output) -> dict[str, Any]:

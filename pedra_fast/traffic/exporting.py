@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..data import Notice
-from ..errors import InputError
-from ..io.atomic import write_atomically
+from ..errors import InputError, input_errors
 from ..io.discovery import IMAGE_SUFFIXES, is_footage
+from ..io.output import new_folder, write_atomically
 from ..pipeline import Progress
-from ..pipeline.blame import clip_errors
-from ..pipeline.single import filling
 from .detecting import picture_at
 from .folder import Folder
 from .marking import as_png
@@ -52,7 +50,7 @@ class _Copier:
         if file.path not in self._copies:
             self._copies[file.path] = None
             try:
-                with clip_errors():
+                with input_errors():
                     self._copies[file.path] = self._bare(file)
             except InputError as error:
                 self.warnings.append(Notice("left_out", f"{file.path} is left out: {error}"))
@@ -111,7 +109,7 @@ def _answers(source: Folder) -> tuple[list[Answer], dict[str, dict[str, str]]]:
 
 def export_results(path: Path, out: Path, progress: Progress) -> dict[str, Any]:
     executions = (source := Folder(path)).read(Execution).values()
-    with filling(out) as partial:
+    with new_folder(out) as partial:
         folder, copier = Folder(partial, may_be_new=True), _Copier(path, partial)
         records = [*_scenarios(source, copier), *_scores(source)]
         answers, changes = _answers(source)

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import InputError, UsageError
-from ..io.atomic import write_atomically
-from ..pipeline.single import writing
+from ..io.output import output_errors, write_atomically
 from .records.base import VERSION, Record
 from .records.behavior import Answer
 from .records.files import as_lines, read_json, read_records
@@ -58,7 +57,7 @@ class Folder:
             mend = "give the --out of `pedra traffic verify` or `pedra traffic grade`"
             raise UsageError(f"{path}: has no {MARKER}; {mend}", code="bad_run")
         else:
-            with writing(path):
+            with output_errors(path):
                 if path.exists() and any(own.name[0] != "." for own in path.iterdir()):
                     raise UsageError(
                         f"{path}: holds other things; give --out a new or empty folder"
@@ -76,14 +75,14 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with writing(self.path), (self.path / ".lock").open("a") as file:
+        with output_errors(self.path), (self.path / ".lock").open("a") as file:
             fcntl.lockf(file, fcntl.LOCK_EX)
             yield
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Two runs at once would each pay for the same calls."""
-        with writing(self.path):
+        with output_errors(self.path):
             file = (self.path / ".running").open("a")
         with file:
             try:

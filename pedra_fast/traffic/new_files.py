@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import UsageError
-from ..io.atomic import write_atomically
-from ..pipeline.single import writing
+from ..io.output import output_errors, write_atomically
 
 
 def write_new(folder: Path, files: Mapping[str, str | bytes]) -> None:
     contents = {
         folder / k: own.encode() if isinstance(own, str) else own for k, own in files.items()
     }
-    with writing(folder):
+    with output_errors(folder):
         for path, content in contents.items():
             if path.exists() and not (path.is_file() and path.read_bytes() == content):
                 raise UsageError(

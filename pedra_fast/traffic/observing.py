@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, UsageError
+from ..errors import InputError, UsageError, naming_file
 from ..io.discovery import ANIMATION_SUFFIXES, IMAGE_SUFFIXES
 from ..io.video import Video
 from ..kernels.arrays import NDArray
-from ..pipeline.blame import naming
 from ..settings import TrafficSettings
 from .detecting import Finder, picture_at
 from .drafting import PAST, Course, courses_of
@@ -55,7 +54,7 @@ def observe(
     clip: Path, at: float, horizon: float, tracks: Path | None, site: Site, finder: Finder
 ) -> Observed:
     settings, is_voc = finder.plan.settings, tracks is not None and tracks.suffix.lower() == ".xml"
-    with naming(clip):
+    with naming_file(clip):
         if clip.suffix.lower() in IMAGE_SUFFIXES - ANIMATION_SUFFIXES:
             if tracks and not is_voc:
                 raise UsageError(
@@ -72,7 +71,7 @@ def observe(
     frames = int(every.time.searchsorted(at - PAST - _SLACK)) + 1, now + 1
     if is_voc:
         return Observed(image, frames, video.duration - at, _from_boxes(image, tracks, finder), {})
-    with naming(tracks or clip):
+    with naming_file(tracks or clip):
         if tracks:
             options = replace(finder.plan.options, fps=video.fps, size=image.shape[1::-1])
             rows = read_tracks(tracks, options, video.count)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ...io.atomic import write_atomically
+from ...io.output import write_atomically
 from ..folders import EXPORT_VERSION, cache_folder, locked, writable_place
 
 # Raise this when graph.py or building.py would make another engine.

@@ -7,9 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import PedraError, needs_extra
+from ...errors import PedraError, input_errors, needs_extra
 from ...kernels import get_num_threads
-from ...pipeline.blame import clip_errors
 from ...pipeline.companions import Companions
 from ...pipeline.subject import Subject
 from ...runs.fingerprint import content_of
@@ -80,7 +79,7 @@ def _cut(job: _Job | Footage) -> Footage:
         what = "the video or its file in --tracks" if job.subject.tracks else "the video"
         return Footage(f"No pictures: {what} has changed since it was scored.")
     try:
-        with needs_extra("video"), clip_errors():
+        with needs_extra("video"), input_errors():
             from .stills import stills_of
 
             whole, pictures = stills_of(job.subject.path, job.moments)

@@ -7,10 +7,8 @@ from typing import Any
 
 from ... import __version__
 from ...errors import UsageError, needs_extra
-from ...io.atomic import write_atomically
 from ...io.checksum import blank_checksum, with_checksum
-from ...io.overwrite import is_unedited, require_replaceable
-from ...pipeline.single import writing
+from ...io.output import is_unedited, output_errors, require_replaceable, write_atomically
 from ..exports import FORMATS
 from ..grid import Estimate
 from ..text import counted, printable
@@ -55,7 +53,7 @@ def _is_report(path: Path) -> bool:
 def check_destination(out: Path, force: bool | None = None) -> None:
     if out.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{out}: --out must end in .html")
-    with writing(out):
+    with output_errors(out):
         if not out.parent.is_dir() or (out.exists() and not out.is_file()):
             raise UsageError(f"{out}: --out must name a file in a folder that exists")
         require_replaceable(out, _is_report, "name", force)
@@ -87,6 +85,6 @@ def write_page(out: Path, package: str, name: str, **content: Any) -> None:
         "version": __version__,
     }
     text = pages.get_template(f"{name}.html").render(content)
-    with writing(out):
+    with output_errors(out):
         page = f"{text}\n<!-- {blank_checksum(name)} -->\n"
         write_atomically(out, with_checksum(page.encode(), name))

@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...errors import UsageError
-from ...io.atomic import replacing
+from ...errors import UsageError, naming_file
 from ...io.discovery import find_clips
 from ...io.manifest import JSON_SUFFIXES
 from ...io.options import ReadOptions
-from ...pipeline.blame import naming
-from ...pipeline.single import writing
+from ...io.output import output_errors, staged_file
 from ...report.text import printable
 from ...settings import TrafficSettings
 from ..readers.tracks import Rows, read_tracks
@@ -110,9 +108,9 @@ def write_samples(
     if not clips:
         raise UsageError(f"{inputs[0]}: holds no MOT file; run `pedra track --classes all` first")
     start = len(os.path.commonpath(found.roots).rstrip("/")) + 1
-    with writing(out), replacing(out) as file:
+    with output_errors(out), staged_file(out) as file:
         for clip in clips:
-            with naming(path := Path(clip.source)):
+            with naming_file(path := Path(clip.source)):
                 own = sampler.samples_of(
                     printable(clip.absolute[start:]), read_tracks(path, options)
                 )

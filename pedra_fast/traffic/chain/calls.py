@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ...io.atomic import write_atomically
+from ...io.output import write_atomically
 from ..adapters.interfaces import VERSION, Request
 from ..records.base import Record, Seconds
 from ..records.experiment import Model

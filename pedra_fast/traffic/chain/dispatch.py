@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import UsageError
+from ...io.output import output_errors
 from ...pipeline import Progress
-from ...pipeline.single import writing
 from ...report.text import counted
 from ..adapters import adapter_of
 from ..adapters.interfaces import REJECTED
@@ -68,7 +68,7 @@ class Dispatcher:
                 self.new[call.key] |= {"references": [*request.images], "prompt": request.prompt}
                 self.new[call.key] |= {"seconds": request.seconds, "size": request.size}
         if missing and not self.is_dry:
-            with writing(self.store.folder):
+            with output_errors(self.store.folder):
                 found |= self._made([*missing.values()])
             for call, outcome in self._unexplained(calls, found):
                 raise UsageError(

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, naming_file
 from ...io.video import Video
 from ...kernels.arrays import NDArray
-from ...pipeline.blame import naming
 from ..adapters.interfaces import Request
 from ..behavior.answers import document_in
 from ..cast import Cast
@@ -44,7 +43,7 @@ def records_of(cast: Cast, program: list[ActorProgram]) -> dict[str, Any]:
 
 
 def _frames(path: Path, numbers: list[int]) -> Iterator[tuple[int, NDArray]]:
-    with naming(path):
+    with naming_file(path):
         # Frames are taken by number, so the rates have no effect.
         video, wanted = Video(path, fps=1, rate=1), np.unique(numbers)
         if wanted[0] < 1 or wanted[-1] > video.count:

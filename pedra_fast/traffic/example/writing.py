@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import UsageError
 from ...io.manifest_text import Cells, as_table
 from ...io.mot import write_mot
-from ...pipeline.single import writing
+from ...io.output import output_errors
 from .. import api
 from ..marking import as_png
 from ..new_files import write_new
@@ -140,7 +140,7 @@ class _Example:
 
 
 def run_example(folder: Path) -> dict[str, Any]:
-    with writing(folder):
+    with output_errors(folder):
         if folder.exists() and any(folder.iterdir()):
             raise UsageError(f"{folder}: is not empty; remove it, or choose another folder")
         (example := _Example(folder)).write_scenarios()

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from ...errors import InputError
+from ...errors import InputError, input_errors
 from ...kernels.arrays import NDArray
-from ...pipeline.blame import clip_errors
 from ...report.page.picture import Picture
 from ..cast import Cast
 from ..detecting import picture_at
@@ -36,7 +35,7 @@ def _outlines(shape: Shape) -> list[str]:
 
 def _background(cast: Cast) -> Picture | None:
     try:
-        with clip_errors():
+        with input_errors():
             if cast.scenario.image.sha256 not in (None, checksum_of(cast.image_path)):
                 return None
             return as_jpeg(picture_at(cast.image_path), _PICTURE_WIDTH)

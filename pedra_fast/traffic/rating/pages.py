@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ...data import Notice
-from ...errors import InputError, UsageError
-from ...io.atomic import write_atomically
+from ...errors import InputError, UsageError, input_errors
 from ...io.discovery import is_footage
+from ...io.output import new_folder, write_atomically
 from ...pipeline import Progress
-from ...pipeline.blame import clip_errors
-from ...pipeline.single import filling
 from ...report.page.document import write_page
 from ...runs.fingerprint import digest
 from ..cast import Cast
@@ -78,7 +76,7 @@ def write_pages(source: Path, out: Path, raters: int | None, progress: Progress)
     slots = slots if raters else [*filter(is_disputed, slots)]
     shuffler.shuffle(slots)  # the files' times would show the models' order
     items, aliases, faults = [], [], Counter[str]()
-    with filling(out) as folder:
+    with new_folder(out) as folder:
         (folder / "media").mkdir()
         for done, slot in enumerate(slots):
             progress.clips(done, len(slots))
@@ -92,7 +90,7 @@ def write_pages(source: Path, out: Path, raters: int | None, progress: Progress)
                     raise InputError("there is no video file, only tracks or frames")
                 if not cast:
                     raise InputError("their scenario is not among the results")
-                with clip_errors():
+                with input_errors():
                     media = _write_media(slot, cast, source, folder / "media" / name)
             except InputError as error:
                 faults[str(error)] += 1

@@ -7,10 +7,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ...data.columns import checked_size
-from ...errors import InputError
+from ...errors import InputError, naming_file
 from ...io.text import is_number, read_text, with_decimal_point
 from ...kernels.arrays import NDArray
-from ...pipeline.blame import naming
 from ...settings import TrafficSettings
 from ..records.base import MOST_PARTS
 from .classes import IGNORED, class_of
@@ -48,7 +47,7 @@ def _root(path: Path) -> ElementTree.Element:
 
 
 def read_voc(path: Path, settings: TrafficSettings) -> Still:
-    with naming(path):
+    with naming_file(path):
         root, boxes, kinds = _root(path), [], []
         size = checked_size("size", [_number(root, f"size/{s}", "") for s in ("width", "height")])
         if len(objects := root.findall("object")) > MOST_PARTS:

@@ -12,9 +12,8 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from ...errors import InputError, UsageError
+from ...errors import InputError, UsageError, naming_file
 from ...io.text import read_text
-from ...pipeline.blame import naming
 from .base import VERSION, Part, Problem, Record, problems_of, suggestion
 from .behavior import Answer, Sample
 from .experiment import Experiment
@@ -52,7 +51,7 @@ def schema_of(name: str) -> dict[str, Any]:
 
 
 def text_of(path: Path, largest: int = _LARGEST_DOCUMENT) -> str:
-    with naming(path):
+    with naming_file(path):
         if path.exists() and not path.is_file():
             raise InputError("is not a file; check the path")
         return read_text(path, largest)
@@ -124,7 +123,7 @@ def as_document(record: Part) -> str:
 def checksum_of(path: Path) -> str | None:
     if not path.is_file():
         return None
-    with naming(path), path.open("rb") as file:
+    with naming_file(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
