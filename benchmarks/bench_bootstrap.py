@@ -10,7 +10,7 @@ from pedra_fast.protocol.bootstrap import Resamples
 from pedra_fast.protocol.details import details_of
 from pedra_fast.protocol.distances import side_of
 from pedra_fast.protocol.grouping import real_clips
-from pedra_fast.runs.opened import OpenRun
+from pedra_fast.runs.reader import RunReader
 
 pytestmark = pytest.mark.once
 
@@ -32,7 +32,7 @@ def samples(runs):
     """Each metric's two plain samples."""
     sides = []
     for folder in runs:
-        clips = real_clips(OpenRun(folder))
+        clips = real_clips(RunReader(folder))
         weights = Resamples(dict.fromkeys(clips.unit, (0, 0)), 1, 0).of(clips.unit)
         pools = side_of(clips, details_of(clips, keeps_samples=True), weights).pools
         sides.append({m: np.repeat(p.values, p.mass.astype(int)) for m, p in pools.items()})

@@ -11,7 +11,7 @@ from pedra_fast import Settings
 from pedra_fast.cli import main
 from pedra_fast.models.detectors.detector import NO_BOXES, Detector
 from pedra_fast.models.runtime import RuntimeRecord
-from pedra_fast.runs.workforce import Workforce
+from pedra_fast.runs.executors.scheduler import Scheduler
 
 EXAMPLE = Path(__file__).parents[1] / "examples/traffic"
 BASELINES = "".join(
@@ -35,7 +35,7 @@ class Blind:
 
 def blind(set):
     set(Detector, "load", lambda *_: Blind())
-    set(Workforce, "ready_models", lambda *_: {})
+    set(Scheduler, "ready_models", lambda *_: {})
 
 
 def write_experiment(folder, text, scenarios=("removal.json",), **keys):

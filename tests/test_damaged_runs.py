@@ -13,9 +13,9 @@ from scenes import write_mot
 
 from pedra_fast import UsageError, compare, score
 from pedra_fast.runs import unchanged
-from pedra_fast.runs.opened import OpenRun
-from pedra_fast.runs.part import DamagedError, verify
-from pedra_fast.runs.stored import read_run
+from pedra_fast.runs.reader import RunReader
+from pedra_fast.runs.scores import read_run
+from pedra_fast.runs.store.parquet import DamagedError, verify
 
 
 @pytest.fixture(autouse=True)
@@ -78,17 +78,17 @@ def test_a_large_run_is_checked_where_its_files_were_touched(monkeypatch):
 
 def test_a_changed_digit_in_the_run_file_changes_no_figure():
     tracks_run()
-    file, settings = Path("run/run.json"), OpenRun(Path("run")).settings
+    file, settings = Path("run/run.json"), RunReader(Path("run")).settings
     text = file.read_text()
     file.write_text(text.replace('"tau": 0', '"tau": 1', 1))
-    assert file.read_text() != text and OpenRun(Path("run")).settings == settings
+    assert file.read_text() != text and RunReader(Path("run")).settings == settings
     tracks_run()
     assert file.read_text() == text
 
 
 def test_rows_that_go_after_opening_are_not_taken_for_none():
     tracks_run()
-    run = OpenRun(Path("run"))
+    run = RunReader(Path("run"))
     assert run.rows("videos", 0) is None
     shutil.rmtree("run/tracks")
     with pytest.raises(UsageError, match=r"the rows of 0\.txt are missing"):

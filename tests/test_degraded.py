@@ -12,7 +12,7 @@ from pedra_fast.protocol.bootstrap import Resamples
 from pedra_fast.protocol.details import details_of
 from pedra_fast.protocol.distances import distances, mean_distance, side_of
 from pedra_fast.protocol.grouping import real_clips
-from pedra_fast.runs.opened import OpenRun
+from pedra_fast.runs.reader import RunReader
 
 # What each damage must move, and what it must leave at the floor.
 EFFECTS = {
@@ -89,7 +89,7 @@ def half(clips, details, keep, resamples):
 
 def shares_at_the_floor(run, trials):
     """Each trial splits every scene's windows at random."""
-    real, rng, found = real_clips(OpenRun(run)), np.random.default_rng(0), []
+    real, rng, found = real_clips(RunReader(run)), np.random.default_rng(0), []
     scenes = [real.where(real.scene == scene) for scene in SCENES]
     details = [details_of(own, keeps_samples=True) for own in scenes]
     for trial in range(trials):

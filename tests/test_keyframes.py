@@ -13,9 +13,9 @@ from pedra_fast.io.tensors import TensorClip
 from pedra_fast.models.detectors.detector import Boxes, Detector
 from pedra_fast.models.hardware import Hardware
 from pedra_fast.pipeline import Progress, rewind
+from pedra_fast.pipeline.clip import ClipSpec
 from pedra_fast.pipeline.reader import Reader
 from pedra_fast.pipeline.reading import Reading
-from pedra_fast.pipeline.subject import Subject
 from pedra_fast.tracking import Cues
 from pedra_fast.tracking.classes import without_mounts
 from pedra_fast.tracking.occlusion import with_whole_bodies
@@ -32,7 +32,7 @@ def tracked(images, fps=10, **sections):
     reader = Reader(settings, ReadOptions(), Hardware(), Progress())
     clip = TensorClip(np.stack(images).transpose(0, 3, 1, 2), fps, (0, 1))
     reading = reader.read(clip)
-    return reading.rows, reader.confirmed(reading.people(settings), Subject.of(clip), reading, {})
+    return reading.rows, reader.confirmed(reading.people(settings), ClipSpec.of(clip), reading, {})
 
 
 def keyframes(detections):

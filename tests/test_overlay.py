@@ -6,9 +6,9 @@ from scenes import painted, walkers, write_mot, write_movie
 from pedra_fast import score
 from pedra_fast.io.options import ReadOptions
 from pedra_fast.pipeline import Progress
-from pedra_fast.pipeline.clip import Clip
+from pedra_fast.pipeline.config import ScoreConfig
 from pedra_fast.pipeline.inspection import inspect_video
-from pedra_fast.pipeline.plan import Plan
+from pedra_fast.pipeline.measure import ClipRecord
 
 
 @pytest.fixture
@@ -48,17 +48,17 @@ def test_it_draws_tracks_events_and_the_ground(pedra, video, blobs_for_people):
 
 @pytest.mark.parametrize("saved", [False, True])
 def test_the_videos_cues_reach_the_geometry(pedra, video, blobs_for_people, monkeypatch, saved):
-    tracks, prepare, scenes = video.with_suffix(".txt"), Clip.prepare, []
+    tracks, prepare, scenes = video.with_suffix(".txt"), ClipRecord.prepare, []
     assert not saved or pedra("track", video, "--out", tracks)[0] == 0
 
     def watched(clip, reading, *arguments):
         scenes.append(reading.cues.scene)
         prepare(clip, reading, *arguments)
 
-    monkeypatch.setattr(Clip, "prepare", watched)
+    monkeypatch.setattr(ClipRecord, "prepare", watched)
     options = {"homography": video.with_name("H.txt"), "tracks": tracks if saved else None}
     seen = inspect_video(
-        video, video.with_name("o.mp4"), Plan.of(ReadOptions(), **options), Progress()
+        video, video.with_name("o.mp4"), ScoreConfig.of(ReadOptions(), **options), Progress()
     )
     assert len(scenes) == 1 and scenes[0] is not None
     assert seen.geometry["method"] == "homography" and seen.camera.homography[0, 0, 0] == 0.02

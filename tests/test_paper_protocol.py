@@ -7,8 +7,8 @@ from scenes import write_mot
 
 from pedra_fast import Settings, Trajectories, UsageError, score
 from pedra_fast.geometry import Placement
-from pedra_fast.pipeline import by_depth, planned
-from pedra_fast.runs import workforce
+from pedra_fast.pipeline import depth, planned
+from pedra_fast.runs.executors.scheduler import Scheduler
 
 MATRIX = "0.03 0 0\n0 0.04 0\n0 0 1\n"
 
@@ -63,9 +63,9 @@ def test_each_clip_gets_its_homography_or_else_depth(tmp_path, monkeypatch, blob
         return Placement(Trajectories(xy=tracks.foot / 30, **rows), None, {})
 
     monkeypatch.setattr(planned.Networks, "check", lambda *_, **__: None)
-    monkeypatch.setattr(workforce.Workforce, "ready_models", lambda *_: {})
-    monkeypatch.setattr(by_depth, "NetworkSource", lambda *_: None)
-    monkeypatch.setattr(by_depth, "place_by_depth", by_a_stand_in)
+    monkeypatch.setattr(Scheduler, "ready_models", lambda *_: {})
+    monkeypatch.setattr(depth, "NetworkSource", lambda *_: None)
+    monkeypatch.setattr(depth, "place_by_depth", by_a_stand_in)
     film(tmp_path / "a.mp4", 1), film(tmp_path / "b.mp4", 2)
     (tmp_path / "clips.csv").write_text("path,homography\na.mp4,H.txt\nb.mp4,\n")
     scores = score("clips.csv", protocol="paper", out="run", workers=0)

@@ -18,7 +18,7 @@ from pedra_fast.protocol.grouping import real_clips
 from pedra_fast.protocol.reference import load_reference
 from pedra_fast.protocol.reward import faults, means_of, realism
 from pedra_fast.protocol.stored_tracks import stored_tracks
-from pedra_fast.runs.opened import OpenRun
+from pedra_fast.runs.reader import RunReader
 
 OPTIONS = {
     "homography": np.diag([0.04, 0.04, 1]),
@@ -213,11 +213,11 @@ def test_filled_rows_are_counted_by_their_flag(tmp_path):
 
 
 def test_runs_without_the_counts_have_their_flags_read(tmp_path):
-    old = real_clips(OpenRun(Path(__file__).parent / "stored/run_v1/run"))
+    old = real_clips(RunReader(Path(__file__).parent / "stored/run_v1/run"))
     assert not any("rows_tracked" in json.loads(text) for text in old.column("geometry"))
     assert old.means()["detected"][old.has_boxes].tolist() == [1] * 5  # one has supposed rows
     boxes = View().boxes(crowd(side=6))
     boxes = subset(boxes, (boxes["id"] > 1) | (boxes["frame"] < 4))  # too short to count
     flicker, _ = flicker_and_realism(tmp_path, boxes, boxes["frame"] % 3 == 0)
-    unfilled, rows = stored_tracks(OpenRun(tmp_path), 0).unfilled_rows()
+    unfilled, rows = stored_tracks(RunReader(tmp_path), 0).unfilled_rows()
     assert 1 - unfilled / rows == pytest.approx(flicker) and flicker > 0.3

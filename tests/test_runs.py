@@ -25,7 +25,7 @@ from run_helpers import (
 from scenes import crowd, painted, write_mot, write_rows
 
 from pedra_fast import ModelError, Settings, Trajectories, UsageError, score
-from pedra_fast.runs.stored import read_run
+from pedra_fast.runs.scores import read_run
 
 
 @pytest.fixture(scope="module")
@@ -225,7 +225,7 @@ def test_detections_outlast_a_later_networks_error(
         planted.work()
     film(clips / "b.mp4", 2)
     with monkeypatch.context() as patch:
-        patch.setattr("pedra_fast.pipeline.clip._placed", fail)
+        patch.setattr("pedra_fast.pipeline.measure._placed", fail)
         if after_a_success:
             assert stored(clips, run).clips[1].reason_code == "model_error"
         else:

@@ -9,8 +9,8 @@ from run_helpers import OPTIONS, TABLES, contents, files_of, walk
 
 from pedra_fast import Settings, UsageError, score
 from pedra_fast.runs.keys import METHODS
-from pedra_fast.runs.opened import OpenRun
-from pedra_fast.runs.stored import read_run
+from pedra_fast.runs.reader import RunReader
+from pedra_fast.runs.scores import read_run
 
 
 @pytest.fixture(params=["run_v1"])
@@ -44,7 +44,7 @@ def test_it_opens_whole_without_its_inputs(expected):
 
 
 def test_its_settings_and_its_videos_boxes_can_be_read(expected):
-    run = OpenRun(Path("run"))
+    run = RunReader(Path("run"))
     assert run.settings.detector.small_height == run.record["settings"]["detector"]["small_height"]
     readings = [reading for row in range(len(run.column("clip"))) if (reading := run.reading(row))]
     assert [len(reading.people(run.settings).offsets) - 1 for reading in readings] == [6, 6]
@@ -52,7 +52,7 @@ def test_its_settings_and_its_videos_boxes_can_be_read(expected):
 
 def test_a_call_adds_to_it_and_knows_its_inputs(expected):
     before, rows = files_of(Path("run")), contents(Path("run"))
-    assert OpenRun(Path("run")).source(5).samefile("clips/walk.csv")
+    assert RunReader(Path("run")).source(5).samefile("clips/walk.csv")
     assert files_of(Path("run")) == before
     score(walk(Path("clips/sora/new.csv"), 1), out="run", **OPTIONS)
     assert score("clips/sora/named.csv", out="run").clips[0].reason_code == "missing_fps"

@@ -6,8 +6,8 @@ import numpy as np
 
 from pedra_fast import Settings, Trajectories, score
 from pedra_fast.pipeline import Progress
-from pedra_fast.pipeline.clip import Clip
 from pedra_fast.pipeline.detect import cues_beside
+from pedra_fast.pipeline.measure import ClipRecord
 from pedra_fast.pipeline.reading import Reading
 from pedra_fast.tracking import NO_CUES
 
@@ -39,7 +39,7 @@ def cues_of(pictures, rows):
 
 
 def placed(rows, cues=NO_CUES, fov=None):
-    clip = Clip(id="", source=None)
+    clip = ClipRecord(id="", source=None)
     with clip.keeping_errors():
         clip.prepare(Reading(rows, cues=cues), None, Settings(geometry={"fov": fov}))
     return clip

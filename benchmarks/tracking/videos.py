@@ -15,7 +15,7 @@ from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.detectors.search import frame_input_size
 from pedra_fast.models.feeding import Crop
 from pedra_fast.models.hardware import Hardware
-from pedra_fast.pipeline.confirm import confirm_events
+from pedra_fast.pipeline.track import confirm_events
 
 SCENES = {"PETS": ("pets/video.mp4", "pets/gt.txt")} | {
     name: (f"footage/{name}/video.mp4", f"footage/{name}/gt/gt.txt")

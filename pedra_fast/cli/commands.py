@@ -41,13 +41,13 @@ from .options import (
 from .printing import print_json, print_lines
 
 if TYPE_CHECKING:
-    from ..pipeline.plan import Plan
+    from ..pipeline.config import ScoreConfig
 
 
-def _plan(context: typer.Context, *own: str, **others: Any) -> "Plan":
+def _plan(context: typer.Context, *own: str, **others: Any) -> "ScoreConfig":
     """From all of a command's parameters but its `own`."""
     from ..io.options import ReadOptions
-    from ..pipeline.plan import Plan
+    from ..pipeline.config import ScoreConfig
 
     given = {name: value for name, value in context.params.items() if name not in own}
     options = ReadOptions(
@@ -58,7 +58,7 @@ def _plan(context: typer.Context, *own: str, **others: Any) -> "Plan":
             for name in ("fps", "format", "unit", "person_class", "stride")
         },
     )
-    return Plan.of(options, stay=True, **given | others)
+    return ScoreConfig.of(options, stay=True, **given | others)
 
 
 def score(
@@ -105,15 +105,15 @@ def score(
     prune: Prune = False,
 ) -> None:
     """Score how realistically the people in some clips move."""
-    from ..pipeline.listing import split_inputs
+    from ..pipeline.inputs import split_inputs
     from ..report.document import document_lines
     from ..report.table import problem_lines, table_lines
+    from ..runs.options import RunOptions
     from ..runs.routing import score_inputs
-    from ..runs.spread import Spread
     from .progress import shown_progress
 
     where = ("out", "workers", "shard", "scheduler", "retry_failed", "timeout", "replace", "prune")
-    spread = Spread.of(**{name: context.params[name] for name in where})
+    spread = RunOptions.of(**{name: context.params[name] for name in where})
     items, listed = split_inputs(inputs or [], manifest)
     plan = _plan(context, "inputs", "as_json", *where, manifest=listed)
     with shown_progress() as progress:
@@ -155,7 +155,7 @@ def track(
     from ..io.options import ReadOptions
     from ..models.hardware import Hardware
     from ..pipeline import track_file
-    from ..pipeline.plan import resolve_settings
+    from ..pipeline.config import resolve_settings
     from ..pipeline.reader import Reader
     from ..tracking.classes import classes_to_detect, wanted_classes
     from .progress import shown_progress

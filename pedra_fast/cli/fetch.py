@@ -99,7 +99,7 @@ def fetch(
     from ..models.fetching import Fetcher, Request
     from ..models.folders import cache_folder
     from ..models.hardware import RUNTIMES
-    from ..pipeline.plan import resolve_settings
+    from ..pipeline.config import resolve_settings
 
     chosen = resolve_settings(settings, detector=detector, geometry=geometry)
     chosen = chosen._with("depth", model=depth_model, reconstruction_model=reconstruction_model)

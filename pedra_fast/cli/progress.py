@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from ..pipeline.progress import Effort, Progress
+from ..pipeline.progress import JobStats, Progress
 from ..report.text import counted, printable
 
 # Lines come ever more seldom, so that a log of days stays short.
@@ -32,7 +32,7 @@ class _Shown(Progress):
         else:
             self._start, self._pace = time.monotonic(), ""
 
-    def spent(self, effort: Effort) -> None:
+    def spent(self, effort: JobStats) -> None:
         workers = f" on {counted(effort.workers, 'worker')}" if effort.workers else ""
         self.note(
             f"Did {counted(effort.clips, 'clip')} in {effort.seconds:,.1f} s{workers}, "

@@ -76,7 +76,7 @@ def start_frames(
 ) -> None:
     """Cut start frames and their real continuations from videos, for image to video."""
     from ..io.options import ReadOptions
-    from ..pipeline.listing import split_inputs
+    from ..pipeline.inputs import split_inputs
     from ..protocol.recordings import Given, open_recordings
     from ..protocol.start_frames import GENERATED, REAL, write_start_frames
     from .progress import shown_progress

@@ -8,8 +8,8 @@ from ..data import Views
 from ..errors import naming_file
 from ..io.reconstruction import Maps
 from ..kernels.arrays import NDArray
+from .depth_file import SavedViews
 from .depth_networks import Keyframes
-from .saved_views import SavedViews
 from .window import Window
 
 # A chunk from a file is at most this long, so that each part of a long path has its own ground.

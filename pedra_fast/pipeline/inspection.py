@@ -11,13 +11,13 @@ from ..errors import UsageError, required_clip
 from ..io.discovery import is_footage
 from ..io.video import Video
 from ..kernels.arrays import NDArray
-from .clip import Clip
-from .plan import Plan
+from .clip import ClipSpec
+from .config import ScoreConfig
+from .measure import ClipRecord
 from .planned import PlannedReader
 from .progress import Progress
 from .reading import Stages
 from .single import one_clip
-from .subject import Subject
 
 _SMOOTH_SHARE = 0.9
 
@@ -40,19 +40,19 @@ def _drawn(video: Video, measured: NDArray) -> Video:
     return video.at(measured) if is_smooth and not np.isin(measured, video.numbers).all() else video
 
 
-def inspect_video(path: Path, out: Path, plan: Plan, progress: Progress) -> Inspection:
+def inspect_video(path: Path, out: Path, plan: ScoreConfig, progress: Progress) -> Inspection:
     source = one_clip(path, out)
     if not is_footage(source):
         raise UsageError(f"{source}: is no video; give the video, and this file as --tracks")
     if out.suffix.lower() != ".mp4":
         raise UsageError(f"{out}: --out must end in .mp4")
-    [subject] = plan.companions.paired_with([Subject.of(source)])
+    [subject] = plan.companions.paired_with([ClipSpec.of(source)])
     reader = PlannedReader(plan, progress, to_draw=True)
     with required_clip(source):
         video, reading = reader.open_video(source), reader.read_subject(subject, Stages())
         people = reader.confirmed(reading.people(plan.settings), subject, reading, {})
 
-    clip = Clip(id=source.name, source=None)
+    clip = ClipRecord(id=source.name, source=None)
     with clip.keeping_errors():
         clip.prepare(reading, plan.camera, plan.settings, Stages(tracks=people))
     problems = [notice.message for notice in clip.notices] + [str(clip.error)] * bool(clip.error)

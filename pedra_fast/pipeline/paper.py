@@ -6,7 +6,7 @@ from pathlib import Path
 from ..data import Notice
 from ..errors import UsageError
 from ..settings import Settings
-from .subject import Subject
+from .clip import ClipSpec
 
 PROTOCOLS = ("paper",)
 
@@ -59,7 +59,7 @@ def require_paper_methods(settings: Settings) -> None:
             raise contradiction(f"runs {network}, not {name}", "leave out that model")
 
 
-def _of_boxes(boxes: Sequence[Subject], settings: Settings) -> Iterator[Notice]:
+def _of_boxes(boxes: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]:
     if any(each.needs_detector for each in boxes):
         yield Notice(
             "tracker",
@@ -80,7 +80,7 @@ def _of_boxes(boxes: Sequence[Subject], settings: Settings) -> Iterator[Notice]:
     yield Notice("feet", "a box that reaches the bottom of the picture gets no position")
 
 
-def _of_geometry(boxes: Sequence[Subject], settings: Settings) -> Iterator[Notice]:
+def _of_geometry(boxes: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]:
     if any(each.camera and each.is_footage for each in boxes):
         yield Notice("homography", "the homography follows a camera that turns or zooms")
     if any(each.start_frame for each in boxes):
@@ -100,7 +100,7 @@ def _of_geometry(boxes: Sequence[Subject], settings: Settings) -> Iterator[Notic
         yield Notice("networks", message + "Depth Pro")
 
 
-def differences(subjects: Sequence[Subject], settings: Settings) -> Iterator[Notice]:
+def differences(subjects: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]:
     """`subjects` are those that may have boxes."""
     if subjects:
         yield from _of_boxes(subjects, settings)

@@ -15,18 +15,18 @@ from ..io.footage import damaged
 from ..io.reconstruction import read_reconstruction
 from ..io.tensors import Reel
 from ..io.video import Frame, Video
-from .by_depth import with_depth
+from .clip import ClipSpec, paired
+from .config import ScoreConfig
+from .depth import with_depth
 from .depth_networks import Networks
-from .plan import Plan
 from .progress import Progress
 from .reader import Reader, require_duration
 from .reading import Reading, Stages
-from .start_frame import register_clip
-from .subject import Subject, paired
+from .registration import register_clip
 
 
 class PlannedReader(Reader):
-    def __init__(self, plan: Plan, progress: Progress, *, to_draw: bool = False) -> None:
+    def __init__(self, plan: ScoreConfig, progress: Progress, *, to_draw: bool = False) -> None:
         """`to_draw` accepts saved tracks that could not be scored."""
         hardware = plan.choice.open(stay=plan.stay)
         super().__init__(plan.settings, plan.options, hardware, progress, plan.classes)
@@ -34,7 +34,7 @@ class PlannedReader(Reader):
         self._networks = Networks(plan.settings.depth, self.hardware, progress)
         self._by_depth, self._to_draw = plan.places_by_depth, to_draw
 
-    def read_subject(self, subject: Subject, stages: Stages) -> Reading:
+    def read_subject(self, subject: ClipSpec, stages: Stages) -> Reading:
         if stages.reading is None:
             video, pictures = self._open(subject)
             registration = self._registration(subject, stages, video)
@@ -60,7 +60,7 @@ class PlannedReader(Reader):
         return with_depth(*work, self._settings, names_depth_model=self._names_depth_model)
 
     def _registration(
-        self, subject: Subject, stages: Stages, video: Video | Reel | None
+        self, subject: ClipSpec, stages: Stages, video: Video | Reel | None
     ) -> Registration | UnmeasurableError | None:
         if not (subject.start_frame and subject.is_footage):
             return None
@@ -71,7 +71,7 @@ class PlannedReader(Reader):
         return register_clip(video, subject.start_frame)
 
     def _read_opened(
-        self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Frame]
+        self, subject: ClipSpec, video: Video | Reel | None, pictures: Iterable[Frame]
     ) -> Reading:
         saved = paired(subject.tracks)
         if video is not None and self._by_depth(subject):

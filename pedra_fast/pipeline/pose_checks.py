@@ -8,7 +8,7 @@ from ..io.archive import refusal
 from ..io.convention import better_factor, is_known
 from ..kernels import backproject_points
 from ..kernels.arrays import NDArray
-from .saved_views import SavedViews
+from .depth_file import SavedViews
 
 _PAIRS, _PAIR_SECONDS, _MAP_SIDE = 6, 2, 400
 # The file's and the video's optical flow may differ by this share of the longer one, and by this

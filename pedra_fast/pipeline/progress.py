@@ -1,7 +1,7 @@
 from typing import NamedTuple
 
 
-class Effort(NamedTuple):
+class JobStats(NamedTuple):
     clips: int
     workers: int
     seconds: float
@@ -23,5 +23,5 @@ class Progress:
     def alive(self) -> None:
         """A long step that has no count begins."""
 
-    def spent(self, effort: Effort) -> None:
+    def spent(self, effort: JobStats) -> None:
         """At the end of a job."""

@@ -20,11 +20,11 @@ from ..models.hardware import Hardware
 from ..settings import Settings
 from ..timing import timed
 from ..tracking import Cues
-from .decoding import Decoders
+from .clip import ClipSpec
+from .prefetch import Decoders
 from .progress import Progress
 from .reading import Reading, Rows
 from .rewind import closeup_frames
-from .subject import Subject
 
 if TYPE_CHECKING:
     from ..models.detectors.detector import Detector
@@ -68,7 +68,7 @@ class Reader:
         return self._detector
 
     @contextmanager
-    def expecting(self, subjects: Iterable[Subject]) -> Iterator[None]:
+    def expecting(self, subjects: Iterable[ClipSpec]) -> Iterator[None]:
         """With a GPU, videos are decoded ahead of their turn. Otherwise the cores are busy."""
         if self.hardware.gpu:
             videos = [subject for subject in subjects if subject.is_footage]
@@ -81,11 +81,11 @@ class Reader:
             self._decoders = None
 
     def read(self, source: Path | Rows | TensorClip) -> Reading:
-        subject = Subject.of(source)
+        subject = ClipSpec.of(source)
         return self._read_opened(subject, *self._open(subject))
 
     def _read_opened(
-        self, subject: Subject, video: Video | Reel | None, pictures: Iterable[Frame]
+        self, subject: ClipSpec, video: Video | Reel | None, pictures: Iterable[Frame]
     ) -> Reading:
         if video is not None:
             require_duration(video.duration, len(video), self._settings)
@@ -101,7 +101,7 @@ class Reader:
         scene = read_scene(path, rows) if isinstance(rows, Tracks) else None
         return Reading(rows, notices, cues=Cues(scene=scene))
 
-    def _open(self, subject: Subject) -> tuple[Video | Reel | None, Iterable[Frame]]:
+    def _open(self, subject: ClipSpec) -> tuple[Video | Reel | None, Iterable[Frame]]:
         if not (subject.is_footage or isinstance(subject.data, TensorClip)):
             return None, ()
         if self._decoders and subject.is_footage:
@@ -109,19 +109,19 @@ class Reader:
         video = self._video_of(subject)
         return video, video
 
-    def _video_of(self, subject: Subject) -> Video | Reel:
+    def _video_of(self, subject: ClipSpec) -> Video | Reel:
         if isinstance(subject.data, TensorClip):
             gpu, rate = self.hardware.gpu, self._settings.video.analysis_rate
             return subject.data.read(rate, gpu.device.id if gpu else None)
         return self.open_video(subject.path, subject.fps)
 
     def confirmed(
-        self, people: Tracks, subject: Subject, reading: Reading, closeups: Closeups
+        self, people: Tracks, subject: ClipSpec, reading: Reading, closeups: Closeups
     ) -> Tracks:
         """The tracks of `reading`, once their events have been checked in the pixels."""
         if not (reading.is_detected and self._settings.tracker.confirm_events):
             return people
-        from .confirm import confirm_events
+        from .track import confirm_events
 
         video = cache(partial(self._video_of, subject))
         people = confirm_events(people, reading, video, self.detector, self._settings, closeups)

@@ -14,10 +14,10 @@ from ..io.scene import scene_path, write_scene
 from ..io.sequence import frames_path
 from ..settings import Settings
 from ..tracking.classes import track_classes
+from .clip import ClipSpec
 from .reader import Reader
 from .reading import Reading
 from .single import one_clip
-from .subject import Subject
 
 
 def _record_checksums(out: Path) -> None:
@@ -71,7 +71,7 @@ def track_file(
             tracks = track_classes(reading.rows, classes, settings.tracker, reading.cues)
         else:
             raise UsageError("--classes needs a video, since MOT detections name no class")
-        people = reader.confirmed(tracks._people(), Subject.of(source), reading, {})
+        people = reader.confirmed(tracks._people(), ClipSpec.of(source), reading, {})
         tracks = tracks._where(~tracks._is_person())._joined(people)
     _check_destination(out, force)  # tracking may have taken minutes
     with output_errors(out):

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from ..data import Notice
 from ..kernels.arrays import NDArray
-from ..runs.opened import OpenRun
-from ..runs.stages import parse_warnings
+from ..runs.cache import parse_warnings
+from ..runs.reader import RunReader
 from .naming import without_folders
 
 
-def clip_warnings(name: str, run: OpenRun, rows: NDArray) -> Iterator[Notice]:
+def clip_warnings(name: str, run: RunReader, rows: NDArray) -> Iterator[Notice]:
     """One for each code, with the first clip's message."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for id, text in zip(run.column("clip")[rows], run.column("warnings")[rows], strict=True):

@@ -11,8 +11,8 @@ import numpy as np
 from ..data import Trajectories
 from ..kernels.arrays import NDArray
 from ..pipeline.results import STATUSES
-from ..runs.opened import OpenRun
-from ..runs.view import UNFINISHED
+from ..runs.reader import RunReader
+from ..runs.store.view import UNFINISHED
 from .reward import means_of, unfilled_rows
 from .stored_tracks import stored_tracks
 
@@ -24,7 +24,7 @@ _ROWS_AT_A_TIME = 1 << 20
 @dataclass(frozen=True, kw_only=True)
 class Clips:
     name: str
-    run: OpenRun
+    run: RunReader
     row: NDArray  # in the run's table
     unit: NDArray  # what is resampled: its start frame, its prompt or its name
     file: NDArray  # its path below the model's folder, without the suffix

@@ -13,7 +13,7 @@ from ..data import Notice
 from ..errors import UsageError
 from ..metrics.samples import EDGES
 from ..pipeline import Scores
-from ..runs.opened import OpenRun, folder_of
+from ..runs.reader import RunReader, folder_of
 from . import image_to_video, text_to_video
 from .bootstrap import LEVEL, Resamples
 from .clips import Clips
@@ -61,15 +61,15 @@ def checked_bootstrap(resamples: int, seed: int) -> tuple[int, int]:
     return count, _checked("seed", seed, 0, 2**32 - 1)
 
 
-def _opened(runs: Run | Iterable[Run]) -> list[OpenRun]:
+def _opened(runs: Run | Iterable[Run]) -> list[RunReader]:
     is_one = isinstance(runs, str | PathLike) or not isinstance(runs, Iterable)
     folders = [*map(folder_of, [runs] if is_one else runs)]  # type: ignore[arg-type]
     if not folders:
         raise UsageError("runs: expected at least one folder that `pedra score --out` made")
-    return [*map(OpenRun, {folder.resolve(): folder for folder in folders}.values())]
+    return [*map(RunReader, {folder.resolve(): folder for folder in folders}.values())]
 
 
-def _shown_folder(run: OpenRun, name: str) -> str:
+def _shown_folder(run: RunReader, name: str) -> str:
     """As it was given, unless that tells where it lies."""
     return name if run.folder.is_absolute() or ".." in run.folder.parts else str(run.folder)
 
@@ -113,7 +113,7 @@ def compare(
     """
     (count, seed), opened = checked_bootstrap(resamples, seed), _opened(runs)
     place = None if reference is None else folder_of(reference)
-    real_run = OpenRun(place) if place and not Path(place).is_file() else None
+    real_run = RunReader(place) if place and not Path(place).is_file() else None
     require_same_settings([*opened, *filter(None, [real_run])])
     all_real = real_clips(real_run) if real_run else None
     whole = models_of(opened, set(all_real.scene) if all_real else set())

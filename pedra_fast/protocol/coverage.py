@@ -9,7 +9,7 @@ import numpy as np
 from ..data import Notice
 from ..errors import UsageError
 from ..kernels.arrays import NDArray
-from ..runs.view import UNFINISHED
+from ..runs.store.view import UNFINISHED
 from .categories import prompt_in
 from .clips import Clips
 

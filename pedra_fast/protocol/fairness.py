@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Notice
 from ..errors import UsageError
-from ..runs.opened import OpenRun
+from ..runs.reader import RunReader
 from ..settings import Settings
 from .categories import AXES
 from .clip_warnings import clip_warnings
@@ -19,7 +19,7 @@ _ALIKE = 0.1
 FEW_UNITS = 10
 
 
-def _methods(run: OpenRun, rows: Any = slice(None)) -> set[str]:
+def _methods(run: RunReader, rows: Any = slice(None)) -> set[str]:
     texts = run.column("geometry")[rows]
     return {json.loads(text)["method"] for text in texts if text} - {None}
 
@@ -31,7 +31,7 @@ def _flat(settings: Settings) -> dict[str, Any]:
     return {f"{name}.{key}": value for name, part in tree.items() for key, value in part.items()}
 
 
-def _differing(a: OpenRun, b: OpenRun) -> Iterator[tuple[str, Any, Any]]:
+def _differing(a: RunReader, b: RunReader) -> Iterator[tuple[str, Any, Any]]:
     of_a, of_b = _flat(a.settings), _flat(b.settings)
     both_detected = all(run.record.get("runtimes") for run in (a, b))
     for key in (key for key in of_a if both_detected or not key.startswith("detector.")):
@@ -44,7 +44,7 @@ def _differing(a: OpenRun, b: OpenRun) -> Iterator[tuple[str, Any, Any]]:
             yield f"the revision of {name}", of_a[name], of_b[name]
 
 
-def require_same_settings(runs: Sequence[OpenRun]) -> None:
+def require_same_settings(runs: Sequence[RunReader]) -> None:
     for place, b in enumerate(runs):
         for a in runs[:place]:
             for what, first, second in _differing(a, b):

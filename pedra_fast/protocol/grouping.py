@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from ..runs.opened import OpenRun
+from ..runs.reader import RunReader
 from .categories import AXES, is_category, level_in, level_named, prompt_in
 from .clips import Clips
 from .naming import distinct_names
@@ -17,7 +17,7 @@ from .naming import distinct_names
 Labels = dict[str, str]
 
 
-def _labels(run: OpenRun) -> list[Labels]:
+def _labels(run: RunReader) -> list[Labels]:
     return [*map(json.loads, run.column("labels"))]
 
 
@@ -53,7 +53,7 @@ def _without_model(stems: list[str], name: str) -> list[str]:
 
 
 def _clips(
-    name: str, run: OpenRun, rows: list[int], labels: list[Labels], all_scenes: list[str]
+    name: str, run: RunReader, rows: list[int], labels: list[Labels], all_scenes: list[str]
 ) -> Clips:
     clip_labels, scenes = [labels[row] for row in rows], [all_scenes[row] for row in rows]
     paths = [PurePosixPath(id) for id in run.column("clip")[rows]]
@@ -81,7 +81,7 @@ def _clips(
     )
 
 
-def real_clips(run: OpenRun) -> Clips:
+def real_clips(run: RunReader) -> Clips:
     """Where no clip has a scene, the first folder is taken for it, since real clips have no
     model."""
     labels = _labels(run)
@@ -89,7 +89,7 @@ def real_clips(run: OpenRun) -> Clips:
     return _clips("", run, [*range(len(labels))], labels, [own.get(label, "") for own in labels])
 
 
-def _models_in(run: OpenRun, scenes: Collection[str]) -> list[Clips]:
+def _models_in(run: RunReader, scenes: Collection[str]) -> list[Clips]:
     labels = _labels(run)
     names = {own["model"] for own in labels if "model" in own}
     # Without a manifest, the first folder is labelled as the model, whatever it is.
@@ -103,12 +103,12 @@ def _models_in(run: OpenRun, scenes: Collection[str]) -> list[Clips]:
     return [_clips(name, run, own, labels, of_clips) for name, own in rows.items()]
 
 
-def run_names(runs: Sequence[OpenRun]) -> dict[OpenRun, str]:
+def run_names(runs: Sequence[RunReader]) -> dict[RunReader, str]:
     names = distinct_names([run.folder for run in runs], [run.name for run in runs])
     return dict(zip(runs, names, strict=True))
 
 
-def models_of(runs: Sequence[OpenRun], scenes: Collection[str]) -> list[Clips]:
+def models_of(runs: Sequence[RunReader], scenes: Collection[str]) -> list[Clips]:
     """`scenes` are those of the real clips, if there are any."""
     models, names = [model for run in runs for model in _models_in(run, scenes)], run_names(runs)
     counts = Counter(model.name for model in models)

@@ -14,9 +14,9 @@ from ..io.discovery import find_clips, is_footage
 from ..io.formats import read_rows
 from ..io.manifest import is_manifest, read_manifest
 from ..io.options import ReadOptions
-from ..runs.layout import RUN_FILE
-from ..runs.opened import OpenRun
-from ..runs.view import UNFINISHED
+from ..runs.reader import RunReader
+from ..runs.store.schema import RUN_FILE
+from ..runs.store.view import UNFINISHED
 from ..settings import MetricSettings
 from .clip_warnings import clip_warnings
 from .naming import distinct_names
@@ -106,7 +106,7 @@ class _Collector:
     def add_run(self, folder: Path, name: str, labels: Mapping[str, str]) -> None:
         if not self._is_new(folder):
             return
-        run = OpenRun(folder)
+        run = RunReader(folder)
         is_ok = run.column("status") == "ok"
         if not is_ok.any():
             raise InputError(f"{folder}: none of its clips was measured; leave it out")

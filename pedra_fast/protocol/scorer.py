@@ -16,10 +16,10 @@ from ..io.tensors import TensorClip, check_value_range, split_clips
 from ..kernels.arrays import Array, NDArray, on_gpu
 from ..metrics import Total
 from ..pipeline import ClipScore, Progress, Scores
-from ..pipeline.plan import Plan
+from ..pipeline.clip import ClipSpec
+from ..pipeline.config import ScoreConfig
 from ..pipeline.planned import PlannedReader
-from ..pipeline.scoring import score_subjects
-from ..pipeline.subject import Subject
+from ..pipeline.score import score_subjects
 from ..settings import Settings
 from .reference import load_reference
 from .reward import means_of, realism, unfilled_rows
@@ -69,7 +69,7 @@ class Scorer:
             )
         self._reference = load_reference(None if reference is None else Path(reference))
         self._cautioned: set[str] = set()
-        plan = Plan.of(
+        plan = ScoreConfig.of(
             ReadOptions(),
             settings=settings,
             homography=homography,
@@ -104,7 +104,7 @@ class Scorer:
         # A training loop's need for memory comes and goes.
         self._detector.feeder.start_afresh()
         subjects = [
-            Subject(f"#{place}", None, TensorClip(frames, rate, bounds), camera=self._camera)
+            ClipSpec(f"#{place}", None, TensorClip(frames, rate, bounds), camera=self._camera)
             for place, frames in enumerate(arrays)
         ]
         return self._rewarded(score_subjects(subjects, self._reader, self._settings, Progress()))

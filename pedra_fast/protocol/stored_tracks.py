@@ -9,9 +9,9 @@ from ..data import RowFlag
 from ..data.columns import TIME_SLACK, group_of_rows, run_offsets
 from ..errors import UsageError
 from ..kernels.arrays import NDArray
-from ..runs.arrow import Table, to_numbers
-from ..runs.layout import BOX
-from ..runs.opened import OpenRun
+from ..runs.reader import RunReader
+from ..runs.store.arrow import Table, to_numbers
+from ..runs.store.schema import BOX
 from ..tracking.occlusion import SUPPOSED
 
 
@@ -48,7 +48,7 @@ class StoredTracks:
         return int(np.count_nonzero(flags & RowFlag.FILLED == 0)), len(flags)
 
 
-def stored_rows(run: OpenRun, table: str, row: int) -> Table:
+def stored_rows(run: RunReader, table: str, row: int) -> Table:
     """Of a clip that must have some."""
     if (rows := run.rows(table, row)) is None:
         raise UsageError(
@@ -59,7 +59,7 @@ def stored_rows(run: OpenRun, table: str, row: int) -> Table:
     return rows
 
 
-def stored_tracks(run: OpenRun, row: int) -> StoredTracks:
+def stored_tracks(run: RunReader, row: int) -> StoredTracks:
     """Of an `ok` clip that has boxes."""
     rows = stored_rows(run, "tracks", row)
     track, time, flags, *box = (to_numbers(rows[n]) for n in ("track", "time", "flags", *BOX))

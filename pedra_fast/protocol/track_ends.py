@@ -10,8 +10,8 @@ import numpy as np
 from ..data import Trajectories
 from ..data.columns import TIME_SLACK
 from ..kernels.arrays import NDArray
-from ..runs.arrow import to_numbers
-from ..runs.opened import OpenRun
+from ..runs.reader import RunReader
+from ..runs.store.arrow import to_numbers
 from ..settings import MetricSettings
 from .clips import Clips
 from .stored_tracks import StoredTracks, stored_rows, stored_tracks
@@ -40,7 +40,7 @@ def _end_rows(offsets: NDArray) -> NDArray:
     return np.array([offsets[:-1], offsets[1:] - 1])
 
 
-def known_ends(run: OpenRun, row: int) -> TrackEnds:
+def known_ends(run: RunReader, row: int) -> TrackEnds:
     events = stored_rows(run, "events", row)
     order = np.lexsort((to_numbers(events["track"]), np.equal(events["kind"].to_pylist(), "end")))
     time, counted = to_numbers(events["time"]), np.array(events["counted"].to_pylist())
@@ -72,7 +72,7 @@ def extent_of(clips: Clips) -> NDArray:
     return np.asarray(np.max([(0, 0), *((b[:, :2] + b[:, 2:]).max(axis=0) for b in boxes)], axis=0))
 
 
-def _digest(run: OpenRun, row: int) -> bytes:
+def _digest(run: RunReader, row: int) -> bytes:
     tracks = stored_tracks(run, row)
     return hashlib.sha256(np.c_[tracks.track, tracks.time, tracks.box].tobytes()).digest()
 

@@ -10,7 +10,7 @@ from ..pipeline.results import STATUSES
 from .text import aligned, counted, ran_on, sureness
 
 if TYPE_CHECKING:
-    from ..runs.stored import StoredScores
+    from ..runs.scores import StoredScores
 
 # With more clips than this, each has a row and not a column.
 _MOST_COLUMNS = 3

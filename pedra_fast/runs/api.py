@@ -6,11 +6,11 @@ from ..data import Camera
 from ..io.options import ReadOptions
 from ..kernels.arrays import Array
 from ..pipeline import Progress, Scores
-from ..pipeline.listing import Input, split_inputs
-from ..pipeline.plan import Plan
+from ..pipeline.config import ScoreConfig
+from ..pipeline.inputs import Input, split_inputs
 from ..settings import Settings
+from .options import RunOptions
 from .routing import score_inputs
-from .spread import Spread
 
 
 def score(
@@ -53,7 +53,7 @@ def score(
     call raises UsageError, and a network that cannot be had raises ModelError.
     """
     items, manifest = split_inputs(inputs, manifest)
-    plan = Plan.of(
+    plan = ScoreConfig.of(
         ReadOptions(
             fps=fps,
             size=size,
@@ -78,7 +78,7 @@ def score(
         manifest=manifest,
         protocol=protocol,
     )
-    spread = Spread.of(
+    spread = RunOptions.of(
         out=out,
         workers=workers,
         shard=shard,

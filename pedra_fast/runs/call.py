@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from ..pipeline.plan import Plan
+from ..pipeline.config import ScoreConfig
 from .catalog import Catalog
 from .fingerprint import is_readable, stamp_to_store
-from .locations import Location, real_path_finder
 from .naming import Names
+from .options import RunOptions
 from .record import OptionSet, changes, key_of
 from .redact import labels_without_folders
-from .spread import Spread
-from .survey import Standing, Survey
-from .view import RESULTS, View, ViewRow, view_of
+from .state import ClipState, RunState
+from .store.locations import Location, real_path_finder
+from .store.view import RESULTS, View, ViewRow, view_of
 
 
-class Call:
-    def __init__(self, names: Names, plan: Plan, spread: Spread) -> None:
+class CallClips:
+    def __init__(self, names: Names, plan: ScoreConfig, spread: RunOptions) -> None:
         self.subjects, self.former_ids, self._clashes = names
         self._plan, self._spread = plan, spread
 
@@ -30,7 +30,7 @@ class Call:
             for each in self.subjects
         }
 
-    def view(self, survey: Survey, options: OptionSet) -> View:
+    def view(self, survey: RunState, options: OptionSet) -> View:
         key = key_of(options)
         return View(
             view_of([_view_row(standing, key) for standing in survey.standings], survey.scores),
@@ -42,7 +42,7 @@ class Call:
         """The run's clips that are no inputs of this call."""
         return catalog.rows.keys() - self.former_ids.values()
 
-    def kept(self, catalog: Catalog, survey: Survey, options: OptionSet) -> set[int]:
+    def kept(self, catalog: Catalog, survey: RunState, options: OptionSet) -> set[int]:
         """The places of the clips that have failed or are still to do, and whose stored results
         stay. Only a change of the input itself ends a result that has no successor."""
         if self._spread.replace:
@@ -107,7 +107,7 @@ class Call:
             )
 
 
-def _view_row(standing: Standing, options_key: str) -> ViewRow:
+def _view_row(standing: ClipState, options_key: str) -> ViewRow:
     subject, content = standing.subject, standing.content
     labels = labels_without_folders(subject.labels)
     stamp = content and stamp_to_store(standing.stamp, content)
@@ -117,7 +117,7 @@ def _view_row(standing: Standing, options_key: str) -> ViewRow:
     )
 
 
-def _has_changed(standing: Standing, stored_content: str) -> bool:
+def _has_changed(standing: ClipState, stored_content: str) -> bool:
     """A file that cannot be read or found has not, since the fault may pass."""
     subject, content = standing.subject, standing.content
     is_paired = not any(isinstance(c, Exception) for c in (subject.tracks, subject.reconstruction))

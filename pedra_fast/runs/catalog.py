@@ -8,17 +8,17 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from .arrow import Table, of_numbers
 from .keys import Keys
-from .layout import RUN_FILE, TABLES
-from .locations import Location, read_locations, write_inputs_file
 from .naming import StoredClip, labels_by_folders
-from .part import Entry
 from .record import OptionSet
-from .store import Store, read_run_file, write_run_file
-from .stored import StoredScores
-from .survey import all_scores
-from .view import RESULTS, View, ViewRow, read_view, view_of, write_view
+from .scores import StoredScores
+from .state import all_scores
+from .store.arrow import Table, of_numbers
+from .store.locations import Location, read_locations, write_inputs_file
+from .store.parquet import CacheKey
+from .store.schema import RUN_FILE, TABLES
+from .store.store import Store, read_run_file, write_run_file
+from .store.view import RESULTS, View, ViewRow, read_view, view_of, write_view
 
 
 class Catalog:
@@ -44,7 +44,7 @@ class Catalog:
     def _keys(self) -> dict[str, list[str | None]]:
         return {stage: self.column(f"{stage}_key") for stage in Keys._fields}
 
-    def uses(self, table: str, entry: Entry) -> bool:
+    def uses(self, table: str, entry: CacheKey) -> bool:
         row = self.rows.get(entry.clip)
         return row is not None and self._keys[TABLES[table].stage][row] == entry.key
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..io.discovery import LABELS_FILE, frame_files
 from ..io.sdd import scales_file_of
-from ..pipeline.subject import Companion, Subject
+from ..pipeline.clip import ClipSpec, Sidecar
 from ..timing import timed
 
 # A file that changed this lately could change again, and keep its times.
@@ -46,7 +46,7 @@ def _with_sidecars(path: str) -> list[str]:
     return [*found, scales] if (scales := scales_file_of(path)) else found
 
 
-def _own_files(subject: Subject) -> list[str]:
+def _own_files(subject: ClipSpec) -> list[str]:
     if subject.source is None:
         return []
     if not subject.is_footage:
@@ -57,7 +57,7 @@ def _own_files(subject: Subject) -> list[str]:
     return [*map(str, frame_files(subject.path)), *beside]
 
 
-def _files(subject: Subject) -> tuple[list[str], list[str], list[str], list[str]]:
+def _files(subject: ClipSpec) -> tuple[list[str], list[str], list[str], list[str]]:
     tracks, views, start = subject.tracks, subject.reconstruction, subject.start_frame
     return (
         _own_files(subject),
@@ -68,16 +68,16 @@ def _files(subject: Subject) -> tuple[list[str], list[str], list[str], list[str]
     )
 
 
-def _unpaired(companion: Companion) -> str:
+def _unpaired(companion: Sidecar) -> str:
     return str(companion) if isinstance(companion, InputError) else ""
 
 
-def _start(subject: Subject, files: list[str]) -> str:
+def _start(subject: ClipSpec, files: list[str]) -> str:
     """Nothing for a clip without a start frame. The name counts only where the file is missing."""
     return "" if subject.start_frame is None else "start" if files else f"no {subject.start_frame}"
 
 
-def stamp_of(subject: Subject) -> Stamp:
+def stamp_of(subject: ClipSpec) -> Stamp:
     text, size, changed = _unpaired(subject.tracks) + _unpaired(subject.reconstruction), 0, 0
     try:
         text += _start(subject, (roles := _files(subject))[-1])
@@ -127,7 +127,7 @@ def _of_data(rows: object) -> str:
 
 
 @timed("hashing")
-def content_of(subject: Subject) -> str:
+def content_of(subject: ClipSpec) -> str:
     """Two digests, as "clip/geometry". The second is of its reconstruction and its start frame,
     which do not bear on the detections."""
     try:

@@ -1,11 +1,11 @@
 """Whether a run's tables hold all the rows that clips.parquet stands for."""
 
-from .arrow import Table
-from .layout import TABLES
-from .part import Entry
-from .store import Store
-from .survey import all_scores
-from .view import UNFINISHED
+from .state import all_scores
+from .store.arrow import Table
+from .store.parquet import CacheKey
+from .store.schema import TABLES
+from .store.store import Store
+from .store.view import UNFINISHED
 
 
 def tables_by_clip(store: Store, view: Table) -> dict[str, list[str]]:
@@ -15,7 +15,7 @@ def tables_by_clip(store: Store, view: Table) -> dict[str, list[str]]:
     columns = (view[name].to_pylist() for name in ("clip", "status", "score_key"))
     for id, status, key in zip(*columns, strict=True):
         if status != UNFINISHED:
-            row = rows.get(Entry(id, key))
+            row = rows.get(CacheKey(id, key))
             found[id] = ["scores", *(() if row is None else tables[row].split())]
     return found
 
@@ -28,5 +28,5 @@ def missing_rows(store: Store, view: Table, tables: dict[str, list[str]]) -> dic
         id: table
         for row, id in enumerate(view["clip"].to_pylist())
         for table in tables.get(id, ())
-        if not store.holds(table, Entry(id, keys[TABLES[table].stage][row]))
+        if not store.holds(table, CacheKey(id, keys[TABLES[table].stage][row]))
     }

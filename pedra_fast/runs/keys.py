@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from .. import __version__
-from ..pipeline.plan import Plan
-from ..pipeline.subject import Subject
+from ..pipeline.clip import ClipSpec
+from ..pipeline.config import ScoreConfig
 from .fingerprint import digest
 
 # Raise a stage's number when it gives other results than before. The stages after the networks are
@@ -44,7 +44,7 @@ def is_costly(key: str) -> bool:
     return key.startswith(_COSTLY)
 
 
-def depth_models(plan: Plan) -> list[str]:
+def depth_models(plan: ScoreConfig) -> list[str]:
     """The metric-depth model first."""
     depth = plan.settings.depth
     if plan.settings.geometry.method != "depth":
@@ -54,10 +54,10 @@ def depth_models(plan: Plan) -> list[str]:
     return [depth.model, depth.reconstruction_model]
 
 
-class Recipe:
+class KeyBuilder:
     """The device and the runtime are no part of it, so that a run can go on elsewhere."""
 
-    def __init__(self, plan: Plan, revisions: Revisions) -> None:
+    def __init__(self, plan: ScoreConfig, revisions: Revisions) -> None:
         settings, options = plan.settings.model_dump(), asdict(plan.options)
         video, metrics, geometry = settings["video"], settings["metrics"], settings["geometry"]
         detector = settings["detector"] | {"gpu_batch": None}
@@ -86,7 +86,7 @@ class Recipe:
         # So that a clip with a homography keeps its key when others need the depth method.
         self._of_homography = digest(_canonical([*inputs["geometry"][:-1], None]))
 
-    def keys(self, subject: Subject, content: str) -> Keys:
+    def keys(self, subject: ClipSpec, content: str) -> Keys:
         clip, _, for_geometry = content.partition("/")
         kind = "table" if not subject.is_footage else "paired" if subject.tracks else "video"
         detections = digest(f"{self._of[kind]} {clip} {subject.fps or self._fps}")
@@ -101,13 +101,13 @@ class Recipe:
             digest(self._of["score"] + geometry),
         )
 
-    def other_keys(self, subject: Subject, keys: Keys) -> list[Keys]:
+    def other_keys(self, subject: ClipSpec, keys: Keys) -> list[Keys]:
         """Where a clip's score may stand, if not under its own keys."""
         unwatched = [keys.of_short_video(self._min_duration), keys.of_failed_video()]
         return [*unwatched * subject.is_footage, keys.of_failure()]
 
 
-def camera_of(subject: Subject) -> str:
+def camera_of(subject: ClipSpec) -> str:
     return subject.camera.homography.tobytes().hex() if subject.camera else ""
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from .shelf import retried
+from .store.table import retried
 
 
 def _acquired(path: Path) -> BinaryIO:

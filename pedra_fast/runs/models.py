@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from ..models.readiness import ready_depth, ready_detector, revision_at_hand
-from ..pipeline.plan import Plan
+from ..pipeline.config import ScoreConfig
 from .keys import Revisions, depth_models
 
 
-def model_names(plan: Plan, *, detects: bool) -> list[str]:
+def model_names(plan: ScoreConfig, *, detects: bool) -> list[str]:
     return [plan.settings.detector.model] * detects + depth_models(plan)
 
 
-def ready_models(plan: Plan, detects: bool, announce: Callable[[str], None]) -> Revisions:
+def ready_models(plan: ScoreConfig, detects: bool, announce: Callable[[str], None]) -> Revisions:
     """Fetches and exports them once, so that a missing one fails before the first clip."""
     if detects:
         uses_onnxruntime = not plan.choice.on_gpu and plan.choice.runtime != "torch"

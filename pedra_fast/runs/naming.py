@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..io.manifest_names import LABELS
-from ..pipeline.listing import folder_labels
-from ..pipeline.subject import Subject
-from .locations import real_path_finder
-from .spread import Spread
+from ..pipeline.clip import ClipSpec
+from ..pipeline.inputs import folder_labels
+from .options import RunOptions
+from .store.locations import real_path_finder
 
 
 class StoredClip(NamedTuple):
@@ -23,7 +23,7 @@ class StoredClip(NamedTuple):
 
 
 class Names(NamedTuple):
-    subjects: list[Subject]  # with their ids and labels in the run
+    subjects: list[ClipSpec]  # with their ids and labels in the run
     former_ids: dict[str, str]  # of those that the run holds, by their ids from now on
     name_clashes: Sequence[str] = ()  # the ids of those whose names other inputs had taken
 
@@ -32,7 +32,7 @@ def labels_by_folders(id: str) -> Mapping[str, str]:
     return folder_labels(id.rpartition("/")[0])
 
 
-def _input_root(subject: Subject) -> str:
+def _input_root(subject: ClipSpec) -> str:
     """The folder in which its id starts."""
     above = [".."] * (subject.id.count("/") + 1)
     return os.path.realpath(os.path.normpath(Path(subject.path.absolute(), *above)))
@@ -52,7 +52,7 @@ def _folder_prefixes(stored: Mapping[str, StoredClip]) -> tuple[dict[str, str], 
     return prefixes, trees
 
 
-def _wanted_ids(subjects: Sequence[Subject], stored: Mapping[str, StoredClip]) -> list[str]:
+def _wanted_ids(subjects: Sequence[ClipSpec], stored: Mapping[str, StoredClip]) -> list[str]:
     """A file below a folder that was scored is named as if that folder had been given."""
     prefixes, trees = _folder_prefixes(stored)
     by_folder: dict[tuple[str, str], str] = {}
@@ -68,7 +68,7 @@ def _wanted_ids(subjects: Sequence[Subject], stored: Mapping[str, StoredClip]) -
 
 
 def _by_path(
-    subjects: Sequence[Subject], wanted: list[str], stored: Mapping[str, StoredClip]
+    subjects: Sequence[ClipSpec], wanted: list[str], stored: Mapping[str, StoredClip]
 ) -> dict[int, str]:
     real_path, ids_at = real_path_finder(), defaultdict(list)
     for id, clip in stored.items():
@@ -82,10 +82,10 @@ def _by_path(
 
 
 def _by_content(
-    new: Mapping[int, Subject],
+    new: Mapping[int, ClipSpec],
     wanted: list[str],
     stored: Mapping[str, StoredClip],
-    contents_of: Callable[[list[Subject]], list[str]],
+    contents_of: Callable[[list[ClipSpec]], list[str]],
 ) -> dict[int, str]:
     """Those of `new` that are stored clips which were copied, moved or renamed."""
     gone = {id for id, clip in stored.items() if not (clip.path and os.path.lexists(clip.path))}
@@ -114,16 +114,16 @@ def _by_content(
     return found if any(stored[id].has_result for id in found.values()) else copied
 
 
-def _model(subject: Subject, id: str) -> str | None:
+def _model(subject: ClipSpec, id: str) -> str | None:
     return _labels_under(subject, id).get("model")
 
 
-def _manifest_labels(subject: Subject) -> dict[str, str]:
+def _manifest_labels(subject: ClipSpec) -> dict[str, str]:
     by_folders = labels_by_folders(subject.id)
     return {key: value for key, value in subject.labels.items() if by_folders.get(key) != value}
 
 
-def _labels_under(subject: Subject, id: str) -> Mapping[str, str]:
+def _labels_under(subject: ClipSpec, id: str) -> Mapping[str, str]:
     if id == subject.id:
         return subject.labels
     given = _manifest_labels(subject)
@@ -152,7 +152,7 @@ def _free_ids(wanted: dict[int, str], taken: set[str]) -> dict[int, str]:
     return ids
 
 
-def _free_prefix(subject: Subject, taken: set[str]) -> str:
+def _free_prefix(subject: ClipSpec, taken: set[str]) -> str:
     """The name of the folder that was given, unless that is the user's."""
     root = Path(_input_root(subject))
     name = root.name if root.name and root != Path("~").expanduser().resolve() else "inputs"
@@ -163,10 +163,10 @@ def _free_prefix(subject: Subject, taken: set[str]) -> str:
 
 
 def name_clips(
-    subjects: Sequence[Subject],
+    subjects: Sequence[ClipSpec],
     stored: Mapping[str, StoredClip],
-    contents_of: Callable[[list[Subject]], list[str]],
-    spread: Spread,
+    contents_of: Callable[[list[ClipSpec]], list[str]],
+    spread: RunOptions,
     *,
     has_manifest: bool,
 ) -> Names:

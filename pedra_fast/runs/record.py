@@ -9,7 +9,7 @@ from importlib import metadata
 from typing import Any
 
 from .. import __version__
-from ..pipeline.plan import Plan
+from ..pipeline.config import ScoreConfig
 from ..settings import Settings
 from .fingerprint import digest
 from .keys import Revisions
@@ -43,7 +43,7 @@ def option_set_in(record: dict[str, Any]) -> OptionSet:
     return record_without_folders({part: record[part] for part in _PARTS if part in record})
 
 
-def option_set_of(plan: Plan, revisions: Revisions) -> OptionSet:
+def option_set_of(plan: ScoreConfig, revisions: Revisions) -> OptionSet:
     files = {"manifest": plan.manifest, **asdict(plan.companions)}
     record: dict[str, Any] = {
         "versions": _versions(),

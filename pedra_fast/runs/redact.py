@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..pipeline.plan import Plan
-from ..pipeline.subject import Subject
+from ..pipeline.clip import ClipSpec
+from ..pipeline.config import ScoreConfig
 from .fingerprint import digest
 
 _WORD_START = r"""(?<![^\s("'`=])"""
@@ -19,7 +19,7 @@ _FILE_OPTIONS = ("manifest", "tracks", "reconstruction")
 Paths = Iterable[str | Path | None]
 
 
-def paths_of(subject: Subject, plan: Plan) -> Paths:
+def paths_of(subject: ClipSpec, plan: ScoreConfig) -> Paths:
     """Those that a message about the clip may name."""
     beside = subject.tracks, subject.reconstruction, subject.start_frame
     yield subject.source
@@ -64,7 +64,7 @@ def labels_without_folders(labels: Mapping[str, str]) -> dict[str, str]:
     return clean
 
 
-def skipped_below_inputs(skipped: Iterable[str], subjects: Sequence[Subject]) -> list[str]:
+def skipped_below_inputs(skipped: Iterable[str], subjects: Sequence[ClipSpec]) -> list[str]:
     """From the folder in which the clips' ids start."""
     first = subjects[0]
     root = os.path.normpath(first.path.absolute()).removesuffix(first.id) if first.source else ""

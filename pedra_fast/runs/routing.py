@@ -5,19 +5,24 @@ from contextlib import closing
 from dataclasses import replace
 
 from ..pipeline import ClipScore, Progress, Scores
-from ..pipeline.listing import Input, Listing, list_clips
-from ..pipeline.plan import Plan
+from ..pipeline.clip import ClipSpec
+from ..pipeline.config import ScoreConfig
+from ..pipeline.inputs import Input, Listing, list_clips
 from ..pipeline.planned import PlannedReader
-from ..pipeline.scoring import score_subjects
-from ..pipeline.subject import Subject
-from .spread import Spread
+from ..pipeline.score import score_subjects
+from .options import RunOptions
 
 # From here on, the command starts workers even where it stores nothing.
 _MANY_VIDEOS, _MANY_CLIPS = 8, 1000
 
 
 def score_inputs(
-    items: list[Input], plan: Plan, spread: Spread, progress: Progress, *, may_spread: bool = False
+    items: list[Input],
+    plan: ScoreConfig,
+    spread: RunOptions,
+    progress: Progress,
+    *,
+    may_spread: bool = False,
 ) -> Scores:
     """`may_spread` lets a large call take the whole machine unasked."""
     if not (spread.out or spread.scheduler):
@@ -30,8 +35,8 @@ def score_inputs(
 
 def score_listed(
     listing: Listing,
-    plan: Plan,
-    spread: Spread,
+    plan: ScoreConfig,
+    spread: RunOptions,
     progress: Progress,
     *,
     may_spread: bool,
@@ -46,15 +51,17 @@ def score_listed(
         return Scores(clips=_here(own, plan, progress), skipped=listing.skipped, unfinished=others)
 
     # These bring in pyarrow's Parquet.
-    from .run import Run
-    from .store import disk_errors
+    from .executors.scheduler import Scheduler
+    from .resume import RunWriter
+    from .store.store import disk_errors
     from .unstored import score_unstored
-    from .workforce import Workforce
 
-    with closing(Workforce(plan, spread, progress)) as workforce:
+    with closing(Scheduler(plan, spread, progress)) as workforce:
         if spread.out:
             with disk_errors(spread.out):
-                run = Run(spread.out, listing, plan, spread, progress, names_clips=names_clips)
+                run = RunWriter(
+                    spread.out, listing, plan, spread, progress, names_clips=names_clips
+                )
                 scores: Scores = run.finish(workforce)
         else:
             clips = score_unstored(own, workforce)
@@ -64,7 +71,9 @@ def score_listed(
     return scores
 
 
-def _here(subjects: Sequence[Subject], plan: Plan, progress: Progress) -> tuple[ClipScore, ...]:
+def _here(
+    subjects: Sequence[ClipSpec], plan: ScoreConfig, progress: Progress
+) -> tuple[ClipScore, ...]:
     reader = PlannedReader(plan, progress)
     if any(each.needs_detector for each in subjects) and not subjects[0].is_footage:
         reader.detector()  # a missing one fails before the first clip

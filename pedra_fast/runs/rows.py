@@ -5,11 +5,11 @@ from pathlib import Path
 
 from ..data import Trajectories
 from ..errors import UsageError
-from .arrow import Table
-from .part import Entry
-from .shelf import REPAIR
-from .stages import trajectories_of
-from .store import Store, read_errors
+from .cache import trajectories_of
+from .store.arrow import Table
+from .store.parquet import CacheKey
+from .store.store import Store, read_errors
+from .store.table import REPAIR
 
 
 def lost_rows(table: Path, clip: str) -> UsageError:
@@ -26,14 +26,14 @@ class StoredRows:
     def store(self) -> Store:
         return Store(self._folder, read_only=True)
 
-    def of(self, table: str, entry: Entry) -> Table | None:
+    def of(self, table: str, entry: CacheKey) -> Table | None:
         with read_errors(self._folder / table):
             shelf = self.store.shelves[table]
             if entry not in shelf.places:
                 shelf.refresh()
             return shelf.rows_of(entry)
 
-    def trajectories(self, entry: Entry) -> Trajectories:
+    def trajectories(self, entry: CacheKey) -> Trajectories:
         geometry, rows = self.of("geometry", entry), self.of("trajectories", entry)
         if geometry is None or rows is None:
             raise lost_rows(self._folder / "trajectories", entry.clip)

@@ -5,21 +5,21 @@ from contextlib import suppress
 from typing import Any
 
 from ..io.output import crc32
-from ..pipeline.subject import Subject
-from .arrow import Table
+from ..pipeline.clip import ClipSpec
 from .fingerprint import Stamp, digest
 from .keys import camera_of
-from .layout import CLIPS_FILE, RUN_FILE
-from .locations import read_inputs_file
-from .store import Store
-from .view import decode_view
+from .store.arrow import Table
+from .store.locations import read_inputs_file
+from .store.schema import CLIPS_FILE, RUN_FILE
+from .store.store import Store
+from .store.view import decode_view
 
 # A run of this size is checked byte for byte in less time than the command takes to start.
 _ALWAYS_VERIFIED_BYTES = 64 << 20
 
 
 def call_digest(
-    subjects: Sequence[Subject], stamps: Sequence[Stamp], *options: object
+    subjects: Sequence[ClipSpec], stamps: Sequence[Stamp], *options: object
 ) -> str | None:
     """None while an input could still change unnoticed."""
     if not all(stamp.is_settled for stamp in stamps):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from ..pipeline import ClipScore
-from ..pipeline.subject import Subject
-from .desk import failure_of
+from ..pipeline.clip import ClipSpec
+from .executors.scheduler import Scheduler
 from .fingerprint import stamp_of
-from .workforce import Workforce
+from .runner import failure_of
 
 
-def score_unstored(subjects: Sequence[Subject], workforce: Workforce) -> tuple[ClipScore, ...]:
+def score_unstored(subjects: Sequence[ClipSpec], workforce: Scheduler) -> tuple[ClipScore, ...]:
     heavy = [each for each in subjects if each.is_footage]
     light = [(each, stamp_of(each).bytes) for each in subjects if not each.is_footage]
     job = workforce.job(workforce.ready_models(heavy) if heavy else {}, is_heavy=bool(heavy))

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from ..errors import UsageError
 from ..io.options import ReadOptions
 from ..pipeline import Progress
-from ..pipeline.plan import Plan, resolve_settings
+from ..pipeline.config import ScoreConfig, resolve_settings
 from ..settings import Settings
 from .checking import check_files
 from .folder import Folder
@@ -91,7 +91,7 @@ def init(
     if not all(isinstance(own, Real) for own in (at, horizon)):
         raise UsageError(f"at and horizon: expected seconds, got {at!r} and {horizon!r}")
     networks = {"detector": detector, "device": device, "runtime": runtime}
-    plan = Plan.of(ReadOptions(fps=fps), settings=settings, **networks)
+    plan = ScoreConfig.of(ReadOptions(fps=fps), settings=settings, **networks)
     return start_scenario(
         _path("clip", clip),
         load_site(_path("topology", topology)),
@@ -198,7 +198,7 @@ def verify(
     networks = {"detector": detector, "device": device, "runtime": runtime}
     files = {"scenario": _optional("scenario", scenario), "tracks": _optional("tracks", tracks)}
     verifier = Verifier(
-        plan=Plan.of(ReadOptions(fps=fps, size=size), settings=settings, **networks),
+        plan=ScoreConfig.of(ReadOptions(fps=fps, size=size), settings=settings, **networks),
         progress=_progress or Progress(),
         replace=replace,
         lpips=lpips,
@@ -260,7 +260,7 @@ def run(
     page = _page(report)
     networks = {"detector": detector, "device": device, "runtime": runtime}
     verifier = Verifier(
-        plan=Plan.of(ReadOptions(), settings=settings, **networks),
+        plan=ScoreConfig.of(ReadOptions(), settings=settings, **networks),
         progress=_progress or Progress(),
         replace=True,  # the chain looks at the slots before it pays
         lpips=lpips,

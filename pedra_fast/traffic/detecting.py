@@ -13,11 +13,11 @@ from ..errors import InputError, naming_file, needs_extra
 from ..io.video import Frame, Video
 from ..kernels.arrays import NDArray
 from ..pipeline import Progress
-from ..pipeline.listing import Listing
-from ..pipeline.plan import Plan
+from ..pipeline.clip import ClipSpec
+from ..pipeline.config import ScoreConfig
+from ..pipeline.inputs import Listing
 from ..pipeline.reader import Reader
 from ..pipeline.reading import Reading
-from ..pipeline.subject import Subject
 from ..tracking.classes import classes_to_detect, track_classes, wanted_classes
 from ..tracking.native import unduplicated
 from .plane import corners_of
@@ -45,7 +45,7 @@ def named_picture(path: Path) -> NDArray:
 class Finder:
     """Loads the detector when it is first needed."""
 
-    def __init__(self, plan: Plan, progress: Progress) -> None:
+    def __init__(self, plan: ScoreConfig, progress: Progress) -> None:
         self.plan, self._progress = replace(plan, classes=classes_to_detect(_WANTED)), progress
 
     @cached_property
@@ -80,19 +80,19 @@ class Watched:
 
     def __init__(
         self,
-        videos: Sequence[Subject],
+        videos: Sequence[ClipSpec],
         finder: Finder,
         progress: Progress,
         folder: Path,
         spread: dict[str, Any],
     ) -> None:
-        from ..runs.opened import OpenRun
+        from ..runs.options import RunOptions
+        from ..runs.reader import RunReader
         from ..runs.routing import score_listed
-        from ..runs.spread import Spread
 
-        where = Spread.of(out=folder, **spread)
+        where = RunOptions.of(out=folder, **spread)
         score_listed(Listing([*videos], ()), finder.plan, where, progress, may_spread=True)
-        self._run, self._finder = OpenRun(folder), finder
+        self._run, self._finder = RunReader(folder), finder
         self._rows = {clip: row for row, clip in enumerate(self._run.column("clip"))}
 
     def tracks_of(self, id: str) -> Tracks:

@@ -9,8 +9,8 @@ from tempfile import TemporaryFile
 
 from ..io.discovery import is_footage
 from ..pipeline import Progress
-from ..pipeline.plan import Plan
-from ..runs.sizing import usable_cores
+from ..pipeline.config import ScoreConfig
+from ..runs.executors.sizing import usable_cores
 from .detecting import Finder
 from .examining import Examiner
 from .outputs import Output
@@ -31,7 +31,7 @@ def serve() -> None:
 def examined(
     outputs: Sequence[Output],
     examine: Callable[[Output], Verified],
-    plan: Plan,
+    plan: ScoreConfig,
     workers: int | None,
 ) -> Iterator[tuple[int, Verified]]:
     """Each with its place. This process takes the videos, a share of the tracks, and those of any

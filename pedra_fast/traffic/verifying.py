@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from ..data import Notice
 from ..io.discovery import is_footage
 from ..pipeline import Progress
-from ..pipeline.plan import Plan
-from ..pipeline.subject import Subject
-from ..runs.spread import Spread
+from ..pipeline.clip import ClipSpec
+from ..pipeline.config import ScoreConfig
+from ..runs.options import RunOptions
 from .detecting import Finder, Watched
 from .examining import Examiner, needs_detector, video_id, with_files
 from .folder import VIDEOS, Folder
@@ -34,7 +34,7 @@ def _notices(outputs: Sequence[Output]) -> Iterator[Notice]:
 
 @dataclass(frozen=True, kw_only=True)
 class Verifier:
-    plan: Plan
+    plan: ScoreConfig
     progress: Progress
     replace: bool
     lpips: bool
@@ -62,14 +62,14 @@ class Verifier:
         self, listed: Sequence[Output], out: Path | None
     ) -> tuple[list[Verified], list[Notice]]:
         outputs, done = [with_files(own, out or Path()) for own in listed], dict[int, Verified]()
-        workers = Spread.of(out=out or ".", **self.spread).workers
+        workers = RunOptions.of(out=out or ".", **self.spread).workers
         has_edits = any(own.execution.stage == "editor" for own in outputs)
         perceptual, warnings = self.perceptual if has_edits else None, [*_notices(outputs)]
         folder = Folder(out, may_be_new=True) if out else None
         if folder and not self.replace:
             require_free_slots(folder, [own.execution for own in outputs])
         videos = {
-            video_id(own): Subject(video_id(own), str(own.path), is_footage=True, fps=own.fps)
+            video_id(own): ClipSpec(video_id(own), str(own.path), is_footage=True, fps=own.fps)
             for own in outputs
             if needs_detector(own, self.plan.options.fps)
         }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...data.columns import run_offsets
-from ...runs.arrow import Table, to_numbers
+from ...runs.store.arrow import Table, to_numbers
 from ..page.drawing import BLUE, FAINT, INK, VERMILION, new_axes, picture_of, round_ticks
 from ..page.picture import Picture
 from ..text import printable

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...kernels.arrays import NDArray
 from ...metrics.events import CAUSES, INTO_ANOTHER
-from ...runs.arrow import Table, to_numbers
-from ...runs.opened import OpenRun
+from ...runs.reader import RunReader
+from ...runs.store.arrow import Table, to_numbers
 
 _MERGES = [CAUSES[cause] for cause in INTO_ANOTHER]
 _SECONDS_APART = 0.5
@@ -35,7 +35,7 @@ def track_names(rows: Table) -> NDArray:
     return np.array(rows["track_name"].to_pylist())
 
 
-def losses_of(run: OpenRun, row: int) -> list[Loss]:
+def losses_of(run: RunReader, row: int) -> list[Loss]:
     """The plainest first: large people, merges and others in turn, and then the doubtful."""
     ends = (own for own in run.clip(row).events if own["counted"] and own["kind"] == "end")
     losses = [

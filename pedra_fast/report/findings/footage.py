@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ...errors import PedraError, input_errors, needs_extra
 from ...kernels import get_num_threads
-from ...pipeline.companions import Companions
-from ...pipeline.subject import Subject
+from ...pipeline.clip import ClipSpec
+from ...pipeline.sidecars import Sidecars
 from ...runs.fingerprint import content_of
-from ...runs.opened import OpenRun
+from ...runs.reader import RunReader
 from ...runs.redact import without_folders
 from ..page.picture import Picture
 from .events import Loss, Moment, moments_of
@@ -21,7 +21,7 @@ _MOST_THREADS = 8
 
 
 class Wanted(NamedTuple):
-    run: OpenRun
+    run: RunReader
     row: int
     losses: list[Loss]
 
@@ -33,29 +33,27 @@ class Footage(NamedTuple):
 
 
 class _Job(NamedTuple):
-    subject: Subject
+    subject: ClipSpec
     content: str | None  # None where it cannot be worked out again
     moments: list[list[Moment]]
 
 
-def _with_tracks(run: OpenRun, videos: dict[int, Subject]) -> dict[int, Subject]:
+def _with_tracks(run: RunReader, videos: dict[int, ClipSpec]) -> dict[int, ClipSpec]:
     """A clip's digest also covers its file in --tracks. Leaves out those whose file is gone."""
-    by_place: dict[tuple[bool, Path | None], dict[int, Subject]] = defaultdict(dict)
+    by_place: dict[tuple[bool, Path | None], dict[int, ClipSpec]] = defaultdict(dict)
     for row, video in videos.items():
         by_place[run.saved_tracks(row)][row] = video
     found = by_place.pop((False, None), {})
     for (_, place), group in by_place.items():
         with suppress(PedraError, OSError):
-            paired = zip(
-                group, Companions(tracks=place).paired_with([*group.values()]), strict=True
-            )
+            paired = zip(group, Sidecars(tracks=place).paired_with([*group.values()]), strict=True)
             found |= {row: video for row, video in paired if isinstance(video.tracks, Path)}
     return found
 
 
-def _jobs(run: OpenRun, wanted: dict[int, list[Loss]]) -> Iterator[tuple[int, _Job | Footage]]:
+def _jobs(run: RunReader, wanted: dict[int, list[Loss]]) -> Iterator[tuple[int, _Job | Footage]]:
     sources = {row: run.source(row) for row in wanted}
-    videos = {row: Subject.of(path) for row, path in sources.items() if path}
+    videos = {row: ClipSpec.of(path) for row, path in sources.items() if path}
     checkable = _with_tracks(run, {row: own for row, own in videos.items() if own.is_footage})
     for row, losses in wanted.items():
         video, tracks = run.rows("videos", row), run.rows("tracks", row)
@@ -90,8 +88,8 @@ def _cut(job: _Job | Footage) -> Footage:
     return Footage("" if job.content else doubt, whole, close_ups)
 
 
-def footage_of(wanted: Sequence[Wanted]) -> dict[tuple[OpenRun, int], Footage]:
-    by_run: dict[OpenRun, dict[int, list[Loss]]] = defaultdict(dict)
+def footage_of(wanted: Sequence[Wanted]) -> dict[tuple[RunReader, int], Footage]:
+    by_run: dict[RunReader, dict[int, list[Loss]]] = defaultdict(dict)
     for run, row, losses in wanted:
         by_run[run][row] = losses
     # A run's tables are read on this thread only.

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..kernels import get_num_threads
-from ..pipeline.plan import Plan
-from ..pipeline.subject import Subject
+from ...kernels.runtime import get_num_threads
+from ...pipeline.clip import ClipSpec
+from ...pipeline.config import ScoreConfig
+from ..keys import depth_models
 from .job import Batch
-from .keys import depth_models
-from .process import Seat
+from .process import WorkerSlot
 
 _GROUPS, _OWN_GROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _BYTES_PER_DETECTOR = 2 << 30
@@ -46,7 +46,7 @@ def weight(size: int) -> int:
     return min(max(size * _FEWEST_CLIPS // _FEWEST_BYTES, 1), _FEWEST_CLIPS)
 
 
-def seats(plan: Plan, workers: int | None, heavy: int, light: int) -> list[Seat]:
+def seats(plan: ScoreConfig, workers: int | None, heavy: int, light: int) -> list[WorkerSlot]:
     """For so many clips that need decoding, and so many small ones that do not."""
     cores, on_gpu = usable_cores(), plan.choice.on_gpu and heavy > 0
     cards = plan.choice.cards() if on_gpu else [None]
@@ -57,11 +57,11 @@ def seats(plan: Plan, workers: int | None, heavy: int, light: int) -> list[Seat]
         workers = min(cores, int(_usable_bytes() // need)) if heavy else cores
     workers = max(min(workers, heavy + math.ceil(light / _FEWEST_CLIPS)), 1)
     threads = (max((cores + place) // workers, 1) for place in range(workers))
-    return [Seat(own, cards[place % len(cards)]) for place, own in enumerate(threads)]
+    return [WorkerSlot(own, cards[place % len(cards)]) for place, own in enumerate(threads)]
 
 
 def batches(
-    heavy: Sequence[Subject], light: Sequence[tuple[Subject, int]], workers: int, *, on_gpu: bool
+    heavy: Sequence[ClipSpec], light: Sequence[tuple[ClipSpec, int]], workers: int, *, on_gpu: bool
 ) -> Iterator[Batch]:
     """`light` has each clip's bytes. Batches shrink toward the end, so that all workers finish
     together."""
@@ -69,7 +69,7 @@ def batches(
     while first < len(heavy):
         count = min((len(heavy) - first) // (2 * workers), _VIDEOS_ON_A_GPU) if on_gpu else 1
         yield Batch(list(heavy[first : (first := first + max(count, 1))]), is_heavy=True)
-    own: list[Subject] = []
+    own: list[ClipSpec] = []
     held, taken, left = 0, 0, sum(weight(size) for _, size in light)
     for subject, size in light:
         own.append(subject)

@@ -6,10 +6,10 @@ import time
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from ..errors import InputError, PedraError, first_line
-from ..pipeline.progress import Progress
-from .desk import Desk
-from .job import Batch, Outcome
+from ...errors import InputError, PedraError, first_line
+from ...pipeline.progress import Progress
+from ..runner import BatchRunner
+from .job import Batch, BatchResult
 
 _SECONDS_BETWEEN_SIGNS = 0.2
 # A worker on a cluster would otherwise hold its memory for ever, after a client that was killed.
@@ -50,7 +50,7 @@ def _end_with_parent() -> NoReturn:
     os._exit(1)
 
 
-def _outcome(desk: Desk, batch: Batch) -> Outcome:
+def _outcome(desk: BatchRunner, batch: Batch) -> BatchResult:
     try:
         return desk.do(batch)
     except PedraError:
@@ -58,7 +58,7 @@ def _outcome(desk: Desk, batch: Batch) -> Outcome:
     except Exception as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
         message = f"met a fault in pedra_fast ({cause}); --workers 0 shows where"
-        return Outcome(mishap=InputError(message, code="internal_error"))
+        return BatchResult(mishap=InputError(message, code="internal_error"))
 
 
 def serve(descriptor: int) -> NoReturn:
@@ -67,7 +67,7 @@ def serve(descriptor: int) -> NoReturn:
     signs = _Signs(parent)
     try:
         try:
-            desk = Desk(parent.recv(), signs)
+            desk = BatchRunner(parent.recv(), signs)
             while parent.poll(_IDLE_SECONDS):
                 desk.warm_up(batch := parent.recv())
                 signs.send("begun")

@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ..errors import UsageError
-from ..io.output import write_atomically
+from ...errors import UsageError
+from ...io.output import write_atomically
+from ..keys import is_costly
 from .arrow import Table
-from .keys import is_costly
-from .layout import Layout
-from .part import DamagedError, Entry, Part, encode_part, verify
+from .parquet import CacheKey, DamagedError, ParquetPart, encode_part, verify
+from .schema import TableSchema
 
 _PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}\.parquet")
 # Parts under this size, decoded, are merged into ones of up to twice that.
@@ -53,16 +53,16 @@ class _GoneError(Exception):
     """Another job has merged the part into a new one."""
 
 
-class Shelf:
-    def __init__(self, folder: Path, layout: Layout, *, read_only: bool = False) -> None:
+class ParquetTable:
+    def __init__(self, folder: Path, layout: TableSchema, *, read_only: bool = False) -> None:
         """A damaged part is set aside, or if `read_only`, refused."""
         self.folder, self._layout, self._read_only = folder, layout, read_only
         self.damaged: list[Path] = []
         self._verified: set[tuple[str, int, int, int, int]] = set()
-        self.parts: dict[str, Part] = {}
-        self.places: dict[Entry, tuple[str, int]] = {}
-        self._by_key: dict[str, Entry] = {}
-        self._last_read: Part | None = None
+        self.parts: dict[str, ParquetPart] = {}
+        self.places: dict[CacheKey, tuple[str, int]] = {}
+        self._by_key: dict[str, CacheKey] = {}
+        self._last_read: ParquetPart | None = None
 
     def names(self) -> list[str]:
         try:
@@ -103,7 +103,7 @@ class Shelf:
             self.parts = {}
             for name in names:
                 with suppress(_GoneError):
-                    self.parts[name] = known.get(name) or self._guarded(name, Part)
+                    self.parts[name] = known.get(name) or self._guarded(name, ParquetPart)
             self.places = {
                 entry: (name, place)
                 for name, part in self.parts.items()
@@ -129,12 +129,12 @@ class Shelf:
                 raise
         raise _GoneError
 
-    def find(self, entry: Entry) -> Entry | None:
+    def find(self, entry: CacheKey) -> CacheKey | None:
         """That one, or the same result under another clip's name."""
         self._by_key = self._by_key or {own.key: own for own in self.places}
         return entry if entry in self.places else self._by_key.get(entry.key)
 
-    def rows_of(self, entry: Entry) -> Table | None:
+    def rows_of(self, entry: CacheKey) -> Table | None:
         for _ in range(_ATTEMPTS):
             if (found := self.find(entry)) is None:
                 break
@@ -147,7 +147,7 @@ class Shelf:
             self.refresh()
         return None
 
-    def read_all(self, read: Callable[[Part], Table]) -> dict[str, Table]:
+    def read_all(self, read: Callable[[ParquetPart], Table]) -> dict[str, Table]:
         """Each part, as of one moment."""
         found: dict[str, Table] = {}
         while True:
@@ -157,11 +157,11 @@ class Shelf:
                     found[name] = self._guarded(name, lambda _: read(self.parts[name]))  # noqa: B023
                 return {name: found[name] for name in self.parts}
 
-    def add(self, table: Table, entries: Sequence[Entry], counts: Sequence[int]) -> None:
+    def add(self, table: Table, entries: Sequence[CacheKey], counts: Sequence[int]) -> None:
         self._write(table, entries, counts, max(time.time_ns(), _number_after(self.parts)))
 
     def _write(
-        self, table: Table, entries: Sequence[Entry], counts: Sequence[int], number: int
+        self, table: Table, entries: Sequence[CacheKey], counts: Sequence[int], number: int
     ) -> None:
         content = encode_part(table, entries, counts, is_bulky=self._layout.is_bulky)
         if self.folder.parent.parent.is_dir():
@@ -169,7 +169,9 @@ class Shelf:
         self.folder.mkdir(exist_ok=True)
         write_file(self.folder / f"{number:016x}-{secrets.token_hex(4)}.parquet", content)
 
-    def tidy(self, is_stale: Callable[[Entry], bool], spare: "Shelf | None" = None) -> bool:
+    def tidy(
+        self, is_stale: Callable[[CacheKey], bool], spare: "ParquetTable | None" = None
+    ) -> bool:
         """Merges small parts, and drops what is stale or stands twice. `spare` gets the stale
         entries that a network made. Says whether there was anything to do."""
         self.refresh()
@@ -198,7 +200,7 @@ class Shelf:
         if small:
             yield small
 
-    def _replace(self, wanted: dict[str, list[bool]], spare: "Shelf | None") -> None:
+    def _replace(self, wanted: dict[str, list[bool]], spare: "ParquetTable | None") -> None:
         if spare is not None:
             costly = {
                 name: [
@@ -212,7 +214,7 @@ class Shelf:
         for name in wanted:
             (self.folder / name).unlink(missing_ok=True)
 
-    def _copy(self, chosen: dict[str, list[bool]], target: "Shelf") -> None:
+    def _copy(self, chosen: dict[str, list[bool]], target: "ParquetTable") -> None:
         slices, entries, counts = [], [], []
         for name, marks in chosen.items():
             if not any(marks):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from ..metrics import METRICS
+from ...metrics.table import METRICS
 
 VERSION = 1
 RUN_FILE, CLIPS_FILE, INPUTS_FILE, SPARE = "run.json", "clips.parquet", "inputs.json", "spare"
@@ -18,7 +18,7 @@ _BYTE, _WHOLES, _REALS = pa.uint8(), pa.list_(_WHOLE), pa.list_(_REAL)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableSchema:
     """Every file also has the columns `clip` and `key`."""
 
     stage: Stage  # whose key its rows carry
@@ -33,12 +33,12 @@ _BOXES = _ROWS | dict.fromkeys((*BOX, "score"), _REAL)
 _FRAMES = {"frame_number": _WHOLES, "frame_time": _REALS}
 
 TABLES = {
-    "detections": Layout(
+    "detections": TableSchema(
         "detections",
         _BOXES | {"flags": _BYTE, "label": _WHOLE, "colours": pa.list_(pa.float32())},
         is_bulky=True,
     ),
-    "videos": Layout(
+    "videos": TableSchema(
         "detections",
         _FRAMES
         | {"width": _WHOLE, "height": _WHOLE, "duration": _REAL, "analysed": _WHOLE}
@@ -47,29 +47,29 @@ TABLES = {
         has_one_row=True,
     ),
     # A cache that only grows. A close-up in which nobody was found has one row, of NaN.
-    "closeups": Layout(
+    "closeups": TableSchema(
         "detections",
         {"frame": _WHOLE}
         | {f"window_{side}": _WHOLE for side in BOX}
         | dict.fromkeys((*BOX, "score"), _REAL),
     ),
-    "tracks": Layout("tracks", _BOXES | {"flags": _BYTE}, is_bulky=True),
-    "geometry": Layout(
+    "tracks": TableSchema("tracks", _BOXES | {"flags": _BYTE}, is_bulky=True),
+    "geometry": TableSchema(
         "geometry",
         _FRAMES
         | dict.fromkeys(("homography", "intrinsics", "extrinsics", "confidence"), _REALS)
         | dict.fromkeys(("details", "warnings", "reason_code", "reason"), _TEXT),
         has_one_row=True,
     ),
-    "trajectories": Layout("geometry", _ROWS | {"x": _REAL, "y": _REAL}, is_bulky=True),
-    "events": Layout(
+    "trajectories": TableSchema("geometry", _ROWS | {"x": _REAL, "y": _REAL}, is_bulky=True),
+    "events": TableSchema(
         "score",
         {"kind": _TEXT, "cause": _TEXT, "counted": pa.bool_()}
         | _ROWS
         | dict.fromkeys(("x", "y", "height"), _REAL),
     ),
     # Last, since a clip's row here says that its other rows are stored.
-    "scores": Layout(
+    "scores": TableSchema(
         "score",
         dict.fromkeys(("status", "reason_code", "reason"), _TEXT)
         | {"seconds": _REAL}

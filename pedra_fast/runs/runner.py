@@ -7,24 +7,24 @@ from collections.abc import Sequence
 from .. import __version__
 from ..errors import ModelError, PedraError, UsageError
 from ..models.readiness import revision_at_hand
-from ..pipeline.clip import Clip
+from ..pipeline.clip import ClipSpec
+from ..pipeline.measure import ClipRecord
 from ..pipeline.planned import PlannedReader
 from ..pipeline.progress import Progress
 from ..pipeline.results import ClipScore
-from ..pipeline.scoring import score_subjects
-from ..pipeline.subject import Subject
+from ..pipeline.score import score_subjects
 from ..timing import take_seconds, timed
+from .cache import StoredStages, score_piece, stage_pieces
+from .executors.job import Batch, BatchResult, Job
 from .fingerprint import content_of, stamp_of, stamp_to_store
-from .job import Batch, Job, Outcome
-from .keys import Keys, Recipe
-from .layout import RUN_FILE, TABLES
-from .part import Entry
+from .keys import KeyBuilder, Keys
 from .redact import model_name, paths_of, warnings_without_folders, without_folders
-from .stages import StoredStages, score_piece, stage_pieces
-from .store import Piece, Store, disk_errors
+from .store.parquet import CacheKey
+from .store.schema import RUN_FILE, TABLES
+from .store.store import Columns, Store, disk_errors
 
 
-class Desk:
+class BatchRunner:
     def __init__(self, job: Job, progress: Progress) -> None:
         if job.version != __version__:
             raise UsageError(
@@ -33,7 +33,7 @@ class Desk:
             )
         self._job, self._progress = job, progress
         self._reader = PlannedReader(job.plan, progress)
-        self._recipe, self._has_models = Recipe(job.plan, job.revisions), False
+        self._recipe, self._has_models = KeyBuilder(job.plan, job.revisions), False
         self._store = Store(job.out) if job.out else None
         if self._store:
             if not (self._store.folder / RUN_FILE).exists():
@@ -60,23 +60,23 @@ class Desk:
                 )
         self._has_models = True
 
-    def do(self, batch: Batch) -> Outcome:
+    def do(self, batch: Batch) -> BatchResult:
         try:
             if self._store is None:
-                return Outcome(self._scores(batch.subjects), take_seconds())
+                return BatchResult(self._scores(batch.subjects), take_seconds())
             with disk_errors(self._store.folder):
                 self._score_and_store(batch.subjects, self._store)
         except ModelError as error:
-            return Outcome(mishap=error.with_traceback(None))
-        return Outcome(seconds=take_seconds())
+            return BatchResult(mishap=error.with_traceback(None))
+        return BatchResult(seconds=take_seconds())
 
     def _scores(
-        self, subjects: Sequence[Subject], kept: Sequence[StoredStages] = ()
+        self, subjects: Sequence[ClipSpec], kept: Sequence[StoredStages] = ()
     ) -> tuple[ClipScore, ...]:
         return score_subjects(subjects, self._reader, self._job.plan.settings, self._progress, kept)
 
     @timed("storing")
-    def _score_and_store(self, subjects: list[Subject], store: Store) -> None:
+    def _score_and_store(self, subjects: list[ClipSpec], store: Store) -> None:
         stamps, contents = [*map(stamp_of, subjects)], [*map(content_of, subjects)]
         all_keys = [*map(self._recipe.keys, subjects, contents)]
         kept = [StoredStages(store, s.id, keys) for s, keys in zip(subjects, all_keys, strict=True)]
@@ -88,7 +88,7 @@ class Desk:
             # The stages that were finished are stored all the same, since networks made some.
             scores, mishap = [None] * len(subjects), error.with_traceback(None)
 
-        pieces: dict[str, dict[Entry, Piece]] = defaultdict(dict)
+        pieces: dict[str, dict[CacheKey, Columns]] = defaultdict(dict)
         for subject, stamp, content, keys, stages, score in zip(
             subjects, stamps, contents, all_keys, kept, scores, strict=True
         ):
@@ -99,14 +99,14 @@ class Desk:
             made_by = stages.made_by or _made_by(self._job, subject)
             makers = dict(stage_pieces(stages, score, made_by))
             for table, make in makers.items():
-                entry = Entry(subject.id, getattr(keys, TABLES[table].stage))
+                entry = CacheKey(subject.id, getattr(keys, TABLES[table].stage))
                 if not store.holds(table, entry) or (
                     table == "closeups" and stages.has_new_closeups
                 ):
                     pieces[table][entry] = _redacted(make(), subject, self._job)
             if score:
                 piece = _redacted(score_piece(score), subject, self._job)
-                pieces["scores"][Entry(subject.id, keys.score)] = piece | {
+                pieces["scores"][CacheKey(subject.id, keys.score)] = piece | {
                     "made_by": made_by,
                     # Close-ups are a cache, on which no stored result rests.
                     "tables": " ".join(table for table in makers if table != "closeups"),
@@ -120,21 +120,21 @@ class Desk:
             raise mishap
 
 
-def _redacted(piece: Piece, subject: Subject, job: Job) -> Piece:
+def _redacted(piece: Columns, subject: ClipSpec, job: Job) -> Columns:
     for name, redact in (("reason", without_folders), ("warnings", warnings_without_folders)):
         if piece.get(name):
             piece[name] = redact(piece[name], paths_of(subject, job.plan))
     return piece
 
 
-def _made_by(job: Job, subject: Subject) -> str:
+def _made_by(job: Job, subject: ClipSpec) -> str:
     name, made_by = job.plan.settings.detector.model, {"pedra_fast": __version__}
     if subject.needs_detector:
         made_by |= {"detector": model_name(name), "revision": job.revisions.get(name) or ""}
     return json.dumps(made_by)
 
 
-def _keys_of(score: ClipScore, keys: Keys, job: Job, subject: Subject, *, is_read: bool) -> Keys:
+def _keys_of(score: ClipScore, keys: Keys, job: Job, subject: ClipSpec, *, is_read: bool) -> Keys:
     """A start frame and the depth method's inputs are checked first, so with those a failure need
     not be the video's."""
     has_other_inputs = subject.start_frame or job.plan.places_by_depth(subject)
@@ -146,18 +146,20 @@ def _keys_of(score: ClipScore, keys: Keys, job: Job, subject: Subject, *, is_rea
     return keys
 
 
-def failure_of(subject: Subject, error: PedraError) -> ClipScore:
-    return Clip(id=subject.id, source=subject.source, labels=subject.labels, error=error).result()
+def failure_of(subject: ClipSpec, error: PedraError) -> ClipScore:
+    return ClipRecord(
+        id=subject.id, source=subject.source, labels=subject.labels, error=error
+    ).result()
 
 
-def store_failure(store: Store, job: Job, subject: Subject, error: PedraError) -> None:
+def store_failure(store: Store, job: Job, subject: ClipSpec, error: PedraError) -> None:
     """For a clip whose worker could not."""
     stamp, content = stamp_of(subject), content_of(subject)
     piece = _redacted(score_piece(score := failure_of(subject, error)), subject, job)
     piece |= {"made_by": _made_by(job, subject), "tables": "", "content": content}
     piece["stamp"] = stamp_to_store(stamp, content)
-    keys = Recipe(job.plan, job.revisions).keys(subject, content)
+    keys = KeyBuilder(job.plan, job.revisions).keys(subject, content)
     store.refresh()
-    is_read = store.can_reuse(Entry(subject.id, keys.detections), "videos")
+    is_read = store.can_reuse(CacheKey(subject.id, keys.detections), "videos")
     keys = _keys_of(score, keys, job, subject, is_read=is_read)
-    store.add("scores", {Entry(subject.id, keys.score): piece})
+    store.add("scores", {CacheKey(subject.id, keys.score): piece})

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .arrow import Table
-from .layout import INPUTS_FILE
-from .shelf import retried, write_file
+from .schema import INPUTS_FILE
+from .table import retried, write_file
 
 _FORMAT = "pedra_fast inputs"
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from ..kernels.arrays import NDArray
+from ...kernels.arrays import NDArray
 
 Table: TypeAlias = Any
 Column: TypeAlias = Any

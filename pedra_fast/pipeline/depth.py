@@ -12,11 +12,11 @@ from ..geometry.depth import Source, place_by_depth
 from ..io.tensors import Reel
 from ..io.video import Video
 from ..settings import Settings
+from .depth_file import SavedViews
 from .depth_networks import Keyframes, Networks, NetworkSource
 from .file_source import FileSource
 from .pose_checks import check_motion, check_unit
 from .reading import Reading
-from .saved_views import SavedViews
 
 
 def with_depth(

@@ -4,17 +4,17 @@ import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import __version__
-from ..errors import PedraError
-from ..pipeline.plan import Plan
-from ..pipeline.results import ClipScore
-from ..pipeline.subject import Subject
-from .keys import Revisions
+from ... import __version__
+from ...errors import PedraError
+from ...pipeline.clip import ClipSpec
+from ...pipeline.config import ScoreConfig
+from ...pipeline.results import ClipScore
+from ..keys import Revisions
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    plan: Plan
+    plan: ScoreConfig
     out: Path | None  # without a run folder, the scores come back from the workers
     revisions: Revisions
     timeout: float  # the seconds for which a clip may show no progress
@@ -25,7 +25,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Batch:
-    subjects: list[Subject]
+    subjects: list[ClipSpec]
     is_heavy: bool = False  # whether its videos have to be decoded
     deaths: int = 0  # of workers that had this batch
 
@@ -34,7 +34,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BatchResult:
     scores: tuple[ClipScore, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)
     mishap: PedraError | None = None  # why the batch has no scores; some clip in it may be to blame

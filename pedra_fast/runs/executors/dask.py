@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from ..errors import InputError, PedraError, UsageError, first_line, needs_extra
-from ..pipeline.plan import Plan
-from ..pipeline.progress import Progress
-from .job import Batch, Job, Outcome
-from .keys import Revisions
-from .models import model_names, ready_models
-from .process import DIED, Seat, WorkerProcess
+from ...errors import InputError, PedraError, UsageError, first_line, needs_extra
+from ...pipeline.config import ScoreConfig
+from ...pipeline.progress import Progress
+from ..keys import Revisions
+from ..models import model_names, ready_models
+from .job import Batch, BatchResult, Job
+from .process import DIED, WorkerProcess, WorkerSlot
 
 _SECONDS_TO_CONNECT = 20
 # Enough for any cluster, and few enough for its scheduler.
@@ -29,7 +29,7 @@ _children: defaultdict[str, dict[object, tuple[WorkerProcess, threading.Lock]]] 
 _children_lock = threading.Lock()
 
 
-def _do(job: Job, batch: Batch) -> Outcome:
+def _do(job: Job, batch: Batch) -> BatchResult:
     """A Dask worker's threads have a child each, but share one where there is a GPU."""
     from distributed import get_worker
 
@@ -37,7 +37,7 @@ def _do(job: Job, batch: Batch) -> Outcome:
     owner = worker.address if shared else threading.get_ident()
     with _children_lock:
         if owner not in _children[job.token]:
-            seat = Seat(worker.state.nthreads if shared else 1)
+            seat = WorkerSlot(worker.state.nthreads if shared else 1)
             _children[job.token][owner] = WorkerProcess(job, seat, Progress()), threading.Lock()
         child, turn = _children[job.token][owner]
     with turn:
@@ -63,7 +63,7 @@ def _absolute(model: str) -> str:
     return str(Path(model).absolute()) if Path(model).is_dir() else model
 
 
-def _from_anywhere(plan: Plan) -> Plan:
+def _from_anywhere(plan: ScoreConfig) -> ScoreConfig:
     """A Dask worker has a current folder of its own."""
     detector, depth = plan.settings.detector, plan.settings.depth
     settings = plan.settings._with("detector", model=_absolute(detector.model))._with(
@@ -91,11 +91,11 @@ class Cluster:
             progress.note(f"Waiting for workers to join {address}")
         self.workers = threads
 
-    def ready_models(self, plan: Plan, *, detects: bool) -> Revisions:
+    def ready_models(self, plan: ScoreConfig, *, detects: bool) -> Revisions:
         """On a worker, since this machine need not have them."""
         work = ready_models, _from_anywhere(plan), detects, print
         revisions = self._result(self._client.submit(_caught, *work, pure=False))
-        if isinstance(revisions, Outcome):
+        if isinstance(revisions, BatchResult):
             raise PedraError(
                 f"{self._address}: workers die while they ready the models; give them more "
                 "memory, or run `pedra fetch` first",
@@ -110,7 +110,7 @@ class Cluster:
             result = future.result()
         except KilledWorker:
             message = "its Dask workers died; check the file, and the nodes' memory"
-            return Outcome(mishap=InputError(message, code=DIED))
+            return BatchResult(mishap=InputError(message, code=DIED))
         except Exception as error:
             raise PedraError(
                 f"{self._address}: the cluster failed ({first_line(error)}); check that it is up, "
@@ -121,23 +121,23 @@ class Cluster:
             raise result
         return result
 
-    def crew(self, job: Job) -> "_Crew":
-        return _Crew(self, job)
+    def crew(self, job: Job) -> "DaskExecutor":
+        return DaskExecutor(self, job)
 
     def close(self) -> None:
         self._client.close()
 
 
-class _Crew:
+class DaskExecutor:
     capacity = _MOST_UNDER_WAY
 
     def __init__(self, cluster: Cluster, job: Job) -> None:
         self._cluster, self._client, self._job = cluster, cluster._client, job
         self._under_way: set[Any] = set()  # Dask drops a task that nobody holds
 
-    def submit(self, batch: Batch, done: Callable[[Future[Outcome]], object]) -> None:
+    def submit(self, batch: Batch, done: Callable[[Future[BatchResult]], object]) -> None:
         def finish(task: Any) -> None:
-            future: Future[Outcome] = Future()
+            future: Future[BatchResult] = Future()
             try:
                 future.set_result(self._cluster._result(task))
             except PedraError as error:

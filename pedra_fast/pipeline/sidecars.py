@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import InputError, UsageError
 from ..io.discovery import TABLE_SUFFIXES, files_below
 from ..io.pairing import Pairing, pair_by_name
-from .subject import Subject
+from .clip import ClipSpec
 
 
 def checked_path(name: str, path: object) -> Path | None:
@@ -32,13 +32,13 @@ def _one_for_many(path: Path, flag: str, count: int) -> UsageError:
 
 
 @dataclass(frozen=True)
-class Companions:
+class Sidecars:
     """Each is one file for one clip, or a folder with a file for each."""
 
     tracks: Path | None = None
     reconstruction: Path | None = None
 
-    def paired_with(self, subjects: Sequence[Subject]) -> list[Subject]:
+    def paired_with(self, subjects: Sequence[ClipSpec]) -> list[ClipSpec]:
         """Those that are still clips, and not some video's tracks, each with its files."""
         subjects = self._with_tracks(self.tracks, subjects) if self.tracks else list(subjects)
         if not (folder := self.reconstruction):
@@ -55,7 +55,7 @@ class Companions:
         return [s._replace(reconstruction=_file_of(s, pairings[s.is_footage])) for s in subjects]
 
     @staticmethod
-    def _with_tracks(tracks: Path, subjects: Sequence[Subject]) -> list[Subject]:
+    def _with_tracks(tracks: Path, subjects: Sequence[ClipSpec]) -> list[ClipSpec]:
         if not (videos := [subject.path for subject in subjects if subject.is_footage]):
             raise UsageError(
                 "--tracks needs the videos as inputs; give a MOT file without one as an input"
@@ -74,7 +74,7 @@ class Companions:
         ]
 
 
-def _file_of(subject: Subject, pairing: Pairing) -> Path | InputError:
+def _file_of(subject: ClipSpec, pairing: Pairing) -> Path | InputError:
     if not subject.source:
         return InputError(
             "data in memory has no name to find its reconstruction by; give the file itself",

@@ -19,14 +19,14 @@ from ..metrics.pixels import measured_rows
 from ..pipeline import ClipScore
 from ..pipeline.reading import Reading
 from ..settings import Settings
-from .arrow import Table, to_numbers
-from .layout import RUN_FILE, TABLES
-from .locations import Location
-from .part import Entry
+from .cache import reading_of
 from .redact import record_without_folders
 from .rows import lost_rows
-from .stages import reading_of
-from .stored import StoredScores, checked_run
+from .scores import StoredScores, checked_run
+from .store.arrow import Table, to_numbers
+from .store.locations import Location
+from .store.parquet import CacheKey
+from .store.schema import RUN_FILE, TABLES
 
 
 def folder_of(run: Any) -> Path:
@@ -43,7 +43,7 @@ def _existing(path: str | None) -> Path | None:
     return Path(path) if path and os.path.exists(path) else None  # noqa: PTH110
 
 
-class OpenRun:
+class RunReader:
     """A `row` is a place in clips.parquet. A run with missing or damaged rows is refused."""
 
     def __init__(self, folder: Path) -> None:
@@ -102,8 +102,8 @@ class OpenRun:
         tracks = self._location(row).tracks
         return bool(tracks), _existing(tracks)
 
-    def _entry(self, table: str, row: int) -> Entry:
-        return Entry(self.column("clip")[row], self.column(f"{TABLES[table].stage}_key")[row])
+    def _entry(self, table: str, row: int) -> CacheKey:
+        return CacheKey(self.column("clip")[row], self.column(f"{TABLES[table].stage}_key")[row])
 
     def rows(self, table: str, row: int) -> Table | None:
         """None if the clip has no rows there."""

@@ -17,15 +17,15 @@ from ..errors import UsageError
 from ..metrics import METRICS, Total, means
 from ..metrics.heights import NO_FAILURES, shares_by_height
 from ..pipeline.results import STATUSES, ClipScore, Scores
-from .arrow import Table, to_numbers
+from .cache import parse_warnings
 from .integrity import missing_rows, tables_by_clip
-from .layout import CLIPS_FILE, RUN_FILE, TABLES, TOTALS
-from .part import DamagedError, Entry, Part
 from .rows import StoredRows, lost_rows
-from .shelf import REPAIR, Shelf
-from .stages import parse_warnings
-from .store import Store, read_errors, read_run_file
-from .view import UNFINISHED, View, read_view, with_texts
+from .store.arrow import Table, to_numbers
+from .store.parquet import CacheKey, DamagedError, ParquetPart
+from .store.schema import CLIPS_FILE, RUN_FILE, TABLES, TOTALS
+from .store.store import Store, read_errors, read_run_file
+from .store.table import REPAIR, ParquetTable
+from .store.view import UNFINISHED, View, read_view, with_texts
 
 _CLIPS_AT_A_TIME = 256
 _ATTEMPTS = 5
@@ -37,16 +37,16 @@ class _EventFiles:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        shelf = Shelf(folder, TABLES["events"], read_only=True)
-        self._files = list(shelf.read_all(Part.content).values())
-        self._last: Part | None = None
+        shelf = ParquetTable(folder, TABLES["events"], read_only=True)
+        self._files = list(shelf.read_all(ParquetPart.content).values())
+        self._last: ParquetPart | None = None
 
     @cached_property
-    def _places(self) -> dict[Entry, tuple[Part, int]]:
-        parts = map(Part, self._files)
+    def _places(self) -> dict[CacheKey, tuple[ParquetPart, int]]:
+        parts = map(ParquetPart, self._files)
         return {entry: (part, i) for part in parts for i, entry in enumerate(part.entries)}
 
-    def of(self, entry: Entry) -> list[dict[str, Any]]:
+    def of(self, entry: CacheKey) -> list[dict[str, Any]]:
         if entry not in self._places:
             raise DamagedError
         part, place = self._places[entry]
@@ -61,7 +61,7 @@ class _EventFiles:
 @dataclass(frozen=True)
 class _Events:
     files: _EventFiles
-    entry: Entry
+    entry: CacheKey
 
     def to_dicts(self) -> list[dict[str, Any]]:
         try:
@@ -118,9 +118,9 @@ class StoredClips(Sequence[ClipScore]):
             reason=row["reason"] and f"{row['source'] or row['clip']}: {row['reason']}",
             reason_code=row["reason_code"],
             seconds=row["seconds"],
-            _load=partial(self.stored.trajectories, Entry(row["clip"], row["geometry_key"])),
+            _load=partial(self.stored.trajectories, CacheKey(row["clip"], row["geometry_key"])),
             _totals={name: total for name, total in totals.items() if total.size is not None},
-            _events=counts and _Events(self.events, Entry(row["clip"], row["score_key"])),
+            _events=counts and _Events(self.events, CacheKey(row["clip"], row["score_key"])),
             _by_height=counts and np.reshape(counts, NO_FAILURES.shape),
         )
 

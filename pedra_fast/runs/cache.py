@@ -23,11 +23,11 @@ from ..pipeline.reading import Reading, Rows, Stages
 from ..pipeline.results import ClipScore
 from ..tracking import Cues
 from ..tracking.cues import BANDS
-from .arrow import Table, to_numbers
 from .keys import Keys
-from .layout import BOX, TABLES
-from .part import Entry
-from .store import Piece, Store
+from .store.arrow import Table, to_numbers
+from .store.parquet import CacheKey
+from .store.schema import BOX, TABLES
+from .store.store import Columns, Store
 
 _WINDOW = tuple(f"window_{side}" for side in BOX)
 _MATRICES = {"homography": 3, "intrinsics": 3, "extrinsics": 4}
@@ -41,7 +41,7 @@ def parse_warnings(text: str) -> list[Notice]:
     return [Notice(**notice) for notice in json.loads(text)]
 
 
-def _identities(ids: NDArray, reading: Reading | None) -> Piece:
+def _identities(ids: NDArray, reading: Reading | None) -> Columns:
     """Named tracks are numbered too, so that `track` is always there. The numbers go by all the
     names that were read, so that they agree between the tables."""
     if ids.dtype.kind != "U":
@@ -52,7 +52,7 @@ def _identities(ids: NDArray, reading: Reading | None) -> Piece:
     return {"track": first[same[len(names) :]] + 1, "track_name": ids}
 
 
-def _rows(rows: Rows, reading: Reading | None) -> Piece:
+def _rows(rows: Rows, reading: Reading | None) -> Columns:
     piece = {"frame": rows.frame, "time": rows.time}
     if not isinstance(rows, Detections):
         piece |= _identities(rows.id, reading)
@@ -62,11 +62,11 @@ def _rows(rows: Rows, reading: Reading | None) -> Piece:
     return piece | boxes | {"score": rows.score, "flags": rows.flags, "label": rows.label}
 
 
-def _frames(frames: Frames) -> Piece:
+def _frames(frames: Frames) -> Columns:
     return {"frame_number": frames.number, "frame_time": frames.time}
 
 
-def _video(reading: Reading, made_by: str) -> Piece:
+def _video(reading: Reading, made_by: str) -> Columns:
     rows, cues = reading.rows, reading.cues
     assert not isinstance(rows, Trajectories) and rows.size and reading.span and cues.scene
     assert cues.to_first_frame is not None
@@ -86,7 +86,7 @@ def _video(reading: Reading, made_by: str) -> Piece:
     }
 
 
-def _closeups(closeups: Closeups) -> Piece:
+def _closeups(closeups: Closeups) -> Columns:
     found = [np.column_stack([boxes.box, boxes.score]) for boxes in closeups.values()]
     found = [rows if len(rows) else np.full((1, 5), np.nan) for rows in found]
     places = np.repeat([(frame, *window) for frame, window in closeups], [*map(len, found)], 0)
@@ -108,7 +108,7 @@ def _closeups_of(rows: Table) -> Closeups:
     return closeups
 
 
-def _geometry(placement: Placement | UnmeasurableError) -> Piece:
+def _geometry(placement: Placement | UnmeasurableError) -> Columns:
     if isinstance(placement, UnmeasurableError):
         return {"reason_code": placement.code, "reason": str(placement)}
     camera = {name: getattr(placement.camera, name, None) for name in _MATRICES}
@@ -123,7 +123,7 @@ def _geometry(placement: Placement | UnmeasurableError) -> Piece:
 
 def stage_pieces(
     stages: Stages, score: ClipScore | None, made_by: str
-) -> Iterator[tuple[str, Callable[[], Piece]]]:
+) -> Iterator[tuple[str, Callable[[], Columns]]]:
     """For each table in which the clip has rows, what makes them."""
     reading, tracks, placement = stages.reading, stages.tracks, stages.placement
     if reading and (reading.span or isinstance(reading.rows, Detections)):
@@ -145,8 +145,8 @@ def stage_pieces(
         yield "events", lambda: (own := events.columns()) | _identities(own["track"], reading)
 
 
-def score_piece(score: ClipScore) -> Piece:
-    piece: Piece = {
+def score_piece(score: ClipScore) -> Columns:
+    piece: Columns = {
         "status": score.status,
         "reason_code": score.reason_code,
         "reason": score.reason and score.reason.removeprefix(f"{score.source or score.id}: "),
@@ -222,10 +222,10 @@ class StoredStages(Stages):
         super().__init__()
 
         def rows(table: str) -> Table | None:
-            return store.rows_of(table, Entry(clip, getattr(keys, TABLES[table].stage)))
+            return store.rows_of(table, CacheKey(clip, getattr(keys, TABLES[table].stage)))
 
         self.made_by: str | None = None  # of its detections, if those are the stored ones
-        were_detections = store.can_reuse(Entry(clip, keys.detections), "detections")
+        were_detections = store.can_reuse(CacheKey(clip, keys.detections), "detections")
         self._tracks = rows("tracks") if were_detections else None
         if (video := rows("videos")) is not None and (boxes := rows("detections")) is not None:
             with suppress(InputError):  # a camera beyond the limits of a camera file

@@ -15,9 +15,9 @@ from ..io.discovery import FoundClip, as_clip, find_clips
 from ..io.manifest import Entry, is_manifest, read_manifest
 from ..io.manifest_names import LABELS
 from .camera import known_camera
-from .plan import Named, Plan
+from .clip import ClipSpec
+from .config import Named, ScoreConfig
 from .reading import Rows
-from .subject import Subject
 
 Input: TypeAlias = str | PathLike[str] | Detections | Tracks | Trajectories
 _INPUT_TYPES = (Trajectories, Tracks, Detections, str, PathLike)
@@ -26,7 +26,7 @@ _BY_DEPTH = LABELS[:3]
 
 
 class Listing(NamedTuple):
-    subjects: list[Subject]
+    subjects: list[ClipSpec]
     skipped: tuple[str, ...]
 
 
@@ -62,7 +62,7 @@ def folder_with(written: str, folders: list[Path]) -> Path | None:
 class _Manifest:
     """Its rows, each by the clip that it names."""
 
-    def __init__(self, path: Path, folders: list[Path], plan: Plan) -> None:
+    def __init__(self, path: Path, folders: list[Path], plan: ScoreConfig) -> None:
         self._path, self._folders, self._plan = path, [path.parent, *folders], plan
         self._real_folder = cache(os.path.realpath)
         self._cameras: dict[tuple[object, str], Camera | None] = {}
@@ -130,7 +130,7 @@ def _naming(roots: list[str]) -> Callable[[str], str]:
     return id_of
 
 
-def list_clips(items: list[Input], plan: Plan) -> Listing:
+def list_clips(items: list[Input], plan: ScoreConfig) -> Listing:
     """Files come first, in the order given, then the manifest's others, then the data in memory.
     A file's id is its path below the folder that all the inputs share."""
     paths = [Path(item) for item in items if not isinstance(item, Rows)]
@@ -160,9 +160,9 @@ def list_clips(items: list[Input], plan: Plan) -> Listing:
         elif not camera and plan.settings.geometry.method == "homography":
             raise UsageError(f"{source}: has no homography; add it to the manifest")
         subjects.append(
-            Subject(id, source, None, is_footage, labels, fps, camera, start_frame=start_frame)
+            ClipSpec(id, source, None, is_footage, labels, fps, camera, start_frame=start_frame)
         )
     for place, item in enumerate(items):
         if isinstance(item, Rows):
-            subjects.append(Subject(f"#{place}", None, item, camera=plan.camera))
+            subjects.append(ClipSpec(f"#{place}", None, item, camera=plan.camera))
     return Listing(plan.companions.paired_with(subjects), tuple(found.skipped))

@@ -9,32 +9,32 @@ from pathlib import Path
 
 from ..errors import PedraError
 from ..models.readiness import revision_at_hand
-from ..pipeline.listing import Listing
-from ..pipeline.plan import Plan
+from ..pipeline.clip import ClipSpec
+from ..pipeline.config import ScoreConfig
+from ..pipeline.inputs import Listing
 from ..pipeline.progress import Progress
-from ..pipeline.subject import Subject
-from .arrow import Table, storable
-from .call import Call
+from .call import CallClips
 from .catalog import Catalog, taken
-from .desk import store_failure
+from .executors.scheduler import Scheduler
 from .fingerprint import Stamp, stamp_of
 from .integrity import missing_rows, tables_by_clip
-from .keys import Recipe, is_costly
-from .layout import CLIPS_FILE
-from .locations import write_inputs_file
+from .keys import KeyBuilder, is_costly
 from .lock import locked
 from .models import model_names
 from .naming import Names, name_clips
-from .part import Entry
+from .options import RunOptions
 from .record import OptionSet, key_of, option_set_of
 from .redact import model_name, skipped_below_inputs
-from .spread import Spread
-from .store import Store, claim, read_errors
-from .stored import StoredScores
-from .survey import Standing, Survey, entry_of, find_contents
+from .runner import store_failure
+from .scores import StoredScores
+from .state import ClipState, RunState, entry_of, find_contents
+from .store.arrow import Table, storable
+from .store.locations import write_inputs_file
+from .store.parquet import CacheKey
+from .store.schema import CLIPS_FILE
+from .store.store import Store, claim, read_errors
+from .store.view import with_texts
 from .unchanged import call_digest, last_call_record, unchanged_view
-from .view import with_texts
-from .workforce import Workforce
 
 # Work is left over where an input changed meanwhile, or a job with other settings removed it.
 _MOST_PASSES = 4
@@ -44,13 +44,13 @@ _BATCHES_BETWEEN_MERGES, _SECONDS_BETWEEN_PUBLICATIONS = 32, 300
 _BOXES_PER_VIDEO = 1 / 16
 
 
-class Run:
+class RunWriter:
     def __init__(
         self,
         folder: Path,
         listing: Listing,
-        plan: Plan,
-        spread: Spread,
+        plan: ScoreConfig,
+        spread: RunOptions,
         progress: Progress,
         *,
         names_clips: bool,
@@ -72,14 +72,14 @@ class Run:
             name: revision_at_hand(name) or recorded.get(name) or recorded.get(model_name(name))
             for name in names
         }
-        self._recipe = Recipe(plan, self._revisions)
-        self._call = Call(Names(self._listed, {}), plan, self._spread)
+        self._recipe = KeyBuilder(plan, self._revisions)
+        self._call = CallClips(Names(self._listed, {}), plan, self._spread)
         self._contents: dict[str, str] = {}
-        self._found: set[Entry] = set()  # what the run held when this job began
+        self._found: set[CacheKey] = set()  # what the run held when this job began
         self._first_stamps: dict[str, str] = {}
         self._notes: list[str] = []
 
-    def finish(self, workforce: Workforce) -> StoredScores:
+    def finish(self, workforce: Scheduler) -> StoredScores:
         """The scores of the call's clips. The run may hold others."""
         if unchanged := self._unchanged():
             return unchanged
@@ -138,12 +138,12 @@ class Run:
         table = with_texts(table, source=[each.source for each in self._listed])
         return StoredScores.of(self._store.folder, table, self._skipped)
 
-    def _survey(self) -> Survey:
+    def _survey(self) -> RunState:
         call = self._call
-        return Survey(self._store, call.subjects, self._recipe, self._contents, call.former_ids)
+        return RunState(self._store, call.subjects, self._recipe, self._contents, call.former_ids)
 
-    def _contents_of(self, subjects: list[Subject]) -> list[str]:
-        find_contents(standings := [Standing(s, stamp_of(s)) for s in subjects], self._contents)
+    def _contents_of(self, subjects: list[ClipSpec]) -> list[str]:
+        find_contents(standings := [ClipState(s, stamp_of(s)) for s in subjects], self._contents)
         return [standing.content or "" for standing in standings]
 
     def _join(self, catalog: Catalog) -> None:
@@ -155,16 +155,16 @@ class Run:
             names = name_clips(*given, has_manifest=self._plan.manifest is not None)
         else:
             names = Names(self._listed, {s.id: s.id for s in self._listed if s.id in catalog.rows})
-        self._call = Call(names, self._plan, self._spread)
+        self._call = CallClips(names, self._plan, self._spread)
 
-    def _missing(self, survey: Survey, retrying: bool) -> list[Standing]:
+    def _missing(self, survey: RunState, retrying: bool) -> list[ClipState]:
         return [
             own
             for place, own in enumerate(survey.standings)
             if self._spread.owns(place) and (own.row is None or (retrying and own.has_failed))
         ]
 
-    def _is_heavy(self, own: Standing) -> bool:
+    def _is_heavy(self, own: ClipState) -> bool:
         """Whether its video has to be decoded."""
         if not own.subject.is_footage or own.keys is None:
             return own.subject.is_footage
@@ -172,16 +172,16 @@ class Run:
         is_watched = self._store.can_reuse(entry_of(own, "videos"), "videos", "detections")
         return not is_watched or (is_costly(own.keys.geometry) and not is_placed)
 
-    def _may_confirm(self, standing: Standing) -> bool:
+    def _may_confirm(self, standing: ClipState) -> bool:
         """Whether it is to be tracked anew, when new events need the video and the detector."""
         confirms = standing.subject.needs_detector and self._plan.settings.tracker.confirm_events
         return confirms and not self._store.can_reuse(entry_of(standing, "tracks"), "tracks")
 
-    def _networks_work(self, survey: Survey) -> bool:
+    def _networks_work(self, survey: RunState) -> bool:
         """Whether the networks of these settings have taken some video all the way."""
         return any(own.subject.is_footage and not self._is_heavy(own) for own in survey.standings)
 
-    def _with_models(self, survey: Survey, workforce: Workforce, retrying: bool) -> Survey:
+    def _with_models(self, survey: RunState, workforce: Scheduler, retrying: bool) -> RunState:
         """The survey holds for the models that will run, and knows the videos that were renamed."""
         missing = self._missing(survey, retrying)
         if survey.stored_ids - survey.by_id.keys() or self._store.has_spares:
@@ -191,10 +191,10 @@ class Run:
         revisions = self._revisions | dict(workforce.ready_models(heavy))
         if revisions == self._revisions:
             return survey
-        self._revisions, self._recipe = revisions, Recipe(self._plan, revisions)
+        self._revisions, self._recipe = revisions, KeyBuilder(self._plan, revisions)
         return self._survey()
 
-    def _begin(self, workforce: Workforce) -> tuple[Survey, set[str]]:
+    def _begin(self, workforce: Scheduler) -> tuple[RunState, set[str]]:
         """Enters the call's clips in the run. Also gives the other clips that have lost rows."""
         store, retrying = self._store, self._spread.retry_failed
         with read_errors(store.folder):
@@ -231,7 +231,7 @@ class Run:
                 self._tidy(survey, catalog)
         return survey, set() if self._spread.prune else others.intersection(incomplete)
 
-    def _work(self, missing: list[Standing], workforce: Workforce, *, networks_work: bool) -> None:
+    def _work(self, missing: list[ClipState], workforce: Scheduler, *, networks_work: bool) -> None:
         heavy, light = [], []
         for own in missing:
             if self._is_heavy(own) or self._may_confirm(own):
@@ -262,11 +262,11 @@ class Run:
                     )
             raise
 
-    def _tidy(self, survey: Survey, catalog: Catalog, failures: Collection[str] = ()) -> None:
+    def _tidy(self, survey: RunState, catalog: Catalog, failures: Collection[str] = ()) -> None:
         """Removes no row that the run lists, nor one that another job has made since this one
         began. A shard removes nothing until every clip has its result."""
 
-        def may_go(table: str, entry: Entry) -> bool:
+        def may_go(table: str, entry: CacheKey) -> bool:
             standing = survey.by_id.get(entry.clip)
             if catalog.uses(table, entry):
                 return False
@@ -281,8 +281,8 @@ class Run:
             self._found &= {entry for _, entry in self._store.entries()}
 
     def _publish(
-        self, survey: Survey, *, is_whole: bool
-    ) -> tuple[Survey, Catalog, StoredScores, int]:
+        self, survey: RunState, *, is_whole: bool
+    ) -> tuple[RunState, Catalog, StoredScores, int]:
         """Also gives how many of the call's failures left a stored result in place."""
         store = self._store
         store.verify()
@@ -311,7 +311,7 @@ class Run:
             self._write(survey := self._survey(), Catalog.read(self._store))
         return sum(standing.row is None for standing in survey.standings)
 
-    def _write(self, survey: Survey, catalog: Catalog) -> tuple[Catalog, Table, list[Standing]]:
+    def _write(self, survey: RunState, catalog: Catalog) -> tuple[Catalog, Table, list[ClipState]]:
         """Gives the run's clips, the call's rows, and the clips whose former results stay."""
         call, options = self._call, self._options()
         view, kept = call.view(survey, options), call.kept(catalog, survey, options)

@@ -7,21 +7,21 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from ..errors import ModelError
-from .crews import Crew
-from .job import Batch, Outcome
+from ...errors import ModelError
+from .job import Batch, BatchResult
+from .local import Executor
 from .process import DIED
 
 
 def dispatch(
-    batches: Iterable[Batch], crew: Crew, *, networks_work: bool
-) -> Iterator[tuple[Batch, Outcome]]:
+    batches: Iterable[Batch], crew: Executor, *, networks_work: bool
+) -> Iterator[tuple[Batch, BatchResult]]:
     """As they finish. One with a mishap is a single clip, which has failed. Until the networks are
     known to work, their error is the job's."""
     waiting, under_way = deque(batches), 0
-    finished: SimpleQueue[tuple[Batch, Future[Outcome]]] = SimpleQueue()
+    finished: SimpleQueue[tuple[Batch, Future[BatchResult]]] = SimpleQueue()
 
-    def report(batch: Batch, future: Future[Outcome]) -> None:
+    def report(batch: Batch, future: Future[BatchResult]) -> None:
         finished.put((batch, future))
 
     while waiting or under_way:

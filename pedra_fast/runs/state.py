@@ -7,22 +7,22 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from ..pipeline.subject import Subject
-from .arrow import Table, of_values
+from ..pipeline.clip import ClipSpec
 from .fingerprint import Stamp, content_of, stamp_of, stamp_to_store
-from .keys import Keys, Recipe
-from .layout import TABLES
-from .part import Entry, Part
-from .store import Store
+from .keys import KeyBuilder, Keys
+from .store.arrow import Table, of_values
+from .store.parquet import CacheKey, ParquetPart
+from .store.schema import TABLES
+from .store.store import Store
 
 _HASHING_THREADS = 4
 
 
 @dataclass(slots=True)
-class Standing:
+class ClipState:
     """One clip's. Its content is not looked at unless the run has something under its id."""
 
-    subject: Subject
+    subject: ClipSpec
     stamp: Stamp
     content: str | None = None
     keys: Keys | None = None
@@ -30,12 +30,12 @@ class Standing:
     has_failed: bool = False
 
 
-class Survey:
+class RunState:
     def __init__(
         self,
         store: Store,
-        subjects: Sequence[Subject],
-        recipe: Recipe,
+        subjects: Sequence[ClipSpec],
+        recipe: KeyBuilder,
         contents: dict[str, str],
         known_ids: Iterable[str],
     ) -> None:
@@ -49,7 +49,7 @@ class Survey:
         contents.update(pair for pair in zip(stamps, known, strict=True) if pair[0])
 
         self.stored_ids = {entry.clip for _, entry in store.entries()}
-        self.standings = [Standing(subject, stamp_of(subject)) for subject in subjects]
+        self.standings = [ClipState(subject, stamp_of(subject)) for subject in subjects]
         ids = self.stored_ids.union(known_ids)
         self.identify([s for s in self.standings if s.subject.id in ids or not s.subject.source])
         tables, statuses = (self.scores[name].to_pylist() for name in ("tables", "status"))
@@ -58,7 +58,7 @@ class Survey:
             for keys in (
                 recipe.other_keys(own.subject, own.keys) if row is None and own.keys else ()
             ):
-                if (row := rows.get(Entry(own.subject.id, keys.score))) is not None:
+                if (row := rows.get(CacheKey(own.subject.id, keys.score))) is not None:
                     own.keys = keys
                     break
             if row is not None and all(
@@ -66,7 +66,7 @@ class Survey:
             ):
                 own.row, own.has_failed = row, statuses[row] == "failed"
 
-    def identify(self, standings: Sequence[Standing]) -> None:
+    def identify(self, standings: Sequence[ClipState]) -> None:
         """Gives them their content and keys."""
         find_contents(standings, self._contents)
         for own in standings:
@@ -78,16 +78,16 @@ class Survey:
         return all(own.row is not None for own in self.standings)
 
     @cached_property
-    def by_id(self) -> Mapping[str, Standing]:
+    def by_id(self) -> Mapping[str, ClipState]:
         return {own.subject.id: own for own in self.standings}
 
-    def is_stale(self, table: str, entry: Entry) -> bool:
+    def is_stale(self, table: str, entry: CacheKey) -> bool:
         """Whether it is of other settings, of other content, or of no clip of the call."""
         own = self.by_id.get(entry.clip)
         return own is None or (own.keys is not None and entry != entry_of(own, table))
 
 
-def find_contents(standings: Sequence[Standing], contents: dict[str, str]) -> None:
+def find_contents(standings: Sequence[ClipState], contents: dict[str, str]) -> None:
     """Hashes those whose stamps are not in `contents`, and adds them to it."""
     unknown = []
     for standing in standings:
@@ -102,16 +102,16 @@ def find_contents(standings: Sequence[Standing], contents: dict[str, str]) -> No
                 contents[stamp] = content
 
 
-def all_scores(store: Store) -> tuple[Table, dict[Entry, int]]:
+def all_scores(store: Store) -> tuple[Table, dict[CacheKey, int]]:
     """The table `scores`, and each entry's row in it. Of two copies the last counts."""
     shelf = store.shelves["scores"]
-    parts = shelf.read_all(Part.read)
+    parts = shelf.read_all(ParquetPart.read)
     entries = (entry for name in parts for entry in shelf.parts[name].entries)
     return _joined(list(parts.values())), {entry: row for row, entry in enumerate(entries)}
 
 
-def entry_of(standing: Standing, table: str) -> Entry:
-    return Entry(standing.subject.id, getattr(standing.keys, TABLES[table].stage, ""))
+def entry_of(standing: ClipState, table: str) -> CacheKey:
+    return CacheKey(standing.subject.id, getattr(standing.keys, TABLES[table].stage, ""))
 
 
 def _joined(parts: list[Table]) -> Table:

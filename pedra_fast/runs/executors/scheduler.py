@@ -7,21 +7,21 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..models.hardware import Choice
-from ..pipeline.plan import Plan
-from ..pipeline.progress import Effort, Progress
-from ..pipeline.subject import Subject
-from ..timing import take_seconds
-from .crews import Crew, Processes, ThisProcess
+from ...models.hardware import Choice
+from ...pipeline.clip import ClipSpec
+from ...pipeline.config import ScoreConfig
+from ...pipeline.progress import JobStats, Progress
+from ...timing import take_seconds
+from ..keys import Revisions
+from ..models import ready_models
+from ..options import DEFAULT_TIMEOUT, RunOptions
 from .dispatch import dispatch
-from .job import Batch, Job, Outcome
-from .keys import Revisions
-from .models import ready_models
+from .job import Batch, BatchResult, Job
+from .local import Executor, InlineExecutor, ProcessExecutor
 from .sizing import batches, seats, weight
-from .spread import DEFAULT_TIMEOUT, Spread
 
 if TYPE_CHECKING:
-    from .cluster import Cluster
+    from .dask import Cluster
 
 # Less than this is done sooner than a worker starts.
 _FEW_CLIPS, _FEW_BYTES = 64, 8 << 20
@@ -29,8 +29,8 @@ _FEW_CLIPS, _FEW_BYTES = 64, 8 << 20
 _FEWEST_ON_A_CLUSTER = 4
 
 
-class Workforce:
-    def __init__(self, plan: Plan, spread: Spread, progress: Progress) -> None:
+class Scheduler:
+    def __init__(self, plan: ScoreConfig, spread: RunOptions, progress: Progress) -> None:
         self._plan, self._spread, self._progress = plan, spread, progress
         self._cluster: Cluster | None = None
         self._seconds: Counter[str] = Counter()
@@ -40,12 +40,12 @@ class Workforce:
 
     def _connected(self) -> "Cluster | None":
         if self._spread.scheduler and not self._cluster:
-            from .cluster import Cluster
+            from .dask import Cluster
 
             self._cluster = Cluster(self._spread.scheduler, self._progress)
         return self._cluster
 
-    def ready_models(self, heavy: Sequence[Subject]) -> Revisions:
+    def ready_models(self, heavy: Sequence[ClipSpec]) -> Revisions:
         detects = any(each.needs_detector for each in heavy)
         if cluster := self._connected():
             return cluster.ready_models(self._plan, detects=detects)
@@ -58,7 +58,7 @@ class Workforce:
         timeout = self._spread.timeout or DEFAULT_TIMEOUT
         return Job(plan=plan, out=self._spread.out, revisions=revisions, timeout=timeout)
 
-    def _crew(self, job: Job, heavy: int, sizes: list[int]) -> Crew:
+    def _crew(self, job: Job, heavy: int, sizes: list[int]) -> Executor:
         asked = self._spread.workers
         if cluster := self._connected():
             self._workers = cluster.workers
@@ -66,19 +66,19 @@ class Workforce:
         is_little = not heavy and len(sizes) <= _FEW_CLIPS and sum(sizes) <= _FEW_BYTES
         if asked == 0 or (is_little and asked is None and not self._spread.timeout):
             self._workers = 1
-            return ThisProcess(job, self._progress)
+            return InlineExecutor(job, self._progress)
         chosen = seats(job.plan, asked, heavy, sum(map(weight, sizes)))
         self._workers = len(chosen)
-        return Processes(job, chosen, self._progress)
+        return ProcessExecutor(job, chosen, self._progress)
 
     def work(
         self,
         job: Job,
-        heavy: Sequence[Subject],
-        light: Sequence[tuple[Subject, int]],
+        heavy: Sequence[ClipSpec],
+        light: Sequence[tuple[ClipSpec, int]],
         *,
         networks_work: bool = False,
-    ) -> Generator[tuple[Batch, Outcome]]:
+    ) -> Generator[tuple[Batch, BatchResult]]:
         """`heavy` are the videos to decode, and `light` the other clips, with their bytes."""
         done, total = 0, len(heavy) + len(light)
         with closing(self._crew(job, len(heavy), [size for _, size in light])) as crew:
@@ -92,10 +92,10 @@ class Workforce:
                 self._progress.clips(done, total)
                 yield batch, outcome
 
-    def effort(self) -> Effort:
+    def effort(self) -> JobStats:
         stages = {name: round(float(own), 3) for name, own in self._seconds.most_common()}
         seconds = round(time.monotonic() - self._start, 3)
-        return Effort(self.clips_done, self._workers, seconds, stages)
+        return JobStats(self.clips_done, self._workers, seconds, stages)
 
     def close(self) -> None:
         if self._cluster:

@@ -23,7 +23,7 @@ def _shard(shard: Any) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spread:
+class RunOptions:
     out: Path | None
     workers: int | None  # 0 is this process
     shard: tuple[int, int] | None

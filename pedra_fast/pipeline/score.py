@@ -8,19 +8,19 @@ from ..data import Detections
 from ..metrics import measure_trajectories
 from ..settings import Settings
 from ..timing import timed
-from .clip import Clip
+from .clip import ClipSpec
+from .measure import ClipRecord
 from .planned import PlannedReader
 from .progress import Progress
 from .reading import Reading, Stages
 from .results import ClipScore
-from .subject import Subject
 
 # Clips wait for the metrics until they have this many rows together, which bounds the memory.
 _ROWS_PER_BATCH = 1 << 20
 
 
 @timed("metrics")
-def _measure(waiting: list[Clip], settings: Settings) -> None:
+def _measure(waiting: list[ClipRecord], settings: Settings) -> None:
     placed = [clip for clip in waiting if clip.error is None]
     trajectories = [clip.trajectories for clip in placed if clip.trajectories is not None]
     measured = measure_trajectories(trajectories, settings.metrics)
@@ -31,7 +31,7 @@ def _measure(waiting: list[Clip], settings: Settings) -> None:
 
 @timed("tracking")
 def _track_video(
-    subject: Subject, reading: Reading, stages: Stages, reader: PlannedReader, settings: Settings
+    subject: ClipSpec, reading: Reading, stages: Stages, reader: PlannedReader, settings: Settings
 ) -> None:
     """Confirming events runs the network, so it stays on the thread that detects."""
     if isinstance(reading.rows, Detections) and reading.is_detected:
@@ -42,7 +42,7 @@ def _track_video(
 
 
 def score_subjects(
-    subjects: Sequence[Subject],
+    subjects: Sequence[ClipSpec],
     reader: PlannedReader,
     settings: Settings,
     progress: Progress,
@@ -50,13 +50,13 @@ def score_subjects(
 ) -> tuple[ClipScore, ...]:
     """`kept` has what is known of each clip already, and gets what is made of it."""
 
-    def prepare(clip: Clip, subject: Subject, reading: Reading, stages: Stages) -> None:
+    def prepare(clip: ClipRecord, subject: ClipSpec, reading: Reading, stages: Stages) -> None:
         with clip.keeping_errors():
             clip.prepare(reading, subject.camera, settings, stages)
 
-    clips = [Clip(id=each.id, source=each.source, labels=each.labels) for each in subjects]
+    clips = [ClipRecord(id=each.id, source=each.source, labels=each.labels) for each in subjects]
     unread = (each for place, each in enumerate(subjects) if not (kept and kept[place].reading))
-    waiting: list[Clip] = []
+    waiting: list[ClipRecord] = []
     waiting_rows = 0
     # A GPU goes on to the next video while this one's people are placed.
     with reader.expecting(unread), _Helper() as helper:

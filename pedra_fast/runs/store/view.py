@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..io.manifest_names import LABELS
-from ..metrics import METRICS
+from ...io.manifest_names import LABELS
+from ...metrics.table import METRICS
+from ..keys import Keys
+from ..record import OptionSet, conflict_among, key_of, option_set_in
+from ..redact import model_name, warnings_without_folders, without_folders
 from .arrow import Table, of_numbers, of_values
-from .keys import Keys
-from .layout import CLIPS_FILE, TABLES
 from .locations import Location, locations_in_view, read_locations
-from .part import DamagedError, encode, footer_of, opened, verify
-from .record import OptionSet, conflict_among, key_of, option_set_in
-from .redact import model_name, warnings_without_folders, without_folders
-from .shelf import retried, write_file
+from .parquet import DamagedError, encode, footer_of, opened, verify
+from .schema import CLIPS_FILE, TABLES
+from .table import retried, write_file
 
 UNFINISHED = "unfinished"
 RESULTS = ("ok", "unmeasurable")

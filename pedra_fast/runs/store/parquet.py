@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import UsageError
-from ..io.checksum import blank_checksum, has_checksum, with_checksum
+from ...errors import UsageError
+from ...io.checksum import blank_checksum, has_checksum, with_checksum
 from .arrow import Table, repeated
-from .layout import VERSION
+from .schema import VERSION
 
 _FOOTER_KEY = "pedra_fast"
 # The most that has to be decoded to get at one clip.
@@ -24,7 +24,7 @@ _REPETITIVE = ("clip", "key", "time", "track_name", "flags", "label")
 _UNCHECKED_FOOTERS = ({"version", "state"}, {"version", "clips", "keys", "rows", "bytes"})
 
 
-class Entry(NamedTuple):
+class CacheKey(NamedTuple):
     """What one stage made of one clip."""
 
     clip: str
@@ -56,7 +56,7 @@ def encode(table: Table, footer: dict[str, Any], *, is_bulky: bool = False) -> b
 
 
 def encode_part(
-    table: Table, entries: Sequence[Entry], counts: Sequence[int], *, is_bulky: bool
+    table: Table, entries: Sequence[CacheKey], counts: Sequence[int], *, is_bulky: bool
 ) -> bytes:
     clips, keys = zip(*entries, strict=True)
     footer = {"clips": clips, "keys": keys, "rows": counts, "bytes": table.nbytes}
@@ -118,12 +118,12 @@ def require_version(version: object, subject: object) -> None:
         )
 
 
-class Part:
+class ParquetPart:
     def __init__(self, source: Path | bytes) -> None:
         self.source = source
         with opened(source) as file:
             footer, groups = footer_of(file), range(file.num_row_groups)
-            self.entries = list(map(Entry, footer["clips"], footer["keys"]))
+            self.entries = list(map(CacheKey, footer["clips"], footer["keys"]))
             self.offsets = np.array([0, *accumulate(footer["rows"])])
             self.bytes = int(footer["bytes"])
             sizes = (file.metadata.row_group(group).num_rows for group in groups)

@@ -15,8 +15,8 @@ from ..models.hardware import Choice
 from ..settings import Settings
 from . import paper
 from .camera import known_camera
-from .companions import Companions, checked_path
-from .subject import Subject
+from .clip import ClipSpec
+from .sidecars import Sidecars, checked_path
 
 Named: TypeAlias = str | PathLike[str] | None
 
@@ -68,7 +68,7 @@ def _with_depth(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class ScoreConfig:
     settings: Settings
     options: ReadOptions
     camera: Camera | None
@@ -76,7 +76,7 @@ class Plan:
     manifest: Path | None
     choice: Choice
     stay: bool  # whether a GPU may remain the thread's device
-    companions: Companions
+    companions: Sidecars
     names_depth_model: bool  # only then does that network run beside a saved reconstruction
     protocol: str | None = None
     differences: tuple[Notice, ...] = ()  # from that protocol, once the clips are known
@@ -123,7 +123,7 @@ class Plan:
             camera=None
             if left_open
             else known_camera(homography, homography_axes, chosen.geometry, protocol),
-            companions=Companions(checked_path("tracks", tracks), saved),
+            companions=Sidecars(checked_path("tracks", tracks), saved),
             homography_axes=homography_axes,
             manifest=checked_path("manifest", manifest),
             choice=Choice.of(device, runtime),
@@ -132,7 +132,7 @@ class Plan:
             protocol=protocol,
         )
 
-    def for_clips(self, subjects: Sequence[Subject]) -> Self:
+    def for_clips(self, subjects: Sequence[ClipSpec]) -> Self:
         """Under a protocol, the clips' homographies choose the method."""
         if self.protocol is None:
             return self
@@ -148,6 +148,6 @@ class Plan:
         record = {"name": self.protocol, "differences": [*map(asdict, self.differences)]}
         return record if self.protocol else None
 
-    def places_by_depth(self, subject: Subject) -> bool:
+    def places_by_depth(self, subject: ClipSpec) -> bool:
         """Only a protocol leaves a clip its homography beside the depth method."""
         return self.settings.geometry.method == "depth" and subject.camera is None

@@ -11,9 +11,9 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from ..errors import InputError, PedraError
-from ..pipeline.progress import Progress
-from .job import Batch, Job, Outcome
+from ...errors import InputError, PedraError
+from ...pipeline.progress import Progress
+from .job import Batch, BatchResult, Job
 
 DIED = "worker_died"
 # A new interpreter, since a fork is unsafe beside threads and CUDA, and multiprocessing's spawn
@@ -34,7 +34,7 @@ _TICK = 0.25
 _STARTS = 3
 
 
-class Seat(NamedTuple):
+class WorkerSlot(NamedTuple):
     threads: int
     card: int | None = None  # the GPU, where the job leaves that open
 
@@ -44,7 +44,7 @@ def _ending(status: int) -> str:
 
 
 class WorkerProcess:
-    def __init__(self, job: Job, seat: Seat, progress: Progress) -> None:
+    def __init__(self, job: Job, seat: WorkerSlot, progress: Progress) -> None:
         if seat.card is not None:
             job = replace(
                 job, plan=replace(job.plan, choice=replace(job.plan.choice, card=seat.card))
@@ -81,7 +81,7 @@ class WorkerProcess:
                 ) from None
         self._line.send(self._job)
 
-    def do(self, batch: Batch) -> Outcome:
+    def do(self, batch: Batch) -> BatchResult:
         for _ in range(_STARTS):
             self._has_begun = False
             try:
@@ -94,7 +94,7 @@ class WorkerProcess:
                 if not self._has_begun:
                     continue
                 message = f"its worker died ({ending}); check the file, and the node's memory"
-                outcome = Outcome(mishap=InputError(message, code=DIED))
+                outcome = BatchResult(mishap=InputError(message, code=DIED))
             if outcome.mishap:
                 self._end()
             return outcome
@@ -103,7 +103,7 @@ class WorkerProcess:
             code="no_worker",
         )
 
-    def _wait(self) -> Outcome:
+    def _wait(self) -> BatchResult:
         """Counts ticks and not the clock, which runs on while a job is suspended."""
         patience, silence = max(self._job.timeout, _LONGEST_WAIT), 0.0
         limit = patience
@@ -113,7 +113,7 @@ class WorkerProcess:
                 continue
             kind, value = self._line.recv()
             if kind == "outcome":
-                assert isinstance(value, Outcome)
+                assert isinstance(value, BatchResult)
                 return value
             if kind == "error":
                 raise value
@@ -129,7 +129,7 @@ class WorkerProcess:
         if not self._has_begun:
             raise PedraError(f"a worker is not ready after {limit:g} s; check its node and GPU")
         message = f"showed no progress for {limit:g} s; check the file, or raise --timeout"
-        return Outcome(mishap=InputError(message, code="timed_out"))
+        return BatchResult(mishap=InputError(message, code="timed_out"))
 
     def _end(self) -> int:
         with self._lock:

@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..errors import PedraError, UsageError, first_line
+from ...errors import PedraError, UsageError, first_line
 from .arrow import Table, of_arrays, of_values
-from .layout import CLIPS_FILE, INPUTS_FILE, RUN_FILE, SPARE, TABLES, VERSION
 from .locations import read_inputs_file
-from .part import DamagedError, Entry, footer_of, opened, require_version
-from .shelf import Shelf, retried, write_file
+from .parquet import CacheKey, DamagedError, footer_of, opened, require_version
+from .schema import CLIPS_FILE, INPUTS_FILE, RUN_FILE, SPARE, TABLES, VERSION
+from .table import ParquetTable, retried, write_file
 
 FORMAT = "pedra_fast run"
 _LOGS = (".out", ".err", ".log")
@@ -24,7 +24,7 @@ _RECORD_TYPES = {"skipped": list, "runtimes": list} | dict.fromkeys(
 )
 
 # One entry's columns. Each is an array, or in a table of one row for each clip, a single value.
-Piece = dict[str, Any]
+Columns = dict[str, Any]
 
 
 @contextmanager
@@ -83,7 +83,11 @@ def _is_ours(path: Path) -> bool:
         return bool(read_inputs_file(path.parent))
     if path.name == SPARE and path.is_dir():
         return all(map(_is_ours, path.iterdir()))
-    return path.name in TABLES and path.is_dir() and not Shelf(path, TABLES[path.name]).strangers()
+    return (
+        path.name in TABLES
+        and path.is_dir()
+        and not ParquetTable(path, TABLES[path.name]).strangers()
+    )
 
 
 def claim(folder: Path) -> dict[str, Any]:
@@ -105,9 +109,11 @@ def claim(folder: Path) -> dict[str, Any]:
 class Store:
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self.folder = folder
-        self.shelves = {t: Shelf(folder / t, TABLES[t], read_only=read_only) for t in TABLES}
+        self.shelves = {t: ParquetTable(folder / t, TABLES[t], read_only=read_only) for t in TABLES}
         # No result rests on the spares, so a reader has no use for them.
-        self._spares = {t: Shelf(folder / SPARE / t, TABLES[t]) for t in TABLES if not read_only}
+        self._spares = {
+            t: ParquetTable(folder / SPARE / t, TABLES[t]) for t in TABLES if not read_only
+        }
 
     def refresh(self) -> None:
         # Entries move only from a shelf to its spare, and are written before their scores.
@@ -132,24 +138,24 @@ class Store:
             found, shelf.damaged = found + shelf.damaged, []
         return found
 
-    def entries(self) -> Iterator[tuple[str, Entry]]:
+    def entries(self) -> Iterator[tuple[str, CacheKey]]:
         return ((name, entry) for name, shelf in self.shelves.items() for entry in shelf.places)
 
     @property
     def has_spares(self) -> bool:
         return bool(self._spares["videos"].places)
 
-    def holds(self, table: str, entry: Entry) -> bool:
+    def holds(self, table: str, entry: CacheKey) -> bool:
         return entry in self.shelves[table].places
 
-    def can_reuse(self, entry: Entry, *tables: str) -> bool:
+    def can_reuse(self, entry: CacheKey, *tables: str) -> bool:
         return all(self.shelves[t].find(entry) or self._spares[t].find(entry) for t in tables)
 
-    def rows_of(self, table: str, entry: Entry) -> Table | None:
+    def rows_of(self, table: str, entry: CacheKey) -> Table | None:
         rows = self.shelves[table].rows_of(entry)
         return self._spares[table].rows_of(entry) if rows is None else rows
 
-    def add(self, table: str, pieces: dict[Entry, Piece]) -> None:
+    def add(self, table: str, pieces: dict[CacheKey, Columns]) -> None:
         layout, own = TABLES[table], list(pieces.values())
         if not own:
             return
@@ -162,7 +168,7 @@ class Store:
         table_of_all = pa.Table.from_arrays(list(columns.values()), list(columns))
         self.shelves[table].add(table_of_all, list(pieces), counts)
 
-    def tidy(self, is_stale: Callable[[str, Entry], bool] = lambda *_: False) -> None:
+    def tidy(self, is_stale: Callable[[str, CacheKey], bool] = lambda *_: False) -> None:
         """Goes on while there is something to do, since jobs that merge at once leave copies."""
         # Scores go first, so that none outlives its rows.
         for name, shelf in reversed(self.shelves.items()):

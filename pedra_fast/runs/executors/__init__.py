@@ -1,0 +1,1 @@
+"""Runs batches of clips in this process, in worker processes or on a Dask cluster."""

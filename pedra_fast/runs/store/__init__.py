@@ -1,0 +1,1 @@
+"""The files of a run folder. docs/run-folder.md describes them."""
