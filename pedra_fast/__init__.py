@@ -7,14 +7,23 @@ from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
-from .errors import InputError, MissingExtraError, ModelError, PedraError, UsageError
+from .errors import (
+    InputError,
+    MissingExtraError,
+    ModelError,
+    PedraError,
+    UnmeasurableError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from .data import Camera, Detections, Frames, Tracks, Trajectories
+    from .metrics import Metric
     from .pipeline import ClipScore, Scores
+    from .pipeline.api import detect, project, track
     from .protocol.comparison import Comparison, compare
     from .protocol.scorer import Scorer
-    from .runs import score
+    from .runs.api import open_run, score
     from .settings import Settings
 
 __version__ = "0.2.0"
@@ -26,6 +35,7 @@ __all__ = [
     "Detections",
     "Frames",
     "InputError",
+    "Metric",
     "MissingExtraError",
     "ModelError",
     "PedraError",
@@ -34,9 +44,14 @@ __all__ = [
     "Settings",
     "Tracks",
     "Trajectories",
+    "UnmeasurableError",
     "UsageError",
     "compare",
+    "detect",
+    "open_run",
+    "project",
     "score",
+    "track",
 ]
 
 # Python started in a clone imports the sources there; the compiled core is in the installed copy.
@@ -45,10 +60,12 @@ __path__ = extend_path(__path__, __name__)
 # Imported on first use, so that the kernels and `pedra --help` load nothing heavy.
 _LAZY = {
     "data": ("Camera", "Detections", "Frames", "Tracks", "Trajectories"),
+    "metrics": ("Metric",),
     "pipeline": ("ClipScore", "Scores"),
+    "pipeline.api": ("detect", "project", "track"),
     "protocol.comparison": ("Comparison", "compare"),
     "protocol.scorer": ("Scorer",),
-    "runs": ("score",),
+    "runs.api": ("open_run", "score"),
     "settings": ("Settings",),
 }
 

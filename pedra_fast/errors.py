@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-__all__ = ["InputError", "MissingExtraError", "ModelError", "PedraError", "UsageError"]
-
 
 class PedraError(Exception):
     """The base of every error that this package raises on purpose.

@@ -36,11 +36,11 @@ def _misbehave(name):
 
 
 def plant(set_attribute):
+
     from pedra_fast import ModelError, kernels
     from pedra_fast.models import cache, readiness
     from pedra_fast.models.detectors.detector import Detector
-    from pedra_fast.pipeline import clip, reader, reading
-    from pedra_fast.pipeline.planned import PlannedReader
+    from pedra_fast.pipeline import detect, measure, score, track
 
     def checkpoint(*_):
         file = _folder() / "revision"
@@ -61,20 +61,20 @@ def plant(set_attribute):
         plain = getattr(owner, name)
         set_attribute(owner, name, lambda *given: _log(log, name) or plain(*given))
 
-    read = PlannedReader.read_subject
+    run_stages = score.run_stages
     set_attribute(
-        PlannedReader,
-        "read_subject",
-        lambda self, clip, kept: _misbehave(Path(clip.id).name) or read(self, clip, kept),
+        score,
+        "run_stages",
+        lambda record, *rest: _misbehave(Path(record.clip.id).name) or run_stages(record, *rest),
     )
     set_attribute(readiness, "checkpoint_at_hand", checkpoint)
     set_attribute(cache, "exported_detector", export)
     set_attribute(cache, "int8_graph", lambda *_: None)
     set_attribute(Detector, "load", load)
-    logged(reader.Reader, "watch", "detected")
-    logged(reading, "track", "tracked")
-    logged(clip, "_placed", "placed")
-    logged(clip.Clip, "result", "scored")
+    logged(detect, "detect_video", "detected")
+    logged(track, "track_detections", "tracked")
+    logged(score, "project", "placed")
+    logged(measure.ClipRecord, "to_score", "scored")
 
 
 class Planted:

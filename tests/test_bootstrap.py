@@ -9,7 +9,12 @@ from scenes import crowd, subset
 from scipy.stats import wasserstein_distance
 
 from pedra_fast import Frames, InputError, Settings, Trajectories, _core, kernels
-from pedra_fast.metrics.samples import DENSITY_EDGES, GRADED, sample_trajectories, speed_by_density
+from pedra_fast.metrics.trajectories import (
+    DENSITY_EDGES,
+    GRADED,
+    sample_trajectories,
+    speed_by_density,
+)
 from pedra_fast.protocol.bootstrap import Pool, Resamples, draw_counts, resampled_emd
 from pedra_fast.protocol.differences import differences, ranks
 

@@ -11,10 +11,9 @@ import pytest
 from run_helpers import FLAGS, TABLES, boxes, contents, every_kind, files_of, walk
 from scenes import write_mot
 
-from pedra_fast import UsageError, compare, score
+from pedra_fast import UsageError, compare, open_run, score
 from pedra_fast.runs import unchanged
 from pedra_fast.runs.reader import RunReader
-from pedra_fast.runs.scores import read_run
 from pedra_fast.runs.store.parquet import DamagedError, verify
 
 
@@ -101,10 +100,10 @@ def test_other_calls_clips_are_listed_again_or_reported():
     score("list.csv", fps=10, out="run")
     second = walk(Path("second/b.csv"), 2)
     score(second, fps=12, out="run")
-    whole, document = contents(Path("run")), read_run(Path("run")).to_dict()
+    whole, document = contents(Path("run")), open_run(Path("run")).to_dict()
     Path("run/clips.parquet").unlink()
     score(second, fps=12, out="run")
-    assert read_run(Path("run")).to_dict() == document
+    assert open_run(Path("run")).to_dict() == document
 
     shutil.rmtree("run/trajectories")
     for _ in range(2):

@@ -11,11 +11,13 @@ from pedra_fast.data import RowFlag
 from pedra_fast.io.options import ReadOptions
 from pedra_fast.io.tensors import TensorClip
 from pedra_fast.models.detectors.detector import Boxes, Detector
-from pedra_fast.models.hardware import Hardware
-from pedra_fast.pipeline import Progress, rewind
+from pedra_fast.pipeline import Progress
 from pedra_fast.pipeline.clip import ClipSpec
-from pedra_fast.pipeline.reader import Reader
-from pedra_fast.pipeline.reading import Reading
+from pedra_fast.pipeline.config import ScoreConfig
+from pedra_fast.pipeline.context import ClipContext
+from pedra_fast.pipeline.detect import KEPT_BYTES, detect
+from pedra_fast.pipeline.models import Models
+from pedra_fast.pipeline.track import track
 from pedra_fast.tracking import Cues
 from pedra_fast.tracking.classes import without_mounts
 from pedra_fast.tracking.occlusion import with_whole_bodies
@@ -29,10 +31,10 @@ BYSTANDER = stroll((200, 20), (-1, 0))
 def tracked(images, fps=10, **sections):
     """The detections and the tracks."""
     settings = Settings(**{"detector": DETECTOR} | sections)
-    reader = Reader(settings, ReadOptions(), Hardware(), Progress())
-    clip = TensorClip(np.stack(images).transpose(0, 3, 1, 2), fps, (0, 1))
-    reading = reader.read(clip)
-    return reading.rows, reader.confirmed(reading.people(settings), ClipSpec.of(clip), reading, {})
+    models = Models(ScoreConfig.of(ReadOptions(), settings=settings), Progress())
+    clip = ClipSpec.of(TensorClip(np.stack(images).transpose(0, 3, 1, 2), fps, (0, 1)))
+    detections, context = detect(clip, models)
+    return detections, track(detections, context, settings)
 
 
 def keyframes(detections):
@@ -116,7 +118,7 @@ def voted(*tracklets, step=3):
     flags = (frame % 4 > 0) * RowFlag.PROPAGATED
     columns = {"frame": frame, "box": np.transpose(box), "score": score, "flags": flags}
     detections = Detections(**columns, fps=10, size=(640, 480))
-    tracks = Reading(detections, cues=Cues(tracklets=number.astype(int))).people(Settings())
+    tracks = track(detections, ClipContext(cues=Cues(tracklets=number.astype(int))), Settings())
     return tracks.box[tracks.offsets[:-1]].tolist()
 
 
@@ -197,7 +199,7 @@ def network(monkeypatch):
 
 
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)], ids=["end", "start"])
-@pytest.mark.parametrize("kept_bytes", [rewind.KEPT_BYTES, 0])
+@pytest.mark.parametrize("kept_bytes", [KEPT_BYTES, 0])
 def test_a_track_goes_on_if_the_person_is_still_there(network, order, kept_bytes, monkeypatch):
     monkeypatch.setattr("pedra_fast.pipeline.detect.KEPT_BYTES", kept_bytes)
     path = stroll((80, 130), (3, 0))[order]

@@ -5,10 +5,9 @@ from scenes import painted, walkers, write_mot, write_movie
 
 from pedra_fast import score
 from pedra_fast.io.options import ReadOptions
-from pedra_fast.pipeline import Progress
+from pedra_fast.pipeline import Progress, project
 from pedra_fast.pipeline.config import ScoreConfig
-from pedra_fast.pipeline.inspection import inspect_video
-from pedra_fast.pipeline.measure import ClipRecord
+from pedra_fast.report.overlay.inspection import inspect_video
 
 
 @pytest.fixture
@@ -48,14 +47,14 @@ def test_it_draws_tracks_events_and_the_ground(pedra, video, blobs_for_people):
 
 @pytest.mark.parametrize("saved", [False, True])
 def test_the_videos_cues_reach_the_geometry(pedra, video, blobs_for_people, monkeypatch, saved):
-    tracks, prepare, scenes = video.with_suffix(".txt"), ClipRecord.prepare, []
+    tracks, place, scenes = video.with_suffix(".txt"), project.place_by_homography, []
     assert not saved or pedra("track", video, "--out", tracks)[0] == 0
 
-    def watched(clip, reading, *arguments):
-        scenes.append(reading.cues.scene)
-        prepare(clip, reading, *arguments)
+    def recording(tracks, camera, settings, scene):
+        scenes.append(scene)
+        return place(tracks, camera, settings, scene)
 
-    monkeypatch.setattr(ClipRecord, "prepare", watched)
+    monkeypatch.setattr(project, "place_by_homography", recording)
     options = {"homography": video.with_name("H.txt"), "tracks": tracks if saved else None}
     seen = inspect_video(
         video, video.with_name("o.mp4"), ScoreConfig.of(ReadOptions(), **options), Progress()
@@ -147,3 +146,35 @@ def test_filled_rows_and_classes_survive_the_file(tmp_path):
     assert (
         score(tmp_path / "t.txt", homography=np.eye(3) * [0.02, 0.02, 1]).summary["population"] == 1
     )
+
+
+def test_a_run_is_drawn_as_its_video_is_and_with_no_network(pedra, video, planted, monkeypatch):
+    run, options = video.with_name("run"), ["--homography", video.with_name("H.txt"), "--fps", 8]
+    direct, stored = video.with_name("direct.mp4"), video.with_name("stored.mp4")
+    assert pedra("overlay", video, "--out", direct, *options)[0] == 0
+    assert pedra("score", video, "--out", run, "--workers", 0, *options)[0] == 0
+    planted.take("loaded"), planted.work()
+    assert pedra("overlay", run, "--out", stored)[:2] == (0, f"{stored}: 2 tracks in 24 frames\n")
+    assert not planted.take("loaded") and planted.work() == (0, 0, 0, 0)
+    assert stored.read_bytes() == direct.read_bytes()
+
+
+def test_a_run_that_cannot_be_drawn_gets_one_line(pedra, video, planted):
+    run, out, table = (video.with_name(name) for name in ("run", "out.mp4", "walk.csv"))
+    table.write_text("frame,id,x,y\n1,1,0,0\n2,1,1,0\n3,1,2,0\n")
+    assert pedra("score", video, table, "--fps", 1, "--out", run, "--workers", 0)[0] == 0
+
+    def refusal(*arguments):
+        status, _, error = pedra("overlay", *arguments, "--out", out)
+        assert status == 2 and error.count("\n") == 1 and not out.exists()
+        return error
+
+    assert "holds 2 clips; name one, as in --clip walk.mp4" in refusal(run)
+    assert "holds no clip other.mp4" in refusal(run, "--clip", "other.mp4")
+    assert "is no video" in refusal(run, "--clip", "walk.csv")
+    assert "leave out --fov" in refusal(run, "--clip", "walk.mp4", "--fov", 50)
+    assert "is no run folder" in refusal(video, "--clip", "walk.mp4")
+    write_movie(video, walkers())
+    assert "has changed since it was scored" in refusal(run, "--clip", "walk.mp4")
+    video.unlink()
+    assert "no longer where it was" in refusal(run, "--clip", "walk.mp4")

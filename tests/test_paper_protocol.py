@@ -7,7 +7,8 @@ from scenes import write_mot
 
 from pedra_fast import Settings, Trajectories, UsageError, score
 from pedra_fast.geometry import Placement
-from pedra_fast.pipeline import depth, planned
+from pedra_fast.pipeline import depth
+from pedra_fast.pipeline.models import Models
 from pedra_fast.runs.executors.scheduler import Scheduler
 
 MATRIX = "0.03 0 0\n0 0.04 0\n0 0 1\n"
@@ -62,8 +63,8 @@ def test_each_clip_gets_its_homography_or_else_depth(tmp_path, monkeypatch, blob
         rows = {"frame": tracks.frame, "id": tracks.id, "frames": tracks.frames}
         return Placement(Trajectories(xy=tracks.foot / 30, **rows), None, {})
 
-    monkeypatch.setattr(planned.Networks, "check", lambda *_, **__: None)
-    monkeypatch.setattr(Scheduler, "ready_models", lambda *_: {})
+    monkeypatch.setattr(Models, "check_depth", lambda *_, **__: None)
+    monkeypatch.setattr(Scheduler, "prepare_models", lambda *_: {})
     monkeypatch.setattr(depth, "NetworkSource", lambda *_: None)
     monkeypatch.setattr(depth, "place_by_depth", by_a_stand_in)
     film(tmp_path / "a.mp4", 1), film(tmp_path / "b.mp4", 2)

@@ -24,8 +24,7 @@ from run_helpers import (
 )
 from scenes import crowd, painted, write_mot, write_rows
 
-from pedra_fast import ModelError, Settings, Trajectories, UsageError, score
-from pedra_fast.runs.scores import read_run
+from pedra_fast import ModelError, Settings, Trajectories, UsageError, open_run, score
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +56,7 @@ def assert_as_if_new(clips, run, scores, **options):
 def test_a_run_gives_the_scores_of_a_plain_call(clips, run):
     scores, plain = stored(clips, run), score(clips, **OPTIONS)
     assert plain.counts == {"ok": 6, "unmeasurable": 1, "failed": 1}
-    assert scores.to_dict() == plain.to_dict() == read_run(run).to_dict()
+    assert scores.to_dict() == plain.to_dict() == open_run(run).to_dict()
     assert scores == plain and scores.clips[-1] == plain.clips[-1]
     assert scores.clips[1:7:2] == plain.clips[1:7:2]
     shutil.rmtree(run)
@@ -225,13 +224,13 @@ def test_detections_outlast_a_later_networks_error(
         planted.work()
     film(clips / "b.mp4", 2)
     with monkeypatch.context() as patch:
-        patch.setattr("pedra_fast.pipeline.measure._placed", fail)
+        patch.setattr("pedra_fast.pipeline.score.project", fail)
         if after_a_success:
             assert stored(clips, run).clips[1].reason_code == "model_error"
         else:
             with pytest.raises(ModelError):
                 stored(clips, run)
-            assert read_run(run).unfinished == ("b.mp4",)
+            assert open_run(run).unfinished == ("b.mp4",)
     assert planted.work()[:2] == (1, 1)
     scores = stored(clips, run, retry_failed=True)
     assert planted.work() == (0, 0, 1, 1)
@@ -276,7 +275,7 @@ def test_data_in_memory_is_stored_too(run, planted):
     scores = score([first, faster], out=run)
     assert planted.work()[3] == 1 and [clip.id for clip in scores.clips] == ["#0", "#2"]
     assert [c.metrics for c in scores.clips] == [c.metrics for c in score([first, faster]).clips]
-    assert score([faster, second], out=run).clips[::-1] == read_run(run).clips[1:]
+    assert score([faster, second], out=run).clips[::-1] == open_run(run).clips[1:]
     assert score([first, faster], out=run, replace=True, prune=True) == score([first, faster])
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from run_helpers import OPTIONS, TABLES, contents, files_of, walk
 
-from pedra_fast import Settings, UsageError, score
+from pedra_fast import Settings, UsageError, open_run, score
+from pedra_fast.pipeline.track import track
 from pedra_fast.runs.keys import METHODS
 from pedra_fast.runs.reader import RunReader
-from pedra_fast.runs.scores import read_run
 
 
 @pytest.fixture(params=["run_v1"])
@@ -38,7 +38,7 @@ def assert_holds(found, expected):
 
 def test_it_opens_whole_without_its_inputs(expected):
     shutil.rmtree("clips")
-    assert_holds(read_run(Path("run")).to_dict(), expected["document"])
+    assert_holds(open_run(Path("run")).to_dict(), expected["document"])
     rows = {name: len(own) for name, own in contents(Path("run")).items()}
     assert rows == expected["rows"] and all(rows[table] for table in TABLES)
 
@@ -46,8 +46,8 @@ def test_it_opens_whole_without_its_inputs(expected):
 def test_its_settings_and_its_videos_boxes_can_be_read(expected):
     run = RunReader(Path("run"))
     assert run.settings.detector.small_height == run.record["settings"]["detector"]["small_height"]
-    readings = [reading for row in range(len(run.column("clip"))) if (reading := run.reading(row))]
-    assert [len(reading.people(run.settings).offsets) - 1 for reading in readings] == [6, 6]
+    videos = filter(None, map(run.detections, range(len(run.column("clip")))))
+    assert [len(track(*video, run.settings).offsets) - 1 for video in videos] == [6, 6]
 
 
 def test_a_call_adds_to_it_and_knows_its_inputs(expected):
@@ -56,7 +56,7 @@ def test_a_call_adds_to_it_and_knows_its_inputs(expected):
     assert files_of(Path("run")) == before
     score(walk(Path("clips/sora/new.csv"), 1), out="run", **OPTIONS)
     assert score("clips/sora/named.csv", out="run").clips[0].reason_code == "missing_fps"
-    *old, new = read_run(Path("run")).to_dict()["clips"]
+    *old, new = open_run(Path("run")).to_dict()["clips"]
     assert_holds(old, expected["document"]["clips"])
     assert (new["id"], new["status"]) == ("sora/new.csv", "ok")
     assert all(set(rows[table]) <= set(contents(Path("run"))[table]) for table in TABLES)
@@ -69,7 +69,7 @@ def test_damage_to_its_pages_or_footers_is_refused(expected, text):
     content[content.rindex(text) + 1 if text else 60] ^= 1
     file.write_bytes(content)
     with pytest.raises(UsageError, match="is damaged"):
-        read_run(Path("run"))
+        open_run(Path("run"))
 
 
 def test_its_detections_still_serve(expected, planted):

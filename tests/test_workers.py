@@ -30,7 +30,8 @@ from run_helpers import (
 from pedra_fast import ModelError, PedraError, Settings, UsageError, score
 from pedra_fast.io.options import ReadOptions
 from pedra_fast.pipeline.config import ScoreConfig
-from pedra_fast.runs.executors import dask, sizing
+from pedra_fast.runs.executors import dask as cluster
+from pedra_fast.runs.executors import sizing
 
 COUNT = 40
 
@@ -250,8 +251,8 @@ def test_a_clip_that_changes_while_it_is_read_is_done_again(tmp_path, run, plant
 
 def test_workers_fit_the_cores_the_quota_and_the_gpus(tmp_path, monkeypatch, cupy):
     monkeypatch.setattr(sizing, "get_num_threads", lambda: 16)
-    monkeypatch.setattr(sizing, "_GROUPS", tmp_path)
-    monkeypatch.setattr(sizing, "_OWN_GROUP", tmp_path / "own")
+    monkeypatch.setattr(sizing, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(sizing, "_PROCESS_CGROUP", tmp_path / "own")
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", lambda: 3)
     (tmp_path / "job/step").mkdir(parents=True)
     files = {"own": "0::/job/step\n", "job/cpu.max": "750000 100000", "job/memory.max": 5 << 30}
@@ -259,7 +260,9 @@ def test_workers_fit_the_cores_the_quota_and_the_gpus(tmp_path, monkeypatch, cup
         (tmp_path / name).write_text(str(text))
 
     def seats(device, workers=None, videos=100, tables=0):
-        return sizing.seats(ScoreConfig.of(ReadOptions(), device=device), workers, videos, tables)
+        return sizing.worker_slots(
+            ScoreConfig.of(ReadOptions(), device=device), workers, videos, tables
+        )
 
     assert seats("cpu", videos=0, tables=999) == [(1, None)] * 8
     assert seats("cpu") == [(4, None)] * 2 and seats("cpu", 5, videos=1) == [(8, None)]
@@ -270,7 +273,7 @@ def test_a_few_large_files_are_shared_out():
     files = [(name, 2 << 20) for name in "abcd"]
     plan, light = ScoreConfig.of(ReadOptions()), sum(sizing.weight(size) for _, size in files)
     assert (
-        len(sizing.seats(plan, 4, 0, light))
+        len(sizing.worker_slots(plan, 4, 0, light))
         == len([*sizing.batches([], files, 4, on_gpu=False)])
         == 4
     )
@@ -298,7 +301,7 @@ def dask(tmp_path, planted, monkeypatch):
         command = [sys.executable, "-m", "dask", *arguments, *common, *unused]
         return subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path)
 
-    monkeypatch.setattr(dask, "_SECONDS_TO_CONNECT", 5)
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 5)
     file = tmp_path / "scheduler.json"
     processes = [launch("scheduler", "--port", "0")]
     processes += [launch("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
@@ -346,7 +349,7 @@ def test_a_cluster_finishes_though_a_worker_is_killed(clips, tmp_path, planted, 
 
 
 def test_no_scheduler_is_a_wrong_call(clips, monkeypatch):
-    monkeypatch.setattr(dask, "_SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as silent, pytest.raises(UsageError, match="no Dask scheduler answers"):
         silent.bind(("127.0.0.1", 0))
         score(clips, fps=10, scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}")

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pedra_fast.pipeline.reading import Reading
 
 from pedra_fast import Settings, Trajectories, score
 from pedra_fast.pipeline import Progress
-from pedra_fast.pipeline.detect import cues_beside
+from pedra_fast.pipeline.detect import cues_for_boxes
 from pedra_fast.pipeline.measure import ClipRecord
-from pedra_fast.pipeline.reading import Reading
 from pedra_fast.tracking import NO_CUES
 
 
@@ -35,7 +35,7 @@ def velocity(trajectories):
 
 
 def cues_of(pictures, rows):
-    return cues_beside(pictures, rows, Progress())
+    return cues_for_boxes(pictures, rows, Progress())
 
 
 def placed(rows, cues=NO_CUES, fov=None):

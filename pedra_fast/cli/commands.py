@@ -1,9 +1,14 @@
+"""`pedra score`, `track`, `overlay` and `doctor`."""
+
+import dataclasses
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from ..errors import UsageError
 from ..report.text import counted, ran_on
 from .options import (
     BoxSize,
@@ -44,21 +49,21 @@ if TYPE_CHECKING:
     from ..pipeline.config import ScoreConfig
 
 
-def _plan(context: typer.Context, *own: str, **others: Any) -> "ScoreConfig":
-    """From all of a command's parameters but its `own`."""
+def _config(context: typer.Context, *excluded: str, **others: Any) -> "ScoreConfig":
+    """From all of a command's parameters but the `excluded`."""
     from ..io.options import ReadOptions
     from ..pipeline.config import ScoreConfig
 
-    given = {name: value for name, value in context.params.items() if name not in own}
+    given = {name: value for name, value in context.params.items() if name not in excluded}
     options = ReadOptions(
         size=parse_size("--size", given.pop("size", None)),
-        box_size=parse_size("--box-size", given.pop("box_size")),
+        box_size=parse_size("--box-size", given.pop("box_size", None)),
         **{
             name: given.pop(name, None)
             for name in ("fps", "format", "unit", "person_class", "stride")
         },
     )
-    return ScoreConfig.of(options, stay=True, **given | others)
+    return ScoreConfig.of(options, pins_gpu=True, **given | others)
 
 
 def score(
@@ -108,16 +113,17 @@ def score(
     from ..pipeline.inputs import split_inputs
     from ..report.document import document_lines
     from ..report.table import problem_lines, table_lines
+    from ..runs.api import score_inputs
     from ..runs.options import RunOptions
-    from ..runs.routing import score_inputs
     from .progress import shown_progress
 
     where = ("out", "workers", "shard", "scheduler", "retry_failed", "timeout", "replace", "prune")
-    spread = RunOptions.of(**{name: context.params[name] for name in where})
+    options = RunOptions.of(**{name: context.params[name] for name in where})
     items, listed = split_inputs(inputs or [], manifest)
-    plan = _plan(context, "inputs", "as_json", *where, manifest=listed)
+    config = _config(context, "inputs", "as_json", *where, manifest=listed)
+    config = dataclasses.replace(config, keeps_trajectories=False)
     with shown_progress() as progress:
-        scores = score_inputs(items, plan, spread, progress, may_spread=True)
+        scores = score_inputs(items, config, options, progress, may_use_workers=True)
     if as_json:
         for line in document_lines(scores):
             typer.echo(line, nl=False)
@@ -128,6 +134,7 @@ def score(
 
 
 def track(
+    context: typer.Context,
     input: Annotated[
         Path,
         Argument(metavar="INPUT", readable=False, help="A video, frames, or MOT detections."),
@@ -152,39 +159,32 @@ def track(
     settings: SettingsFile = None,
 ) -> None:
     """Track the people in one clip, and write MOT tracks."""
-    from ..io.options import ReadOptions
-    from ..models.hardware import Hardware
-    from ..pipeline import track_file
-    from ..pipeline.config import resolve_settings
-    from ..pipeline.reader import Reader
+    from ..pipeline.models import Models
+    from ..pipeline.track_file import track_file
     from ..tracking.classes import classes_to_detect, wanted_classes
     from .progress import shown_progress
 
-    chosen = resolve_settings(settings, detector=detector)
     wanted = None if classes is None else wanted_classes(classes)
-    options = ReadOptions(
-        fps=fps,
-        size=parse_size("--size", size),
-        box_size=parse_size("--box-size", box_size),
-        format=format,
-        person_class=person_class,
-    )
-    hardware = Hardware.choose(device, runtime, stay=True)
+    config = _config(context, "input", "out", "force", "classes")
+    config = dataclasses.replace(config, classes=classes_to_detect(wanted or ()))
     with shown_progress() as progress:
-        reader = Reader(chosen, options, hardware, progress, classes_to_detect(wanted or ()))
-        tracks, reading = track_file(input, out, chosen, reader, wanted, force=force)
-    print_lines(
-        (f"warning: {input}: {notice.message}" for notice in reading.warnings(chosen)), err=True
-    )
+        tracks, clip = track_file(input, out, Models(config, progress), wanted, force=force)
+    warnings = clip.warnings(config.settings)
+    print_lines((f"warning: {input}: {notice.message}" for notice in warnings), err=True)
     people, frames = counted(len(tracks.offsets) - 1, "track"), counted(len(tracks.frames), "frame")
-    runtimes = [reading.runtime.to_dict()] if reading.runtime else []
+    runtimes = [clip.runtime.to_dict()] if clip.runtime else []
     print_lines([f"{out}: {people} in {frames}{ran_on(runtimes)}"])
 
 
 def overlay(
     context: typer.Context,
-    input: Annotated[Path, Argument(metavar="INPUT", readable=False, help="A video, or frames.")],
+    input: Annotated[
+        Path, Argument(metavar="INPUT", readable=False, help="A video, frames, or a run.")
+    ],
     out: Annotated[Path, Option(metavar="FILE.mp4", readable=False, help="The video to write.")],
+    clip: Annotated[
+        str | None, Option(metavar="ID", help="Which of a run's clips to draw.")
+    ] = None,
     force: Force = False,
     fps: Fps = None,
     box_size: BoxSize = None,
@@ -205,20 +205,30 @@ def overlay(
     settings: SettingsFile = None,
 ) -> None:
     """Draw what is measured in one clip, beside its bird's-eye view."""
-    from ..pipeline.inspection import inspect_video
-    from ..pipeline.single import one_clip
-    from ..report.overlay import check_destination, write_overlay
+    from ..pipeline.inputs import check_output_file
+    from ..report.overlay.inspection import inspect_run, inspect_video
+    from ..report.overlay.writer import check_destination, write_overlay
     from .progress import shown_progress
 
-    plan = _plan(context, "input", "out", "force")
-    one_clip(input, out)
+    is_run, common = os.path.exists(input / "run.json"), ("input", "out", "clip", "force")  # noqa: PTH110
+    if is_run:
+        for name, value in context.params.items():
+            if name not in common and value not in (None, "xy"):
+                flag = f"--{name.replace('_', '-')}"
+                raise UsageError(f"{input}: a run is drawn as it was scored; leave out {flag}")
+    elif clip is not None:
+        raise UsageError(f"{input}: is no run folder, which --clip needs")
+    check_output_file(out, input)
     check_destination(out, force)
     with shown_progress() as progress:
-        seen = inspect_video(input, out, plan, progress)
-        write_overlay(out, seen, progress, force=force)
-    print_lines((f"warning: {input}: {message}" for message in seen.problems), err=True)
-    drawn = counted(len(seen.tracks.offsets) - 1, "track")
-    print_lines([f"{out}: {drawn} in {counted(len(seen.video), 'frame')}"])
+        if is_run:
+            inspection = inspect_run(input, clip, out)
+        else:
+            inspection = inspect_video(input, out, _config(context, *common), progress)
+        write_overlay(out, inspection, progress, force=force)
+    print_lines((f"warning: {clip or input}: {text}" for text in inspection.problems), err=True)
+    drawn = counted(len(inspection.tracks.offsets) - 1, "track")
+    print_lines([f"{out}: {drawn} in {counted(len(inspection.video), 'frame')}"])
 
 
 def doctor(as_json: Json = False) -> None:

@@ -32,15 +32,16 @@ class _Shown(Progress):
         else:
             self._start, self._pace = time.monotonic(), ""
 
-    def spent(self, effort: JobStats) -> None:
-        workers = f" on {counted(effort.workers, 'worker')}" if effort.workers else ""
+    def finished(self, stats: JobStats) -> None:
+        workers = f" on {counted(stats.workers, 'worker')}" if stats.workers else ""
         self.note(
-            f"Did {counted(effort.clips, 'clip')} in {effort.seconds:,.1f} s{workers}, "
-            f"{_rate(effort.clips, effort.seconds)}"
+            f"Did {counted(stats.clips, 'clip')} in {stats.seconds:,.1f} s{workers}, "
+            f"{_rate(stats.clips, stats.seconds)}"
         )
-        if total := sum(effort.stages.values()):
+        if total := sum(stats.stages.values()):
             stages = (
-                f"{name} {own:,.2f} s ({own / total:.0%})" for name, own in effort.stages.items()
+                f"{name} {spent:,.2f} s ({spent / total:.0%})"
+                for name, spent in stats.stages.items()
             )
             self.note(f"Time in each stage: {', '.join(stages)}")
 

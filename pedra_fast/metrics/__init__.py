@@ -1,8 +1,9 @@
-"""Every metric is the mean of a sample, so a clip is summed up by sums and counts."""
+"""The metrics of a clip, and why its tracks start and end."""
 
-from .motion import measure_trajectories
-from .pixels import lasting_tracks, measure_tracks
-from .table import METRICS, Metric, Total, Totals, means, pooled
+from .boxes import lasting_tracks, measure_tracks
+from .metric import Metric, Total, Totals, means
+from .registry import METRICS
+from .trajectories import measure_trajectories
 
 __all__ = [
     "METRICS",
@@ -13,5 +14,4 @@ __all__ = [
     "means",
     "measure_tracks",
     "measure_trajectories",
-    "pooled",
 ]

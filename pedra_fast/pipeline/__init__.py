@@ -1,7 +1,6 @@
-"""The stages joined, for one clip or a batch. Nothing is stored."""
+"""The stages of a clip: detect, track and project. `score.run_stages` shows them in order."""
 
 from .progress import Progress
 from .results import ClipScore, Scores
-from .track_file import track_file
 
-__all__ = ["ClipScore", "Progress", "Scores", "track_file"]
+__all__ = ["ClipScore", "Progress", "Scores"]

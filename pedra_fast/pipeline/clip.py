@@ -1,36 +1,52 @@
-"""One clip, with all that the call says about it alone."""
+"""One clip's input, with all that the call says about that clip alone."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from ..data import Camera
+from ..data import Camera, Detections, Tracks, Trajectories
 from ..errors import InputError
 from ..io.discovery import is_footage
 from ..io.tensors import TensorClip
-from .reading import Rows
 
+Rows: TypeAlias = Detections | Tracks | Trajectories
 # A file that comes with a clip, or why none could be paired with it.
 Sidecar: TypeAlias = Path | InputError | None
+
+
+class Origin(NamedTuple):
+    """What a value from the public `detect`, `track` or `project` carries for later stages."""
+
+    stages: Mapping[str, Any]  # the results so far, as in `StageCache`
+    fingerprint: str  # of the video and the options behind them
+    method: str | None = None  # of its geometry
+
+
+def origin_of(rows: object) -> Origin | None:
+    return getattr(rows, "_origin", None)
 
 
 class ClipSpec(NamedTuple):
     id: str
     source: str | None  # its path, unless it is `data` in memory
     data: Rows | TensorClip | None = None
-    is_footage: bool = False
+    is_footage: bool = False  # a video file, or a folder of frames
     labels: Mapping[str, str] = {}
     fps: float | None = None  # wins over the call's
     camera: Camera | None = None
     tracks: Sidecar = None
     reconstruction: Sidecar = None
-    start_frame: Path | None = None  # the picture that `camera` is for
+    start_frame: Path | None = None  # the image that `camera` is for
 
     @staticmethod
     def of(source: Path | Rows | TensorClip) -> "ClipSpec":
         if isinstance(source, Path):
             return ClipSpec(source.name, str(source), is_footage=is_footage(source))
         return ClipSpec("#0", None, source)
+
+    @property
+    def has_pixels(self) -> bool:
+        return self.is_footage or isinstance(self.data, TensorClip)
 
     @property
     def needs_detector(self) -> bool:
@@ -42,7 +58,7 @@ class ClipSpec(NamedTuple):
         return Path(self.source)
 
 
-def paired(companion: Sidecar) -> Path | None:
-    if isinstance(companion, InputError):
-        raise InputError(str(companion), code=companion.code)
-    return companion
+def sidecar_path(sidecar: Sidecar) -> Path | None:
+    if isinstance(sidecar, InputError):
+        raise InputError(str(sidecar), code=sidecar.code)
+    return sidecar

@@ -1,76 +1,113 @@
-"""The pass over a video: keyframes go through the detector, and optical flow does the rest."""
+"""The first stage: from a video to detections, or from a file to the rows that it holds.
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+In a video, keyframes go through the detector, and optical flow carries the boxes between them.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..data import Detections, Frames, Notice, Tracks
 from ..data.columns import TIME_SLACK
-from ..io.video import Frame
+from ..errors import UnmeasurableError, naming_file
+from ..io.footage import damaged
+from ..io.options import ReadOptions
+from ..io.scene import read_scene
+from ..io.tensors import Reel
+from ..io.video import Frame, Video
 from ..kernels import get_num_threads
-from ..models.detectors.detector import Detector
-from ..models.detectors.search import KeyframeSearch
-from ..motion import BackgroundMotion
+from ..settings import Settings
+from ..timing import timed
+from ..tracking import Cues, split_at_cuts
 from ..tracking.classes import TWO_WHEELERS, kinds_of, without_mounts
-from ..tracking.cues import BANDS, Cues, colours_of
-from ..tracking.propagation import Propagator, Targets
+from ..tracking.cues import BANDS, colours_of
+from .clip import ClipSpec, Rows, sidecar_path
+from .context import ClipContext
+from .models import Models
 from .progress import Progress
-from .reading import Reading
-from .rewind import KEPT_BYTES
+from .video import VideoPrefetcher, VideoSource, closeup_frames
+
+if TYPE_CHECKING:
+    from ..models.detectors.detector import Detector
+    from ..tracking.propagation import Targets
+
+# The frames for confirming events are kept if they fit, which spares a short clip a second decode.
+KEPT_BYTES = 128 << 20
 
 
-def _propagated(
-    pictures: Iterable[Frame], classes: Sequence[str], detector: Detector
-) -> Iterator[tuple[Frame, Targets]]:
-    """Each frame with its boxes, an interval between keyframes at a time."""
-    mounts = [name for name in TWO_WHEELERS if name not in classes and detector.knows(name)]
-    searched = (*classes, *mounts)
-    search, propagator = KeyframeSearch(detector, searched), Propagator(kinds_of(classes))
-    due = -np.inf
-    for picture, following in pairwise(chain(pictures, [None])):
-        assert picture
-        propagator.add(picture)
-        # The frame that is nearest to the time that is due.
-        is_due = following is None or (picture.time + following.time) / 2 >= due - TIME_SLACK
-        if is_cut := propagator.is_cut:
-            search.start_shot()
-        if is_due or is_cut or propagator.has_failed:
-            due = picture.time + detector.settings.keyframe_interval
-            found = without_mounts(search(picture), searched, len(classes))
-            yield from propagator.close_interval(*found)
+@timed("reading")
+def detect(
+    clip: ClipSpec,
+    models: Models,
+    prefetcher: VideoPrefetcher | None = None,
+    *,
+    to_draw: bool = False,
+) -> tuple[Rows, ClipContext]:
+    """`to_draw` accepts saved tracks that could not be scored."""
+    if isinstance(clip.data, Rows):
+        return clip.data, ClipContext()
+    config = models.config
+    if not clip.has_pixels:
+        options = replace(config.options, fps=clip.fps) if clip.fps else config.options
+        return _read_table(clip.path, options)
+
+    source = VideoSource(clip, models)
+    video, frames = (prefetcher or VideoPrefetcher()).open(source)
+    saved_tracks = sidecar_path(clip.tracks)
+    if not (saved_tracks and to_draw):
+        require_duration(video.duration, len(video), config.settings)
+    rows: Rows
+    if saved_tracks:
+        assert isinstance(video, Video)
+        rows, context = _read_beside_video(saved_tracks, video, iter(frames), models, to_draw)
+    else:
+        rows, context = detect_video(video, frames, models)
+    return rows, replace(context, video=source)
+
+
+def require_duration(seconds: float, frames: int, settings: Settings) -> None:
+    needed = settings.metrics.min_duration
+    if seconds < needed - TIME_SLACK:
+        length = "one frame" if frames == 1 else f"{frames} frames in {seconds:.3g} s"
+        raise UnmeasurableError(
+            f"has only {length}, and a track must span {needed:g} s; "
+            "use a longer clip, or check --fps",
+            code="too_short",
+        )
 
 
 def detect_video(
-    pictures: Iterable[Frame],
-    count: int,
-    classes: Sequence[str],
-    detector: Detector,
-    progress: Progress,
-    *,
-    keep: Container[int] = (),
-) -> Reading:
-    """The first of the frames whose numbers are in `keep` stay with the result."""
+    video: Video | Reel, frames: Iterable[Frame], models: Models
+) -> tuple[Detections, ClipContext]:
+    """The one pass over the pixels. `frames` are those of `video`, perhaps decoded ahead."""
+    from ..motion import BackgroundMotion
+
+    detector, classes, progress = models.detector, models.config.classes, models.progress
+    confirms = models.config.settings.tracker.confirm_events
+    to_keep = set(video.frames.number[closeup_frames(video.frames)].tolist() if confirms else ())
     numbers, times, rows = [], [], []
     kept: dict[int, Frame] = {}
-    progress.frames(0, count)
+    progress.frames(0, len(video))
     with ThreadPoolExecutor(get_num_threads()) as threads:
         background = BackgroundMotion(threads)
-        for picture, targets in _propagated(pictures, classes, detector):
+        for frame, targets in _boxes_by_frame(frames, classes, detector):
             # Someone whom the flow has lost is no background either.
-            background.add(picture.image, picture.time, targets.box)
-            found = targets.where(targets.held)
+            background.add(frame.image, frame.time, targets.box)
+            observed = targets.where(targets.held)
             # Rounded, so that a MOT file holds them exactly in a few digits.
-            box, score = found.box.round(2), found.score.round(4)
-            numbers.append(picture.number)
-            times.append(picture.time)
-            colours = colours_of(picture.image, box)
-            rows.append((box, score, found.label, found.flags, found.tracklet, colours))
-            if picture.number in keep and (len(kept) + 1) * picture.image.nbytes <= KEPT_BYTES:
-                kept[picture.number] = replace(picture, on_gpu=None)
-            progress.frames(len(rows), count)
+            box, score = observed.box.round(2), observed.score.round(4)
+            numbers.append(frame.number)
+            times.append(frame.time)
+            colours = colours_of(frame.image, box)
+            rows.append((box, score, observed.label, observed.flags, observed.tracklet, colours))
+            if frame.number in to_keep and (len(kept) + 1) * frame.image.nbytes <= KEPT_BYTES:
+                kept[frame.number] = replace(frame, on_gpu=None)
+            progress.frames(len(rows), len(video))
 
     box, score, label, flags, tracklet, colours = map(np.concatenate, zip(*rows, strict=True))
     detections = Detections(
@@ -80,22 +117,50 @@ def detect_video(
         frames=Frames(number=numbers, time=times),
         label=label,
         flags=flags,
-        size=picture.size,
+        size=frame.size,
         classes=classes,
     )
-    cues = Cues(
-        colours=colours,
-        tracklets=tracklet,
-        to_first_frame=background.to_first_frame,
-        scene=background.scene,
-    )
-    notices = _runtime_notices(detector)
-    return Reading(
-        detections, notices, detector.runtime.record, cues, drift=background.speed, pictures=kept
+    return detections, ClipContext(
+        notices=[*video.notices, *_runtime_notices(detector)],
+        cues=Cues(
+            colours=colours,
+            tracklets=tracklet,
+            to_first_frame=background.to_first_frame,
+            scene=background.scene,
+        ),
+        runtime=detector.runtime.record,
+        span=(video.duration, len(video)),
+        camera_speed=background.speed,
+        kept_frames=kept,
     )
 
 
-def _runtime_notices(detector: Detector) -> list[Notice]:
+def _boxes_by_frame(
+    frames: Iterable[Frame], classes: Sequence[str], detector: "Detector"
+) -> Iterator[tuple[Frame, "Targets"]]:
+    """Each frame with its boxes, one interval between keyframes at a time."""
+    from ..models.detectors.search import KeyframeSearch
+    from ..tracking.propagation import Propagator
+
+    # Two-wheelers tell a rider from a pedestrian.
+    mounts = [name for name in TWO_WHEELERS if name not in classes and detector.knows(name)]
+    searched = (*classes, *mounts)
+    search, propagator = KeyframeSearch(detector, searched), Propagator(kinds_of(classes))
+    next_keyframe_time = -np.inf
+    for frame, next_frame in pairwise(chain(frames, [None])):
+        assert frame
+        propagator.add(frame)
+        # The keyframe is the frame nearest to its time.
+        midpoint = np.inf if next_frame is None else (frame.time + next_frame.time) / 2
+        if is_cut := propagator.is_cut:
+            search.start_shot()
+        if midpoint >= next_keyframe_time - TIME_SLACK or is_cut or propagator.has_failed:
+            next_keyframe_time = frame.time + detector.settings.keyframe_interval
+            boxes, flags = without_mounts(search(frame), searched, len(classes))
+            yield from propagator.close_interval(boxes, flags)
+
+
+def _runtime_notices(detector: "Detector") -> list[Notice]:
     fallback = detector.runtime.record.fallback
     notices = [Notice("runtime_fallback", fallback)] if fallback else []
     if detector.feeder.is_cramped:
@@ -105,17 +170,57 @@ def _runtime_notices(detector: Detector) -> list[Notice]:
     return notices
 
 
-def cues_beside(pictures: Iterable[Frame], rows: Detections | Tracks, progress: Progress) -> Cues:
-    """For boxes that another tool found. There is one picture for each of their frames."""
+def _split_at_cuts(rows: Rows, cues: Cues) -> Rows:
+    return split_at_cuts(rows, cues.scene.cuts) if cues.scene and isinstance(rows, Tracks) else rows
+
+
+def _read_table(path: Path, options: ReadOptions) -> tuple[Rows, ClipContext]:
+    from ..io.formats import read_rows  # a video needs no table parser
+
+    rows, notices = read_rows(path, options)
+    cues = Cues(scene=read_scene(path, rows) if isinstance(rows, Tracks) else None)
+    return _split_at_cuts(rows, cues), ClipContext(notices=notices, cues=cues)
+
+
+def _read_beside_video(
+    path: Path, video: Video, frames: Iterator[Frame], models: Models, to_draw: bool
+) -> tuple[Rows, ClipContext]:
+    """The boxes come from a file, and the video still shows how its camera moves."""
+    from ..io.paired_tracks import read_paired
+
+    first = next(frames)
+    with naming_file(path):
+        rows, notices = read_paired(path, video, first.size, models.config.options, to_draw=to_draw)
+    numbers = rows.frames.number
+    are_analysed = np.isin(numbers, video.numbers).all()
+    frames = chain([first], frames) if are_analysed else iter(video.at(numbers))
+    cues = cues_for_boxes(_numbered(frames, numbers.tolist()), rows, models.progress)
+    span = video.duration, len(video)
+    context = ClipContext(notices=[*video.notices, *notices], cues=cues, span=span)
+    return _split_at_cuts(rows, cues), context
+
+
+def _numbered(frames: Iterator[Frame], numbers: list[int]) -> Iterator[Frame]:
+    for number in numbers:
+        frame = next((frame for frame in frames if frame.number >= number), None)
+        if frame is None or frame.number != number:
+            raise damaged(f"frame {number} does not decode")
+        yield frame
+
+
+def cues_for_boxes(frames: Iterable[Frame], rows: Detections | Tracks, progress: Progress) -> Cues:
+    """For boxes that another tool found. `frames` are the images of `rows.frames`."""
+    from ..motion import BackgroundMotion
+
     order = np.argsort(rows._frame_index, kind="stable")
-    bounds = rows._frame_index[order].searchsorted(np.arange(len(rows.frames) + 1))
+    offsets = rows._frame_index[order].searchsorted(np.arange(len(rows.frames) + 1))
     colours = np.zeros((len(rows), 3 * BANDS), np.float32)
     progress.frames(0, len(rows.frames))
     with ThreadPoolExecutor(get_num_threads()) as threads:
         background = BackgroundMotion(threads)
-        for index, picture in enumerate(pictures):
-            rows_here = order[bounds[index] : bounds[index + 1]]
-            background.add(picture.image, picture.time, rows.box[rows_here])
-            colours[rows_here] = colours_of(picture.image, rows.box[rows_here])
+        for index, frame in enumerate(frames):
+            in_frame = order[offsets[index] : offsets[index + 1]]
+            background.add(frame.image, frame.time, rows.box[in_frame])
+            colours[in_frame] = colours_of(frame.image, rows.box[in_frame])
             progress.frames(index + 1, len(rows.frames))
     return Cues(colours=colours, to_first_frame=background.to_first_frame, scene=background.scene)

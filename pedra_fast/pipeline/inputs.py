@@ -14,19 +14,17 @@ from ..errors import UsageError
 from ..io.discovery import FoundClip, as_clip, find_clips
 from ..io.manifest import Entry, is_manifest, read_manifest
 from ..io.manifest_names import LABELS
-from .camera import known_camera
-from .clip import ClipSpec
-from .config import Named, ScoreConfig
-from .reading import Rows
+from .clip import ClipSpec, Rows
+from .config import Named, ScoreConfig, known_camera
 
 Input: TypeAlias = str | PathLike[str] | Detections | Tracks | Trajectories
 _INPUT_TYPES = (Trajectories, Tracks, Detections, str, PathLike)
 
-_BY_DEPTH = LABELS[:3]
+_FOLDER_LABELS = LABELS[:3]
 
 
-class Listing(NamedTuple):
-    subjects: list[ClipSpec]
+class ClipList(NamedTuple):
+    clips: list[ClipSpec]
     skipped: tuple[str, ...]
 
 
@@ -52,7 +50,9 @@ def folder_labels(folders: str) -> Mapping[str, str]:
     parts = [part.partition("=") for part in folders.split("/") if part]
     named = {key.lower(): value for key, _, value in parts if key and value}
     plain = ["".join(part) for part in parts if not (part[0] and part[2])]
-    return dict(zip((key for key in _BY_DEPTH if key not in named), plain, strict=False)) | named
+    return (
+        dict(zip((key for key in _FOLDER_LABELS if key not in named), plain, strict=False)) | named
+    )
 
 
 def folder_with(written: str, folders: list[Path]) -> Path | None:
@@ -62,20 +62,20 @@ def folder_with(written: str, folders: list[Path]) -> Path | None:
 class _Manifest:
     """Its rows, each by the clip that it names."""
 
-    def __init__(self, path: Path, folders: list[Path], plan: ScoreConfig) -> None:
-        self._path, self._folders, self._plan = path, [path.parent, *folders], plan
+    def __init__(self, path: Path, folders: list[Path], config: ScoreConfig) -> None:
+        self._path, self._folders, self._config = path, [path.parent, *folders], config
         self._real_folder = cache(os.path.realpath)
         self._cameras: dict[tuple[object, str], Camera | None] = {}
         self.rows: dict[str, tuple[FoundClip, Entry]] = {}
         entries = read_manifest(path)
-        homes = [folder_with(entry.path, self._folders) for entry in entries]
+        folders_of = [folder_with(entry.path, self._folders) for entry in entries]
         # A clip that is not made yet belongs with the others, so that their ids stay as it arrives.
-        usual = next(filter(None, homes), path.parent)
-        for entry, home in zip(entries, homes, strict=True):
-            clip = as_clip((home or usual) / entry.path)
+        usual = next(filter(None, folders_of), path.parent)
+        for entry, folder in zip(entries, folders_of, strict=True):
+            clip = as_clip((folder or usual) / entry.path)
             if (first := self.rows.setdefault(self.key(clip), (clip, entry))[1]) is not entry:
                 raise self._refusal(entry, f"names the clip of line {first.line}; keep one row")
-        if not any(homes):
+        if not any(folders_of):
             raise self._refusal(
                 entries[0],
                 f"{entries[0].path} does not exist, nor does any other clip; "
@@ -94,30 +94,30 @@ class _Manifest:
         return (folder_with(written, self._folders) or self._path.parent) / written
 
     def camera(self, entry: Entry) -> Camera | None:
-        if entry.homography is None and self._plan.camera:
-            return self._plan.camera
+        if entry.homography is None and self._config.camera:
+            return self._config.camera
         given = entry.homography
-        axes = (entry.homography_axes or self._plan.homography_axes) if given else "xy"
+        axes = (entry.homography_axes or self._config.homography_axes) if given else "xy"
         if (given, axes) not in self._cameras:
             is_file = isinstance(given, str)
             matrix = self.located(str(given)) if is_file else given and np.reshape(given, (3, 3))
             try:
                 self._cameras[given, axes] = known_camera(
-                    matrix, axes, self._plan.settings.geometry, self._plan.protocol
+                    matrix, axes, self._config.settings.geometry, self._config.protocol
                 )
             except UsageError as error:
                 raise self._refusal(entry, str(error)) from None
         return self._cameras[given, axes]
 
 
-def _naming(roots: list[str]) -> Callable[[str], str]:
+def _id_maker(roots: list[str]) -> Callable[[str], str]:
     """From an absolute path to an id, which holds no user's home folder."""
     shared, home = os.path.commonpath(roots or ["/"]).rstrip("/") + "/", f"{Path.home()}/"
     if len(set(roots)) < 2 or not (shared == "/" or (home.startswith(shared) and home != shared)):
         return lambda path: path[len(shared) :]
     parts = {root: f"{root}/".removeprefix(home).strip("/").split("/") for root in roots}
     for length in range(1, max(map(len, parts.values())) + 1):
-        names = {root: "/".join(each[-length:]) for root, each in parts.items()}
+        names = {root: "/".join(tail[-length:]) for root, tail in parts.items()}
         if len(set(names.values())) == len(names):
             break
     else:
@@ -130,39 +130,54 @@ def _naming(roots: list[str]) -> Callable[[str], str]:
     return id_of
 
 
-def list_clips(items: list[Input], plan: ScoreConfig) -> Listing:
+def list_clips(items: list[Input], config: ScoreConfig) -> ClipList:
     """Files come first, in the order given, then the manifest's others, then the data in memory.
     A file's id is its path below the folder that all the inputs share."""
     paths = [Path(item) for item in items if not isinstance(item, Rows)]
     found = find_clips(paths)
-    clips, roots, manifest = found.clips, found.roots, None
-    if plan.manifest:
-        manifest = _Manifest(plan.manifest, [path for path in paths if path.is_dir()], plan)
-        itself = manifest.key(as_clip(plan.manifest))
-        clips = [clip for clip in clips if manifest.key(clip) != itself]
-        listed = set(map(manifest.key, clips))
-        others = [clip for key, (clip, _) in manifest.rows.items() if key not in listed]
-        folders = {clip.absolute.rpartition("/")[0] or "/" for clip in others}
-        clips, roots = clips + others, [*roots, *folders]
+    files, roots, manifest = found.clips, found.roots, None
+    if config.manifest:
+        manifest = _Manifest(config.manifest, [path for path in paths if path.is_dir()], config)
+        itself = manifest.key(as_clip(config.manifest))
+        files = [file for file in files if manifest.key(file) != itself]
+        listed = set(map(manifest.key, files))
+        others = [file for key, (file, _) in manifest.rows.items() if key not in listed]
+        folders = {file.absolute.rpartition("/")[0] or "/" for file in others}
+        files, roots = files + others, [*roots, *folders]
 
-    id_of, subjects = _naming(roots), []
-    for clip in clips:
-        source, absolute, is_footage = clip
+    id_of, clips = _id_maker(roots), []
+    for file in files:
+        source, absolute, is_footage = file
         id = id_of(absolute)
-        labels, fps, camera = folder_labels(id.rpartition("/")[0]), None, plan.camera
+        labels, fps, camera = folder_labels(id.rpartition("/")[0]), None, config.camera
         start_frame = None
-        if manifest and (row := manifest.rows.get(manifest.key(clip))):
+        if manifest and (row := manifest.rows.get(manifest.key(file))):
             entry = row[1]
             fps, camera = entry.fps, manifest.camera(entry)
             start_frame = manifest.located(entry.start_frame) if entry.start_frame else None
-            by_folders = labels if entry.labels.keys().isdisjoint(_BY_DEPTH) else {}
+            by_folders = labels if entry.labels.keys().isdisjoint(_FOLDER_LABELS) else {}
             labels = {**by_folders, **entry.labels}
-        elif not camera and plan.settings.geometry.method == "homography":
+        elif not camera and config.settings.geometry.method == "homography":
             raise UsageError(f"{source}: has no homography; add it to the manifest")
-        subjects.append(
+        clips.append(
             ClipSpec(id, source, None, is_footage, labels, fps, camera, start_frame=start_frame)
         )
-    for place, item in enumerate(items):
+    for index, item in enumerate(items):
         if isinstance(item, Rows):
-            subjects.append(ClipSpec(f"#{place}", None, item, camera=plan.camera))
-    return Listing(plan.companions.paired_with(subjects), tuple(found.skipped))
+            clips.append(ClipSpec(f"#{index}", None, item, camera=config.camera))
+    return ClipList(config.sidecars.paired_with(clips), tuple(found.skipped))
+
+
+def single_clip(path: Path) -> Path:
+    clips = find_clips([path]).clips
+    if len(clips) > 1:
+        raise UsageError(f"{path}: holds {len(clips)} clips; name one of them")
+    return Path(clips[0].source)
+
+
+def check_output_file(out: Path, source: Path) -> None:
+    """For a command that writes one file from the clip at `source`."""
+    if out.is_dir() or not out.parent.is_dir():
+        raise UsageError(f"{out}: --out must name a file in a folder that exists")
+    if out.exists() and (not out.is_file() or (source.exists() and out.samefile(source))):
+        raise UsageError(f"{out}: is the input or a device; choose another --out")

@@ -1,56 +1,49 @@
-"""One clip on its way to a score."""
+"""Gathers what the stages find in one clip, and turns it into the clip's score."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..data import Camera, Notice, RowFlag, Scene, Tracks, Trajectories
+from ..data import Notice, RowFlag, Scene, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError, input_errors
 from ..geometry import Placement
 from ..geometry.registration import Registration
 from ..kernels.arrays import NDArray
-from ..metrics import Totals, lasting_tracks, measure_tracks
-from ..metrics.events import Events
-from ..metrics.heights import count_by_height, failures
-from ..metrics.table import Total
+from ..metrics import Total, Totals, lasting_tracks, measure_tracks
+from ..metrics.events import Events, count_by_height, find_events
+from ..metrics.registry import Measurements, builtin_totals
 from ..models.runtime import RuntimeRecord
 from ..settings import MetricSettings, Settings
 from ..timing import timed
 from ..tracking.occlusion import SUPPOSED
-from .plausibility import require_sense, unusual_speed
-from .project import events_of
-from .project import placed as _placed
-from .reader import require_duration
-from .reading import Reading, Stages
+from .clip import ClipSpec, Rows, origin_of
+from .config import ScoreConfig
+from .context import ClipContext
+from .detect import require_duration
+from .plausibility import require_plausible, unusual_speed
 from .results import ClipScore
 
 
-@dataclass(kw_only=True)
 class ClipRecord:
-    """Gathers what each stage gives. The metrics in metres come last, for many clips at once."""
-
-    id: str
-    source: str | None
-    labels: Mapping[str, str] = field(default_factory=dict)
-    notices: list[Notice] = field(default_factory=list)
-    geometry: dict[str, Any] = field(
-        default_factory=lambda: {"method": None, "scale_interval": None}
-    )
-    seconds: float | None = None
-    totals: Totals = field(default_factory=dict)
-    trajectories: Trajectories | None = None
-    camera: Camera | None = None
-    events: Events | None = None
-    by_height: NDArray | None = None
-    runtime: RuntimeRecord | None = None
-    error: PedraError | None = None
-    is_video: bool = False  # or tracks that were saved from one
+    def __init__(self, clip: ClipSpec, error: PedraError | None = None) -> None:
+        self.clip, self.error = clip, error
+        self.measurements = Measurements()
+        self.notices: list[Notice] = []
+        self.geometry: dict[str, Any] = {"method": None, "scale_interval": None}
+        self.placed: Trajectories | None = None  # until the metrics in metres accept or refuse them
+        self.row_count = 0
+        self._seconds: float | None = None
+        self._runtime: RuntimeRecord | None = None
+        self._by_height: NDArray | None = None
+        self._totals: Totals = {}
+        self._is_video = False  # or tracks that were saved from one
 
     @contextmanager
-    def keeping_errors(self) -> Iterator[None]:
+    def catching_errors(self) -> Iterator[None]:
+        """What goes wrong with the clip becomes its status."""
         try:
             with input_errors():
                 yield
@@ -58,75 +51,59 @@ class ClipRecord:
             # A copy, since the traceback would keep the clip's data alive.
             self.error = type(error)(str(error), code=error.code)
 
-    def prepare(
-        self,
-        reading: Reading,
-        camera: Camera | None,
-        settings: Settings,
-        stages: Stages | None = None,
-    ) -> None:
-        rows, stages = reading.rows, stages or Stages()
-        self.notices, self.runtime = reading.warnings(settings), reading.runtime
-        self.seconds, self.is_video = rows.frames.duration, reading.cues.scene is not None
+    def add_input(self, rows: Rows, context: ClipContext, settings: Settings) -> None:
+        if context.span:
+            require_duration(*context.span, settings)  # stored detections have not been checked
+        if self.clip.start_frame and not (self.clip.is_footage or isinstance(rows, Trajectories)):
+            raise InputError(
+                "only a video can be registered to a start frame; give that, with this as --tracks",
+                code="missing_video",
+            )
+        self.notices, self._runtime = context.warnings(settings), context.runtime
+        self.row_count, self._seconds = len(rows), rows.frames.duration
+        self._is_video = context.cues.scene is not None
         if len(rows):
             require_duration(rows.frames.duration, len(rows.frames), settings)
         if isinstance(rows, Trajectories):
             self.geometry["method"] = "given"
-            self.trajectories = rows._people()
-            stages.placement = Placement(self.trajectories, None, {})
-            return
-        with timed("tracking"):
-            known = stages.known_tracks(rows)
-            stages.tracks = reading.people(settings) if known is None else known
-        with timed("metrics"):
-            tracks = self._measure_boxes(stages.tracks, reading, settings)
-        self.geometry["method"] = (
-            "depth" if reading.place_by_depth else "homography" if camera else "people"
-        )
-        if stages.placement is None:
-            with timed("geometry"):
-                stages.placement = _placed(tracks, reading, camera, settings)
-        if isinstance(stages.placement, UnmeasurableError):
-            self.error = stages.placement
-        else:
-            self._add_placement(stages.placement, tracks)
 
-    def _measure_boxes(self, tracks: Tracks, reading: Reading, settings: Settings) -> Tracks:
-        """Gives the rows that are to be placed."""
-        if scene := reading.cues.scene:
-            self._note_cuts(tracks, scene)
-        if isinstance(registration := reading.registration, Registration):
+    @timed("metrics")
+    def add_tracks(
+        self,
+        tracks: Tracks,
+        context: ClipContext,
+        registration: Registration | UnmeasurableError | None,
+        config: ScoreConfig,
+    ) -> Tracks:
+        """Measures the population and the events. Gives the rows that are to be projected."""
+        settings, scene = config.settings.metrics, context.cues.scene
+        if scene:
+            self._add_cuts(tracks, scene)
+        if isinstance(registration, Registration):
             self.geometry |= registration.details
             tracks = registration.inside(tracks)
-        totals = measure_tracks(tracks, settings.metrics)
+        totals = measure_tracks(tracks, settings)
         if not totals["population"].sum:
-            self.totals["dropped_tracks"] = totals["dropped_tracks"]
+            self.measurements.boxes = {"dropped_tracks": totals["dropped_tracks"]}
             if isinstance(registration, UnmeasurableError):
                 raise registration
-            raise _nobody(settings.metrics)
-        self.totals = totals
-        tracks = lasting_tracks(tracks, settings.metrics)
+            raise _no_people(settings)
+        self.measurements.boxes = totals
+        tracks = lasting_tracks(tracks, settings)
         if tracks.size is not None:
-            self.events = events_of(tracks, reading, settings.metrics)
-            self.totals |= {k: Total.of(100.0 * v) for k, v in failures(self.events).items()}
-            self.by_height = count_by_height(tracks, self.events)
-        # Where someone is only supposed to be, behind another, is not measured.
+            events = self.measurements.events = _events(tracks, scene, registration, settings)
+            self._by_height = count_by_height(tracks, events)
+        # Someone who is only supposed to be behind another has no measured position.
         tracks = tracks._where(tracks.flags & SUPPOSED != SUPPOSED)
-        filled = int(np.count_nonzero(tracks.flags & RowFlag.FILLED))
-        self.geometry |= {"rows_tracked": len(tracks), "rows_filled": filled}
+        origin = origin_of(self.clip.data)
+        self.geometry |= {
+            "method": (origin and origin.method) or config.geometry_method(self.clip),
+            "rows_tracked": len(tracks),
+            "rows_filled": int(np.count_nonzero(tracks.flags & RowFlag.FILLED)),
+        }
         return tracks
 
-    def _add_placement(self, placement: Placement, tracks: Tracks) -> None:
-        if tracks.size is None:
-            message = "disappearance, appearance and merge need the image's size; pass --size WxH"
-            self.notices.append(Notice("missing_size", message))
-        if placement.confidence is not None:
-            self.totals["geometry_confidence"] = Total.of(placement.confidence)
-        self.trajectories, self.camera = placement.trajectories, placement.camera
-        self.geometry |= placement.details
-        self.notices += placement.notices
-
-    def _note_cuts(self, tracks: Tracks, scene: Scene) -> None:
+    def _add_cuts(self, tracks: Tracks, scene: Scene) -> None:
         times = (tracks.frames.time[scene.cuts] - tracks.frames.time[0]).round(6).tolist()
         self.geometry["cuts"] = times
         if times:
@@ -134,52 +111,83 @@ class ClipRecord:
             message = f"there is a cut at {times[0]:.1f} s{more}; each shot is measured by itself"
             self.notices.append(Notice("cuts", message))
 
-    def add_motion(self, totals: Totals, settings: MetricSettings) -> None:
-        people, self.trajectories, self.camera = self.trajectories, None, None
-        if people is not None and totals["velocity"].size:
-            self._add_plausible(people, totals, settings)
-        elif self.totals:
-            self.error = UnmeasurableError(
+    def add_placement(self, placement: Placement | UnmeasurableError) -> None:
+        if isinstance(placement, UnmeasurableError):
+            self.error = placement
+            return
+        if self.measurements.boxes and not self.measurements.events:
+            message = "disappearance, appearance and merge need the image's size; pass --size WxH"
+            self.notices.append(Notice("missing_size", message))
+        self.placed = placement.trajectories
+        self.measurements.depth_confidence = placement.confidence
+        self.geometry |= placement.details
+        self.notices += placement.notices
+
+    def add_motion(self, motion: Totals, settings: MetricSettings) -> None:
+        """`motion` is the native measurement of `self.placed`."""
+        assert self.placed is not None
+        if not motion["velocity"].size and self.measurements.boxes:
+            raise UnmeasurableError(
                 f"nobody can be placed on the ground for {settings.min_duration:g} s; "
                 "use a higher camera with whole bodies in view",
                 code="no_usable_geometry",
             )
-        else:
-            self.totals = {"dropped_tracks": totals["dropped_tracks"]}
-            self.error = _nobody(settings)
+        if not motion["velocity"].size:
+            self.measurements.motion = {"dropped_tracks": motion["dropped_tracks"]}
+            raise _no_people(settings)
+        method = self.geometry["method"]
+        require_plausible(self.placed, motion, method, settings, is_video=self._is_video)
+        if not self._is_video:
+            self.notices += unusual_speed(motion, method, settings)
+        if any(notice.code == "shared_points" for notice in self.notices):
+            motion |= dict.fromkeys(("collision", "nearest_neighbor"), Total())
+        self.measurements.trajectories, self.measurements.motion = self.placed, motion
 
-    def _add_plausible(
-        self, people: Trajectories, totals: Totals, settings: MetricSettings
-    ) -> None:
-        with self.keeping_errors():
-            method = self.geometry["method"]
-            require_sense(people, totals, method, settings, is_video=self.is_video)
-            self.totals = totals | self.totals
-            if any(notice.code == "shared_points" for notice in self.notices):
-                self.totals |= dict.fromkeys(("collision", "nearest_neighbor"), Total())
-            self.notices += [] if self.is_video else unusual_speed(totals, method, settings)
+    def finish(self, *, keeps_trajectories: bool) -> None:
+        """Sums the metrics up, and lets go of the rows."""
+        self._totals = builtin_totals(self.measurements)
+        self.placed = self.measurements.depth_confidence = None
+        if not keeps_trajectories:
+            self.measurements.trajectories = None
 
-    def result(self) -> ClipScore:
-        unmeasurable = isinstance(self.error, UnmeasurableError)
-        failed = self.error is not None and not unmeasurable
+    def to_score(self) -> ClipScore:
+        clip, error = self.clip, self.error
+        failed = error is not None and not isinstance(error, UnmeasurableError)
         return ClipScore(
-            id=self.id,
-            source=self.source,
-            labels=dict(self.labels),
-            status="failed" if failed else "unmeasurable" if unmeasurable else "ok",
+            id=clip.id,
+            source=clip.source,
+            labels=dict(clip.labels),
+            status="failed" if failed else "unmeasurable" if error else "ok",
             geometry=self.geometry,
-            runtime=self.runtime.to_dict() if self.runtime else None,
+            runtime=self._runtime.to_dict() if self._runtime else None,
             warnings=tuple(self.notices),
-            reason=f"{self.source or self.id}: {self.error}" if self.error else None,
-            reason_code=self.error.code if self.error else None,
-            seconds=None if failed else self.seconds,
-            _totals={} if failed else self.totals,
-            _events=None if failed else self.events,
-            _by_height=None if failed else self.by_height,
+            reason=f"{clip.source or clip.id}: {error}" if error else None,
+            reason_code=error.code if error else None,
+            seconds=None if failed else self._seconds,
+            _totals={} if failed else self._totals,
+            _events=None if failed else self.measurements.events,
+            _by_height=None if failed else self._by_height,
+            _trajectories=self.measurements.trajectories,
         )
 
 
-def _nobody(settings: MetricSettings) -> UnmeasurableError:
+def _events(
+    tracks: Tracks,
+    scene: Scene | None,
+    registration: Registration | UnmeasurableError | None,
+    settings: MetricSettings,
+) -> Events:
+    """Someone who walks into a registered clip's padding has left the image. Foot points stay in
+    the clip's pixels."""
+    if isinstance(registration, Registration):
+        events = _events(registration.unpadded(tracks), scene, None, settings)
+        both = events.starts, events.ends
+        return Events(*(replace(ends, foot=ends.foot + registration.corner) for ends in both))
+    assert tracks.size is not None
+    return find_events(tracks, tracks.size, settings, scene.cuts if scene else None)
+
+
+def _no_people(settings: MetricSettings) -> UnmeasurableError:
     return UnmeasurableError(
         f"nobody is tracked for {settings.min_duration:g} s or more; "
         "check that it shows people, and its frame rate",

@@ -30,8 +30,8 @@ _PAPER: dict[str, dict[str, float]] = {
 _NETWORKS = {"model": "Depth Pro", "reconstruction_model": "VGGT"}
 
 
-def contradiction(cause: str, mend: str) -> UsageError:
-    return UsageError(f"--protocol paper {cause}; {mend}, or leave out --protocol")
+def contradiction(cause: str, fix: str) -> UsageError:
+    return UsageError(f"--protocol paper {cause}; {fix}, or leave out --protocol")
 
 
 def with_paper_settings(settings: Settings) -> Settings:
@@ -40,8 +40,8 @@ def with_paper_settings(settings: Settings) -> Settings:
     for name, values in _PAPER.items():
         section = getattr(settings, name)
         for key in sorted(section.model_fields_set & values.keys()):
-            if (own := getattr(section, key)) != values[key]:
-                cause = f"sets {name}.{key} to {values[key]}, and the settings have {own}"
+            if (given := getattr(section, key)) != values[key]:
+                cause = f"sets {name}.{key} to {values[key]}, and the settings have {given}"
                 raise contradiction(cause, "remove that setting")
         chosen = chosen._with(name, **values)
     return chosen
@@ -60,38 +60,38 @@ def require_paper_methods(settings: Settings) -> None:
 
 
 def _of_boxes(boxes: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]:
-    if any(each.needs_detector for each in boxes):
+    if any(clip.needs_detector for clip in boxes):
         yield Notice(
             "tracker",
             f"people are found by {settings.detector.model} and followed by this package's "
-            "tracker, which also mends boxes; give FairMOT's tracks as --tracks",
+            "tracker, which also repairs boxes; give FairMOT's tracks as --tracks",
         )
-    if not all(each.needs_detector for each in boxes):
+    if not all(clip.needs_detector for clip in boxes):
         yield Notice(
             "given_tracks",
             "boxes from files are the paper's only if FairMOT tracked them, which no file shows",
         )
-    if any(each.is_footage for each in boxes):
+    if any(clip.is_footage for clip in boxes):
         yield Notice(
             "frames",
             f"up to {settings.video.analysis_rate:g} frames a second are analysed, and tracks are "
             "split at cuts",
         )
-    yield Notice("feet", "a box that reaches the bottom of the picture gets no position")
+    yield Notice("feet", "a box that reaches the bottom of the image gets no position")
 
 
 def _of_geometry(boxes: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]:
-    if any(each.camera and each.is_footage for each in boxes):
+    if any(clip.camera and clip.is_footage for clip in boxes):
         yield Notice("homography", "the homography follows a camera that turns or zooms")
-    if any(each.start_frame for each in boxes):
+    if any(clip.start_frame for clip in boxes):
         yield Notice("registration", "clips are registered to their start frames")
-    by_depth = [own for own in boxes if not own.camera and (own.is_footage or own.reconstruction)]
+    by_depth = [c for c in boxes if not c.camera and (c.is_footage or c.reconstruction)]
     if not by_depth:
         return
     yield Notice(
         "depth",
         "there is one scale for each reconstructed world, not for each frame, and feet take the "
-        "ground's depth and are steadied in range",
+        "ground's depth and are smoothed in range",
     )
     names = [getattr(settings.depth, key) for key in _NETWORKS]
     folders = [name for name in names if Path(name).is_dir()]
@@ -100,11 +100,11 @@ def _of_geometry(boxes: Sequence[ClipSpec], settings: Settings) -> Iterator[Noti
         yield Notice("networks", message + "Depth Pro")
 
 
-def differences(subjects: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]:
-    """`subjects` are those that may have boxes."""
-    if subjects:
-        yield from _of_boxes(subjects, settings)
-        yield from _of_geometry(subjects, settings)
+def differences(clips: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]:
+    """`clips` are those that may have boxes."""
+    if clips:
+        yield from _of_boxes(clips, settings)
+        yield from _of_geometry(clips, settings)
     metrics = settings.metrics
     yield Notice(
         "smoothing",

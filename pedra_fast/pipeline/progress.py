@@ -1,3 +1,5 @@
+"""How a caller hears of the work's progress."""
+
 from typing import NamedTuple
 
 
@@ -9,7 +11,7 @@ class JobStats(NamedTuple):
 
 
 class Progress:
-    """Hears how the work goes. This one does nothing with it."""
+    """The base class ignores every report."""
 
     def clips(self, done: int, total: int) -> None:
         pass
@@ -23,5 +25,5 @@ class Progress:
     def alive(self) -> None:
         """A long step that has no count begins."""
 
-    def spent(self, effort: JobStats) -> None:
+    def finished(self, stats: JobStats) -> None:
         """At the end of a job."""

@@ -1,67 +1,66 @@
-"""Places one clip's tracks, and finds their events, within its start frame if it has one."""
+"""The third stage: from tracks in pixels to trajectories in metres."""
 
 from dataclasses import replace
 
-from ..data import Camera, Scene, Tracks
+from ..data import Camera, Tracks
 from ..errors import UnmeasurableError
 from ..geometry import Placement, place_by_homography, place_by_people
 from ..geometry.lockstep import refuse_lockstep
 from ..geometry.people.placing import held_still
 from ..geometry.people.stretching import place_stretched
 from ..geometry.registration import Registration
-from ..metrics.events import Events, find_events
-from ..settings import MetricSettings, Settings
-from .reading import Reading
+from ..settings import Settings
+from ..timing import timed
+from .context import ClipContext
+from .depth import DepthInputs, project_by_depth
 
 
-def events_of(tracks: Tracks, reading: Reading, settings: MetricSettings) -> Events:
-    """Someone who walks into the padding has left the picture. Foot points stay the clip's."""
-    registration, scene = reading.registration, reading.cues.scene
-    if isinstance(registration, Registration):
-        tracks = registration.unpadded(tracks)
-    assert tracks.size is not None
-    events = find_events(tracks, tracks.size, settings, scene.cuts if scene else None)
-    if not isinstance(registration, Registration):
-        return events
-    both = events.starts, events.ends
-    return Events(*(replace(ends, foot=ends.foot + registration.corner) for ends in both))
+@timed("geometry")
+def project(
+    tracks: Tracks,
+    context: ClipContext,
+    settings: Settings,
+    camera: Camera | None = None,
+    depth: DepthInputs | None = None,
+    registration: Registration | UnmeasurableError | None = None,
+) -> Placement | UnmeasurableError:
+    """A refusal is returned, since it is a result that a run stores like any other."""
+    if isinstance(registration, UnmeasurableError):
+        return registration
+    if registration:
+        tracks = registration.with_cut_feet(tracks, settings.geometry)
+        camera = camera and registration.adjusted(camera)
+    try:
+        placement = _place(tracks, context, settings, camera, depth, registration)
+    except UnmeasurableError as error:
+        return UnmeasurableError(str(error), code=error.code)
+    if registration is None:
+        return placement
+    details, notices = placement.details | registration.details, registration.notices()
+    return replace(placement, details=details, notices=notices + placement.notices)
 
 
-def _scene(tracks: Tracks, reading: Reading, settings: Settings) -> Scene | None:
-    if not (scene := reading.cues.scene) or not settings.geometry.still_camera:
-        return scene
-    assert tracks.size is not None
-    return held_still(scene, tracks.size)
-
-
-def _by_its_method(
-    tracks: Tracks, reading: Reading, camera: Camera | None, settings: Settings
+def _place(
+    tracks: Tracks,
+    context: ClipContext,
+    settings: Settings,
+    camera: Camera | None,
+    depth: DepthInputs | None,
+    registration: Registration | None,
 ) -> Placement:
-    scene, registration = _scene(tracks, reading, settings), reading.registration
-    if reading.place_by_depth:
-        placement = reading.place_by_depth(tracks)
+    scene = context.cues.scene
+    if scene and settings.geometry.still_camera:
+        assert tracks.size is not None
+        scene = held_still(scene, tracks.size)
+
+    if depth:
+        placement = project_by_depth(tracks, depth, settings)
     elif camera:
         placement = place_by_homography(tracks, camera, settings.geometry, scene)
-    elif scene and isinstance(registration, Registration) and registration.widening != 1:
+    elif scene and registration and registration.widening != 1:
         placement = place_stretched(tracks, registration.widening, settings.geometry, scene)
     else:
         placement = place_by_people(tracks, settings.geometry, scene)
     if scene and not (camera and len(camera.homography) > 1):
-        refuse_lockstep(None if reading.place_by_depth else tracks, placement.trajectories, scene)
+        refuse_lockstep(None if depth else tracks, placement.trajectories, scene)
     return placement
-
-
-def placed(
-    tracks: Tracks, reading: Reading, camera: Camera | None, settings: Settings
-) -> Placement | UnmeasurableError:
-    if isinstance(registration := reading.registration, UnmeasurableError):
-        return registration
-    try:
-        if registration is None:
-            return _by_its_method(tracks, reading, camera, settings)
-        tracks = registration.with_cut_feet(tracks, settings.geometry)
-        own = _by_its_method(tracks, reading, camera and registration.adjusted(camera), settings)
-    except UnmeasurableError as error:
-        return UnmeasurableError(str(error), code=error.code)
-    notices = registration.notices()
-    return replace(own, details=own.details | registration.details, notices=notices + own.notices)

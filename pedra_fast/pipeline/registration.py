@@ -1,4 +1,4 @@
-"""Registers a clip's first frame to the picture that it was generated from."""
+"""Registers a clip's first frame to the image that it was generated from."""
 
 from pathlib import Path
 
@@ -11,10 +11,10 @@ from ..kernels.arrays import NDArray
 from ..timing import timed
 
 # Redrawn copies reach 0.7 and more. A mirrored street has reached 0.34.
-_LEAST_LIKENESS = 0.5
+_MIN_SIMILARITY = 0.5
 
 
-def _read_picture(path: Path) -> NDArray:
+def _read_start_frame(path: Path) -> NDArray:
     with needs_extra("video"):
         from ..io.pictures import read_picture
     try:
@@ -28,17 +28,17 @@ def _read_picture(path: Path) -> NDArray:
 
 
 @timed("geometry")
-def register_clip(video: Video, start_frame: Path) -> Registration | UnmeasurableError:
+def register_start_frame(video: Video, start_frame: Path) -> Registration | UnmeasurableError:
     """Its figures are rounded, so that those of a stored run give the same metres."""
-    start = _read_picture(start_frame)
+    start = _read_start_frame(start_frame)
     from ..motion.registering import register
 
     match = register(start, next(iter(video.at(np.array([1])))).image)
-    if match.likeness < _LEAST_LIKENESS:
+    if match.likeness < _MIN_SIMILARITY:
         return UnmeasurableError(
             f"its first frame is not its start frame, however resized, cropped or padded "
-            f"(their likeness is {max(match.likeness, 0):.2f}, and {_LEAST_LIKENESS} is needed); "
-            "check the manifest's start_frame, and that the generator begins with that picture",
+            f"(their similarity is {max(match.likeness, 0):.2f}, and {_MIN_SIMILARITY} is needed); "
+            "check the manifest's start_frame, and that the generator begins with that image",
             code="not_start_frame",
         )
     scale, shift = match.map

@@ -1,99 +1,137 @@
-"""Takes clips to their scores, in this process."""
+"""Takes clips to their scores, in this process. Every way of scoring comes through here."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from contextlib import closing
 
-from ..data import Detections
+from ..data import Trajectories
+from ..errors import UnmeasurableError
+from ..geometry import Placement
+from ..geometry.registration import Registration
 from ..metrics import measure_trajectories
-from ..settings import Settings
+from ..settings import MetricSettings
 from ..timing import timed
-from .clip import ClipSpec
+from .clip import ClipSpec, origin_of
+from .context import StageCache
+from .depth import check_depth_inputs, open_depth_inputs
+from .detect import detect
 from .measure import ClipRecord
-from .planned import PlannedReader
-from .progress import Progress
-from .reading import Reading, Stages
+from .models import Models
+from .project import project
+from .registration import register_start_frame
 from .results import ClipScore
+from .track import track
+from .video import VideoPrefetcher, VideoSource
 
 # Clips wait for the metrics until they have this many rows together, which bounds the memory.
 _ROWS_PER_BATCH = 1 << 20
 
 
-@timed("metrics")
-def _measure(waiting: list[ClipRecord], settings: Settings) -> None:
-    placed = [clip for clip in waiting if clip.error is None]
-    trajectories = [clip.trajectories for clip in placed if clip.trajectories is not None]
-    measured = measure_trajectories(trajectories, settings.metrics)
-    for clip, totals in zip(placed, measured, strict=True):
-        clip.add_motion(totals, settings.metrics)
-    waiting.clear()
-
-
-@timed("tracking")
-def _track_video(
-    subject: ClipSpec, reading: Reading, stages: Stages, reader: PlannedReader, settings: Settings
+def run_stages(
+    record: ClipRecord,
+    models: Models,
+    cache: StageCache,
+    prefetcher: VideoPrefetcher | None = None,
+    background: "_Background | None" = None,
 ) -> None:
-    """Confirming events runs the network, so it stays on the thread that detects."""
-    if isinstance(reading.rows, Detections) and reading.is_detected:
-        stages.tracks = stages.known_tracks(reading.rows)
-        if stages.tracks is None:
-            people = reading.people(settings)
-            stages.tracks = reader.confirmed(people, subject, reading, stages.closeups)
+    """One clip's way from its input to its trajectories. `record` gathers what each stage finds."""
+    clip, config, settings = record.clip, models.config, models.config.settings
+    registration = _check_sidecars(clip, models, cache)
+
+    rows, context = cache.run("detections", detect, clip, models, prefetcher)
+    record.add_input(rows, context, settings)
+    if config.only_detects:
+        return
+    if isinstance(rows, Trajectories):
+        record.add_placement(cache.run("geometry", Placement, rows._people(), None, {}))
+        return
+
+    tracks = cache.run("tracks", track, rows, context, settings)
+    needs_depth = config.places_by_depth(clip) and cache.get("geometry") is None
+    depth = open_depth_inputs(clip, rows, context, models) if needs_depth else None
+    tracks = record.add_tracks(tracks, context, registration, config)
+
+    def place() -> None:
+        with record.catching_errors():
+            inputs = tracks, context, settings, clip.camera, depth, registration
+            record.add_placement(cache.run("geometry", project, *inputs))
+
+    # A GPU goes on to the next video meanwhile. Networks all stay on this thread.
+    if background and context.runtime and context.runtime.gpu and not depth:
+        background.start(place)
+    else:
+        place()
 
 
-def score_subjects(
-    subjects: Sequence[ClipSpec],
-    reader: PlannedReader,
-    settings: Settings,
-    progress: Progress,
-    kept: Sequence[Stages] = (),
+def score_batch(
+    clips: Sequence[ClipSpec], models: Models, caches: Sequence[StageCache] = ()
 ) -> tuple[ClipScore, ...]:
-    """`kept` has what is known of each clip already, and gets what is made of it."""
-
-    def prepare(clip: ClipRecord, subject: ClipSpec, reading: Reading, stages: Stages) -> None:
-        with clip.keeping_errors():
-            clip.prepare(reading, subject.camera, settings, stages)
-
-    clips = [ClipRecord(id=each.id, source=each.source, labels=each.labels) for each in subjects]
-    unread = (each for place, each in enumerate(subjects) if not (kept and kept[place].reading))
+    """Each of `caches` holds what is known of its clip already, and gains the rest."""
+    settings, records = models.config.settings.metrics, [*map(ClipRecord, clips)]
+    # On a CPU the cores are busy, and nothing is gained by decoding ahead.
+    to_prefetch = [
+        VideoSource(clip, models)
+        for index, clip in enumerate(clips if models.hardware.gpu else ())
+        if clip.is_footage and not (caches and caches[index].get("detections"))
+    ]
     waiting: list[ClipRecord] = []
     waiting_rows = 0
-    # A GPU goes on to the next video while this one's people are placed.
-    with reader.expecting(unread), _Helper() as helper:
-        for done, (clip, subject) in enumerate(zip(clips, subjects, strict=True)):
-            progress.clips(done, len(clips))
-            stages = kept[done] if kept else Stages()
-            with clip.keeping_errors(), timed("reading"):
-                reading = reader.read_subject(subject, stages)
-                _track_video(subject, reading, stages, reader, settings)
-            if clip.error:
-                continue
-            # The depth method runs networks too, and those all stay on this thread.
-            if reading.runtime and reading.runtime.gpu and not reading.place_by_depth:
-                helper.start(partial(prepare, clip, subject, reading, stages))
-            else:
-                prepare(clip, subject, reading, stages)
-            waiting.append(clip)
-            waiting_rows += len(reading.rows)
-            if waiting_rows >= _ROWS_PER_BATCH:
-                helper.finish()
-                _measure(waiting, settings)
-                waiting_rows = 0
-        helper.finish()
-    _measure(waiting, settings)
-    progress.clips(len(clips), len(clips))
-    return tuple(clip.result() for clip in clips)
+    with closing(VideoPrefetcher(to_prefetch)) as prefetcher, _Background() as background:
+        for index, record in enumerate(records):
+            models.progress.clips(index, len(records))
+            cache = caches[index] if caches else StageCache()
+            if origin := origin_of(record.clip.data):
+                cache.results |= origin.stages
+            with record.catching_errors():
+                run_stages(record, models, cache, prefetcher, background)
+            waiting.append(record)
+            waiting_rows += record.row_count
+            if waiting_rows >= _ROWS_PER_BATCH or index == len(records) - 1:
+                background.wait()
+                _measure(waiting, settings, models.config.keeps_trajectories)
+                waiting, waiting_rows = [], 0
+    models.progress.clips(len(records), len(records))
+    return tuple(record.to_score() for record in records)
 
 
-class _Helper(ThreadPoolExecutor):
-    """Does one job at a time beside the caller."""
+@timed("metrics")
+def _measure(records: list[ClipRecord], settings: MetricSettings, keeps_trajectories: bool) -> None:
+    """The metrics in metres, for all these clips in one native call."""
+    placed = [(record, people) for record in records if (people := record.placed) is not None]
+    measured = measure_trajectories([people for _, people in placed], settings)
+    for (record, _), motion in zip(placed, measured, strict=True):
+        with record.catching_errors():
+            record.add_motion(motion, settings)
+    for record in records:
+        record.finish(keeps_trajectories=keeps_trajectories)
 
-    _job: Future[None] | None = None
 
-    def start(self, job: Callable[[], None]) -> None:
-        self.finish()
-        self._job = self.submit(job)
+def _check_sidecars(
+    clip: ClipSpec, models: Models, cache: StageCache
+) -> Registration | UnmeasurableError | None:
+    """So that a bad start frame, reconstruction or depth model fails before the detector's long
+    run. Gives where the clip lies in its start frame."""
+    registration: Registration | UnmeasurableError | None = None
+    if clip.start_frame and clip.is_footage:
+        if isinstance(placement := cache.get("geometry"), Placement):
+            registration = Registration.among(placement.details)
+        else:
+            video = VideoSource(clip, models).open_file()
+            registration = register_start_frame(video, clip.start_frame)
+    if clip.has_pixels and models.config.places_by_depth(clip) and not cache.get("detections"):
+        check_depth_inputs(clip, models)
+    return registration
 
-    def finish(self) -> None:
-        if self._job:
-            self._job.result()
+
+class _Background(ThreadPoolExecutor):
+    """Runs one task at a time beside the caller."""
+
+    _task: Future[None] | None = None
+
+    def start(self, task: Callable[[], None]) -> None:
+        self.wait()
+        self._task = self.submit(task)
+
+    def wait(self) -> None:
+        if self._task:
+            self._task.result()

@@ -38,25 +38,25 @@ class Sidecars:
     tracks: Path | None = None
     reconstruction: Path | None = None
 
-    def paired_with(self, subjects: Sequence[ClipSpec]) -> list[ClipSpec]:
+    def paired_with(self, clips: Sequence[ClipSpec]) -> list[ClipSpec]:
         """Those that are still clips, and not some video's tracks, each with its files."""
-        subjects = self._with_tracks(self.tracks, subjects) if self.tracks else list(subjects)
+        clips = self._with_tracks(self.tracks, clips) if self.tracks else list(clips)
         if not (folder := self.reconstruction):
-            return subjects
+            return clips
         if not folder.is_dir():
-            if len(subjects) > 1:
-                raise _one_for_many(folder, "--reconstruction", len(subjects))
-            return [subject._replace(reconstruction=folder) for subject in subjects]
+            if len(clips) > 1:
+                raise _one_for_many(folder, "--reconstruction", len(clips))
+            return [clip._replace(reconstruction=folder) for clip in clips]
         files, pairings = files_below(folder, {".npz"}), {}
         # A video and the tracks that were saved from it may share a file.
         for kind in (True, False):
-            clips = [each.path for each in subjects if each.source and each.is_footage == kind]
-            pairings[kind] = pair_by_name(clips, folder, files, "--reconstruction", ".npz")
-        return [s._replace(reconstruction=_file_of(s, pairings[s.is_footage])) for s in subjects]
+            paths = [clip.path for clip in clips if clip.source and clip.is_footage == kind]
+            pairings[kind] = pair_by_name(paths, folder, files, "--reconstruction", ".npz")
+        return [s._replace(reconstruction=_file_of(s, pairings[s.is_footage])) for s in clips]
 
     @staticmethod
-    def _with_tracks(tracks: Path, subjects: Sequence[ClipSpec]) -> list[ClipSpec]:
-        if not (videos := [subject.path for subject in subjects if subject.is_footage]):
+    def _with_tracks(tracks: Path, clips: Sequence[ClipSpec]) -> list[ClipSpec]:
+        if not (videos := [clip.path for clip in clips if clip.is_footage]):
             raise UsageError(
                 "--tracks needs the videos as inputs; give a MOT file without one as an input"
             )
@@ -69,18 +69,18 @@ class Sidecars:
         used = pairing.used if pairing else {tracks.resolve()}
         return [
             s._replace(tracks=_file_of(s, pairing) if pairing else tracks) if s.is_footage else s
-            for s in subjects
+            for s in clips
             if s.is_footage or not s.source or s.path.resolve() not in used
         ]
 
 
-def _file_of(subject: ClipSpec, pairing: Pairing) -> Path | InputError:
-    if not subject.source:
+def _file_of(clip: ClipSpec, pairing: Pairing) -> Path | InputError:
+    if not clip.source:
         return InputError(
             "data in memory has no name to find its reconstruction by; give the file itself",
             code="no_pair",
         )
     try:
-        return pairing.file_of(subject.path)
+        return pairing.file_of(clip.path)
     except InputError as error:
         return error.with_traceback(None)

@@ -1,66 +1,58 @@
-"""The second look at a video, at the places where tracks start and end in mid-shot."""
-
-from collections.abc import Callable
+"""The second stage: from detections to tracks of people, with their events confirmed."""
 
 import numpy as np
 
 from ..data import Detections, Tracks
-from ..io.tensors import Reel
-from ..io.video import Video
 from ..kernels.arrays import NDArray
 from ..metrics import lasting_tracks
 from ..metrics.events import find_events
-from ..models.detectors.closeups import Closeups, CloseupSearch
-from ..models.detectors.detector import Detector
+from ..models.detectors.closeups import CloseupSearch
 from ..settings import Settings
-from ..tracking.confirmation import REACH, Confirmer, End
+from ..timing import timed
+from ..tracking import track as track_detections
+from ..tracking.classes import without_riders
 from ..tracking.occlusion import SUPPOSED
 from ..tracking.tracker import finished
 from ..tracking.voting import half_vote_odds
-from .reading import Reading
-from .rewind import Rewinder, closeup_frames
+from .context import ClipContext
+from .video import FrameBuffer, closeup_frames
 
-# A track that goes on may end again, and is then looked at again.
-_ROUNDS = 3
+# A track that is extended may end again, and that end is confirmed in the next round.
+_CONFIRMATION_ROUNDS = 3
 
 
-def _counted_ends(tracks: Tracks, cuts: NDArray, settings: Settings) -> list[End]:
-    lasting = lasting_tracks(tracks, settings.metrics)
-    if not len(lasting):
-        return []
-    assert tracks.size is not None
-    events, ids = find_events(lasting, tracks.size, settings.metrics, cuts), np.unique(tracks.id)
-    return [
-        End(track, ends is events.ends)
-        for ends in (events.starts, events.ends)
-        for track in ids.searchsorted(ends.id[ends.counted]).tolist()
-    ]
+@timed("tracking")
+def track(boxes: Detections | Tracks, context: ClipContext, settings: Settings) -> Tracks:
+    if isinstance(boxes, Tracks):
+        return boxes._people()
+    is_person = boxes._is_person()
+    people, cues = boxes._where(is_person), context.cues.of_rows(is_person)
+    tracks = without_riders(track_detections(people, settings.tracker, cues))
+    return confirm_events(tracks, boxes, context, settings)
 
 
 def confirm_events(
-    tracks: Tracks,
-    reading: Reading,
-    open_video: Callable[[], Video | Reel],
-    detector: Callable[[], Detector],
-    settings: Settings,
-    closeups: Closeups,
+    tracks: Tracks, detections: Detections, context: ClipContext, settings: Settings
 ) -> Tracks:
-    """`tracks` are the people of `reading`. `closeups` has what earlier calls searched in this
-    video, and gains what this one does."""
-    assert isinstance(reading.rows, Detections) and tracks.size is not None
-    frames, cues = tracks.frames, reading.cues
+    """Searches close-ups where a track starts or ends in mid-shot, and extends the track if the
+    person is there. `context.closeups` gains the new searches."""
+    if not (context.is_detected and context.video and settings.tracker.confirm_events):
+        return tracks
+    from ..tracking.confirmation import REACH, Confirmer, End  # a table needs no OpenCV
+
+    assert tracks.size is not None
+    frames, cues, models = tracks.frames, context.cues, context.video.models
     usable = closeup_frames(frames)
-    pictures = Rewinder(open_video, frames.number[usable], 2 * REACH, reading.pictures)
-    search = CloseupSearch(detector, pictures, tracks.size, closeups)
-    half_vote = half_vote_odds(reading.rows._people(), settings.tracker)
+    frame_at = FrameBuffer(context.video, frames.number[usable], 2 * REACH, context.kept_frames)
+    search = CloseupSearch(lambda: models.detector, frame_at, tracks.size, context.closeups)
+    half_vote = half_vote_odds(detections._people(), settings.tracker)
 
     tracks = tracks._where(tracks.flags & SUPPOSED != SUPPOSED)
-    for rounds_done in range(_ROUNDS):
-        # Supposed rows may make a brief track last, and must not spare a long one its look.
-        both = tracks, finished(tracks, cues, settings.tracker)
-        if not (
-            events := {end for each in both for end in _counted_ends(each, cues.cuts, settings)}
-        ):
+    for round_index in range(_CONFIRMATION_ROUNDS):
+        # Supposed rows may make a brief track count, and must not hide a long one's event.
+        variants = tracks, finished(tracks, cues, settings.tracker)
+        ends = {End(*end) for each in variants for end in _counted_ends(each, cues.cuts, settings)}
+        if not ends:
             break
         tracks = Confirmer(
             tracks=tracks,
@@ -68,8 +60,23 @@ def confirm_events(
             settings=settings.tracker,
             half_vote=half_vote,
             frames=usable,
-            image=lambda frame: pictures(int(frames.number[frame])).image,
+            image=lambda frame: frame_at(int(frames.number[frame])).image,
             search=lambda frame, box: search(int(frames.number[frame]), box),
-            follows_pixels=not rounds_done,
-        ).confirmed([*events])
+            follows_pixels=not round_index,
+        ).confirmed([*ends])
+    context.kept_frames.clear()
     return finished(tracks, cues, settings.tracker)
+
+
+def _counted_ends(tracks: Tracks, cuts: NDArray, settings: Settings) -> list[tuple[int, bool]]:
+    """Each is a track's index, and whether the event is its end rather than its start."""
+    lasting = lasting_tracks(tracks, settings.metrics)
+    if not len(lasting):
+        return []
+    assert tracks.size is not None
+    events, ids = find_events(lasting, tracks.size, settings.metrics, cuts), np.unique(tracks.id)
+    return [
+        (index, endpoints is events.ends)
+        for endpoints in (events.starts, events.ends)
+        for index in ids.searchsorted(endpoints.id[endpoints.counted]).tolist()
+    ]

@@ -1,4 +1,4 @@
-"""`pedra track`."""
+"""`pedra track`: a video or MOT detections in, MOT tracks out."""
 
 import json
 from collections.abc import Sequence
@@ -12,12 +12,13 @@ from ..io.discovery import is_footage
 from ..io.output import crc32, is_unedited, output_errors, require_replaceable, write_atomically
 from ..io.scene import scene_path, write_scene
 from ..io.sequence import frames_path
-from ..settings import Settings
 from ..tracking.classes import track_classes
 from .clip import ClipSpec
-from .reader import Reader
-from .reading import Reading
-from .single import one_clip
+from .context import ClipContext
+from .detect import detect
+from .inputs import check_output_file, single_clip
+from .models import Models
+from .track import confirm_events, track
 
 
 def _record_checksums(out: Path) -> None:
@@ -44,38 +45,32 @@ def _check_destination(out: Path, force: bool) -> None:
 
 
 def track_file(
-    path: Path,
-    out: Path,
-    settings: Settings,
-    reader: Reader,
-    classes: Sequence[str] | None,
-    *,
-    force: bool = False,
-) -> tuple[Tracks, Reading]:
-    """A video or MOT detections in, MOT tracks out."""
+    path: Path, out: Path, models: Models, classes: Sequence[str] | None, *, force: bool = False
+) -> tuple[Tracks, ClipContext]:
     from ..io.mot import write_mot  # pyarrow is slow to import
 
-    source = one_clip(path, out)
+    source, settings = single_clip(path), models.config.settings
+    check_output_file(out, source)
     if out.exists() and is_footage(out):
         raise UsageError(f"{out}: is a video; choose another --out")
     _check_destination(out, force)
     with required_clip(source):
-        reading = reader.read(source)
-        if not isinstance(reading.rows, Detections):
+        detections, context = detect(ClipSpec.of(source), models)
+        if not isinstance(detections, Detections):
             raise InputError(
                 "has identities already; give a video, or MOT detections with the id -1"
             )
         if classes is None:
-            tracks = reading.people(settings)
+            tracks = track(detections, context, settings)
         elif is_footage(source):
-            tracks = track_classes(reading.rows, classes, settings.tracker, reading.cues)
+            tracks = track_classes(detections, classes, settings.tracker, context.cues)
+            people = confirm_events(tracks._people(), detections, context, settings)
+            tracks = tracks._where(~tracks._is_person())._joined(people)
         else:
             raise UsageError("--classes needs a video, since MOT detections name no class")
-        people = reader.confirmed(tracks._people(), ClipSpec.of(source), reading, {})
-        tracks = tracks._where(~tracks._is_person())._joined(people)
     _check_destination(out, force)  # tracking may have taken minutes
     with output_errors(out):
-        write_scene(out, tracks, reading.cues.scene)
+        write_scene(out, tracks, context.cues.scene)
         write_mot(out, tracks)
         _record_checksums(out)
-    return tracks, reading
+    return tracks, context

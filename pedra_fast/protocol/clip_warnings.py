@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ..data import Notice
 from ..kernels.arrays import NDArray
-from ..runs.cache import parse_warnings
 from ..runs.reader import RunReader
+from ..runs.store.codec import decode_warnings
 from .naming import without_folders
 
 
@@ -14,7 +14,7 @@ def clip_warnings(name: str, run: RunReader, rows: NDArray) -> Iterator[Notice]:
     """One for each code, with the first clip's message."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for id, text in zip(run.column("clip")[rows], run.column("warnings")[rows], strict=True):
-        for notice in parse_warnings(text or "[]"):
+        for notice in decode_warnings(text or "[]"):
             found[notice.code].setdefault(id, notice.message)
     for code, messages in found.items():
         id, message = next(iter(messages.items()))

@@ -11,9 +11,9 @@ from typing import Any, Literal, TypeAlias
 
 from ..data import Notice
 from ..errors import UsageError
-from ..metrics.samples import EDGES
+from ..metrics.trajectories import EDGES
 from ..pipeline import Scores
-from ..runs.reader import RunReader, folder_of
+from ..runs.reader import RunReader, run_folder
 from . import image_to_video, text_to_video
 from .bootstrap import LEVEL, Resamples
 from .clips import Clips
@@ -63,7 +63,7 @@ def checked_bootstrap(resamples: int, seed: int) -> tuple[int, int]:
 
 def _opened(runs: Run | Iterable[Run]) -> list[RunReader]:
     is_one = isinstance(runs, str | PathLike) or not isinstance(runs, Iterable)
-    folders = [*map(folder_of, [runs] if is_one else runs)]  # type: ignore[arg-type]
+    folders = [*map(run_folder, [runs] if is_one else runs)]  # type: ignore[arg-type]
     if not folders:
         raise UsageError("runs: expected at least one folder that `pedra score --out` made")
     return [*map(RunReader, {folder.resolve(): folder for folder in folders}.values())]
@@ -112,7 +112,7 @@ def compare(
     `pedra reference`, or None for the figures that ship with the package.
     """
     (count, seed), opened = checked_bootstrap(resamples, seed), _opened(runs)
-    place = None if reference is None else folder_of(reference)
+    place = None if reference is None else run_folder(reference)
     real_run = RunReader(place) if place and not Path(place).is_file() else None
     require_same_settings([*opened, *filter(None, [real_run])])
     all_real = real_clips(real_run) if real_run else None

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..data.columns import group_of_rows
 from ..kernels.arrays import NDArray
-from ..metrics.samples import (
+from ..metrics.trajectories import (
     DENSITY_EDGES,
     EDGES,
     GRADED,
-    Sample,
+    RaggedSample,
     sample_trajectories,
     speed_by_density,
 )
@@ -31,13 +31,13 @@ class Details:
     paths: Paths
 
 
-def _populations(clips: Clips) -> tuple[NDArray, Sample]:
+def _populations(clips: Clips) -> tuple[NDArray, RaggedSample]:
     """Of the clips with boxes, where people who have no place on the ground count too."""
     places = np.flatnonzero(clips.column("population_count"))
     counted = {place: clips.run.population(int(clips.row[place])) for place in places.tolist()}
     known = {place: own for place, own in counted.items() if own is not None}
     values = np.concatenate([np.zeros(0), *known.values()])
-    return np.array([*known], int), Sample(values, np.cumsum([0, *map(len, known.values())]))
+    return np.array([*known], int), RaggedSample(values, np.cumsum([0, *map(len, known.values())]))
 
 
 def details_of(clips: Clips, *, keeps_samples: bool) -> Details:
@@ -47,7 +47,7 @@ def details_of(clips: Clips, *, keeps_samples: bool) -> Details:
     speeds, varied, all_paths = np.zeros((2, count, len(DENSITY_EDGES))), np.zeros((2, count)), []
 
     def add(name: str, values: NDArray, owner: NDArray) -> None:
-        histograms[name] += Sample(values, np.array([0, len(values)])).per_bin(EDGES[name])[0]
+        histograms[name] += RaggedSample(values, np.array([0, len(values)])).per_bin(EDGES[name])[0]
         kept[name].append((values, owner) if keeps_samples else (np.zeros(0), np.zeros(0, int)))
 
     with_boxes, population = _populations(clips)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels.arrays import NDArray
 from ..metrics import METRICS
-from ..metrics.samples import GRADED
+from ..metrics.trajectories import GRADED
 from .bootstrap import (
     LEVEL,
     ROUNDING,

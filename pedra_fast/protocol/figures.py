@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..metrics import METRICS
-from ..metrics.heights import NO_FAILURES, shares_by_height
+from ..metrics.events import NO_HEIGHT_COUNTS, rates_by_height
 from .bootstrap import Figure, Series, Weights
 from .clips import Clips
 
@@ -26,8 +26,8 @@ def figures_of(series: Mapping[str, Series]) -> dict[str, Figure]:
 
 def failures_by_height(clips: Clips, weights: Weights) -> list[dict[str, Any]]:
     """As `Scores.by_height`, with a figure for each share."""
-    counts = clips.column("by_height").reshape(-1, *NO_FAILURES.shape)
-    bands = shares_by_height(counts.sum(axis=0))
+    counts = clips.column("by_height").reshape(-1, *NO_HEIGHT_COUNTS.shape)
+    bands = rates_by_height(counts.sum(axis=0))
     for band, own in zip(bands, counts.swapaxes(0, 1)[counts[..., 0].any(axis=0)], strict=True):
         failed = zip([*band][3:], own.T[1:], strict=True)
         band |= figures_of({name: weights.mean(100.0 * n, own[:, 0]) for name, n in failed})

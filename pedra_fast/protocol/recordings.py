@@ -15,7 +15,7 @@ from ..io.manifest import read_manifest
 from ..io.options import checked_choice
 from ..io.video import Video
 from ..kernels.arrays import NDArray
-from ..pipeline.camera import known_camera
+from ..pipeline.config import known_camera
 from ..pipeline.inputs import folder_with
 from ..settings import GeometrySettings
 from .public_scenes import PublicScene, is_unsound, scene_of

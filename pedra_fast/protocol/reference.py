@@ -11,7 +11,7 @@ import numpy as np
 from ..data import Notice
 from ..kernels.arrays import NDArray
 from ..metrics import METRICS
-from ..metrics.samples import DENSITY_EDGES, EDGES
+from ..metrics.trajectories import DENSITY_EDGES, EDGES
 from ..settings import MetricSettings
 from .categories import DENSITIES
 from .naming import without_folders

@@ -11,8 +11,7 @@ from .. import _core
 from ..data import Trajectories
 from ..errors import InputError, UsageError
 from ..kernels.arrays import NDArray
-from ..metrics.motion import run_meter
-from ..metrics.samples import EDGES, sample_trajectories, speed_by_density
+from ..metrics.trajectories import EDGES, native_totals, sample_trajectories, speed_by_density
 from ..settings import MetricSettings, Settings
 from .categories import DENSITIES
 from .reference import FEWEST_WINDOWS, band_of
@@ -44,7 +43,7 @@ def _rounded(value: float) -> float:
 
 def _totals(clips: Sequence[Trajectories], settings: MetricSettings) -> dict[str, NDArray]:
     """[2, clips]: sums and counts."""
-    return dict(zip(_core.measures, run_meter(clips, settings).transpose(1, 2, 0), strict=True))
+    return dict(zip(_core.measures, native_totals(clips, settings).transpose(1, 2, 0), strict=True))
 
 
 def _band(clips: Sequence[Trajectories], settings: MetricSettings) -> _Band:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from ..errors import InputError, UsageError
 from ..io.output import write_atomically
 from ..io.text import read_text
-from ..metrics.samples import DENSITY_EDGES, EDGES, GRADED
+from ..metrics.trajectories import DENSITY_EDGES, EDGES, GRADED
 from ..settings import MetricSettings
 from .categories import DENSITIES
 

@@ -10,7 +10,7 @@ from ..data import Frames, Notice, Trajectories
 from ..data.columns import TIME_SLACK
 from ..kernels.arrays import NDArray
 from ..metrics import measure_trajectories
-from ..metrics.pixels import measured_rows
+from ..metrics.boxes import measured_rows
 from ..settings import MetricSettings
 from .clips import Clips
 from .lengths import Judged, judged_lengths, short_clips_warning

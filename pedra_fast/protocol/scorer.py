@@ -1,7 +1,9 @@
+"""`Scorer`: scores and rewards for clips in memory, as in a training loop."""
+
 import logging
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,12 +16,14 @@ from ..errors import InputError, UsageError
 from ..io.options import ReadOptions
 from ..io.tensors import TensorClip, check_value_range, split_clips
 from ..kernels.arrays import Array, NDArray, on_gpu
-from ..metrics import Total
+from ..metrics import Metric, Total
+from ..metrics.registry import checked_user_metrics
 from ..pipeline import ClipScore, Progress, Scores
 from ..pipeline.clip import ClipSpec
-from ..pipeline.config import ScoreConfig
-from ..pipeline.planned import PlannedReader
-from ..pipeline.score import score_subjects
+from ..pipeline.config import DetectorOption, ScoreConfig
+from ..pipeline.models import Models
+from ..pipeline.results import ClipTuple, with_user_metrics
+from ..pipeline.score import score_batch
 from ..settings import Settings
 from .reference import load_reference
 from .reward import means_of, realism, unfilled_rows
@@ -30,14 +34,6 @@ _log = logging.getLogger("pedra_fast")
 class _LoggedNotes(Progress):
     def note(self, message: str) -> None:
         _log.warning("%s", message)
-
-
-@dataclass(frozen=True, kw_only=True)
-class RewardedScores(Scores):
-    @property
-    def rewards(self) -> NDArray:
-        """[B], in float64."""
-        return np.array([clip.reward for clip in self.clips], np.float64)
 
 
 class Scorer:
@@ -56,20 +52,21 @@ class Scorer:
         homography_axes: str = "xy",
         geometry: str | None = None,
         fov: float | None = None,
-        detector: str | PathLike[str] | None = None,
+        detector: DetectorOption = None,
         depth_model: str | PathLike[str] | None = None,
         reconstruction_model: str | PathLike[str] | None = None,
         device: Any = None,
         runtime: str | None = None,
         reference: str | PathLike[str] | None = None,
+        metrics: Iterable[Metric] | None = None,
     ) -> None:
         if not isinstance(reference, str | PathLike | None):
             raise UsageError(
                 f"reference: expected a file from `pedra reference`, got {type(reference).__name__}"
             )
         self._reference = load_reference(None if reference is None else Path(reference))
-        self._cautioned: set[str] = set()
-        plan = ScoreConfig.of(
+        self._warned: set[str] = set()
+        config = ScoreConfig.of(
             ReadOptions(),
             settings=settings,
             homography=homography,
@@ -82,14 +79,15 @@ class Scorer:
             device=device,
             runtime=runtime,
         )
-        self._settings, self._camera = plan.settings, plan.camera
-        self._reader = PlannedReader(plan, _LoggedNotes())
-        self._detector = self._reader.detector()
-        self._on_cpu_by_default = device is None and not plan.choice.on_gpu
+        self._settings, self._camera = config.settings, config.camera
+        self._metrics = checked_user_metrics(metrics)
+        self._models = Models(config, _LoggedNotes())
+        self._detector = self._models.detector
+        self._on_cpu_by_default = device is None and not config.device.on_gpu
 
     def __call__(
         self, clips: Array, fps: float, *, value_range: tuple[float, float] = (0, 1)
-    ) -> RewardedScores:
+    ) -> Scores:
         """`clips` is RGB, [B, T, 3, H, W] or a list of [T, 3, H, W], on any device. uint8 runs from
         0 to 255, and floating values over `value_range`; values that plainly have another range
         raise a UsageError. A bad clip gets a status and a reason, and the reward 0."""
@@ -103,13 +101,14 @@ class Scorer:
             _log.warning('Clips on a GPU are scored on the CPU; pass device="cuda" to Scorer')
         # A training loop's need for memory comes and goes.
         self._detector.feeder.start_afresh()
-        subjects = [
-            ClipSpec(f"#{place}", None, TensorClip(frames, rate, bounds), camera=self._camera)
-            for place, frames in enumerate(arrays)
+        specs = [
+            ClipSpec(f"#{index}", None, TensorClip(frames, rate, bounds), camera=self._camera)
+            for index, frames in enumerate(arrays)
         ]
-        return self._rewarded(score_subjects(subjects, self._reader, self._settings, Progress()))
+        scores = score_batch(specs, self._models)
+        return self._rewarded([with_user_metrics(score, self._metrics) for score in scores])
 
-    def _rewarded(self, clips: Sequence[ClipScore]) -> RewardedScores:
+    def _rewarded(self, clips: Sequence[ClipScore]) -> Scores:
         def totals(name: str) -> tuple[NDArray, NDArray]:
             each = [
                 unfilled_rows(clip.geometry)
@@ -120,15 +119,15 @@ class Scorer:
             sums, sizes = np.reshape(each, (-1, 2)).T
             return sums, sizes
 
-        seconds = np.array([own.seconds or 0.0 for own in clips])
-        is_ok = np.array([own.status == "ok" for own in clips], bool)
+        seconds = np.array([clip.seconds or 0.0 for clip in clips])
+        is_ok = np.array([clip.status == "ok" for clip in clips], bool)
         for notice in self._reference.cautions(self._settings.metrics, seconds[is_ok].tolist()):
-            if notice.code not in self._cautioned:
-                self._cautioned.add(notice.code)
+            if notice.code not in self._warned:
+                self._warned.add(notice.code)
                 _log.warning("%s", notice.message)
         rewards = realism(self._reference, means_of(totals), seconds, is_ok).tolist()
         pairs = zip(clips, rewards, strict=True)
-        return RewardedScores(clips=tuple(replace(own, reward=reward) for own, reward in pairs))
+        return Scores(clips=ClipTuple(replace(clip, reward=reward) for clip, reward in pairs))
 
 
 def _checked_range(value_range: Any) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from ..data.columns import TIME_SLACK, group_of_rows, run_offsets
 from ..errors import UsageError
 from ..kernels.arrays import NDArray
 from ..runs.reader import RunReader
-from ..runs.store.arrow import Table, to_numbers
+from ..runs.store.arrow import Table, to_numpy
 from ..runs.store.schema import BOX
 from ..tracking.occlusion import SUPPOSED
 
@@ -62,5 +62,5 @@ def stored_rows(run: RunReader, table: str, row: int) -> Table:
 def stored_tracks(run: RunReader, row: int) -> StoredTracks:
     """Of an `ok` clip that has boxes."""
     rows = stored_rows(run, "tracks", row)
-    track, time, flags, *box = (to_numbers(rows[n]) for n in ("track", "time", "flags", *BOX))
+    track, time, flags, *box = (to_numpy(rows[n]) for n in ("track", "time", "flags", *BOX))
     return StoredTracks(track, time, np.column_stack(box), flags, run.settings.metrics.min_duration)

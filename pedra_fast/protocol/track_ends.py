@@ -11,7 +11,7 @@ from ..data import Trajectories
 from ..data.columns import TIME_SLACK
 from ..kernels.arrays import NDArray
 from ..runs.reader import RunReader
-from ..runs.store.arrow import to_numbers
+from ..runs.store.arrow import to_numpy
 from ..settings import MetricSettings
 from .clips import Clips
 from .stored_tracks import StoredTracks, stored_rows, stored_tracks
@@ -42,8 +42,8 @@ def _end_rows(offsets: NDArray) -> NDArray:
 
 def known_ends(run: RunReader, row: int) -> TrackEnds:
     events = stored_rows(run, "events", row)
-    order = np.lexsort((to_numbers(events["track"]), np.equal(events["kind"].to_pylist(), "end")))
-    time, counted = to_numbers(events["time"]), np.array(events["counted"].to_pylist())
+    order = np.lexsort((to_numpy(events["track"]), np.equal(events["kind"].to_pylist(), "end")))
+    time, counted = to_numpy(events["time"]), np.array(events["counted"].to_pylist())
     return TrackEnds(time[order].reshape(2, -1), counted[order].reshape(2, -1))
 
 

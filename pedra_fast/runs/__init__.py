@@ -1,5 +1,1 @@
-"""Many clips: the run folder, workers and resuming."""
-
-from .api import score
-
-__all__ = ["score"]
+"""Many clips: the run folder, which is a cache around the stages, and the executors."""

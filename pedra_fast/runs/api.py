@@ -1,16 +1,23 @@
+"""`score` and `open_run`."""
+
+import dataclasses
 from collections.abc import Iterable
+from contextlib import closing
 from os import PathLike
 from typing import Any
 
 from ..data import Camera
+from ..errors import UsageError
 from ..io.options import ReadOptions
 from ..kernels.arrays import Array
+from ..metrics import Metric
 from ..pipeline import Progress, Scores
-from ..pipeline.config import ScoreConfig
-from ..pipeline.inputs import Input, split_inputs
+from ..pipeline.config import DetectorOption, ScoreConfig
+from ..pipeline.inputs import ClipList, Input, list_clips, split_inputs
+from ..pipeline.results import ClipTuple
 from ..settings import Settings
+from .executors.scheduler import Scheduler
 from .options import RunOptions
-from .routing import score_inputs
 
 
 def score(
@@ -28,7 +35,7 @@ def score(
     homography_axes: str = "xy",
     geometry: str | None = None,
     fov: float | None = None,
-    detector: str | PathLike[str] | None = None,
+    detector: DetectorOption = None,
     tracks: str | PathLike[str] | None = None,
     reconstruction: str | PathLike[str] | None = None,
     depth_model: str | PathLike[str] | None = None,
@@ -37,6 +44,7 @@ def score(
     runtime: str | None = None,
     manifest: str | PathLike[str] | None = None,
     protocol: str | None = None,
+    metrics: Iterable[Metric] | None = None,
     out: str | PathLike[str] | None = None,
     workers: int | None = None,
     shard: tuple[int, int] | str | None = None,
@@ -47,13 +55,13 @@ def score(
     prune: bool = False,
 ) -> Scores:
     """Scores videos, folders of frames, MOT files, trajectory files, folders of any of these, and
-    data in memory. The options are those of `pedra score`.
+    data in memory. The options are those of `pedra score`, and the user's `metrics`.
 
     A clip that cannot be read or measured gets a status and a reason, and the others go on. A wrong
     call raises UsageError, and a network that cannot be had raises ModelError.
     """
     items, manifest = split_inputs(inputs, manifest)
-    plan = ScoreConfig.of(
+    config = ScoreConfig.of(
         ReadOptions(
             fps=fps,
             size=size,
@@ -78,7 +86,7 @@ def score(
         manifest=manifest,
         protocol=protocol,
     )
-    spread = RunOptions.of(
+    options = RunOptions.of(
         out=out,
         workers=workers,
         shard=shard,
@@ -87,5 +95,66 @@ def score(
         timeout=timeout,
         replace=replace,
         prune=prune,
+        metrics=metrics,
     )
-    return score_inputs(items, plan, spread, Progress())
+    return score_inputs(items, config, options, Progress())
+
+
+def open_run(path: str | PathLike[str]) -> Scores:
+    """All clips of a run folder, as its last job left it. It needs neither the inputs nor a
+    network, and changes nothing. A damaged run raises UsageError."""
+    from .reader import RunReader, run_folder
+
+    return RunReader(run_folder(path)).scores()
+
+
+def score_inputs(
+    items: list[Input],
+    config: ScoreConfig,
+    options: RunOptions,
+    progress: Progress,
+    *,
+    may_use_workers: bool = False,
+) -> Scores:
+    """`may_use_workers` lets a large call take the whole machine unasked."""
+    if not (options.out or options.scheduler):
+        config.device.cards()  # a missing GPU is refused at once, unless it may not be needed here
+    listed = list_clips(items, config)
+    config = config.for_clips(listed.clips)
+    scores = score_clips(listed, config, options, progress, may_use_workers=may_use_workers)
+    return dataclasses.replace(scores, protocol=config.protocol_record())
+
+
+def score_clips(
+    listed: ClipList,
+    config: ScoreConfig,
+    options: RunOptions,
+    progress: Progress,
+    *,
+    may_use_workers: bool,
+    has_final_ids: bool = False,
+) -> Scores:
+    """Clips with final ids replace all that the run holds. Otherwise the run names them."""
+    function = config.detector_function
+    if options.out and options.shard and function and not function.is_versioned:
+        raise UsageError(
+            f"shards cannot tell that they share the detector {function.name}; "
+            "give it a `revision` attribute"
+        )
+    clips = [clip for index, clip in enumerate(listed.clips) if options.in_shard(index)]
+    scheduler = Scheduler.for_clips(clips, config, options, progress, may_use_workers)
+    with closing(scheduler):
+        if options.out:
+            # These import pyarrow's Parquet.
+            from .resume import RunWriter
+            from .store.store import write_errors
+
+            with write_errors(options.out):
+                run = RunWriter(options.out, listed, config, options, progress, has_final_ids)
+                scores = run.resume(scheduler)
+        else:
+            others = (c.id for index, c in enumerate(listed.clips) if not options.in_shard(index))
+            scored = ClipTuple(scheduler.score_in_memory(clips))
+            scores = Scores(clips=scored, skipped=listed.skipped, unfinished=tuple(others))
+        scheduler.report()
+    return scores

@@ -1,251 +1,181 @@
-"""The results of the stages as rows of a run's tables, and back."""
+"""The run folder as a cache around the stages: loads what a clip has, and stores what it gains."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import asdict
-from itertools import pairwise
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
 
-import numpy as np
-
-from ..data import Camera, Detections, Frames, Notice, Tracks, Trajectories
-from ..data.columns import run_offsets
-from ..errors import InputError, UnmeasurableError
-from ..geometry import Placement
-from ..io.scene import parse_scene, scene_document
-from ..kernels.arrays import NDArray
-from ..metrics.events import Events
-from ..models.detectors.closeups import Closeups
-from ..models.detectors.detector import Boxes
-from ..models.runtime import RuntimeRecord
-from ..pipeline.reading import Reading, Rows, Stages
+from .. import __version__
+from ..errors import InputError, ModelError, PedraError, UsageError
+from ..pipeline.clip import ClipSpec
+from ..pipeline.config import ScoreConfig
+from ..pipeline.context import StageCache
+from ..pipeline.measure import ClipRecord
+from ..pipeline.models import Models, Revisions
 from ..pipeline.results import ClipScore
-from ..tracking import Cues
-from ..tracking.cues import BANDS
-from .keys import Keys
-from .store.arrow import Table, to_numbers
+from ..pipeline.video import VideoSource
+from ..timing import timed
+from .fingerprint import Stamp, content_of, stamp_of, stamp_to_store
+from .keys import KeyBuilder, Keys
+from .redact import model_name, paths_of, warnings_without_folders, without_folders
+from .store import codec
+from .store.arrow import Table
 from .store.parquet import CacheKey
-from .store.schema import BOX, TABLES
-from .store.store import Columns, Store
+from .store.schema import RUN_FILE, TABLES
+from .store.store import Columns, Store, write_errors
 
-_WINDOW = tuple(f"window_{side}" for side in BOX)
-_MATRICES = {"homography": 3, "intrinsics": 3, "extrinsics": 4}
-
-
-def _warnings(notices: Iterable[Notice]) -> str:
-    return json.dumps([vars(notice) for notice in notices])
+_VIDEO_TABLES = ("videos", "detections", "closeups")
 
 
-def parse_warnings(text: str) -> list[Notice]:
-    return [Notice(**notice) for notice in json.loads(text)]
+class StoredStages(StageCache):
+    """One clip's stages, as far as the run has them."""
 
-
-def _identities(ids: NDArray, reading: Reading | None) -> Columns:
-    """Named tracks are numbered too, so that `track` is always there. The numbers go by all the
-    names that were read, so that they agree between the tables."""
-    if ids.dtype.kind != "U":
-        return {"track": ids}
-    assert reading and not isinstance(reading.rows, Detections)
-    names = np.unique(reading.rows.id)
-    _, first, same = np.unique(np.r_[names, ids], return_index=True, return_inverse=True)
-    return {"track": first[same[len(names) :]] + 1, "track_name": ids}
-
-
-def _rows(rows: Rows, reading: Reading | None) -> Columns:
-    piece = {"frame": rows.frame, "time": rows.time}
-    if not isinstance(rows, Detections):
-        piece |= _identities(rows.id, reading)
-    if isinstance(rows, Trajectories):
-        return piece | {"x": rows.xy[:, 0], "y": rows.xy[:, 1]}
-    boxes = dict(zip(BOX, rows.box.T, strict=True))
-    return piece | boxes | {"score": rows.score, "flags": rows.flags, "label": rows.label}
-
-
-def _frames(frames: Frames) -> Columns:
-    return {"frame_number": frames.number, "frame_time": frames.time}
-
-
-def _video(reading: Reading, made_by: str) -> Columns:
-    rows, cues = reading.rows, reading.cues
-    assert not isinstance(rows, Trajectories) and rows.size and reading.span and cues.scene
-    assert cues.to_first_frame is not None
-    return _frames(rows.frames) | {
-        "width": rows.size[0],
-        "height": rows.size[1],
-        "duration": reading.span[0],
-        "analysed": reading.span[1],
-        "drift": reading.drift,
-        "to_first_frame": np.ascontiguousarray(cues.to_first_frame, complex).view(float),
-        "is_tracked": isinstance(rows, Tracks),
-        "classes": json.dumps(rows.classes),
-        "camera": scene_document(cues.scene, rows.size),
-        "warnings": _warnings(reading.notices),
-        "runtime": reading.runtime and json.dumps(asdict(reading.runtime)),
-        "made_by": made_by,
-    }
-
-
-def _closeups(closeups: Closeups) -> Columns:
-    found = [np.column_stack([boxes.box, boxes.score]) for boxes in closeups.values()]
-    found = [rows if len(rows) else np.full((1, 5), np.nan) for rows in found]
-    places = np.repeat([(frame, *window) for frame, window in closeups], [*map(len, found)], 0)
-    columns = (*places.T, *np.concatenate(found).T)
-    return dict(zip(("frame", *_WINDOW, *BOX, "score"), columns, strict=True))
-
-
-def _closeups_of(rows: Table) -> Closeups:
-    places, box = (
-        np.column_stack([to_numbers(rows[name]) for name in names])
-        for names in (("frame", *_WINDOW), BOX)
-    )
-    found = Boxes(box, to_numbers(rows["score"]), np.zeros(len(box), np.int64))
-    closeups: Closeups = {}
-    for first, end in pairwise(run_offsets(np.unique(places, axis=0, return_inverse=True)[1])):
-        frame, *window = places[first].tolist()
-        kept = first + np.flatnonzero(~np.isnan(found.score[first:end]))
-        closeups[frame, tuple(window)] = found.where(kept)
-    return closeups
-
-
-def _geometry(placement: Placement | UnmeasurableError) -> Columns:
-    if isinstance(placement, UnmeasurableError):
-        return {"reason_code": placement.code, "reason": str(placement)}
-    camera = {name: getattr(placement.camera, name, None) for name in _MATRICES}
-    told = {"details": json.dumps(placement.details), "warnings": _warnings(placement.notices)}
-    return (
-        _frames(placement.trajectories.frames)
-        | camera
-        | told
-        | {"confidence": placement.confidence}
-    )
-
-
-def stage_pieces(
-    stages: Stages, score: ClipScore | None, made_by: str
-) -> Iterator[tuple[str, Callable[[], Columns]]]:
-    """For each table in which the clip has rows, what makes them."""
-    reading, tracks, placement = stages.reading, stages.tracks, stages.placement
-    if reading and (reading.span or isinstance(reading.rows, Detections)):
-        # Tracks that came with a video have no use for their colours.
-        colours = reading.cues.colours if isinstance(reading.rows, Detections) else None
-        flow = {"track": reading.cues.tracklets} if reading.is_detected else {}
-        yield "detections", lambda: _rows(reading.rows, reading) | {"colours": colours} | flow
-    if stages.closeups:
-        yield "closeups", lambda: _closeups(stages.closeups)
-    if reading and reading.span:
-        yield "videos", lambda: _video(reading, made_by)
-    if tracks is not None:
-        yield "tracks", lambda: _rows(tracks, reading)
-    if placement is not None:
-        yield "geometry", lambda: _geometry(placement)
-    if isinstance(placement, Placement):
-        yield "trajectories", lambda: _rows(placement.trajectories, reading)
-    if score and isinstance(events := score._events, Events):
-        yield "events", lambda: (own := events.columns()) | _identities(own["track"], reading)
-
-
-def score_piece(score: ClipScore) -> Columns:
-    piece: Columns = {
-        "status": score.status,
-        "reason_code": score.reason_code,
-        "reason": score.reason and score.reason.removeprefix(f"{score.source or score.id}: "),
-        "seconds": score.seconds,
-        "by_height": score._by_height,
-        "geometry": json.dumps(score.geometry),
-        "warnings": _warnings(score.warnings),
-        "runtime": score.runtime and json.dumps(score.runtime),
-    }
-    for name, total in score._totals.items():
-        piece[f"{name}_sum"], piece[f"{name}_count"] = total
-    return piece
-
-
-def _ids(rows: Table) -> NDArray:
-    named = rows["track_name"].null_count < len(rows)
-    return np.array(rows["track_name"].to_pylist()) if named else to_numbers(rows["track"])
-
-
-def _box_columns(rows: Table) -> dict[str, Any]:
-    box = np.column_stack([to_numbers(rows[name]) for name in BOX])
-    return {"box": box} | {name: to_numbers(rows[name]) for name in ("frame", "score", "flags")}
-
-
-def _frames_of(row: Table) -> Frames:
-    return Frames(number=to_numbers(row["frame_number"]), time=to_numbers(row["frame_time"]))
-
-
-def reading_of(video: Table, rows: Table) -> Reading:
-    own = {name: video[name][0].as_py() for name in TABLES["videos"].columns}
-    columns = _box_columns(rows)
-    columns["label"] = to_numbers(rows["label"])
-    columns |= {"frames": _frames_of(video), "size": (own["width"], own["height"])}
-    columns["classes"] = json.loads(own["classes"])
-    boxes = Tracks(id=_ids(rows), **columns) if own["is_tracked"] else Detections(**columns)
-    cues = Cues(
-        colours=None if own["is_tracked"] else to_numbers(rows["colours"]).reshape(-1, 3 * BANDS),
-        tracklets=None
-        if own["is_tracked"] or rows["track"].null_count
-        else to_numbers(rows["track"]),
-        to_first_frame=to_numbers(video["to_first_frame"]).view(complex).reshape(-1, 2),
-        scene=parse_scene(own["camera"], boxes),
-    )
-    runtime = RuntimeRecord(**json.loads(own["runtime"])) if own["runtime"] else None
-    span = own["duration"], own["analysed"]
-    return Reading(boxes, parse_warnings(own["warnings"]), runtime, cues, None, span, own["drift"])
-
-
-def trajectories_of(geometry: Table, rows: Table) -> Trajectories:
-    xy, frames = np.column_stack([to_numbers(rows[axis]) for axis in "xy"]), _frames_of(geometry)
-    return Trajectories(frame=to_numbers(rows["frame"]), id=_ids(rows), xy=xy, frames=frames)
-
-
-def _placement(geometry: Table, rows: Table) -> Placement:
-    matrices = {
-        name: to_numbers(geometry[name]).reshape(-1, 3, columns)
-        for name, columns in _MATRICES.items()
-        if not geometry[name].null_count
-    }
-    return Placement(
-        trajectories_of(geometry, rows),
-        Camera(**matrices) if matrices else None,
-        json.loads(geometry["details"][0].as_py()),
-        parse_warnings(geometry["warnings"][0].as_py()),
-        None if geometry["confidence"].null_count else to_numbers(geometry["confidence"]),
-    )
-
-
-class StoredStages(Stages):
-    """Starts with what the run has of a clip."""
-
-    def __init__(self, store: Store, clip: str, keys: Keys) -> None:
+    def __init__(self, store: Store, source: VideoSource, keys: KeyBuilder) -> None:
         super().__init__()
-
-        def rows(table: str) -> Table | None:
-            return store.rows_of(table, CacheKey(clip, getattr(keys, TABLES[table].stage)))
-
+        self._store, self._source = store, source
+        self.stamp, self.content = stamp_of(source.clip), content_of(source.clip)
+        self.keys = keys.keys(source.clip, self.content)
         self.made_by: str | None = None  # of its detections, if those are the stored ones
-        were_detections = store.can_reuse(CacheKey(clip, keys.detections), "detections")
-        self._tracks = rows("tracks") if were_detections else None
-        if (video := rows("videos")) is not None and (boxes := rows("detections")) is not None:
-            with suppress(InputError):  # a camera beyond the limits of a camera file
-                self.reading, self.made_by = reading_of(video, boxes), video["made_by"][0].as_py()
-        if (closeups := rows("closeups")) is not None:
-            self.closeups = _closeups_of(closeups)
-        self._stored_closeups = len(self.closeups)
-        if (geometry := rows("geometry")) is None:
-            return
-        if code := geometry["reason_code"][0].as_py():
-            self.placement = UnmeasurableError(geometry["reason"][0].as_py(), code=code)
-        elif (placed := rows("trajectories")) is not None:
-            self.placement = _placement(geometry, placed)
+        self.stored_closeups = 0
+        # Read now, so that a fault of the run folder is not taken for the clip's.
+        tables = (*_VIDEO_TABLES * source.clip.is_footage, "geometry", "trajectories", "metrics")
+        self._rows = {table: self._read(table) for table in tables}
+        # Tracks from a file are read again, since only the file has their classes.
+        has_boxes = store.can_reuse(self.keys.cache_key(source.clip.id, "detections"), "detections")
+        self._rows["tracks"] = self._read("tracks") if has_boxes else None
+        self.get("detections")
 
-    @property
-    def has_new_closeups(self) -> bool:
-        return len(self.closeups) > self._stored_closeups
+    def rows(self, table: str) -> Table | None:
+        return self._rows.get(table)
 
-    def known_tracks(self, boxes: Detections | Tracks) -> Tracks | None:
-        if self.tracks is not None or self._tracks is None:
-            return self.tracks
-        columns = _box_columns(self._tracks)
-        return Tracks(id=_ids(self._tracks), frames=boxes.frames, size=boxes.size, **columns)
+    def _read(self, table: str) -> Table | None:
+        return self._store.rows_of(table, self.keys.cache_key(self._source.clip.id, table))
+
+    def _load(self, stage: str) -> Any:
+        if stage == "detections":
+            return self._load_detections()
+        if stage == "geometry":
+            geometry = self.rows("geometry")
+            return geometry and codec.decode_placement(geometry, self.rows("trajectories"))
+        rows = self.rows("tracks")
+        return None if rows is None else codec.decode_tracks(rows, self.results["detections"][0])
+
+    def _load_detections(self) -> Any:
+        if (video := self.rows("videos")) is None or (rows := self.rows("detections")) is None:
+            return None
+        with suppress(InputError):  # a camera beyond the limits of a camera file
+            boxes, context = codec.decode_detections(video, rows)
+            closeups = codec.decode_closeups(stored) if (stored := self.rows("closeups")) else {}
+            self.made_by, self.stored_closeups = video["made_by"][0].as_py(), len(closeups)
+            return boxes, replace(context, video=self._source, closeups=closeups)
+        return None
+
+
+class RunCache:
+    def __init__(self, store: Store, config: ScoreConfig, revisions: Revisions) -> None:
+        self._store, self._config, self._revisions = store, config, revisions
+        self._keys = KeyBuilder(config, revisions)
+
+    @classmethod
+    def for_worker(cls, folder: Path, config: ScoreConfig, revisions: Revisions) -> Self:
+        if not (folder / RUN_FILE).exists():
+            raise UsageError(
+                f"{folder}: a worker cannot see it; put the run and its inputs on a file system "
+                "that all workers share"
+            )
+        with write_errors(folder):
+            (store := Store(folder)).refresh()
+        return cls(store, config, revisions)
+
+    @contextmanager
+    def around(
+        self, clips: Sequence[ClipSpec], models: Models
+    ) -> Iterator[tuple[list[StoredStages], list[ClipScore]]]:
+        """Gives each clip's cache, and a list for the scores. Both are stored afterwards."""
+        with write_errors(self._store.folder), timed("storing"):
+            caches = [StoredStages(self._store, VideoSource(c, models), self._keys) for c in clips]
+            scores: list[ClipScore] = []
+            try:
+                with timed("other"):
+                    yield caches, scores
+            except ModelError:
+                # The finished stages are stored all the same, since networks made some.
+                self._save(clips, caches, [None] * len(clips))
+                self._store.refresh()  # the batch's clips may come back one by one
+                raise
+            self._save(clips, caches, scores)
+
+    def _save(
+        self,
+        clips: Sequence[ClipSpec],
+        caches: Sequence[StoredStages],
+        scores: Sequence[ClipScore | None],
+    ) -> None:
+        new: dict[str, dict[CacheKey, Columns]] = defaultdict(dict)
+        for clip, cache, score in zip(clips, caches, scores, strict=True):
+            if stamp_of(clip).text != cache.stamp.text:
+                continue  # it changed while it was read
+            keys, detections = cache.keys, cache.results.get("detections")
+            if score:
+                keys = self._final_keys(keys, clip, score, was_read=detections is not None)
+            made_by = cache.made_by or self._made_by(clip)
+            encoders = dict(codec.stage_encoders(cache.results, score, made_by))
+            for table, encode in encoders.items():
+                if not self._store.holds(table, key := keys.cache_key(clip.id, table)):
+                    new[table][key] = self._redacted(encode(), clip)
+            # No score rests on the next two tables, so they are not among a score's `tables`.
+            closeups = detections[1].closeups if detections else {}
+            key = keys.cache_key(clip.id, "closeups")
+            is_stored = self._store.holds("closeups", key)
+            if len(closeups) > cache.stored_closeups * is_stored:
+                new["closeups"][key] = codec.encode_closeups(closeups)
+            key = keys.cache_key(clip.id, "metrics")
+            if not self._store.holds("metrics", key) and (renamed := cache.rows("metrics")):
+                new["metrics"][key] = renamed.to_pydict()
+            if score:
+                row = self._score_row(clip, score, cache.stamp, cache.content)
+                row |= {"made_by": made_by, "tables": " ".join(encoders)}
+                new["scores"][keys.cache_key(clip.id, "scores")] = row
+        for table in TABLES:
+            self._store.add(table, new[table])
+
+    def save_failure(self, clip: ClipSpec, error: PedraError) -> None:
+        """For a clip whose worker could not."""
+        stamp, content = stamp_of(clip), content_of(clip)
+        score, keys = ClipRecord(clip, error).to_score(), self._keys.keys(clip, content)
+        row = self._score_row(clip, score, stamp, content)
+        row |= {"made_by": self._made_by(clip), "tables": ""}
+        self._store.refresh()
+        was_read = self._store.can_reuse(keys.cache_key(clip.id, "videos"), "videos")
+        keys = self._final_keys(keys, clip, score, was_read=was_read)
+        self._store.add("scores", {keys.cache_key(clip.id, "scores"): row})
+
+    def _score_row(self, clip: ClipSpec, score: ClipScore, stamp: Stamp, content: str) -> Columns:
+        row = self._redacted(codec.encode_score(score), clip)
+        return row | {"content": content, "stamp": stamp_to_store(stamp, content)}
+
+    def _redacted(self, columns: Columns, clip: ClipSpec) -> Columns:
+        for name, redact in (("reason", without_folders), ("warnings", warnings_without_folders)):
+            if columns.get(name):
+                columns[name] = redact(columns[name], paths_of(clip, self._config))
+        return columns
+
+    def _made_by(self, clip: ClipSpec) -> str:
+        name, made_by = self._config.settings.detector.model, {"pedra_fast": __version__}
+        if clip.needs_detector:
+            made_by |= {"detector": model_name(name), "revision": self._revisions.get(name) or ""}
+        return json.dumps(made_by)
+
+    def _final_keys(self, keys: Keys, clip: ClipSpec, score: ClipScore, *, was_read: bool) -> Keys:
+        """A start frame and the depth method's inputs are checked first, so with those a failure
+        need not be the video's."""
+        has_other_inputs = clip.start_frame or self._config.places_by_depth(clip)
+        is_undecoded = clip.is_footage and not was_read and not has_other_inputs
+        if score.status == "failed":
+            return keys.of_failed_video() if is_undecoded else keys.of_failure()
+        if is_undecoded and score.reason_code == "too_short":
+            return keys.of_short_video(self._config.settings.metrics.min_duration)
+        return keys

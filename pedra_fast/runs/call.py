@@ -17,23 +17,23 @@ from .store.view import RESULTS, View, ViewRow, view_of
 
 
 class CallClips:
-    def __init__(self, names: Names, plan: ScoreConfig, spread: RunOptions) -> None:
-        self.subjects, self.former_ids, self._clashes = names
-        self._plan, self._spread = plan, spread
+    def __init__(self, names: Names, config: ScoreConfig, run_options: RunOptions) -> None:
+        self.clips, self.former_ids, self._clashes = names
+        self._config, self._run_options = config, run_options
 
     @cached_property
     def _locations(self) -> dict[str, Location]:
-        real_path, given = real_path_finder(), self._plan.companions.tracks
+        real_path, given = real_path_finder(), self._config.sidecars.tracks
         tracks = real_path(str(given)) if given else None
         return {
-            each.id: Location(each.source and real_path(each.source), each.source, tracks)
-            for each in self.subjects
+            clip.id: Location(clip.source and real_path(clip.source), clip.source, tracks)
+            for clip in self.clips
         }
 
-    def view(self, survey: RunState, options: OptionSet) -> View:
+    def view(self, run: RunState, options: OptionSet) -> View:
         key = key_of(options)
         return View(
-            view_of([_view_row(standing, key) for standing in survey.standings], survey.scores),
+            view_of([_view_row(state, key) for state in run.clips], run.scores),
             {key: options},
             self._locations,
         )
@@ -42,22 +42,22 @@ class CallClips:
         """The run's clips that are no inputs of this call."""
         return catalog.rows.keys() - self.former_ids.values()
 
-    def kept(self, catalog: Catalog, survey: RunState, options: OptionSet) -> set[int]:
-        """The places of the clips that have failed or are still to do, and whose stored results
+    def kept(self, catalog: Catalog, run: RunState, options: OptionSet) -> set[int]:
+        """The indices of the clips that have failed or are still to do, and whose stored results
         stay. Only a change of the input itself ends a result that has no successor."""
-        if self._spread.replace:
+        if self._run_options.replace:
             return set()
         statuses, contents, keys = map(catalog.column, ("status", "content", "options_key"))
         kept = set()
-        for place, standing in enumerate(survey.standings):
-            id = standing.subject.id
+        for index, state in enumerate(run.clips):
+            id = state.spec.id
             row = catalog.rows.get(id, catalog.rows.get(self.former_ids.get(id, "")))
-            has_successor = standing.row is not None and not standing.has_failed
+            has_successor = state.row is not None and state.status != "failed"
             if has_successor or row is None or statuses[row] not in RESULTS:
                 continue
             read_alike = catalog.option_sets.get(keys[row], {}).get("options") == options["options"]
-            if not (read_alike and _has_changed(standing, contents[row])):
-                kept.add(place)
+            if not (read_alike and _has_changed(state, contents[row])):
+                kept.add(index)
         return kept
 
     def opening_notes(
@@ -65,8 +65,8 @@ class CallClips:
     ) -> Iterator[str]:
         """What this call changes in the run."""
         others = self.others(catalog)
-        stay = {each.id for each in self.subjects}
-        if self._spread.prune and (removed := len(others - stay)):
+        stay = {clip.id for clip in self.clips}
+        if self._run_options.prune and (removed := len(others - stay)):
             yield f"Clips that are removed, since this call lacks them: {removed:,}"
         if replaced := len(others & stay):
             yield f"Clips that are replaced by those of the same names: {replaced:,}"
@@ -94,7 +94,7 @@ class CallClips:
                 f"Clips that failed in this call, and keep their stored results: {failures:,}; "
                 "--replace stores the failures instead"
             )
-        ids = {each.id for each in self.subjects}.union(self.former_ids.values())
+        ids = {clip.id for clip in self.clips}.union(self.former_ids.values())
         if lost := [id for id in incomplete if id not in ids and id in catalog.rows]:
             yield (
                 f"Other clips whose rows are missing or damaged: {len(lost):,}, such as {lost[0]}; "
@@ -107,18 +107,16 @@ class CallClips:
             )
 
 
-def _view_row(standing: ClipState, options_key: str) -> ViewRow:
-    subject, content = standing.subject, standing.content
-    labels = labels_without_folders(subject.labels)
-    stamp = content and stamp_to_store(standing.stamp, content)
-    is_file = subject.source is not None
-    return ViewRow(
-        subject.id, is_file, labels, standing.row, content, stamp, standing.keys, options_key
-    )
+def _view_row(state: ClipState, options_key: str) -> ViewRow:
+    clip, content = state.spec, state.content
+    labels = labels_without_folders(clip.labels)
+    stamp = content and stamp_to_store(state.stamp, content)
+    is_file = clip.source is not None
+    return ViewRow(clip.id, is_file, labels, state.row, content, stamp, state.keys, options_key)
 
 
-def _has_changed(standing: ClipState, stored_content: str) -> bool:
+def _has_changed(state: ClipState, stored_content: str) -> bool:
     """A file that cannot be read or found has not, since the fault may pass."""
-    subject, content = standing.subject, standing.content
-    is_paired = not any(isinstance(c, Exception) for c in (subject.tracks, subject.reconstruction))
+    clip, content = state.spec, state.content
+    is_paired = not any(isinstance(c, Exception) for c in (clip.tracks, clip.reconstruction))
     return content not in (None, stored_content) and is_readable(content or "") and is_paired

@@ -11,9 +11,8 @@ import pyarrow as pa
 from .keys import Keys
 from .naming import StoredClip, labels_by_folders
 from .record import OptionSet
-from .scores import StoredScores
-from .state import all_scores
-from .store.arrow import Table, of_numbers
+from .scores import stored_scores
+from .store.arrow import take
 from .store.locations import Location, read_locations, write_inputs_file
 from .store.parquet import CacheKey
 from .store.schema import RUN_FILE, TABLES
@@ -25,7 +24,7 @@ class Catalog:
     def __init__(self, view: View, *, is_recovered: bool = False) -> None:
         self.is_recovered = is_recovered
         self.view = view
-        self.table, self.option_sets, self.locations = view
+        self.table, self.option_sets, self.locations, _ = view
 
     @classmethod
     def read(cls, store: Store) -> Self:
@@ -61,26 +60,27 @@ class Catalog:
         }
 
     def without(self, ids: Collection[str]) -> "Catalog":
-        table = taken(self.table, [row for id, row in self.rows.items() if id not in ids])
-        return Catalog(View(table, self.option_sets, self.locations))
+        table = take(self.table, [row for id, row in self.rows.items() if id not in ids])
+        return Catalog(self.view._replace(table=table))
 
     def updated(self, call: View, former_ids: dict[str, str], kept: Collection[int]) -> "Catalog":
         """With a call's rows in the places of those that they succeed, and its new ones last; a
         call with all clips gives their order. For the call's rows in `kept`, the run's stay."""
         slots: dict[int, int | None] = {row: row for row in range(len(self.table))}
         rows, locations, succeeded = [], dict(self.locations), set()
-        for place, id in enumerate(call.table["clip"].to_pylist()):
-            before = [self.rows[each] for each in (id, former_ids.get(id)) if each in self.rows]
-            rows.append(before[0] if place in kept else len(self.table) + place)
+        for index, id in enumerate(call.table["clip"].to_pylist()):
+            before = [self.rows[name] for name in (id, former_ids.get(id)) if name in self.rows]
+            rows.append(before[0] if index in kept else len(self.table) + index)
             succeeded.update(before)
             slots |= dict.fromkeys(before) | {before[0] if before else rows[-1]: rows[-1]}
-            if place not in kept:
+            if index not in kept:
                 locations[id] = call.locations[id]
         if len(succeeded) < len(self.table):
             rows = [row for row in slots.values() if row is not None]
         both = pa.concat_tables([call.table[:0], self.table, call.table], promote_options="default")
-        table = taken(both, rows)
-        return Catalog(View(table, self.option_sets | call.option_sets, locations))
+        table = take(both, rows)
+        option_sets = self.option_sets | call.option_sets
+        return Catalog(View(table, option_sets, locations, self.view.user_metrics))
 
     def listed_locations(self) -> dict[str, Location]:
         cells = zip(*map(self.column, ("clip", "labels", "options_key")), strict=True)
@@ -97,34 +97,32 @@ class Catalog:
         models = {
             k: v for options in (*measured, head) for k, v in options.get("models", {}).items()
         }
-        scores = StoredScores.of(folder, self.table, skipped)
-        record = head | {"models": models, "runtimes": scores._runtimes()} | scores._overall()
+        scores = stored_scores(folder, self.view, skipped)
+        record = head | {"models": models, "runtimes": scores.clips.runtimes()} | scores._overall()
         record |= {"unfinished": len(scores.unfinished), "last_job": last_job}
         write_run_file(folder, record | {"option_sets": option_sets})
         write_inputs_file(folder, self.listed_locations())
-        write_view(folder, self.table, option_sets)
-
-
-def taken(table: Table, rows: list[int]) -> Table:
-    return table.take(of_numbers(rows, pa.int64()))
+        write_view(folder, self.view._replace(option_sets=option_sets))
 
 
 def _recovered(store: Store, record: dict[str, Any]) -> View:
     """clips.parquet from the tables, where it is lost."""
-    scores, places = all_scores(store)
+    scores, score_rows = store.all_scores()
     store.refresh()
     locations, statuses = read_locations(store.folder), scores["status"].to_pylist()
     newest: dict[tuple[str, str], str] = {
         (TABLES[table].stage, entry.clip): entry.key for table, entry in store.entries()
     }
     # A result wins over a failure that was stored beside it.
-    chosen = sorted(places.items(), key=lambda item: statuses[item[1]] in RESULTS)
+    chosen = sorted(score_rows.items(), key=lambda item: statuses[item[1]] in RESULTS)
     by_id = {entry.clip: (entry.key, row) for entry, row in chosen}
     contents, rows = scores["content"].to_pylist(), []
     for id in dict.fromkeys([*locations, *by_id]):
-        place, (key, row) = locations.get(id, Location()), by_id.get(id, (None, None))
+        location, (key, row) = locations.get(id, Location()), by_id.get(id, (None, None))
         keys = [*(newest.get((stage, id)) for stage in Keys._fields[:-1]), key]
-        labels = json.loads(place.labels) if place.labels else labels_by_folders(id)
+        labels = json.loads(location.labels) if location.labels else labels_by_folders(id)
         content = None if row is None else contents[row]
-        rows.append(ViewRow(id, id[0] != "#", labels, row, content, None, keys, place.options_key))
+        rows.append(
+            ViewRow(id, id[0] != "#", labels, row, content, None, keys, location.options_key)
+        )
     return View(view_of(rows, scores), record.get("option_sets", {}), locations)

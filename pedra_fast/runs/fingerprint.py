@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..io.discovery import LABELS_FILE, frame_files
 from ..io.sdd import scales_file_of
-from ..pipeline.clip import ClipSpec, Sidecar
+from ..pipeline.clip import ClipSpec, Origin, Sidecar
 from ..timing import timed
 
 # A file that changed this lately could change again, and keep its times.
@@ -46,21 +46,21 @@ def _with_sidecars(path: str) -> list[str]:
     return [*found, scales] if (scales := scales_file_of(path)) else found
 
 
-def _own_files(subject: ClipSpec) -> list[str]:
-    if subject.source is None:
+def _input_files(clip: ClipSpec) -> list[str]:
+    if clip.source is None:
         return []
-    if not subject.is_footage:
-        return _with_sidecars(subject.source)
-    if not subject.path.is_dir():
-        return [subject.source]
-    beside = _with_sidecars(str(subject.path.absolute()))[1:]  # "." has no parent in its name
-    return [*map(str, frame_files(subject.path)), *beside]
+    if not clip.is_footage:
+        return _with_sidecars(clip.source)
+    if not clip.path.is_dir():
+        return [clip.source]
+    beside = _with_sidecars(str(clip.path.absolute()))[1:]  # "." has no parent in its name
+    return [*map(str, frame_files(clip.path)), *beside]
 
 
-def _files(subject: ClipSpec) -> tuple[list[str], list[str], list[str], list[str]]:
-    tracks, views, start = subject.tracks, subject.reconstruction, subject.start_frame
+def _files(clip: ClipSpec) -> tuple[list[str], list[str], list[str], list[str]]:
+    tracks, views, start = clip.tracks, clip.reconstruction, clip.start_frame
     return (
-        _own_files(subject),
+        _input_files(clip),
         _with_sidecars(str(tracks)) if isinstance(tracks, Path) else [],
         [str(views)] if isinstance(views, Path) else [],
         # One that cannot be read fails the clip, but must not cost it its detections.
@@ -68,30 +68,29 @@ def _files(subject: ClipSpec) -> tuple[list[str], list[str], list[str], list[str
     )
 
 
-def _unpaired(companion: Sidecar) -> str:
-    return str(companion) if isinstance(companion, InputError) else ""
+def _unpaired(sidecar: Sidecar) -> str:
+    return str(sidecar) if isinstance(sidecar, InputError) else ""
 
 
-def _start(subject: ClipSpec, files: list[str]) -> str:
+def _start(clip: ClipSpec, files: list[str]) -> str:
     """Nothing for a clip without a start frame. The name counts only where the file is missing."""
-    return "" if subject.start_frame is None else "start" if files else f"no {subject.start_frame}"
+    return "" if clip.start_frame is None else "start" if files else f"no {clip.start_frame}"
 
 
-def stamp_of(subject: ClipSpec) -> Stamp:
-    text, size, changed = _unpaired(subject.tracks) + _unpaired(subject.reconstruction), 0, 0
+def stamp_of(clip: ClipSpec) -> Stamp:
+    text, size, changed = _unpaired(clip.tracks) + _unpaired(clip.reconstruction), 0, 0
     try:
-        text += _start(subject, (roles := _files(subject))[-1])
+        text += _start(clip, (roles := _files(clip))[-1])
         for role, files in enumerate(roles):
             for file in files:
-                own = os.stat(file)  # noqa: PTH116
-                text += (
-                    f"{role}{file} {own.st_size} {own.st_mtime_ns} {own.st_ctime_ns} {own.st_ino}\n"
-                )
-                size, changed = size + own.st_size, max(changed, own.st_ctime_ns)
+                stat = os.stat(file)  # noqa: PTH116
+                times = f"{stat.st_mtime_ns} {stat.st_ctime_ns}"
+                text += f"{role}{file} {stat.st_size} {times} {stat.st_ino}\n"
+                size, changed = size + stat.st_size, max(changed, stat.st_ctime_ns)
     except OSError:
         return Stamp(_UNREADABLE, False, 0)
     fresh = _FRESH_NS if changed % 1_000_000_000 else _FRESH_IN_WHOLE_SECONDS_NS
-    return Stamp(digest(text), bool(subject.source) and time.time_ns() - changed > fresh, size)
+    return Stamp(digest(text), bool(clip.source) and time.time_ns() - changed > fresh, size)
 
 
 def _of_file(path: Path) -> str:
@@ -121,25 +120,27 @@ def _of_data(rows: object) -> str:
     for name, value in sorted(vars(rows).items()):
         if isinstance(value, np.ndarray):
             content.update(f"{name} {value.dtype} {value.shape}".encode() + value.tobytes())
+        elif isinstance(value, Origin):
+            content.update(value.fingerprint.encode())
         else:
             content.update((_of_data(value) if name == "frames" else repr(value)).encode())
     return content.hexdigest()
 
 
 @timed("hashing")
-def content_of(subject: ClipSpec) -> str:
+def content_of(clip: ClipSpec) -> str:
     """Two digests, as "clip/geometry". The second is of its reconstruction and its start frame,
     which do not bear on the detections."""
     try:
-        own, tracks, views, start = _files(subject)
+        files, tracks, views, start = _files(clip)
     except OSError as error:
-        return _marked_digest(f"{_NO_CONTENT} {error.errno} {subject.source}") + "/"
-    clip = _of_data(subject.data) if subject.source is None else ""
-    clip += _of_files(own, named=bool(own) and own[0] != subject.source)
-    clip += "tracks" + _of_files(tracks, named=False) + _unpaired(subject.tracks)
-    geometry = _of_files(views, named=False) + _unpaired(subject.reconstruction)
-    geometry += _start(subject, start) + _of_files(start, named=False)
-    return f"{_marked_digest(clip)}/{geometry and _marked_digest(geometry)}"
+        return _marked_digest(f"{_NO_CONTENT} {error.errno} {clip.source}") + "/"
+    inputs = _of_data(clip.data) if clip.source is None else ""
+    inputs += _of_files(files, named=bool(files) and files[0] != clip.source)
+    inputs += "tracks" + _of_files(tracks, named=False) + _unpaired(clip.tracks)
+    geometry = _of_files(views, named=False) + _unpaired(clip.reconstruction)
+    geometry += _start(clip, start) + _of_files(start, named=False)
+    return f"{_marked_digest(inputs)}/{geometry and _marked_digest(geometry)}"
 
 
 def is_readable(content: str) -> bool:

@@ -1,4 +1,4 @@
-"""Where a call's work is done, and which part of it."""
+"""Where a call's work is done and stored, and which part of it."""
 
 import re
 from dataclasses import dataclass
@@ -8,18 +8,20 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..errors import UsageError
+from ..metrics import Metric
+from ..metrics.registry import checked_user_metrics
 
 DEFAULT_TIMEOUT = 900.0
-_MOST_WORKERS = 1024
+_MAX_WORKERS = 1024
 
 
 def _shard(shard: Any) -> tuple[int, int]:
     text = "/".join(map(str, shard)) if isinstance(shard, tuple | list) else str(shard)
-    found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
-    if not found or not 0 < int(found[2]) >= int(found[1]):
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not match or not 0 < int(match[2]) >= int(match[1]):
         raise UsageError(f"shard: expected i/N with i from 0 to N, such as 3/8, got {shard!r}")
     # So that Slurm's --array=0-7 and --array=1-8 both cover all eight.
-    return int(found[1]) % int(found[2]), int(found[2])
+    return int(match[1]) % int(match[2]), int(match[2])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,7 @@ class RunOptions:
     timeout: float | None
     replace: bool
     prune: bool
+    metrics: tuple[Metric, ...]  # the user's, which this process computes from the trajectories
 
     @classmethod
     def of(
@@ -45,13 +48,14 @@ class RunOptions:
         timeout: Any = None,
         replace: bool = False,
         prune: bool = False,
+        metrics: Any = None,
     ) -> Self:
         if out is not None and (not isinstance(out, str | PathLike) or out == ""):
             raise UsageError(f"out: expected the path of a folder, got {out!r}")
         if workers is not None and not (
-            isinstance(workers, Integral) and 0 <= int(workers) <= _MOST_WORKERS
+            isinstance(workers, Integral) and 0 <= int(workers) <= _MAX_WORKERS
         ):
-            raise UsageError(f"workers: expected 0 to {_MOST_WORKERS}, got {workers!r}")
+            raise UsageError(f"workers: expected 0 to {_MAX_WORKERS}, got {workers!r}")
         if scheduler is not None and not (isinstance(scheduler, str) and scheduler.strip()):
             raise UsageError(
                 f"scheduler: expected an address such as tcp://host:8786, got {scheduler!r}"
@@ -78,7 +82,8 @@ class RunOptions:
             timeout=None if timeout is None else float(timeout),
             replace=bool(replace),
             prune=bool(prune),
+            metrics=checked_user_metrics(metrics),
         )
 
-    def owns(self, place: int) -> bool:
-        return self.shard is None or place % self.shard[1] == self.shard[0]
+    def in_shard(self, index: int) -> bool:
+        return self.shard is None or index % self.shard[1] == self.shard[0]

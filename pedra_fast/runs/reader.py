@@ -1,6 +1,6 @@
-"""A run as its last job left it, for those who only read. It gives no path above the inputs, but
-where a method says that it finds a file."""
+"""A run as its last job left it, for those who only read."""
 
+import dataclasses
 import os
 from functools import cached_property
 from os import PathLike
@@ -10,27 +10,35 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..data import Trajectories
+from ..data import Detections, Tracks, Trajectories
 from ..data.columns import run_offsets
-from ..errors import UsageError
+from ..errors import PedraError, UsageError
 from ..kernels.arrays import NDArray
-from ..metrics.heights import NO_FAILURES
-from ..metrics.pixels import measured_rows
-from ..pipeline import ClipScore
-from ..pipeline.reading import Reading
+from ..metrics import METRICS, Metric
+from ..metrics.boxes import measured_rows
+from ..metrics.events import NO_HEIGHT_COUNTS
+from ..pipeline import ClipScore, Scores
+from ..pipeline.clip import ClipSpec
+from ..pipeline.context import ClipContext
+from ..pipeline.sidecars import Sidecars
 from ..settings import Settings
-from .cache import reading_of
+from .fingerprint import content_of
 from .redact import record_without_folders
-from .rows import lost_rows
-from .scores import StoredScores, checked_run
-from .store.arrow import Table, to_numbers
+from .scores import StoredClips, load_rows, load_trajectories, lost_rows, stored_scores
+from .store.arrow import Table, to_numpy
+from .store.codec import decode_detections
 from .store.locations import Location
 from .store.parquet import CacheKey
-from .store.schema import RUN_FILE, TABLES
+from .store.schema import CLIPS_FILE, RUN_FILE, TABLES
+from .store.store import Store, read_errors, read_run_file
+from .store.table import REPAIR
+from .store.view import View, missing_rows, read_view, tables_by_clip
+
+_ATTEMPTS = 5
 
 
-def folder_of(run: Any) -> Path:
-    if isinstance(run, StoredScores):
+def run_folder(run: Any) -> Path:
+    if isinstance(run, Scores) and run.clips.folder:
         return run.clips.folder
     if not isinstance(run, str | PathLike) or run == "":
         raise UsageError(
@@ -44,17 +52,56 @@ def _existing(path: str | None) -> Path | None:
 
 
 class RunReader:
-    """A `row` is a place in clips.parquet. A run with missing or damaged rows is refused."""
+    """Refuses a run with missing or damaged rows, and changes nothing in it. A `row` is an index
+    into clips.parquet. Only the methods that find a file give a path above the inputs."""
 
     def __init__(self, folder: Path) -> None:
-        record, self._view, scores, self._tables = checked_run(folder)
         self.folder, self.name = folder, folder.resolve().name
-        self._clips, self.record = scores.clips, record_without_folders(record)
+        self._store = Store(folder.absolute(), read_only=True)
+        with read_errors(folder):
+            record, self._view, self._scores, self._tables = self._read_checked()
+        self.record = record_without_folders(record)
         # run.json has no checksum, so the copy in clips.parquet counts where the two differ.
         used = [options.get("settings") for options in self._view.sets_with_results()]
         if used and self.record.get("settings") not in used:
             self.record["settings"] = used[0]
         self._columns: dict[str, NDArray] = {}
+
+    def _read_checked(self) -> tuple[dict[str, Any], View, Scores, dict[str, list[str]]]:
+        """run.json, clips.parquet, its scores, and the tables in which each clip has rows."""
+        folder, store = self.folder, Store(self.folder, read_only=True)
+        if not (folder / RUN_FILE).exists():
+            message = f"{folder}: is no run; make one with `pedra score --out`"
+            raise UsageError(message, code="bad_run")
+        lost: dict[str, str] = {}
+        # A job at work may replace the rows between the reading of the view and of the tables.
+        for _ in range(_ATTEMPTS):
+            record = read_run_file(folder)
+            if (view := read_view(folder, record)) is None:
+                message = f"{folder / CLIPS_FILE}: is missing or damaged; {REPAIR}"
+                raise UsageError(message, code="bad_run")
+            store.verify()
+            scores = stored_scores(folder, view, record.get("skipped", ()))
+            tables = tables_by_clip(store, view.table)
+            lost, before = missing_rows(store, view.table, tables), lost
+            if not lost:
+                return record, view, scores, tables
+            if lost == before:
+                break
+        clip, table = next(iter(lost.items()))
+        raise lost_rows(folder / table, clip)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """The built-in ones, and then the users'."""
+        return (*METRICS, *self._view.user_metrics)
+
+    def scores(self) -> Scores:
+        """With the clips' paths as they were given, where the run still knows them."""
+        given = {id: location.source for id, location in self._view.locations.items()}
+        sources = [id and (given.get(id) or id) for id in self._view.table["source"].to_pylist()]
+        scores = stored_scores(self.folder, self._view, self._scores.skipped, sources=sources)
+        return dataclasses.replace(scores, protocol=self.record.get("protocol"))
 
     @cached_property
     def settings(self) -> Settings:
@@ -77,18 +124,20 @@ class RunReader:
     def column(self, name: str) -> NDArray:
         """A null is 0 or ""."""
         if name not in self._columns:
-            column = self._clips.table[name]
+            column = self._view.table[name]
             if column.type == pa.string():
                 values = np.array([text or "" for text in column.to_pylist()], object)
             elif name == "by_height":
-                values = np.array([own or NO_FAILURES.ravel() for own in column.to_pylist()])
+                values = np.array([row or NO_HEIGHT_COUNTS.ravel() for row in column.to_pylist()])
             else:
-                values = to_numbers(column)
+                values = to_numpy(column)
             self._columns[name] = values
         return self._columns[name]
 
     def clip(self, row: int) -> ClipScore:
-        return next(self._clips.at([row]))
+        clips = self._scores.clips
+        assert isinstance(clips, StoredClips)
+        return next(clips.at([row]))
 
     def _location(self, row: int) -> Location:
         return self._view.locations.get(self.column("clip")[row], Location())
@@ -102,31 +151,44 @@ class RunReader:
         tracks = self._location(row).tracks
         return bool(tracks), _existing(tracks)
 
-    def _entry(self, table: str, row: int) -> CacheKey:
+    def has_changed(self, row: int) -> bool | None:
+        """Whether its video or its file in --tracks differs from the one that was scored. None if
+        either is gone."""
+        source, (uses_tracks, tracks) = self.source(row), self.saved_tracks(row)
+        if source is None or (uses_tracks and tracks is None):
+            return None
+        try:
+            [clip] = Sidecars(tracks=tracks).paired_with([ClipSpec.of(source)])
+        except (PedraError, OSError):
+            return None
+        if uses_tracks and not isinstance(clip.tracks, Path):
+            return None
+        stored: str = self.column("content")[row]
+        return content_of(clip).partition("/")[0] != stored.partition("/")[0]
+
+    def _cache_key(self, table: str, row: int) -> CacheKey:
         return CacheKey(self.column("clip")[row], self.column(f"{TABLES[table].stage}_key")[row])
 
     def rows(self, table: str, row: int) -> Table | None:
         """None if the clip has no rows there."""
-        if table not in self._tables.get((entry := self._entry(table, row)).clip, ()):
-            return None
-        if (rows := self._clips.stored.of(table, entry)) is None:
-            raise lost_rows(self.folder / table, entry.clip)
-        return rows
+        entry = self._cache_key(table, row)
+        has_rows = table in self._tables.get(entry.clip, ())
+        return load_rows(self._store, table, entry) if has_rows else None
 
-    def reading(self, row: int) -> Reading | None:
-        """What the detector saw in a video."""
+    def detections(self, row: int) -> tuple[Detections | Tracks, ClipContext] | None:
+        """What `detect` gave for a video."""
         video, boxes = self.rows("videos", row), self.rows("detections", row)
-        return None if video is None or boxes is None else reading_of(video, boxes)
+        return None if video is None or boxes is None else decode_detections(video, boxes)
 
     def trajectories(self, row: int) -> Trajectories:
         """Of an `ok` clip."""
-        return self._clips.stored.trajectories(self._entry("trajectories", row))
+        return load_trajectories(self._store, self._cache_key("trajectories", row))
 
     def population(self, row: int) -> NDArray | None:
         """Each frame's, in no order. None for a clip that has no boxes."""
         if (tracks := self.rows("tracks", row)) is None:
             return None
-        time, offsets = to_numbers(tracks["time"]), run_offsets(to_numbers(tracks["track"]))
+        time, offsets = to_numpy(tracks["time"]), run_offsets(to_numpy(tracks["track"]))
         kept = measured_rows(time, offsets, self.settings.metrics)[0]
         counts = np.unique(time[kept], return_counts=True)[1]
         return np.append(counts, np.zeros(self.column("population_count")[row] - len(counts)))

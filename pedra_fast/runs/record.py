@@ -10,9 +10,9 @@ from typing import Any
 
 from .. import __version__
 from ..pipeline.config import ScoreConfig
+from ..pipeline.models import Revisions
 from ..settings import Settings
 from .fingerprint import digest
-from .keys import Revisions
 from .redact import record_without_folders
 
 _LIBRARIES = ("numpy", "scipy", "pyarrow", "av", "opencv-python-headless")
@@ -43,19 +43,19 @@ def option_set_in(record: dict[str, Any]) -> OptionSet:
     return record_without_folders({part: record[part] for part in _PARTS if part in record})
 
 
-def option_set_of(plan: ScoreConfig, revisions: Revisions) -> OptionSet:
-    files = {"manifest": plan.manifest, **asdict(plan.companions)}
+def option_set_of(config: ScoreConfig, revisions: Revisions) -> OptionSet:
+    files = {"manifest": config.manifest, **asdict(config.sidecars)}
     record: dict[str, Any] = {
         "versions": _versions(),
-        "settings": plan.settings.model_dump(),
-        "options": asdict(plan.options)
+        "settings": config.settings.model_dump(),
+        "options": asdict(config.options)
         | {name: path and str(path) for name, path in files.items()}
-        | {"homography": plan.camera and plan.camera.homography.tolist()}
-        | {"protocol": plan.protocol},
+        | {"homography": config.camera and config.camera.homography.tolist()}
+        | {"protocol": config.protocol},
         "models": dict(revisions),
     }
-    if plan.protocol:
-        record["protocol"] = plan.protocol_record()
+    if config.protocol:
+        record["protocol"] = config.protocol_record()
     return option_set_in(record)
 
 
@@ -90,8 +90,8 @@ def changes(before: OptionSet, after: OptionSet) -> Iterator[tuple[str, str]]:
 
 def conflict_among(option_sets: list[OptionSet]) -> str | None:
     """A setting by which clips that were scored with these cannot be pooled."""
-    for place, after in enumerate(option_sets):
-        for before in option_sets[:place]:
+    for index, after in enumerate(option_sets):
+        for before in option_sets[:index]:
             ignored = (
                 _PER_CLIP
                 if before.get("models") and after.get("models")

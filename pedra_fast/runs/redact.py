@@ -19,14 +19,14 @@ _FILE_OPTIONS = ("manifest", "tracks", "reconstruction")
 Paths = Iterable[str | Path | None]
 
 
-def paths_of(subject: ClipSpec, plan: ScoreConfig) -> Paths:
+def paths_of(clip: ClipSpec, config: ScoreConfig) -> Paths:
     """Those that a message about the clip may name."""
-    beside = subject.tracks, subject.reconstruction, subject.start_frame
-    yield subject.source
+    beside = clip.tracks, clip.reconstruction, clip.start_frame
+    yield clip.source
     yield from (path for path in beside if isinstance(path, Path))
-    yield from (plan.companions.tracks, plan.companions.reconstruction)
+    yield from (config.sidecars.tracks, config.sidecars.reconstruction)
     for section, key in _MODEL_SETTINGS:
-        if (name := getattr(getattr(plan.settings, section), key)) != model_name(name):
+        if (name := getattr(getattr(config.settings, section), key)) != model_name(name):
             yield name
 
 
@@ -64,18 +64,18 @@ def labels_without_folders(labels: Mapping[str, str]) -> dict[str, str]:
     return clean
 
 
-def skipped_below_inputs(skipped: Iterable[str], subjects: Sequence[ClipSpec]) -> list[str]:
+def skipped_below_inputs(skipped: Iterable[str], clips: Sequence[ClipSpec]) -> list[str]:
     """From the folder in which the clips' ids start."""
-    first = subjects[0]
+    first = clips[0]
     root = os.path.normpath(first.path.absolute()).removesuffix(first.id) if first.source else ""
     paths = (os.path.normpath(Path(file).absolute()) for file in skipped)
     return [p.removeprefix(root) if root and p.startswith(root) else Path(p).name for p in paths]
 
 
 def model_name(name: str) -> str:
-    """A name on the hub, or the last part of a checkpoint's folder."""
-    is_folder = name[0] in "/.~" or name.count("/") > 1 or os.path.isdir(name)  # noqa: PTH112
-    return PurePosixPath(name).name or "." if is_folder else name
+    """A name on the hub, or the last part of a checkpoint's or an ONNX file's path."""
+    is_path = name[0] in "/.~" or name.count("/") > 1 or name.lower().endswith(".onnx")
+    return PurePosixPath(name).name or "." if is_path or os.path.isdir(name) else name  # noqa: PTH112
 
 
 def record_without_folders(record: dict[str, Any]) -> dict[str, Any]:

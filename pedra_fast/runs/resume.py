@@ -1,4 +1,4 @@
-"""One job on a run folder: finds what is missing, has it done, and publishes the result."""
+"""One job on a run folder: finds what is missing, has it computed, and publishes the result."""
 
 import time
 from collections.abc import Collection, Iterable, Sequence
@@ -6,100 +6,111 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import PedraError
-from ..models.readiness import revision_at_hand
 from ..pipeline.clip import ClipSpec
 from ..pipeline.config import ScoreConfig
-from ..pipeline.inputs import Listing
+from ..pipeline.inputs import ClipList
+from ..pipeline.models import local_revision, model_names
 from ..pipeline.progress import Progress
+from ..pipeline.results import Scores
+from .cache import RunCache
 from .call import CallClips
-from .catalog import Catalog, taken
+from .catalog import Catalog
 from .executors.scheduler import Scheduler
 from .fingerprint import Stamp, stamp_of
-from .integrity import missing_rows, tables_by_clip
 from .keys import KeyBuilder, is_costly
-from .lock import locked
-from .models import model_names
 from .naming import Names, name_clips
 from .options import RunOptions
 from .record import OptionSet, key_of, option_set_of
 from .redact import model_name, skipped_below_inputs
-from .runner import store_failure
-from .scores import StoredScores
-from .state import ClipState, RunState, entry_of, find_contents
-from .store.arrow import Table, storable
+from .scores import stored_scores
+from .state import ClipState, RunState, hash_contents
+from .store.arrow import storable
 from .store.locations import write_inputs_file
 from .store.parquet import CacheKey
 from .store.schema import CLIPS_FILE
-from .store.store import Store, claim, read_errors
-from .store.view import with_texts
+from .store.store import Store, locked, read_errors, read_or_start_run
+from .store.view import View, missing_rows, tables_by_clip
 from .unchanged import call_digest, last_call_record, unchanged_view
+from .user_metrics import require_free_names, store_user_metrics, with_user_metrics
 
 # Work is left over where an input changed meanwhile, or a job with other settings removed it.
-_MOST_PASSES = 4
-_MOST_PUBLICATIONS = 5
-_BATCHES_BETWEEN_MERGES, _SECONDS_BETWEEN_PUBLICATIONS = 32, 300
-# A video's stored boxes take about this share of its bytes.
+_MAX_PASSES = 4
+_MAX_PUBLICATIONS = 5
+_BATCHES_BETWEEN_COMPACTIONS, _SECONDS_BETWEEN_PUBLICATIONS = 32, 300
+# A video's stored boxes take about this fraction of its bytes.
 _BOXES_PER_VIDEO = 1 / 16
+
+
+class _Published(NamedTuple):
+    state: RunState
+    catalog: Catalog
+    scores: Scores
+    kept_results: int  # stored results that a failure of this call has left in place
 
 
 class RunWriter:
     def __init__(
         self,
         folder: Path,
-        listing: Listing,
-        plan: ScoreConfig,
-        spread: RunOptions,
+        listed: ClipList,
+        config: ScoreConfig,
+        options: RunOptions,
         progress: Progress,
-        *,
-        names_clips: bool,
+        has_final_ids: bool,
     ) -> None:
-        self._plan, self._progress, self._names_clips = plan, progress, names_clips
-        self._spread = spread if names_clips else replace(spread, replace=True, prune=True)
-        self._listed = [
-            each if each.id.isascii() else each._replace(id=storable(each.id))
-            for each in listing.subjects
+        self._config, self._progress, self._has_final_ids = config, progress, has_final_ids
+        self._options = replace(options, replace=True, prune=True) if has_final_ids else options
+        self._clips = [
+            clip if clip.id.isascii() else clip._replace(id=storable(clip.id))
+            for clip in listed.clips
         ]
-        self._skipped, self._store = listing.skipped, Store(folder)
+        self._skipped, self._store = listed.skipped, Store(folder)
         with read_errors(folder):
-            self._record = claim(folder)
+            self._record = read_or_start_run(folder)
         self._last_job = self._record.get("last_job")
         # A machine without the model can still score what that model has detected.
-        recorded = self._record.get("models", {})
-        names = model_names(plan, detects=any(each.needs_detector for each in self._listed))
+        stored = self._record.get("models", {})
+        names = model_names(config, detects=any(clip.needs_detector for clip in self._clips))
         self._revisions = {
-            name: revision_at_hand(name) or recorded.get(name) or recorded.get(model_name(name))
+            name: local_revision(config, name) or stored.get(name) or stored.get(model_name(name))
             for name in names
         }
-        self._recipe = KeyBuilder(plan, self._revisions)
-        self._call = CallClips(Names(self._listed, {}), plan, self._spread)
-        self._contents: dict[str, str] = {}
-        self._found: set[CacheKey] = set()  # what the run held when this job began
+        self._keys = KeyBuilder(config, self._revisions)
+        self._call = CallClips(Names(self._clips, {}), config, self._options)
+        self._contents: dict[str, str] = {}  # digests, by stamp
+        self._first_entries: set[CacheKey] = set()  # what the run held when this job began
         self._first_stamps: dict[str, str] = {}
         self._notes: list[str] = []
 
-    def finish(self, workforce: Scheduler) -> StoredScores:
+    def resume(self, scheduler: Scheduler) -> Scores:
         """The scores of the call's clips. The run may hold others."""
         if unchanged := self._unchanged():
             return unchanged
-        survey, incomplete = self._begin(workforce)
-        retrying = self._spread.retry_failed
-        for _ in range(_MOST_PASSES):
-            if missing := self._missing(survey, retrying):
-                self._work(missing, workforce, networks_work=self._networks_work(survey))
-                self._last_job = workforce.effort()._asdict()
-                self._store.tidy()
-                survey, retrying = self._survey(), False
-            with locked(self._store.folder):
-                survey, catalog, scores, failures = self._publish(survey, is_whole=not incomplete)
-            if not self._missing(survey, retrying):
+        state, incomplete = self._enter_clips(scheduler)
+        retrying = self._options.retry_failed
+        for _ in range(_MAX_PASSES):
+            if missing := self._missing(state, retrying):
+                self._compute(missing, scheduler, networks_work=self._networks_work(state))
+                self._last_job = scheduler.stats()._asdict()
+                self._store.compact()
+                state, retrying = self._read_state(), False
+            published = self._publish(state, is_whole=not incomplete)
+            if not self._missing(published.state, retrying):
                 break
-            survey = self._with_models(survey, workforce, retrying)
+            state = self._with_models(published.state, scheduler, retrying)
+        # After the publication, so that a faulty function costs no result.
+        if metrics := self._options.metrics:
+            state = published.state
+            ids = {clip.spec.id for clip in self._in_shard(state) if clip.status == "ok"}
+            store_user_metrics(self._store, state, published.scores, metrics, ids)
+            published = self._publish(state, is_whole=not incomplete)
         self._note_damage()
-        self._note(self._call.closing_notes(catalog, failures, incomplete))
-        self._note_others(len(catalog.table))
-        return replace(scores, notes=tuple(self._notes))
+        self._note(self._call.closing_notes(published.catalog, published.kept_results, incomplete))
+        self._note_others(len(published.catalog.table))
+        return replace(published.scores, notes=tuple(self._notes))
 
     def _note(self, notes: Iterable[str]) -> None:
         for note in notes:
@@ -110,215 +121,225 @@ class RunWriter:
         self._note(f"{path}: is damaged, and is set aside" for path in self._store.take_damaged())
 
     def _note_others(self, total: int) -> None:
-        if others := total - len(self._listed):
+        if others := total - len(self._clips):
             self._note([f"Clips of other calls that the run holds too: {others:,}"])
 
-    def _options(self) -> OptionSet:
-        return option_set_of(self._plan, self._revisions)
+    def _option_set(self) -> OptionSet:
+        return option_set_of(self._config, self._revisions)
 
-    def _digest(self, stamps: Sequence[Stamp]) -> str | None:
-        flags = self._spread.replace, self._spread.prune, key_of(self._options())
-        return call_digest(self._listed, stamps, self._recipe.digest, self._skipped, flags)
+    def _call_digest(self, stamps: Sequence[Stamp]) -> str | None:
+        flags = self._options.replace, self._options.prune, key_of(self._option_set())
+        return call_digest(self._clips, stamps, self._keys.digest, self._skipped, flags)
 
-    def _unchanged(self) -> StoredScores | None:
-        if not self._record or self._spread.retry_failed:
+    def _unchanged(self) -> Scores | None:
+        if not self._record or self._options.retry_failed or self._options.metrics:
             return None
         with read_errors(self._store.folder):
-            found = unchanged_view(self._store, self._digest([*map(stamp_of, self._listed)]))
+            found = unchanged_view(self._store, self._call_digest([*map(stamp_of, self._clips)]))
         if found is None:
             return None
-        table, rows = found
+        view, rows = found
         self._progress.note(f"All {len(rows):,} clips are stored already")
-        self._note_others(len(table))
-        scores = self._scores(table if rows == [*range(len(table))] else taken(table, rows))
-        return replace(scores, notes=tuple(self._notes))
+        self._note_others(len(view.table))
+        return replace(self._scores(view, rows), notes=tuple(self._notes))
 
-    def _scores(self, table: Table) -> StoredScores:
+    def _scores(self, view: View, rows: list[int] | None = None) -> Scores:
         """From the call's rows, with the paths that it was given."""
-        table = with_texts(table, source=[each.source for each in self._listed])
-        return StoredScores.of(self._store.folder, table, self._skipped)
+        sources = [clip.source and storable(clip.source) for clip in self._clips]
+        return stored_scores(self._store.folder, view, self._skipped, rows, sources)
 
-    def _survey(self) -> RunState:
+    def _read_state(self) -> RunState:
         call = self._call
-        return RunState(self._store, call.subjects, self._recipe, self._contents, call.former_ids)
+        return RunState(self._store, call.clips, self._keys, self._contents, call.former_ids)
 
-    def _contents_of(self, subjects: list[ClipSpec]) -> list[str]:
-        find_contents(standings := [ClipState(s, stamp_of(s)) for s in subjects], self._contents)
-        return [standing.content or "" for standing in standings]
+    def _contents_of(self, specs: list[ClipSpec]) -> list[str]:
+        hash_contents(clips := [ClipState(spec, stamp_of(spec)) for spec in specs], self._contents)
+        return [clip.content or "" for clip in clips]
 
-    def _join(self, catalog: Catalog) -> None:
-        """Gives the call's clips their ids in the run."""
+    def _assign_ids(self, catalog: Catalog) -> None:
         pairs = zip(catalog.column("stamp"), catalog.column("content"), strict=True)
         self._contents.update(pair for pair in pairs if pair[0])
-        if self._names_clips:
-            given = self._listed, catalog.stored_clips(), self._contents_of, self._spread
-            names = name_clips(*given, has_manifest=self._plan.manifest is not None)
+        if self._has_final_ids:
+            names = Names(self._clips, {c.id: c.id for c in self._clips if c.id in catalog.rows})
         else:
-            names = Names(self._listed, {s.id: s.id for s in self._listed if s.id in catalog.rows})
-        self._call = CallClips(names, self._plan, self._spread)
+            given = self._clips, catalog.stored_clips(), self._contents_of, self._options
+            names = name_clips(*given, has_manifest=self._config.manifest is not None)
+        self._call = CallClips(names, self._config, self._options)
 
-    def _missing(self, survey: RunState, retrying: bool) -> list[ClipState]:
-        return [
-            own
-            for place, own in enumerate(survey.standings)
-            if self._spread.owns(place) and (own.row is None or (retrying and own.has_failed))
-        ]
+    def _in_shard(self, state: RunState) -> list[ClipState]:
+        return [clip for index, clip in enumerate(state.clips) if self._options.in_shard(index)]
 
-    def _is_heavy(self, own: ClipState) -> bool:
+    def _missing(self, state: RunState, retrying: bool) -> list[ClipState]:
+        clips = self._in_shard(state)
+        return [c for c in clips if c.row is None or (retrying and c.status == "failed")]
+
+    def _is_heavy(self, clip: ClipState) -> bool:
         """Whether its video has to be decoded."""
-        if not own.subject.is_footage or own.keys is None:
-            return own.subject.is_footage
-        is_placed = self._store.can_reuse(entry_of(own, "geometry"), "geometry")
-        is_watched = self._store.can_reuse(entry_of(own, "videos"), "videos", "detections")
-        return not is_watched or (is_costly(own.keys.geometry) and not is_placed)
+        if not clip.spec.is_footage or clip.keys is None:
+            return clip.spec.is_footage
+        is_placed = self._store.can_reuse(clip.cache_key("geometry"), "geometry")
+        is_detected = self._store.can_reuse(clip.cache_key("videos"), "videos", "detections")
+        return not is_detected or (is_costly(clip.keys.geometry) and not is_placed)
 
-    def _may_confirm(self, standing: ClipState) -> bool:
+    def _may_confirm(self, clip: ClipState) -> bool:
         """Whether it is to be tracked anew, when new events need the video and the detector."""
-        confirms = standing.subject.needs_detector and self._plan.settings.tracker.confirm_events
-        return confirms and not self._store.can_reuse(entry_of(standing, "tracks"), "tracks")
+        confirms = self._config.settings.tracker.confirm_events and not self._config.only_detects
+        is_tracked = self._store.can_reuse(clip.cache_key("tracks"), "tracks")
+        return confirms and clip.spec.needs_detector and not is_tracked
 
-    def _networks_work(self, survey: RunState) -> bool:
+    def _networks_work(self, state: RunState) -> bool:
         """Whether the networks of these settings have taken some video all the way."""
-        return any(own.subject.is_footage and not self._is_heavy(own) for own in survey.standings)
+        return any(clip.spec.is_footage and not self._is_heavy(clip) for clip in state.clips)
 
-    def _with_models(self, survey: RunState, workforce: Scheduler, retrying: bool) -> RunState:
-        """The survey holds for the models that will run, and knows the videos that were renamed."""
-        missing = self._missing(survey, retrying)
-        if survey.stored_ids - survey.by_id.keys() or self._store.has_spares:
-            survey.identify([own for own in missing if own.subject.is_footage])
-        if not (heavy := [own.subject for own in missing if self._is_heavy(own)]):
-            return survey
-        revisions = self._revisions | dict(workforce.ready_models(heavy))
+    def _with_models(self, state: RunState, scheduler: Scheduler, retrying: bool) -> RunState:
+        """The state under the models that will run, which knows the videos that were renamed."""
+        missing = self._missing(state, retrying)
+        if state.stored_ids - state.by_id.keys() or self._store.has_spares:
+            state.identify([clip for clip in missing if clip.spec.is_footage])
+        if not (heavy := [clip.spec for clip in missing if self._is_heavy(clip)]):
+            return state
+        revisions = self._revisions | dict(scheduler.prepare_models(heavy))
         if revisions == self._revisions:
-            return survey
-        self._revisions, self._recipe = revisions, KeyBuilder(self._plan, revisions)
-        return self._survey()
+            return state
+        self._revisions, self._keys = revisions, KeyBuilder(self._config, revisions)
+        return self._read_state()
 
-    def _begin(self, workforce: Scheduler) -> tuple[RunState, set[str]]:
-        """Enters the call's clips in the run. Also gives the other clips that have lost rows."""
-        store, retrying = self._store, self._spread.retry_failed
+    def _enter_clips(self, scheduler: Scheduler) -> tuple[RunState, set[str]]:
+        """Lists the call's clips in the run. Also gives the other clips that have lost rows."""
+        store, retrying = self._store, self._options.retry_failed
         with read_errors(store.folder):
             store.verify()
-            self._join(catalog := Catalog.read(store))
+            self._assign_ids(catalog := Catalog.read(store))
+        require_free_names(self._options.metrics, catalog.view.user_metrics)
         # Before the lock, since hashing and fetching may take long.
-        survey = self._with_models(self._survey(), workforce, retrying)
+        state = self._with_models(self._read_state(), scheduler, retrying)
         store.folder.mkdir(parents=True, exist_ok=True)
         with locked(store.folder):
-            store.sweep()
+            store.remove_partial_files()
             earlier, catalog = catalog, Catalog.read(store)
             if (
                 earlier.column("clip") != catalog.column("clip")
                 or earlier.locations != catalog.locations
             ):
-                self._join(catalog)  # another job came between
-                survey = self._survey()
+                self._assign_ids(catalog)  # another job came between
+                state = self._read_state()
             incomplete = missing_rows(store, catalog.table, tables_by_clip(store, catalog.table))
-            self._found = {entry for _, entry in store.entries()}
-            self._first_stamps = {s.subject.id: s.stamp.text for s in survey.standings}
+            self._first_entries = {entry for _, entry in store.entries()}
+            self._first_stamps = {clip.spec.id: clip.stamp.text for clip in state.clips}
             self._note_damage()
             if catalog.is_recovered and catalog.rows:
                 self._note(
                     [f"{store.folder / CLIPS_FILE}: is missing or damaged, and is made again"]
                 )
-            self._note(self._call.opening_notes(catalog, self._options(), incomplete))
-            if stored := sum(standing.row is not None for standing in survey.standings):
-                self._progress.note(f"{stored:,} of {len(self._listed):,} clips are stored already")
+            self._note(self._call.opening_notes(catalog, self._option_set(), incomplete))
+            if stored := sum(clip.row is not None for clip in state.clips):
+                self._progress.note(f"{stored:,} of {len(self._clips):,} clips are stored already")
             others = self._call.others(catalog)
-            if self._spread.prune:
+            if self._options.prune:
                 catalog = catalog.without(others)
-            catalog, _, _ = self._write(survey, catalog)
-            if self._missing(survey, retrying):
-                self._tidy(survey, catalog)
-        return survey, set() if self._spread.prune else others.intersection(incomplete)
+            catalog, _, _ = self._write_catalog(state, catalog)
+            if self._missing(state, retrying):
+                self._remove_stale(state, catalog)
+        return state, set() if self._options.prune else others.intersection(incomplete)
 
-    def _work(self, missing: list[ClipState], workforce: Scheduler, *, networks_work: bool) -> None:
+    def _compute(
+        self, missing: list[ClipState], scheduler: Scheduler, *, networks_work: bool
+    ) -> None:
         heavy, light = [], []
-        for own in missing:
-            if self._is_heavy(own) or self._may_confirm(own):
-                heavy.append(own.subject)
+        for clip in missing:
+            if self._is_heavy(clip) or self._may_confirm(clip):
+                heavy.append(clip.spec)
             else:
-                share = _BOXES_PER_VIDEO if own.subject.is_footage else 1
-                light.append((own.subject, int(own.stamp.bytes * share)))
-        job = workforce.job(self._revisions, is_heavy=bool(heavy))
-        published = time.monotonic()
+                fraction = _BOXES_PER_VIDEO if clip.spec.is_footage else 1
+                light.append((clip.spec, int(clip.stamp.bytes * fraction)))
+        job = scheduler.job(self._revisions, is_heavy=bool(heavy))
+        cache, published = RunCache(self._store, job.config, job.revisions), time.monotonic()
         try:
-            with closing(workforce.work(job, heavy, light, networks_work=networks_work)) as work:
-                for count, (batch, outcome) in enumerate(work, 1):
-                    if outcome.mishap:
-                        store_failure(self._store, job, batch.subjects[0], outcome.mishap)
-                    if not count % _BATCHES_BETWEEN_MERGES:
-                        self._store.tidy()
+            with closing(scheduler.run(job, heavy, light, networks_work=networks_work)) as results:
+                for count, (batch, result) in enumerate(results, 1):
+                    if result.error:
+                        cache.save_failure(batch.items[0], result.error)
+                    if not count % _BATCHES_BETWEEN_COMPACTIONS:
+                        self._store.compact()
                     if time.monotonic() - published > _SECONDS_BETWEEN_PUBLICATIONS:
                         self._write_progress()
                         published = time.monotonic()
         except BaseException as stop:
             with suppress(OSError, PedraError):
-                self._store.sweep()
+                self._store.remove_partial_files()
                 left = self._write_progress()
                 if not isinstance(stop, Exception):
                     self._progress.note(
-                        f"Stopped, with {left:,} of {len(self._listed):,} clips unfinished; "
+                        f"Stopped, with {left:,} of {len(self._clips):,} clips unfinished; "
                         "the same command goes on from here"
                     )
             raise
 
-    def _tidy(self, survey: RunState, catalog: Catalog, failures: Collection[str] = ()) -> None:
+    def _remove_stale(
+        self, state: RunState, catalog: Catalog, failures: Collection[str] = ()
+    ) -> None:
         """Removes no row that the run lists, nor one that another job has made since this one
         began. A shard removes nothing until every clip has its result."""
 
         def may_go(table: str, entry: CacheKey) -> bool:
-            standing = survey.by_id.get(entry.clip)
+            clip = state.by_id.get(entry.clip)
             if catalog.uses(table, entry):
                 return False
-            if standing is None:
-                return entry.clip not in catalog.rows and entry in self._found
-            if not survey.is_stale(table, entry):
+            if clip is None:
+                return entry.clip not in catalog.rows and entry in self._first_entries
+            if not state.is_stale(table, entry):
                 return entry.clip in failures
-            return standing.stamp.text != self._first_stamps[entry.clip] or entry in self._found
+            return clip.stamp.text != self._first_stamps[entry.clip] or entry in self._first_entries
 
-        if survey.is_complete or not self._spread.shard:
-            self._store.tidy(may_go)
-            self._found &= {entry for _, entry in self._store.entries()}
+        if state.is_complete or not self._options.shard:
+            self._store.compact(may_go)
+            self._first_entries &= {entry for _, entry in self._store.entries()}
 
-    def _publish(
-        self, survey: RunState, *, is_whole: bool
-    ) -> tuple[RunState, Catalog, StoredScores, int]:
-        """Also gives how many of the call's failures left a stored result in place."""
+    def _publish(self, state: RunState, *, is_whole: bool) -> _Published:
         store = self._store
-        store.verify()
-        # Where locks do not work, looking again keeps a job from leaving an older view.
-        for attempt in range(_MOST_PUBLICATIONS):
-            if survey.files != store.files():
-                survey = self._survey()
-            elif attempt:
-                break
-            catalog, table, kept = self._write(survey, Catalog.read(store))
-        scores = self._scores(table)
-        failures = {standing.subject.id for standing in kept if standing.has_failed}
-        self._tidy(survey, catalog, () if self._missing(survey, retrying=False) else failures)
-        is_settled = is_whole and survey.is_complete and not kept and not catalog.view.conflict()
-        of_call = (pair for pair in store.entries() if pair[1].clip in survey.by_id)
-        digest = self._digest([standing.stamp for standing in survey.standings])
-        if digest and is_settled and not any(starmap(survey.is_stale, of_call)):
-            rows = [catalog.rows[each.id] for each in self._call.subjects]
-            last_call = last_call_record(store, digest, rows)
-            write_inputs_file(store.folder, catalog.listed_locations(), last_call)
-        return survey, catalog, scores, len(failures)
+        with locked(store.folder):
+            store.verify()
+            # Where locks do not work, looking again keeps a job from leaving an older view.
+            for attempt in range(_MAX_PUBLICATIONS):
+                if state.files != store.files():
+                    state = self._read_state()
+                elif attempt:
+                    break
+                catalog, view, kept = self._write_catalog(state, Catalog.read(store))
+            scores = self._scores(view)
+            failures = {clip.spec.id for clip in kept if clip.status == "failed"}
+            self._remove_stale(state, catalog, () if self._missing(state, False) else failures)
+            if is_whole and state.is_complete and not kept and not catalog.view.conflict():
+                self._record_call(state, catalog)
+        return _Published(state, catalog, scores, len(failures))
+
+    def _record_call(self, state: RunState, catalog: Catalog) -> None:
+        """So that the same call is answered at once next time."""
+        entries = (pair for pair in self._store.entries() if pair[1].clip in state.by_id)
+        digest = self._call_digest([clip.stamp for clip in state.clips])
+        if digest and not any(starmap(state.is_stale, entries)):
+            rows = [catalog.rows[clip.id] for clip in self._call.clips]
+            last_call = last_call_record(self._store, digest, rows)
+            write_inputs_file(self._store.folder, catalog.listed_locations(), last_call)
 
     def _write_progress(self) -> int:
         """Gives how many of the call's clips are unfinished."""
         with locked(self._store.folder):
-            self._write(survey := self._survey(), Catalog.read(self._store))
-        return sum(standing.row is None for standing in survey.standings)
+            self._write_catalog(state := self._read_state(), Catalog.read(self._store))
+        return sum(clip.row is None for clip in state.clips)
 
-    def _write(self, survey: RunState, catalog: Catalog) -> tuple[Catalog, Table, list[ClipState]]:
+    def _write_catalog(
+        self, state: RunState, catalog: Catalog
+    ) -> tuple[Catalog, View, list[ClipState]]:
         """Gives the run's clips, the call's rows, and the clips whose former results stay."""
-        call, options = self._call, self._options()
-        view, kept = call.view(survey, options), call.kept(catalog, survey, options)
-        catalog = catalog.updated(view, call.former_ids, kept)
-        skipped = skipped_below_inputs(self._skipped, self._listed)
+        call, options, store = self._call, self._option_set(), self._store
+        view, kept = call.view(state, options), call.kept(catalog, state, options)
+        merged = catalog.updated(view, call.former_ids, kept).view
+        catalog = Catalog(with_user_metrics(merged, store, self._options.metrics))
+        view = with_user_metrics(view, store, catalog.view.user_metrics)
+        skipped = skipped_below_inputs(self._skipped, self._clips)
         # An older run's `skipped` has whole paths.
         if len(catalog.table) > len(view.table) and "option_sets" in self._record:
             skipped = [*dict.fromkeys([*self._record.get("skipped", ()), *skipped])]
-        catalog.write(self._store.folder, options, skipped, self._last_job)
-        return catalog, view.table, [survey.standings[place] for place in kept]
+        catalog.write(store.folder, options, skipped, self._last_job)
+        return catalog, view, [state.clips[index] for index in kept]

@@ -8,27 +8,24 @@ from ..io.output import crc32
 from ..pipeline.clip import ClipSpec
 from .fingerprint import Stamp, digest
 from .keys import camera_of
-from .store.arrow import Table
 from .store.locations import read_inputs_file
 from .store.schema import CLIPS_FILE, RUN_FILE
 from .store.store import Store
-from .store.view import decode_view
+from .store.view import View, decode_view
 
 # A run of this size is checked byte for byte in less time than the command takes to start.
 _ALWAYS_VERIFIED_BYTES = 64 << 20
 
 
-def call_digest(
-    subjects: Sequence[ClipSpec], stamps: Sequence[Stamp], *options: object
-) -> str | None:
+def call_digest(clips: Sequence[ClipSpec], stamps: Sequence[Stamp], *options: object) -> str | None:
     """None while an input could still change unnoticed."""
     if not all(stamp.is_settled for stamp in stamps):
         return None
-    clips = (
-        f"{each.id} {stamp.text} {each.labels} {each.fps} {digest(camera_of(each))}"
-        for each, stamp in zip(subjects, stamps, strict=True)
+    lines = (
+        f"{clip.id} {stamp.text} {clip.labels} {clip.fps} {digest(camera_of(clip))}"
+        for clip, stamp in zip(clips, stamps, strict=True)
     )
-    return digest("\n".join([*map(str, options), *clips]))
+    return digest("\n".join([*map(str, options), *lines]))
 
 
 def _files_digest(store: Store, view: bytes) -> str:
@@ -41,7 +38,7 @@ def last_call_record(store: Store, call: str, rows: list[int]) -> dict[str, Any]
     return {"call": call, "files": files, "stamps": digest(str(store.stamps())), "rows": rows}
 
 
-def unchanged_view(store: Store, call: str | None) -> tuple[Table, list[int]] | None:
+def unchanged_view(store: Store, call: str | None) -> tuple[View, list[int]] | None:
     """clips.parquet, and the call's rows in it."""
     last = read_inputs_file(store.folder).get("last_call")
     with suppress(FileNotFoundError, LookupError, TypeError):
@@ -51,5 +48,6 @@ def unchanged_view(store: Store, call: str | None) -> tuple[Table, list[int]] | 
             if is_small or last["stamps"] != digest(str(store.stamps())):
                 store.verify()
             if last["files"] == _files_digest(store, view):
-                return decode_view(view)[0], last["rows"]
+                table, metrics, _ = decode_view(view)
+                return View(table, {}, {}, metrics), last["rows"]
     return None

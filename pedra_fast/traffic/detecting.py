@@ -15,9 +15,10 @@ from ..kernels.arrays import NDArray
 from ..pipeline import Progress
 from ..pipeline.clip import ClipSpec
 from ..pipeline.config import ScoreConfig
-from ..pipeline.inputs import Listing
-from ..pipeline.reader import Reader
-from ..pipeline.reading import Reading
+from ..pipeline.context import ClipContext
+from ..pipeline.detect import detect_video
+from ..pipeline.inputs import ClipList
+from ..pipeline.models import Models
 from ..tracking.classes import classes_to_detect, track_classes, wanted_classes
 from ..tracking.native import unduplicated
 from .plane import corners_of
@@ -46,24 +47,25 @@ class Finder:
     """Loads the detector when it is first needed."""
 
     def __init__(self, plan: ScoreConfig, progress: Progress) -> None:
-        self.plan, self._progress = replace(plan, classes=classes_to_detect(_WANTED)), progress
+        self.plan = replace(plan, classes=classes_to_detect(_WANTED), only_detects=True)
+        self._progress = progress
 
     @cached_property
-    def reader(self) -> Reader:
-        plan, hardware = self.plan, self.plan.choice.open(stay=self.plan.stay)
-        return Reader(plan.settings, plan.options, hardware, self._progress, plan.classes)
+    def models(self) -> Models:
+        return Models(self.plan, self._progress)
 
-    def watch(self, video: Video) -> Reading:
-        return self.reader.watch(video, video)
+    def watch(self, video: Video) -> tuple[Detections, ClipContext]:
+        return detect_video(video, video, self.models)
 
-    def tracks_of(self, reading: Reading) -> Tracks:
-        assert isinstance(reading.rows, Detections)
-        return track_classes(reading.rows, _WANTED, self.plan.settings.tracker, reading.cues)
+    def tracks_of(self, detected: tuple[Detections | Tracks, ClipContext]) -> Tracks:
+        detections, context = detected
+        assert isinstance(detections, Detections)
+        return track_classes(detections, _WANTED, self.plan.settings.tracker, context.cues)
 
     def in_picture(self, image: NDArray) -> Still:
         from ..models.detectors.search import KeyframeSearch
 
-        found = KeyframeSearch(self.reader.detector(), self.plan.classes)(Frame(1, 0, image))
+        found = KeyframeSearch(self.models.detector, self.plan.classes)(Frame(1, 0, image))
         names = (self.plan.classes[label] for label in found.label)
         kinds = np.array([class_of(name, self.plan.settings.traffic) for name in names], object)
         keep, size = (found.score >= _SURE) & (kinds != IGNORED), (image.shape[1], image.shape[0])
@@ -86,12 +88,13 @@ class Watched:
         folder: Path,
         spread: dict[str, Any],
     ) -> None:
+        from ..runs.api import score_clips
         from ..runs.options import RunOptions
         from ..runs.reader import RunReader
-        from ..runs.routing import score_listed
 
         where = RunOptions.of(out=folder, **spread)
-        score_listed(Listing([*videos], ()), finder.plan, where, progress, may_spread=True)
+        listed = ClipList([*videos], ())
+        score_clips(listed, finder.plan, where, progress, may_use_workers=True, has_final_ids=True)
         self._run, self._finder = RunReader(folder), finder
         self._rows = {clip: row for row, clip in enumerate(self._run.column("clip"))}
 
@@ -100,7 +103,7 @@ class Watched:
             raise InputError(
                 "another job has taken its place in the run; verify it again", code="unfinished"
             )
-        if (reading := self._run.reading(row)) is None:
+        if (reading := self._run.detections(row)) is None:
             reason, code = (self._run.column(name)[row] for name in ("reason", "reason_code"))
             raise InputError(reason or "is not tracked yet", code=code or "unfinished")
         return self._finder.tracks_of(reading)

@@ -55,7 +55,7 @@ class Verifier:
     def prepare(self, *, detects: bool) -> None:
         """So that a network that cannot be had shows before any call is paid for."""
         if detects:
-            self._finder.reader.detector()
+            _ = self._finder.models.detector
             _ = self.perceptual
 
     def verify(

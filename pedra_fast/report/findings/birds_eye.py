@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...data.columns import run_offsets
-from ...runs.store.arrow import Table, to_numbers
+from ...runs.store.arrow import Table, to_numpy
 from ..page.drawing import BLUE, FAINT, INK, VERMILION, new_axes, picture_of, round_ticks
 from ..page.picture import Picture
 from ..text import printable
@@ -19,13 +19,13 @@ _SIDE, _LONGEST_NAME = 200, 8
 def birds_eye(rows: Table, lost: Sequence[str], named: int) -> Picture:
     """`rows` are of the table `trajectories`. The `lost` tracks end in a cross, and the first
     `named` of them have their name beside it."""
-    time, track = to_numbers(rows["time"]), to_numbers(rows["track"])
+    time, track = to_numpy(rows["time"]), to_numpy(rows["track"])
     shown = np.flatnonzero(time <= time.min() + MOST_SECONDS)
     offsets = run_offsets(track[shown])
     firsts, lasts = shown[offsets[:-1]], shown[offsets[1:] - 1]
     ticks = shown[np.diff(np.floor(time[shown] * _POINTS_A_SECOND), prepend=-np.inf) != 0]
     kept = np.unique(np.r_[firsts, lasts, ticks[:: len(ticks) // _MOST_POINTS + 1]])
-    xy = np.column_stack([to_numbers(rows["x"]), to_numbers(rows["y"])])
+    xy = np.column_stack([to_numpy(rows["x"]), to_numpy(rows["y"])])
     xy -= (xy[kept].min(axis=0) + xy[kept].max(axis=0)) / 2
     half = 1.25 * max(np.abs(xy[kept]).max(), 1)
     step = np.diff(round_ticks(0, 2 * half, 10))[0]

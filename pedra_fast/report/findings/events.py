@@ -8,7 +8,7 @@ import numpy as np
 from ...kernels.arrays import NDArray
 from ...metrics.events import CAUSES, INTO_ANOTHER
 from ...runs.reader import RunReader
-from ...runs.store.arrow import Table, to_numbers
+from ...runs.store.arrow import Table, to_numpy
 
 _MERGES = [CAUSES[cause] for cause in INTO_ANOTHER]
 _SECONDS_APART = 0.5
@@ -31,7 +31,7 @@ class Moment(NamedTuple):
 
 def track_names(rows: Table) -> NDArray:
     if rows["track_name"].null_count:
-        return to_numbers(rows["track"]).astype(str)
+        return to_numpy(rows["track"]).astype(str)
     return np.array(rows["track_name"].to_pylist())
 
 
@@ -49,11 +49,11 @@ def losses_of(run: RunReader, row: int) -> list[Loss]:
 
 def moments_of(loss: Loss, video: Table, tracks: Table) -> list[Moment]:
     """Before, at and after it. The tables are the clip's `videos` and `tracks`."""
-    numbers, times = to_numbers(video["frame_number"]), to_numbers(video["frame_time"])
+    numbers, times = to_numpy(video["frame_number"]), to_numpy(video["frame_time"])
     own = track_names(tracks) == loss.track
-    frames = to_numbers(tracks["frame"])[own]
+    frames = to_numpy(tracks["frame"])[own]
     sides = ("left", "top", "width", "height")
-    boxes = np.column_stack([to_numbers(tracks[side])[own] for side in sides])
+    boxes = np.column_stack([to_numpy(tracks[side])[own] for side in sides])
     at, moments = numbers.searchsorted(loss.frame), []
     for way in (-1, 0, 1):
         place = np.abs(times - times[at] - way * _SECONDS_APART).argmin()

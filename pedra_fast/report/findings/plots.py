@@ -7,7 +7,7 @@ import numpy as np
 
 from ...kernels.arrays import NDArray
 from ...metrics import METRICS, Metric
-from ...metrics.samples import EDGES
+from ...metrics.trajectories import EDGES
 from ..grid_cells import Json
 from ..page.drawing import (
     BLUE,

@@ -14,34 +14,34 @@ from uuid import uuid4
 
 from ...errors import InputError, PedraError, UsageError, first_line, needs_extra
 from ...pipeline.config import ScoreConfig
+from ...pipeline.models import Revisions, model_names, prepare_models
 from ...pipeline.progress import Progress
-from ..keys import Revisions
-from ..models import model_names, ready_models
-from .job import Batch, BatchResult, Job
-from .process import DIED, WorkerProcess, WorkerSlot
+from .job import WORKER_DIED, Batch, BatchResult, Job
+from .local import WorkerProcess
+from .sizing import WorkerSlot
 
 _SECONDS_TO_CONNECT = 20
 # Enough for any cluster, and few enough for its scheduler.
-_MOST_UNDER_WAY = 4096
+_MAX_IN_FLIGHT = 4096
 
 # In a Dask worker, by job.
 _children: defaultdict[str, dict[object, tuple[WorkerProcess, threading.Lock]]] = defaultdict(dict)
 _children_lock = threading.Lock()
 
 
-def _do(job: Job, batch: Batch) -> BatchResult:
+def _run(job: Job, batch: Batch) -> BatchResult:
     """A Dask worker's threads have a child each, but share one where there is a GPU."""
     from distributed import get_worker
 
-    worker, shared = get_worker(), job.plan.choice.on_gpu
+    worker, shared = get_worker(), job.config.device.on_gpu
     owner = worker.address if shared else threading.get_ident()
     with _children_lock:
         if owner not in _children[job.token]:
-            seat = WorkerSlot(worker.state.nthreads if shared else 1)
-            _children[job.token][owner] = WorkerProcess(job, seat, Progress()), threading.Lock()
-        child, turn = _children[job.token][owner]
-    with turn:
-        return _caught(child.do, batch)  # type: ignore[no-any-return]
+            slot = WorkerSlot(worker.state.nthreads if shared else 1)
+            _children[job.token][owner] = WorkerProcess(job, slot, Progress()), threading.Lock()
+        child, lock = _children[job.token][owner]
+    with lock:
+        return _caught(child.run, batch)  # type: ignore[no-any-return]
 
 
 def _caught(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -52,7 +52,7 @@ def _caught(work: Callable[..., Any], *arguments: Any) -> Any:
         return error.with_traceback(None)
 
 
-def _dismiss(token: str) -> None:
+def _close_children(token: str) -> None:
     with _children_lock:
         children = _children.pop(token, {})
     for child, _ in children.values():
@@ -60,18 +60,18 @@ def _dismiss(token: str) -> None:
 
 
 def _absolute(model: str) -> str:
-    return str(Path(model).absolute()) if Path(model).is_dir() else model
+    return str(Path(model).absolute()) if Path(model).exists() else model
 
 
-def _from_anywhere(plan: ScoreConfig) -> ScoreConfig:
-    """A Dask worker has a current folder of its own."""
-    detector, depth = plan.settings.detector, plan.settings.depth
-    settings = plan.settings._with("detector", model=_absolute(detector.model))._with(
+def _with_absolute_models(config: ScoreConfig) -> ScoreConfig:
+    """A Dask worker has another working directory."""
+    detector, depth = config.settings.detector, config.settings.depth
+    settings = config.settings._with("detector", model=_absolute(detector.model))._with(
         "depth",
         model=_absolute(depth.model),
         reconstruction_model=_absolute(depth.reconstruction_model),
     )
-    return replace(plan, settings=settings)
+    return replace(config, settings=settings)
 
 
 class Cluster:
@@ -91,17 +91,17 @@ class Cluster:
             progress.note(f"Waiting for workers to join {address}")
         self.workers = threads
 
-    def ready_models(self, plan: ScoreConfig, *, detects: bool) -> Revisions:
+    def prepare_models(self, config: ScoreConfig, *, detects: bool) -> Revisions:
         """On a worker, since this machine need not have them."""
-        work = ready_models, _from_anywhere(plan), detects, print
+        work = prepare_models, _with_absolute_models(config), detects, print
         revisions = self._result(self._client.submit(_caught, *work, pure=False))
         if isinstance(revisions, BatchResult):
             raise PedraError(
-                f"{self._address}: workers die while they ready the models; give them more "
+                f"{self._address}: workers die while they prepare the models; give them more "
                 "memory, or run `pedra fetch` first",
                 code="cluster_failed",
             )
-        return {name: revisions[_absolute(name)] for name in model_names(plan, detects=detects)}
+        return {name: revisions[_absolute(name)] for name in model_names(config, detects=detects)}
 
     def _result(self, future: Any) -> Any:
         from distributed import KilledWorker
@@ -110,7 +110,7 @@ class Cluster:
             result = future.result()
         except KilledWorker:
             message = "its Dask workers died; check the file, and the nodes' memory"
-            return BatchResult(mishap=InputError(message, code=DIED))
+            return BatchResult(error=InputError(message, code=WORKER_DIED))
         except Exception as error:
             raise PedraError(
                 f"{self._address}: the cluster failed ({first_line(error)}); check that it is up, "
@@ -121,7 +121,7 @@ class Cluster:
             raise result
         return result
 
-    def crew(self, job: Job) -> "DaskExecutor":
+    def executor(self, job: Job) -> "DaskExecutor":
         return DaskExecutor(self, job)
 
     def close(self) -> None:
@@ -129,28 +129,29 @@ class Cluster:
 
 
 class DaskExecutor:
-    capacity = _MOST_UNDER_WAY
+    capacity = _MAX_IN_FLIGHT
 
     def __init__(self, cluster: Cluster, job: Job) -> None:
         self._cluster, self._client, self._job = cluster, cluster._client, job
-        self._under_way: set[Any] = set()  # Dask drops a task that nobody holds
+        self._in_flight: set[Any] = set()  # Dask drops a task that nobody holds
 
-    def submit(self, batch: Batch, done: Callable[[Future[BatchResult]], object]) -> None:
+    def submit(self, batch: Batch) -> Future[BatchResult]:
+        future: Future[BatchResult] = Future()
+
         def finish(task: Any) -> None:
-            future: Future[BatchResult] = Future()
             try:
                 future.set_result(self._cluster._result(task))
             except PedraError as error:
                 future.set_exception(error)
-            self._under_way.discard(task)
-            done(future)
+            self._in_flight.discard(task)
 
         # In a partial, or Dask would search the batch for tasks.
-        task = self._client.submit(partial(_do, self._job, batch), key=f"pedra-{uuid4().hex}")
-        self._under_way.add(task)
+        task = self._client.submit(partial(_run, self._job, batch), key=f"pedra-{uuid4().hex}")
+        self._in_flight.add(task)
         task.add_done_callback(finish)
+        return future
 
     def close(self) -> None:
         with suppress(Exception):  # the cluster may be gone
-            self._client.cancel(list(self._under_way))
-            self._client.run(_dismiss, self._job.token, on_error="ignore")
+            self._client.cancel(list(self._in_flight))
+            self._client.run(_close_children, self._job.token, on_error="ignore")

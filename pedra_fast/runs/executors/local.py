@@ -1,83 +1,186 @@
-"""Who does the batches on this machine."""
+"""The executors of one machine: this process, or a pool of worker processes."""
 
-from collections.abc import Callable
+import os
+import signal
+import subprocess
+import sys
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from queue import SimpleQueue
-from typing import Protocol
 
+from ...errors import InputError, PedraError
 from ...pipeline.progress import Progress
-from ..runner import BatchRunner
-from .job import Batch, BatchResult, Job
-from .process import WorkerProcess, WorkerSlot
+from .job import WORKER_DIED, Batch, BatchResult, Job
+from .sizing import WorkerSlot
 
-
-class Executor(Protocol):
-    @property
-    def capacity(self) -> int:
-        """How many batches to have under way."""
-
-    def submit(self, batch: Batch, done: Callable[[Future[BatchResult]], object]) -> None: ...
-
-    def close(self) -> None:
-        """Drops what is under way."""
-
-
-class ProgressRelay(Progress):
-    """Passes on each note once, and the frames only where there is one worker."""
-
-    def __init__(self, progress: Progress, *, with_frames: bool) -> None:
-        self._progress, self._with_frames = progress, with_frames
-        self._said: set[str] = set()
-
-    def frames(self, done: int, total: int) -> None:
-        if self._with_frames:
-            self._progress.frames(done, total)
-
-    def note(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            self._progress.note(message)
+# A new interpreter, since a fork is unsafe beside threads and CUDA, and multiprocessing's spawn
+# would run the user's script again.
+_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    f"from {__package__}.worker import serve; serve(int(sys.argv[1]))"
+)
+_THREAD_VARIABLES = (
+    "PEDRA_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+# For loading a model or building an engine.
+_LOADING_TIMEOUT = 3600.0
+_POLL_SECONDS = 0.25
+_START_ATTEMPTS = 3
 
 
 class InlineExecutor:
     capacity = 1
 
     def __init__(self, job: Job, progress: Progress) -> None:
-        self._desk = BatchRunner(job, ProgressRelay(progress, with_frames=True))
+        self._runner = job.runner(progress)
 
-    def submit(self, batch: Batch, done: Callable[[Future[BatchResult]], object]) -> None:
+    def submit(self, batch: Batch) -> Future[BatchResult]:
         future: Future[BatchResult] = Future()
-        self._desk.warm_up(batch)
-        future.set_result(self._desk.do(batch))
-        done(future)
+        self._runner.warm_up(batch)
+        future.set_result(self._runner.run(batch))
+        return future
 
     def close(self) -> None:
         pass
 
 
 class ProcessExecutor:
-    def __init__(self, job: Job, seats: list[WorkerSlot], progress: Progress) -> None:
+    def __init__(self, job: Job, slots: list[WorkerSlot], progress: Progress) -> None:
         # A second batch waits for each worker, so that none idles while the parent is busy.
-        self.capacity = 2 * len(seats)
-        relay = ProgressRelay(progress, with_frames=len(seats) == 1)
-        self._workers = [WorkerProcess(job, seat, relay) for seat in seats]
+        self.capacity = 2 * len(slots)
+        self._workers = [WorkerProcess(job, slot, progress) for slot in slots]
         self._idle: SimpleQueue[WorkerProcess] = SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)
-        self._threads = ThreadPoolExecutor(len(seats))
+        self._threads = ThreadPoolExecutor(len(slots))
 
-    def _do(self, batch: Batch) -> BatchResult:
+    def _run(self, batch: Batch) -> BatchResult:
         worker = self._idle.get()
         try:
-            return worker.do(batch)
+            return worker.run(batch)
         finally:
             self._idle.put(worker)
 
-    def submit(self, batch: Batch, done: Callable[[Future[BatchResult]], object]) -> None:
-        self._threads.submit(self._do, batch).add_done_callback(done)
+    def submit(self, batch: Batch) -> Future[BatchResult]:
+        return self._threads.submit(self._run, batch)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:
             worker.close()
         self._threads.shutdown()
+
+
+def _exit_cause(status: int) -> str:
+    return f"{signal.strsignal(-status)}".lower() if status < 0 else f"exit status {status}"
+
+
+class WorkerProcess:
+    """A worker, as its parent sees it. One that dies or hangs is replaced."""
+
+    def __init__(self, job: Job, slot: WorkerSlot, progress: Progress) -> None:
+        device = job.config.device
+        device = device if slot.gpu is None else replace(device, card=slot.gpu)
+        self._job = replace(job, config=replace(job.config, device=device, pins_gpu=True))
+        self._threads, self._progress = slot.threads, progress
+        self._child: subprocess.Popen[bytes] | None = None
+        self._lock, self._is_closed = threading.Lock(), False
+        self._connection: Connection
+
+    def _start(self) -> None:
+        self._connection, child_end = Pipe()
+        # More threads in BLAS would change the order of its sums.
+        threads = dict.fromkeys(_THREAD_VARIABLES, str(self._threads)) | {
+            "OPENBLAS_NUM_THREADS": "1"
+        }
+        paths = [os.path.abspath(path) for path in sys.path]  # noqa: PTH100
+        with self._lock, child_end:
+            if self._is_closed:
+                raise PedraError("the job has stopped")
+            try:
+                self._child = subprocess.Popen(
+                    [sys.executable, "-c", _PROGRAM, str(child_end.fileno()), *paths],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[child_end.fileno()],
+                    cwd=self._job.folder if self._job.folder.is_dir() else None,
+                    env=os.environ | threads,
+                    process_group=0,  # Ctrl-C is for the parent
+                )
+            except OSError as error:
+                raise PedraError(
+                    f"a worker cannot start ({error.strerror}); lower --workers"
+                ) from None
+        self._connection.send(self._job)
+
+    def run(self, batch: Batch) -> BatchResult:
+        for _ in range(_START_ATTEMPTS):
+            self._has_begun = False
+            try:
+                if self._child is None:
+                    self._start()
+                self._connection.send(batch)
+                result = self._wait()
+            except (EOFError, ConnectionError):
+                cause = _exit_cause(self._kill())
+                if not self._has_begun:
+                    continue
+                message = f"its worker died ({cause}); check the file, and the node's memory"
+                result = BatchResult(error=InputError(message, code=WORKER_DIED))
+            if result.error:
+                self._kill()
+            return result
+        raise PedraError(
+            f"a worker ends before its first clip ({cause}); lower --workers if memory is short",
+            code="no_worker",
+        )
+
+    def _wait(self) -> BatchResult:
+        """Counts polls and not the clock, which runs on while a job is suspended."""
+        loading_timeout, silence = max(self._job.timeout, _LOADING_TIMEOUT), 0.0
+        limit = loading_timeout
+        while silence < limit:
+            if not self._connection.poll(_POLL_SECONDS):
+                silence += _POLL_SECONDS
+                continue
+            kind, value = self._connection.recv()
+            if kind == "result":
+                assert isinstance(value, BatchResult)
+                return value
+            if kind == "error":
+                raise value
+            if kind == "note":
+                self._progress.note(value)
+            elif value:
+                self._progress.frames(*value)
+            self._has_begun |= kind == "begun"
+            is_working = self._has_begun and kind != "note"
+            silence, limit = 0.0, self._job.timeout if is_working else loading_timeout
+        if not self._has_begun:
+            raise PedraError(f"a worker is not ready after {limit:g} s; check its node and GPU")
+        message = f"showed no progress for {limit:g} s; check the file, or raise --timeout"
+        return BatchResult(error=InputError(message, code="timed_out"))
+
+    def _kill(self) -> int:
+        with self._lock:
+            child, self._child = self._child, None
+        if child is None:
+            return 0
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+        # One that is stuck in the kernel, as on a lost mount, cannot be waited for.
+        with suppress(subprocess.TimeoutExpired):
+            child.communicate(timeout=5)
+        return child.returncode or 0
+
+    def close(self) -> None:
+        """From any thread. What it was doing is lost, and nothing else."""
+        self._is_closed = True
+        self._kill()

@@ -6,17 +6,17 @@ import time
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from ...errors import InputError, PedraError, first_line
+from ... import __version__
+from ...errors import InputError, PedraError, UsageError, first_line
 from ...pipeline.progress import Progress
-from ..runner import BatchRunner
-from .job import Batch, BatchResult
+from .job import Batch, BatchResult, Job, Runner
 
-_SECONDS_BETWEEN_SIGNS = 0.2
+_HEARTBEAT_SECONDS = 0.2
 # A worker on a cluster would otherwise hold its memory for ever, after a client that was killed.
 _IDLE_SECONDS = 300
 
 
-class _Signs(Progress):
+class _Heartbeat(Progress):
     """Tells the parent that the work goes on."""
 
     def __init__(self, parent: Connection) -> None:
@@ -26,19 +26,19 @@ class _Signs(Progress):
         with self._lock:
             self._parent.send((kind, value))
 
-    def _sign(self, frames: tuple[int, int] | None = None) -> None:
-        if time.monotonic() - self._last >= _SECONDS_BETWEEN_SIGNS:
+    def _beat(self, frames: tuple[int, int] | None = None) -> None:
+        if time.monotonic() - self._last >= _HEARTBEAT_SECONDS:
             self._last = time.monotonic()
             self.send("alive", frames)
 
     def clips(self, done: int, total: int) -> None:
-        self._sign()
+        self._beat()
 
     def frames(self, done: int, total: int) -> None:
-        self._sign((done, total))
+        self._beat((done, total))
 
     def alive(self) -> None:
-        self._sign()
+        self._beat()
 
     def note(self, message: str) -> None:
         self._last = 0.0
@@ -50,30 +50,39 @@ def _end_with_parent() -> NoReturn:
     os._exit(1)
 
 
-def _outcome(desk: BatchRunner, batch: Batch) -> BatchResult:
+def _runner_for(job: Job, progress: Progress) -> Runner:
+    if job.version != __version__:
+        raise UsageError(
+            f"a worker has pedra_fast {__version__}, and this is {job.version}; "
+            "install the same on all"
+        )
+    return job.runner(progress)
+
+
+def _run(runner: Runner, batch: Batch) -> BatchResult:
     try:
-        return desk.do(batch)
+        return runner.run(batch)
     except PedraError:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
         message = f"met a fault in pedra_fast ({cause}); --workers 0 shows where"
-        return BatchResult(mishap=InputError(message, code="internal_error"))
+        return BatchResult(error=InputError(message, code="internal_error"))
 
 
 def serve(descriptor: int) -> NoReturn:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     parent = Connection(descriptor)
-    signs = _Signs(parent)
+    heartbeat = _Heartbeat(parent)
     try:
         try:
-            desk = BatchRunner(parent.recv(), signs)
+            runner = _runner_for(parent.recv(), heartbeat)
             while parent.poll(_IDLE_SECONDS):
-                desk.warm_up(batch := parent.recv())
-                signs.send("begun")
-                signs.send("outcome", _outcome(desk, batch))
+                runner.warm_up(batch := parent.recv())
+                heartbeat.send("begun")
+                heartbeat.send("result", _run(runner, batch))
         except PedraError as error:
-            signs.send("error", error)
+            heartbeat.send("error", error)
     except (EOFError, ConnectionError):
         pass
     os._exit(0)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .arrow import Table
 from .schema import INPUTS_FILE
-from .table import retried, write_file
+from .table import with_retries, write_file
 
 _FORMAT = "pedra_fast inputs"
 
@@ -40,7 +40,7 @@ def real_path_finder() -> Callable[[str], str]:
 def read_inputs_file(folder: Path) -> dict[str, Any]:
     """Empty if it is missing or damaged, since a run opens without it."""
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        document = json.loads(retried((folder / INPUTS_FILE).read_bytes))
+        document = json.loads(with_retries((folder / INPUTS_FILE).read_bytes))
         if document["format"] == _FORMAT:
             return dict(document)
     return {}
@@ -59,8 +59,8 @@ def read_locations(folder: Path) -> dict[str, Location]:
         if document["run"] == here:
             return found
         return {
-            id: place._replace(path=moved(place.path), tracks=moved(place.tracks))
-            for id, place in found.items()
+            id: location._replace(path=moved(location.path), tracks=moved(location.tracks))
+            for id, location in found.items()
         }
     return {}
 
@@ -84,5 +84,5 @@ def write_inputs_file(
     folder: Path, locations: dict[str, Location], last_call: dict[str, Any] | None = None
 ) -> None:
     document = {"format": _FORMAT, "run": os.path.realpath(folder), "last_call": last_call}
-    clips = {id: place._asdict() for id, place in locations.items()}
+    clips = {id: location._asdict() for id, location in locations.items()}
     write_file(folder / INPUTS_FILE, json.dumps(document | {"clips": clips}) + "\n")

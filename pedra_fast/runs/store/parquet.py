@@ -19,13 +19,13 @@ from .schema import VERSION
 _FOOTER_KEY = "pedra_fast"
 # The most that has to be decoded to get at one clip.
 _GROUP_BYTES = 2 << 20
-_STEADY = ("frame", "track")
-_REPETITIVE = ("clip", "key", "time", "track_name", "flags", "label")
+_DELTA_ENCODED = ("frame", "track")
+_DICTIONARY_ENCODED = ("clip", "key", "time", "track_name", "flags", "label")
 _UNCHECKED_FOOTERS = ({"version", "state"}, {"version", "clips", "keys", "rows", "bytes"})
 
 
 class CacheKey(NamedTuple):
-    """What one stage made of one clip."""
+    """Names an entry of a table: the rows that one stage made of one clip."""
 
     clip: str
     key: str
@@ -35,13 +35,13 @@ class DamagedError(Exception):
     pass
 
 
-def encode(table: Table, footer: dict[str, Any], *, is_bulky: bool = False) -> bytes:
+def encode_parquet(table: Table, footer: dict[str, Any], *, is_bulky: bool = False) -> bytes:
     options: dict[str, Any] = {"compression": "zstd"}
     if is_bulky:
         options = {
             "compression": {"colours.list.element": "zstd"},
-            "use_dictionary": [name for name in _REPETITIVE if name in table.column_names],
-            "column_encoding": dict.fromkeys(_STEADY, "DELTA_BINARY_PACKED"),
+            "use_dictionary": [name for name in _DICTIONARY_ENCODED if name in table.column_names],
+            "column_encoding": dict.fromkeys(_DELTA_ENCODED, "DELTA_BINARY_PACKED"),
             "write_statistics": ["clip"],
         }
     sink, size = pa.BufferOutputStream(), table.get_total_buffer_size()
@@ -60,13 +60,13 @@ def encode_part(
 ) -> bytes:
     clips, keys = zip(*entries, strict=True)
     footer = {"clips": clips, "keys": keys, "rows": counts, "bytes": table.nbytes}
-    for place, (name, texts) in enumerate((("clip", clips), ("key", keys))):
-        table = table.add_column(place, name, repeated(texts, counts))
-    return encode(table, footer, is_bulky=is_bulky)
+    for index, (name, texts) in enumerate((("clip", clips), ("key", keys))):
+        table = table.add_column(index, name, repeated(texts, counts))
+    return encode_parquet(table, footer, is_bulky=is_bulky)
 
 
 @contextmanager
-def opened(source: Path | bytes) -> Iterator[Any]:
+def open_parquet(source: Path | bytes) -> Iterator[Any]:
     """Raises DamagedError for what is wrong with the bytes, and OSError for the disk's faults."""
     with source.open("rb") if isinstance(source, Path) else pa.BufferReader(source) as file:
         try:
@@ -88,7 +88,7 @@ def verify(content: bytes, columns: Collection[str]) -> None:
     """Raises DamagedError. A file from before the checksum is decoded, and may have `columns`."""
     if has_checksum(content, "rows"):
         return
-    with opened(content) as file:
+    with open_parquet(content) as file:
         footer, table = (
             json.loads(file.metadata.metadata[_FOOTER_KEY.encode()]),
             file.read(use_threads=False),
@@ -104,16 +104,16 @@ def verify(content: bytes, columns: Collection[str]) -> None:
                 raise DamagedError
 
 
-def footer_of(file: Any) -> dict[str, Any]:
+def read_footer(file: Any) -> dict[str, Any]:
     footer = json.loads(file.metadata.metadata[_FOOTER_KEY.encode()])
     require_version(footer["version"], "the run")
     return dict(footer)
 
 
-def require_version(version: object, subject: object) -> None:
+def require_version(version: object, what: object) -> None:
     if version != VERSION:
         raise UsageError(
-            f"{subject}: has the format version {version}, which needs a newer pedra_fast",
+            f"{what}: has the format version {version}, which needs a newer pedra_fast",
             code="bad_run",
         )
 
@@ -121,35 +121,38 @@ def require_version(version: object, subject: object) -> None:
 class ParquetPart:
     def __init__(self, source: Path | bytes) -> None:
         self.source = source
-        with opened(source) as file:
-            footer, groups = footer_of(file), range(file.num_row_groups)
+        with open_parquet(source) as file:
+            footer, groups = read_footer(file), range(file.num_row_groups)
             self.entries = list(map(CacheKey, footer["clips"], footer["keys"]))
             self.offsets = np.array([0, *accumulate(footer["rows"])])
             self.bytes = int(footer["bytes"])
             sizes = (file.metadata.row_group(group).num_rows for group in groups)
             self._groups = np.array([0, *accumulate(sizes)])
             self._columns = file.schema_arrow.names[2:]
-        self._held: tuple[range, Table] | None = None
+        self._decoded: tuple[range, Table] | None = None
 
     def content(self) -> bytes:
         return self.source.read_bytes() if isinstance(self.source, Path) else self.source
 
     def read(self) -> Table:
-        with opened(self.source) as file:
+        with open_parquet(self.source) as file:
             return file.read(self._columns, use_threads=False)
 
-    def rows_of(self, place: int) -> Table:
+    def rows_of(self, index: int) -> Table:
         """Keeps what it decodes, since the next entry is likely wanted next."""
-        first, end = self.offsets[place : place + 2].tolist()
+        first, end = self.offsets[index : index + 2].tolist()
         wanted = range(
             self._groups.searchsorted(first, "right") - 1, self._groups.searchsorted(end)
         )
-        held = self._held[0] if self._held else range(0)
-        if not self._held or not held.start <= wanted.start <= wanted.stop <= held.stop:
-            with opened(self.source) as file:
-                self._held = wanted, file.read_row_groups(wanted, self._columns, use_threads=False)
-        groups, table = self._held
+        decoded = self._decoded[0] if self._decoded else range(0)
+        if not self._decoded or not decoded.start <= wanted.start <= wanted.stop <= decoded.stop:
+            with open_parquet(self.source) as file:
+                self._decoded = (
+                    wanted,
+                    file.read_row_groups(wanted, self._columns, use_threads=False),
+                )
+        groups, table = self._decoded
         return table.slice(first - self._groups[groups.start], end - first)
 
-    def forget(self) -> None:
-        self._held = None
+    def release(self) -> None:
+        self._decoded = None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,15 @@ from typing import Any
 import pyarrow as pa
 
 from ...errors import PedraError, UsageError, first_line
-from .arrow import Table, of_arrays, of_values
+from .arrow import Table, column_of_cells, column_of_runs
 from .locations import read_inputs_file
-from .parquet import CacheKey, DamagedError, footer_of, opened, require_version
+from .parquet import CacheKey, DamagedError, ParquetPart, open_parquet, read_footer, require_version
 from .schema import CLIPS_FILE, INPUTS_FILE, RUN_FILE, SPARE, TABLES, VERSION
-from .table import ParquetTable, retried, write_file
+from .table import ParquetTable, with_retries, write_file
 
 FORMAT = "pedra_fast run"
 _LOGS = (".out", ".err", ".log")
-_MOST_ROUNDS = 10
+_MAX_ROUNDS = 10
 _RECORD_TYPES = {"skipped": list, "runtimes": list} | dict.fromkeys(
     ("versions", "settings", "options", "models", "protocol", "option_sets"), dict
 )
@@ -28,7 +28,7 @@ Columns = dict[str, Any]
 
 
 @contextmanager
-def disk_errors(folder: Path) -> Iterator[None]:
+def write_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -51,10 +51,22 @@ def read_errors(folder: Path) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Jobs take turns to change a run's list of clips. The system frees a killed job's lock. On a
+    file system without locks the job goes on, which is safe for shards of one list of clips."""
+    from filelock import FileLock
+
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.enter_context(FileLock(folder / ".lock", fallback_to_soft=False))
+        yield
+
+
 def read_run_file(folder: Path) -> dict[str, Any]:
     path = folder / RUN_FILE
     try:
-        document = dict(json.loads(retried(path.read_bytes)))
+        document = dict(json.loads(with_retries(path.read_bytes)))
         if document["format"] != FORMAT:
             raise KeyError("format")
         if not all(isinstance(document.get(k, kind()), kind) for k, kind in _RECORD_TYPES.items()):
@@ -77,8 +89,8 @@ def write_run_file(folder: Path, document: dict[str, Any]) -> None:
 def _is_ours(path: Path) -> bool:
     """A run may have lost its run file, but a user's folder may hold `videos` too."""
     if path.name == CLIPS_FILE and path.is_file():
-        with suppress(DamagedError), opened(path) as file:
-            return "rows" not in footer_of(file)
+        with suppress(DamagedError), open_parquet(path) as file:
+            return "rows" not in read_footer(file)
     if path.name == INPUTS_FILE:
         return bool(read_inputs_file(path.parent))
     if path.name == SPARE and path.is_dir():
@@ -86,11 +98,11 @@ def _is_ours(path: Path) -> bool:
     return (
         path.name in TABLES
         and path.is_dir()
-        and not ParquetTable(path, TABLES[path.name]).strangers()
+        and not ParquetTable(path, TABLES[path.name]).foreign_files()
     )
 
 
-def claim(folder: Path) -> dict[str, Any]:
+def read_or_start_run(folder: Path) -> dict[str, Any]:
     """The run file of a folder that is a run, or may become one."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder}: is a file; --out names a folder", code="bad_run")
@@ -109,76 +121,87 @@ def claim(folder: Path) -> dict[str, Any]:
 class Store:
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self.folder = folder
-        self.shelves = {t: ParquetTable(folder / t, TABLES[t], read_only=read_only) for t in TABLES}
+        self.tables = {t: ParquetTable(folder / t, TABLES[t], read_only=read_only) for t in TABLES}
         # No result rests on the spares, so a reader has no use for them.
         self._spares = {
             t: ParquetTable(folder / SPARE / t, TABLES[t]) for t in TABLES if not read_only
         }
 
     def refresh(self) -> None:
-        # Entries move only from a shelf to its spare, and are written before their scores.
-        for shelf in (*reversed(self.shelves.values()), *self._spares.values()):
-            shelf.refresh()
+        # Entries move only from a table to its spare, and are written before their scores.
+        for parts in (*reversed(self.tables.values()), *self._spares.values()):
+            parts.refresh()
 
     def stamps(self) -> list[tuple[str, int, int, int, int]]:
-        return [stamp for shelf in self.shelves.values() for stamp in shelf.stamps()]
+        return [stamp for parts in self.tables.values() for stamp in parts.stamps()]
 
     def files(self) -> list[tuple[str, int]]:
         """The name and size of every part, as they are now."""
         return [stamp[:2] for stamp in self.stamps()]
 
     def verify(self) -> None:
-        for shelf in (*self.shelves.values(), *self._spares.values()):
-            shelf.verify()
+        for parts in (*self.tables.values(), *self._spares.values()):
+            parts.verify()
 
     def take_damaged(self) -> list[Path]:
         """The parts that were set aside since the last time."""
         found: list[Path] = []
-        for shelf in (*self.shelves.values(), *self._spares.values()):
-            found, shelf.damaged = found + shelf.damaged, []
+        for parts in (*self.tables.values(), *self._spares.values()):
+            found, parts.damaged = found + parts.damaged, []
         return found
 
     def entries(self) -> Iterator[tuple[str, CacheKey]]:
-        return ((name, entry) for name, shelf in self.shelves.items() for entry in shelf.places)
+        return ((name, entry) for name, parts in self.tables.items() for entry in parts.index)
 
     @property
     def has_spares(self) -> bool:
-        return bool(self._spares["videos"].places)
+        return bool(self._spares["videos"].index)
 
     def holds(self, table: str, entry: CacheKey) -> bool:
-        return entry in self.shelves[table].places
+        return entry in self.tables[table].index
 
     def can_reuse(self, entry: CacheKey, *tables: str) -> bool:
-        return all(self.shelves[t].find(entry) or self._spares[t].find(entry) for t in tables)
+        return all(self.tables[t].find(entry) or self._spares[t].find(entry) for t in tables)
 
     def rows_of(self, table: str, entry: CacheKey) -> Table | None:
-        rows = self.shelves[table].rows_of(entry)
+        rows = self.tables[table].rows_of(entry)
         return self._spares[table].rows_of(entry) if rows is None else rows
 
-    def add(self, table: str, pieces: dict[CacheKey, Columns]) -> None:
-        layout, own = TABLES[table], list(pieces.values())
-        if not own:
+    def add(self, table: str, entries: dict[CacheKey, Columns]) -> None:
+        schema, rows = TABLES[table], list(entries.values())
+        if not rows:
             return
-        counts = [1 if layout.has_one_row else len(piece["frame"]) for piece in own]
+        first = next(iter(schema.columns))
+        counts = [1 if schema.has_one_row else len(entry[first]) for entry in rows]
         columns = {}
-        for name, kind in layout.columns.items():
-            cells = [piece.get(name) for piece in own]
-            one = layout.has_one_row
-            columns[name] = of_values(cells, kind) if one else of_arrays(cells, counts, kind)
-        table_of_all = pa.Table.from_arrays(list(columns.values()), list(columns))
-        self.shelves[table].add(table_of_all, list(pieces), counts)
+        for name, kind in schema.columns.items():
+            cells = [entry.get(name) for entry in rows]
+            if schema.has_one_row:
+                columns[name] = column_of_cells(cells, kind)
+            else:
+                columns[name] = column_of_runs(cells, counts, kind)
+        self.tables[table].add(pa.table(columns), list(entries), counts)
 
-    def tidy(self, is_stale: Callable[[str, CacheKey], bool] = lambda *_: False) -> None:
+    def compact(self, is_stale: Callable[[str, CacheKey], bool] = lambda *_: False) -> None:
         """Goes on while there is something to do, since jobs that merge at once leave copies."""
         # Scores go first, so that none outlives its rows.
-        for name, shelf in reversed(self.shelves.items()):
-            for _ in range(_MOST_ROUNDS):
-                if not shelf.tidy(partial(is_stale, name), self._spares[name]):
+        for name, parts in reversed(self.tables.items()):
+            for _ in range(_MAX_ROUNDS):
+                if not parts.compact(partial(is_stale, name), self._spares[name]):
                     break
-            self._spares[name].tidy(lambda _: False)
+            self._spares[name].compact(lambda _: False)
 
-    def sweep(self) -> None:
+    def remove_partial_files(self) -> None:
         """Removes what killed jobs were writing."""
         for pattern in ("", *(f"{above}{name}/" for name in TABLES for above in ("", f"{SPARE}/"))):
             for path in self.folder.glob(f"{pattern}.{'[0-9a-f]' * 16}.partial"):
                 path.unlink(missing_ok=True)
+
+    def all_scores(self) -> tuple[Table, dict[CacheKey, int]]:
+        """The table `scores`, and each entry's row in it. Of two copies the last counts."""
+        table, types = self.tables["scores"], TABLES["scores"].columns
+        parts = table.read_all(ParquetPart.read)
+        entries = (entry for name in parts for entry in table.parts[name].entries)
+        empty = pa.schema(types).empty_table()
+        scores = pa.concat_tables([empty, *parts.values()], promote_options="default")
+        return scores.select([*types]), {entry: row for row, entry in enumerate(entries)}

@@ -27,13 +27,13 @@ from .schema import TableSchema
 
 _PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}\.parquet")
 # Parts under this size, decoded, are merged into ones of up to twice that.
-_SMALL = 4 << 20
+_SMALL_PART_BYTES = 4 << 20
 _ATTEMPTS = 20
 _VERIFYING_THREADS = 4
 REPAIR = "run its `pedra score` again, with --retry-failed if that finds nothing to repair"
 
 
-def retried(work: Callable[[], Table]) -> Table:
+def with_retries(work: Callable[[], Table]) -> Table:
     """For a file that another job may replace or remove meanwhile, which NFS reports as stale."""
     for _ in range(_ATTEMPTS):
         try:
@@ -46,7 +46,7 @@ def retried(work: Callable[[], Table]) -> Table:
 
 def write_file(path: Path, content: str | bytes) -> None:
     """Tries again if a job that is starting takes the unfinished file for a dead job's."""
-    retried(lambda: write_atomically(path, content))
+    with_retries(lambda: write_atomically(path, content))
 
 
 class _GoneError(Exception):
@@ -54,13 +54,13 @@ class _GoneError(Exception):
 
 
 class ParquetTable:
-    def __init__(self, folder: Path, layout: TableSchema, *, read_only: bool = False) -> None:
+    def __init__(self, folder: Path, schema: TableSchema, *, read_only: bool = False) -> None:
         """A damaged part is set aside, or if `read_only`, refused."""
-        self.folder, self._layout, self._read_only = folder, layout, read_only
+        self.folder, self._schema, self._read_only = folder, schema, read_only
         self.damaged: list[Path] = []
         self._verified: set[tuple[str, int, int, int, int]] = set()
         self.parts: dict[str, ParquetPart] = {}
-        self.places: dict[CacheKey, tuple[str, int]] = {}
+        self.index: dict[CacheKey, tuple[str, int]] = {}
         self._by_key: dict[str, CacheKey] = {}
         self._last_read: ParquetPart | None = None
 
@@ -81,7 +81,7 @@ class ParquetTable:
 
     def verify(self) -> None:
         """Checks every byte of the parts that are new or were touched since the last time."""
-        columns, stamps = {"clip", "key", *self._layout.columns}, set(self.stamps())
+        columns, stamps = {"clip", "key", *self._schema.columns}, set(self.stamps())
 
         def check(name: str) -> None:
             with suppress(_GoneError):
@@ -91,9 +91,9 @@ class ParquetTable:
             list(threads.map(check, sorted(name for name, *_ in stamps - self._verified)))
         self._verified = stamps
 
-    def strangers(self) -> list[str]:
+    def foreign_files(self) -> list[str]:
         """What its folder holds that no job has put there."""
-        return sorted({own.name for own in self.folder.glob("[!.]*")}.difference(self.names()))
+        return sorted({path.name for path in self.folder.glob("[!.]*")}.difference(self.names()))
 
     def refresh(self) -> None:
         for _ in range(_ATTEMPTS):
@@ -104,10 +104,10 @@ class ParquetTable:
             for name in names:
                 with suppress(_GoneError):
                     self.parts[name] = known.get(name) or self._guarded(name, ParquetPart)
-            self.places = {
-                entry: (name, place)
+            self.index = {
+                entry: (name, position)
                 for name, part in self.parts.items()
-                for place, entry in enumerate(part.entries)
+                for position, entry in enumerate(part.entries)
             }
             self._by_key = {}
             if len(self.parts) == len(names):
@@ -130,20 +130,20 @@ class ParquetTable:
         raise _GoneError
 
     def find(self, entry: CacheKey) -> CacheKey | None:
-        """That one, or the same result under another clip's name."""
-        self._by_key = self._by_key or {own.key: own for own in self.places}
-        return entry if entry in self.places else self._by_key.get(entry.key)
+        """That entry, or the same result under another clip's id."""
+        self._by_key = self._by_key or {known.key: known for known in self.index}
+        return entry if entry in self.index else self._by_key.get(entry.key)
 
     def rows_of(self, entry: CacheKey) -> Table | None:
         for _ in range(_ATTEMPTS):
             if (found := self.find(entry)) is None:
                 break
-            name, place = self.places[found]
+            name, position = self.index[found]
             if self._last_read and self._last_read is not self.parts[name]:
-                self._last_read.forget()
+                self._last_read.release()
             self._last_read = part = self.parts[name]
             with suppress(_GoneError):
-                return self._guarded(name, lambda _: part.rows_of(place))  # noqa: B023
+                return self._guarded(name, lambda _: part.rows_of(position))  # noqa: B023
             self.refresh()
         return None
 
@@ -163,20 +163,20 @@ class ParquetTable:
     def _write(
         self, table: Table, entries: Sequence[CacheKey], counts: Sequence[int], number: int
     ) -> None:
-        content = encode_part(table, entries, counts, is_bulky=self._layout.is_bulky)
+        content = encode_part(table, entries, counts, is_bulky=self._schema.is_bulky)
         if self.folder.parent.parent.is_dir():
             self.folder.parent.mkdir(exist_ok=True)
         self.folder.mkdir(exist_ok=True)
         write_file(self.folder / f"{number:016x}-{secrets.token_hex(4)}.parquet", content)
 
-    def tidy(
+    def compact(
         self, is_stale: Callable[[CacheKey], bool], spare: "ParquetTable | None" = None
     ) -> bool:
         """Merges small parts, and drops what is stale or stands twice. `spare` gets the stale
         entries that a network made. Says whether there was anything to do."""
         self.refresh()
         wanted = {
-            name: [self.places[e] == (name, i) and not is_stale(e) for i, e in enumerate(p.entries)]
+            name: [self.index[e] == (name, i) and not is_stale(e) for i, e in enumerate(p.entries)]
             for name, p in self.parts.items()
         }
         groups = [g for g in self._groups(wanted) if len(g) > 1 or not all(wanted[g[0]])]
@@ -190,11 +190,11 @@ class ParquetTable:
         small: list[str] = []
         size = 0
         for name, part in self.parts.items():
-            if part.bytes >= _SMALL or not any(wanted[name]):
+            if part.bytes >= _SMALL_PART_BYTES or not any(wanted[name]):
                 yield [name]
                 continue
             small.append(name)
-            if (size := size + part.bytes) >= _SMALL:
+            if (size := size + part.bytes) >= _SMALL_PART_BYTES:
                 yield small
                 small, size = [], 0
         if small:
@@ -204,10 +204,10 @@ class ParquetTable:
         if spare is not None:
             costly = {
                 name: [
-                    not keep and is_costly(entry.key) and self.places[entry] == (name, place)
-                    for place, (entry, keep) in enumerate(zip(self.parts[name].entries, own))  # noqa: B905
+                    not keep and is_costly(entry.key) and self.index[entry] == (name, position)
+                    for position, (entry, keep) in enumerate(zip(self.parts[name].entries, marks))  # noqa: B905
                 ]
-                for name, own in wanted.items()
+                for name, marks in wanted.items()
             }
             self._copy(costly, spare)
         self._copy(wanted, self)
@@ -219,15 +219,15 @@ class ParquetTable:
         for name, marks in chosen.items():
             if not any(marks):
                 continue
-            part, places = self.parts[name], np.flatnonzero(marks)
+            part, positions = self.parts[name], np.flatnonzero(marks)
             table = self._guarded(name, lambda _: part.read())  # noqa: B023
             edges = part.offsets[np.flatnonzero(np.diff([0, *marks, 0]))].tolist()
             slices += [table[first:end] for first, end in zip(edges[::2], edges[1::2], strict=True)]
-            entries += [part.entries[place] for place in places]
-            counts += np.diff(part.offsets)[places].tolist()
+            entries += [part.entries[position] for position in positions]
+            counts += np.diff(part.offsets)[positions].tolist()
         if entries:
             # Not the present time, or this copy would outrank a result that is newer than it.
-            table = pa.concat_tables(slices).combine_chunks()
+            table = pa.concat_tables(slices, promote_options="default").combine_chunks()
             target._write(table, entries, counts, _number_after(chosen))
             _flush_folder(target.folder)
 

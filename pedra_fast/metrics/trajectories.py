@@ -1,4 +1,4 @@
-"""The values behind the metrics' means, for many clips at once."""
+"""The metrics in metres, and their samples, for many clips in one call of csrc/cpu/measure.cpp."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from ..data import Trajectories
 from ..data.columns import expand_ranges, group_of_rows
 from ..kernels.arrays import NDArray
 from ..settings import MetricSettings
-from .motion import run_meter
+from .metric import Total, Totals
 
 # The others in metres are 0 or 100, so their sums and counts say all.
 GRADED = ("velocity", "acceleration", "distance", "population", "flow", "nearest_neighbor")
@@ -29,7 +29,27 @@ EDGES = {
 DENSITY_EDGES = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6])
 
 
-class Sample(NamedTuple):
+def native_totals(
+    clips: Sequence[Trajectories], settings: MetricSettings, samples: Sequence[NDArray | None] = ()
+) -> NDArray:
+    """[clips, measures, 2]: sums and counts. It fills `samples`, as pedra_sample_clips does."""
+    totals = np.empty((len(clips), len(_core.measures), 2))
+    columns = [(clip.frames.time, clip._frame_index, clip.xy, clip.offsets) for clip in clips]
+    _core.measure_clips(columns, settings, totals, samples)
+    return totals
+
+
+def measure_trajectories(clips: Sequence[Trajectories], settings: MetricSettings) -> list[Totals]:
+    """All the clips in one call. Beside the metrics come `dropped_tracks` and `walking_speed`."""
+    totals = native_totals(clips, settings)
+    sums, sizes = totals[..., 0].tolist(), totals[..., 1].astype(np.int64).tolist()
+    return [
+        dict(zip(_core.measures, map(Total, *clip), strict=True))
+        for clip in zip(sums, sizes, strict=True)
+    ]
+
+
+class RaggedSample(NamedTuple):
     values: NDArray
     offsets: NDArray  # [clips + 1]
 
@@ -42,20 +62,20 @@ class Sample(NamedTuple):
 
 def sample_trajectories(
     clips: Sequence[Trajectories], settings: MetricSettings
-) -> dict[str, Sample]:
+) -> dict[str, RaggedSample]:
     """The GRADED metrics, and the `density` at each value of `flow`."""
-    room = np.cumsum([0, *(max(len(clip), len(clip.frames)) for clip in clips)])
-    buffers = {name: np.empty(room[-1]) for name in (*GRADED, "density")}
-    totals = run_meter(clips, settings, [buffers.get(name) for name in _core.samples])
+    capacity = np.cumsum([0, *(max(len(clip), len(clip.frames)) for clip in clips)])
+    buffers = {name: np.empty(capacity[-1]) for name in (*GRADED, "density")}
+    totals = native_totals(clips, settings, [buffers.get(name) for name in _core.samples])
     samples = {}
     for name, buffer in buffers.items():
         sizes = totals[:, _core.measures.index(name if name in GRADED else "flow"), 1].astype(int)
-        used = expand_ranges(room[:-1], room[:-1] + sizes)[1]
-        samples[name] = Sample(buffer[used], np.r_[0, np.cumsum(sizes)])
+        used = expand_ranges(capacity[:-1], capacity[:-1] + sizes)[1]
+        samples[name] = RaggedSample(buffer[used], np.r_[0, np.cumsum(sizes)])
     return samples
 
 
-def speed_by_density(samples: dict[str, Sample]) -> tuple[NDArray, NDArray]:
+def speed_by_density(samples: dict[str, RaggedSample]) -> tuple[NDArray, NDArray]:
     """[clips, bins] twice: the sum of the rows' speeds, and their number."""
     density = samples["density"]
     speed = samples["flow"].values / density.values

@@ -1,4 +1,4 @@
-"""The metrics that need no metres."""
+"""The measurements that need only boxes, and no metres."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from ..data import Tracks
 from ..data.columns import TIME_SLACK, group_of_rows, split_at_gaps
 from ..kernels.arrays import NDArray
 from ..settings import MetricSettings
-from .table import Total, Totals
+from .metric import Total, Totals
 
 
 def _long_enough(time: NDArray, offsets: NDArray, settings: MetricSettings) -> NDArray:
@@ -23,14 +23,13 @@ def lasting_tracks(tracks: Tracks, settings: MetricSettings) -> Tracks:
 def measured_rows(
     time: NDArray, offsets: NDArray, settings: MetricSettings
 ) -> tuple[NDArray, NDArray]:
-    """Once the tracks are split at their gaps: which rows count, and which pieces."""
-    pieces = split_at_gaps(time, offsets, settings.max_gap + TIME_SLACK)
-    kept = _long_enough(time, pieces, settings)
-    return kept[group_of_rows(pieces)], kept
+    """Once the tracks are split at their gaps: which rows count, and which segments."""
+    segments = split_at_gaps(time, offsets, settings.max_gap + TIME_SLACK)
+    kept = _long_enough(time, segments, settings)
+    return kept[group_of_rows(segments)], kept
 
 
 def measure_tracks(tracks: Tracks, settings: MetricSettings) -> Totals:
-    """`population` is here too, since someone who cannot be placed on the ground still counts."""
     rows, kept = measured_rows(tracks.time, tracks.offsets, settings)
     scores = tracks.score[rows]
     return {

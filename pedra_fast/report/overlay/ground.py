@@ -1,15 +1,15 @@
-"""The ground as an overlay shows it: from above, and in the picture."""
+"""The ground as an overlay shows it: from above, and in the image."""
 
 import numpy as np
 
-from ..data import Camera, Trajectories
-from ..io.cameras import inverted
-from ..kernels.arrays import NDArray
+from ...data import Camera, Trajectories
+from ...io.cameras import inverted
+from ...kernels.arrays import NDArray
 
-# The view holds all but this share of the rows at each side, and so many metres.
-_STRAYS, _LEAST_SPAN = 0.02, 6
+# The view holds all but this fraction of the rows at each side, and so many metres.
+_OUTLIER_FRACTION, _MIN_SPAN = 0.02, 6
 # A camera further from the people than so many of their spans is left out of the view.
-_CAMERA_REACH = 1.5
+_MAX_CAMERA_DISTANCE = 1.5
 
 
 def _ground(homography: NDArray, pixels: NDArray) -> NDArray:
@@ -17,27 +17,29 @@ def _ground(homography: NDArray, pixels: NDArray) -> NDArray:
     return np.asarray(mapped[:, :2] / mapped[:, 2:])
 
 
-class Floor:
+class GroundView:
     def __init__(self, camera: Camera, placed: Trajectories) -> None:
         self._frames, self.camera_path = placed.frames, None
         every_frame = len(self._frames), 3, 3
         self._to_pixels = np.broadcast_to(np.linalg.inv(camera.homography), every_frame)
-        self._face_the_people(placed)
+        self._orient(placed)
         if camera.extrinsics is not None:
             centres = inverted(camera.extrinsics)[:, :2, 3]
             self.camera_path = np.broadcast_to(centres, (len(self._frames), 2))
-        low, high = np.quantile(placed.xy @ self._turn, [_STRAYS, 1 - _STRAYS], axis=0)
+        low, high = np.quantile(
+            placed.xy @ self._rotation, [_OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION], axis=0
+        )
         if self.camera_path is not None:
-            path = self.camera_path @ self._turn
-            reach = _CAMERA_REACH * max(*high - low, _LEAST_SPAN)
+            path = self.camera_path @ self._rotation
+            reach = _MAX_CAMERA_DISTANCE * max(*high - low, _MIN_SPAN)
             near = path[np.abs(path - (low + high) / 2).max(axis=1) < reach]
             low, high = np.vstack([low, near]).min(axis=0), np.vstack([high, near]).max(axis=0)
-        self._middle, self.span = (low + high) / 2, max(1.25 * (high - low).max(), _LEAST_SPAN)
+        self._middle, self.span = (low + high) / 2, max(1.25 * (high - low).max(), _MIN_SPAN)
         self.step = 10.0 ** np.ceil(np.log10(self.span / 50))
 
-    def _face_the_people(self, placed: Trajectories) -> None:
+    def _orient(self, placed: Trajectories) -> None:
         """Finds the sign that is in front, and the turn or mirror of the ground that best matches
-        the picture's right and down."""
+        the image's right and down."""
         row = np.argsort(placed.frame, kind="stable")[len(placed) // 2]
         to_pixels = self._to_pixels[placed._frame_index[row]]
         *pixel, weight = to_pixels @ np.r_[placed.xy[row], 1]
@@ -46,20 +48,20 @@ class Floor:
             np.linalg.inv(to_pixels), np.divide(pixel, weight) + np.eye(3, 2, -1)
         )
         left, _, right = np.linalg.svd((beside - here).T)
-        self._turn = left @ right
+        self._rotation = left @ right
 
-    def place_of(self, number: int) -> int | None:
+    def frame_index(self, number: int) -> int | None:
         """A frame's index, if it was measured."""
         index = int(self._frames.number.searchsorted(number))
         return index if number in self._frames.number[index : index + 1] else None
 
     def from_above(self, xy: NDArray) -> NDArray:
-        """In shares of the view's side."""
-        return np.asarray((xy @ self._turn - self._middle) / self.span + 0.5)
+        """In fractions of the view's side."""
+        return np.asarray((xy @ self._rotation - self._middle) / self.span + 0.5)
 
-    def in_picture(self, xy: NDArray, number: int) -> NDArray:
+    def to_image(self, xy: NDArray, number: int) -> NDArray:
         """The pixels of those points that are in front of the camera, in a measured frame."""
-        if (index := self.place_of(number)) is None:
+        if (index := self.frame_index(number)) is None:
             return np.zeros((0, 2))
         to_pixels = self._to_pixels[index]
         return _ground(to_pixels, xy[xy @ to_pixels[2, :2] + to_pixels[2, 2] > 0])
@@ -69,5 +71,5 @@ class Floor:
         """Of the view's grid, on the ground."""
         along = np.arange(0, self.span, self.step) - self.span / 2
         return np.asarray(
-            (np.dstack(np.meshgrid(along, along)).reshape(-1, 2) + self._middle) @ self._turn.T
+            (np.dstack(np.meshgrid(along, along)).reshape(-1, 2) + self._middle) @ self._rotation.T
         )

@@ -1,0 +1,89 @@
+"""The networks that a call needs: their names and revisions, and each loaded on first use."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ..models.readiness import ready_depth, ready_detector, revision_at_hand
+from ..timing import timed
+from .config import ScoreConfig
+from .progress import Progress
+
+if TYPE_CHECKING:
+    from ..models.detectors.detector import Detector
+    from ..models.metric_depth import MetricDepth
+    from ..models.reconstructor import Reconstructor
+
+# By each model's name. None where the model is not on this machine.
+Revisions: TypeAlias = Mapping[str, str | None]
+
+
+class Models:
+    def __init__(self, config: ScoreConfig, progress: Progress) -> None:
+        self.config, self.progress = config, progress
+        self.hardware = config.device.open(stay=config.pins_gpu)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads the networks anew."""
+        return Models, (self.config, Progress())
+
+    @cached_property
+    @timed("loading")
+    def detector(self) -> "Detector":
+        from ..models.detectors.detector import Detector
+
+        return Detector.load(self.config.settings.detector, self.progress.note, self.hardware)
+
+    @cached_property
+    @timed("loading")
+    def reconstructor(self) -> "Reconstructor":
+        from ..models.reconstructor import Reconstructor
+
+        return Reconstructor.load(self.config.settings.depth, self.progress.note, self.hardware)
+
+    @cached_property
+    @timed("loading")
+    def metric_depth(self) -> "MetricDepth":
+        from ..models.metric_depth import MetricDepth
+
+        return MetricDepth.load(self.config.settings.depth, self.progress.note, self.hardware)
+
+    def check_depth(self, *, reconstructs: bool) -> None:
+        """Finds what faults it can without fetching or loading a model."""
+        from ..models.metric_depth import MetricDepth
+        from ..models.reconstructor import Reconstructor
+
+        if reconstructs:
+            Reconstructor.check(self.config.settings.depth)
+        MetricDepth.check(self.config.settings.depth)
+
+
+def depth_model_names(config: ScoreConfig) -> list[str]:
+    """The metric-depth model first."""
+    depth = config.settings.depth
+    if config.settings.geometry.method != "depth":
+        return []
+    if config.sidecars.reconstruction:
+        return [depth.model] * config.names_depth_model
+    return [depth.model, depth.reconstruction_model]
+
+
+def model_names(config: ScoreConfig, *, detects: bool) -> list[str]:
+    return [config.settings.detector.model] * detects + depth_model_names(config)
+
+
+def local_revision(config: ScoreConfig, name: str) -> str | None:
+    function = config.detector_function
+    return function.revision if function and name == function.name else revision_at_hand(name)
+
+
+def prepare_models(
+    config: ScoreConfig, detects: bool, announce: Callable[[str], None]
+) -> Revisions:
+    """Fetches and exports them once, so that a missing one fails before the first clip."""
+    if detects and not config.detector_function:
+        uses_onnxruntime = not config.device.on_gpu and config.device.runtime != "torch"
+        ready_detector(config.settings.detector, announce, uses_onnxruntime=uses_onnxruntime)
+    if names := depth_model_names(config):
+        ready_depth(config.settings.depth, announce, reconstructs=len(names) > 1)
+    return {name: local_revision(config, name) for name in model_names(config, detects=detects)}

@@ -1,0 +1,1 @@
+"""`pedra overlay`: a video with its boxes, trails and events, beside the bird's-eye view."""

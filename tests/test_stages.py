@@ -1,0 +1,131 @@
+"""The public stages give what `score` gives, and `Scores` is one type on every route."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scenes import Pavement, stroll, write_movie
+
+from pedra_fast import (
+    Detections,
+    InputError,
+    Scores,
+    Settings,
+    Tracks,
+    Trajectories,
+    UnmeasurableError,
+    UsageError,
+    detect,
+    open_run,
+    project,
+    score,
+    track,
+)
+
+pytestmark = pytest.mark.usefixtures("blobs_for_people")
+SETTINGS = Settings(detector={"short_side": 240, "max_tiles": 1})
+HOMOGRAPHY = np.diag([0.02, 0.02, 1])
+
+
+@pytest.fixture
+def video(tmp_path):
+    """One of three people vanishes, and there is a cut."""
+    paths = stroll((200, 20), (-1, 0)), stroll((80, 130), absent=slice(20, None)), stroll((9, 80))
+    second_shot = Pavement(1).film(stroll((30, 120), frames=12))
+    for image in second_shot:
+        image[:100] //= 4
+    return write_movie(tmp_path / "a.mp4", Pavement().film(*paths) + second_shot)
+
+
+def result(scores):
+    [clip] = scores.to_dict()["clips"]
+    return {key: value for key, value in clip.items() if key not in ("id", "source", "reason")}
+
+
+@pytest.mark.parametrize("geometry", [{"homography": HOMOGRAPHY}, {"fov": 50}])
+def test_the_stages_equal_score_wherever_it_takes_over(video, geometry):
+    options = {"settings": SETTINGS, **geometry}
+    expected = result(score(video, **options))
+    assert expected["metrics"]["disappearance"] > 0 and expected["geometry"]["cuts"] == [4]
+    detections = detect(video, settings=SETTINGS)
+    tracks = track(detections)
+    assert (type(detections), type(tracks)) == (Detections, Tracks)
+    assert result(score(detections, **options)) == result(score(tracks, **options)) == expected
+    if "homography" in geometry:
+        trajectories = project(tracks, **geometry)
+        assert type(trajectories) is Trajectories and result(score(trajectories)) == expected
+        assert np.array_equal(trajectories.xy, score(video, **options).clips[0].trajectories.xy)
+
+
+def test_values_pickle_and_go_into_runs_and_to_workers(video, planted, tmp_path):
+    expected = result(score(video, settings=SETTINGS, homography=HOMOGRAPHY))
+    detections = pickle.loads(pickle.dumps(detect(video, settings=SETTINGS)))
+    trajectories = project(track(detections), homography=HOMOGRAPHY)
+    for name, value in {"first": detections, "last": trajectories}.items():
+        options = {"homography": HOMOGRAPHY, "out": tmp_path / name}
+        assert result(score(value, **options, workers=1 if name == "first" else None)) == expected
+        planted.work()
+        assert result(score(value, **options)) == expected and planted.work() == (0, 0, 0, 0)
+
+
+def test_a_run_tells_a_projection_from_the_same_paths_alone(video, tmp_path):
+    paths = project(track(detect(video, settings=SETTINGS)), homography=HOMOGRAPHY)
+    bare = Trajectories(frame=paths.frame, id=paths.id, xy=paths.xy, frames=paths.frames)
+    full, plain = (score(value, out=tmp_path / "run").summary for value in (paths, bare))
+    assert full["disappearance"] > 0 and plain["disappearance"] is None
+    assert full["velocity"] == plain["velocity"]
+
+
+def test_boxes_from_elsewhere_go_through_the_later_stages():
+    frame = np.repeat(np.arange(30), 2)
+    box = np.c_[20 + 3 * frame, np.tile([20, 120], 30), np.tile([24, 64], (60, 1))]
+    detections = Detections(frame=frame, box=box, score=np.full(60, 0.9), fps=10, size=(320, 240))
+    staged = score(project(track(detections), homography=HOMOGRAPHY))
+    assert result(staged) == result(score(detections, homography=HOMOGRAPHY))
+    assert staged.summary["velocity"] == pytest.approx(0.6)
+
+
+def test_a_stage_raises_what_score_gives_as_a_status(video, tmp_path):
+    empty = write_movie(tmp_path / "empty.mp4", [Pavement().background] * 10)
+    with pytest.raises(UnmeasurableError) as refusal:
+        project(track(detect(empty)))
+    assert refusal.value.code == score(empty).clips[0].reason_code == "no_people"
+    detections = detect(video, settings=SETTINGS)
+    with pytest.raises(InputError, match="so it is likely in another unit"):
+        project(track(detections), homography=np.diag([9, 9, 1]))
+    (broken := tmp_path / "broken.mp4").write_bytes(video.read_bytes()[:200])
+    with pytest.raises(InputError, match=r"broken\.mp4: "):
+        detect(broken)
+    for stage, wrong in ((detect, detections), (track, video), (project, detections)):
+        with pytest.raises(UsageError, match="expected"):
+            stage(wrong)
+
+
+def test_events_are_not_confirmed_in_another_video(video):
+    detections = detect(video, settings=SETTINGS)
+    write_movie(video, [Pavement().background] * 52)
+    with pytest.raises(InputError, match="has changed since `detect`"):
+        track(detections)
+
+
+@pytest.mark.parametrize("route", [{}, {"workers": 1}, {"out": "run"}])
+def test_every_route_gives_the_same_scores_paths_and_table(route, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for model, step in (("fast", 1.5), ("slow", 1)):
+        (tmp_path / "clips" / model).mkdir(parents=True)
+        rows = "".join(f"{frame},1,{frame * step},0\n" for frame in range(4))
+        (tmp_path / "clips" / model / "a.csv").write_text(f"frame,id,x,y\n{rows}")
+    (tmp_path / "clips/slow/b.csv").write_text("frame,id,x,y\n")
+    scores = score("clips", fps=1, **route)
+    assert type(scores) is Scores and scores == score("clips", fps=1)
+    assert scores.clips[0].trajectories.xy[:, 0].tolist() == [0, 1.5, 3, 4.5]
+    assert scores.clips[2].trajectories is None
+
+    table = scores.to_pandas()
+    assert table["id"].tolist() == ["fast/a.csv", "slow/a.csv", "slow/b.csv"]
+    assert table["model"].tolist() == ["fast", "slow", "slow"]
+    np.testing.assert_allclose(table["velocity"], [1.5, 1, np.nan])
+    if "out" in route:
+        assert open_run("run") == scores
+        pd.testing.assert_frame_equal(open_run("run").to_pandas(), table)
