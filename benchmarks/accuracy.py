@@ -9,8 +9,8 @@ from importlib import import_module
 from pathlib import Path
 
 import network_cache
-from regression import CannotRunError, git, records
-from regression.machine import describe_machine
+from regression import CannotRunError, records
+from regression.provenance import describe_machine, tree_state
 from tables import FIGURES
 
 from pedra_fast import Settings
@@ -34,7 +34,7 @@ if __name__ == "__main__":
     if not set(parts := sys.argv[1:] or PARTS) <= set(PARTS):
         sys.exit(f"The parts are {', '.join(PARTS)}.")
     try:
-        folder, state = records.writable(records.results_folder()), git.tree_state()
+        folder, state = records.require_writable(records.results_folder()), tree_state()
     except CannotRunError as error:
         sys.exit(str(error))
     sys.path += map(

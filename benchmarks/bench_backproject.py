@@ -1,3 +1,5 @@
+"""`backproject` against NumPy, torch, Numba and a plain memory copy."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import numba_peers
@@ -38,7 +40,7 @@ def with_torch(depth, k, pose):
     return torch.addcmul(origin[:, None], points, z, out=points).reshape(*depth.shape, 3).numpy()
 
 
-CONTENDERS = {
+IMPLEMENTATIONS = {
     "ours": kernels.backproject,
     "NumPy": with_numpy,
     "torch": with_torch,
@@ -60,36 +62,38 @@ def check(points, scene):
     assert_allclose(points[::40], twins.backproject(*(a[::40] for a in scene)), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", CONTENDERS)
-def bench_backproject(race, scene, name):
-    check(race("backproject", name, lambda: CONTENDERS[name](*scene)), scene)
+@pytest.mark.parametrize("name", IMPLEMENTATIONS)
+def bench_backproject(time_call, scene, name):
+    check(time_call("backproject", name, lambda: IMPLEMENTATIONS[name](*scene)), scene)
 
 
-def bench_a_tenth(race, scene):
+def bench_a_tenth(time_call, scene):
     part = [a[:8] for a in scene]
     # Every result is kept, or the allocator would hand the small batch warm pages, which the
     # large one never gets.
     kept = []
-    race(
+    time_call(
         "backproject",
         "a tenth of the batch",
         lambda: kept.append(kernels.backproject(*part)),
-        share=80 / FRAMES,
+        fraction=80 / FRAMES,
         rounds=20,
     )
     check(kept[-1], part)
 
 
-def bench_into_out(race, scene):
+def bench_into_out(time_call, scene):
     out = np.zeros((FRAMES, HEIGHT, WIDTH, 3), np.float32)
-    check(race("backproject", "ours, out=", lambda: kernels.backproject(*scene, out=out)), scene)
+    check(
+        time_call("backproject", "ours, out=", lambda: kernels.backproject(*scene, out=out)), scene
+    )
 
 
-def bench_copy(race, scene):
+def bench_copy(time_call, scene):
     """A pixel is 4 bytes read and 12 written; the copy reads 8 and writes 8, on as many threads."""
     threads = kernels.get_num_threads()
     source, target = np.ones(2 * scene[0].size, np.float32), np.zeros(2 * scene[0].size, np.float32)
     parts = np.array_split(target, threads), np.array_split(source, threads)
     with ThreadPoolExecutor(threads) as pool:
-        race("backproject", "copy", lambda: list(pool.map(np.copyto, *parts)))
+        time_call("backproject", "copy", lambda: list(pool.map(np.copyto, *parts)))
     assert target.all()

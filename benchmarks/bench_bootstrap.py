@@ -19,7 +19,7 @@ CLIPS, FPS, COMPARISONS = 900, 16, 30
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    folders = tmp_path_factory.mktemp("made"), tmp_path_factory.mktemp("real")
+    folders = tmp_path_factory.mktemp("generated"), tmp_path_factory.mktemp("real")
     for side, folder in enumerate(folders):
         seeds = range(side * CLIPS, (side + 1) * CLIPS)
         crowds = (crowd(seed, 57 - side, frames=81, fps=FPS, noise=0.02) for seed in seeds)
@@ -29,7 +29,7 @@ def runs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def samples(runs):
-    """Each metric's two plain samples."""
+    """Each metric's unweighted samples, generated and real."""
     sides = []
     for folder in runs:
         clips = real_clips(RunReader(folder))
@@ -43,15 +43,20 @@ def with_scipy(samples):
     return {name: wasserstein_distance(a, b) for name, (a, b) in samples.items()}
 
 
-def bench_ours(race, runs, samples):
-    """The whole public call: it also reads the runs, and resamples the floor and all else."""
-    found = race("bootstrap", "ours", lambda: compare(runs[0], reference=runs[1]), rounds=1)
+def bench_ours(time_call, runs, samples):
+    """The whole public call: it also reads the runs, and resamples every other figure."""
+    comparison = time_call(
+        "bootstrap", "ours", lambda: compare(runs[0], reference=runs[1]), rounds=1
+    )
     for name, expected in with_scipy(samples).items():
-        plain = found.models[0]["emd"][name]["plain"]
+        plain = comparison.models[0]["emd"][name]["plain"]
         assert plain["low"] <= plain["value"] == pytest.approx(expected, rel=1e-6, abs=1e-9)
 
 
-def bench_scipy(race, samples):
-    """It is given the samples."""
-    name, share = f"{COMPARISONS} SciPy comparisons, from 1", 1 / COMPARISONS
-    assert len(race("bootstrap", name, lambda: with_scipy(samples), share=share, rounds=3)) == 8
+def bench_scipy(time_call, samples):
+    """SciPy is given the samples."""
+    name, fraction = f"{COMPARISONS} SciPy comparisons, from 1", 1 / COMPARISONS
+    assert (
+        len(time_call("bootstrap", name, lambda: with_scipy(samples), fraction=fraction, rounds=3))
+        == 8
+    )

@@ -1,5 +1,8 @@
-"""dtaidistance runs its C code, on all cores where it has a batched call. With a Euclidean inner
-distance it computes our cost."""
+"""`dtw` against dtaidistance and Numba.
+
+dtaidistance runs its C code, on all cores where it has a batched call. With a Euclidean inner
+distance it computes our cost.
+"""
 
 from typing import NamedTuple
 
@@ -66,9 +69,9 @@ PAIRS = {
 
 
 def check(costs, a, b, pairs):
-    some = slice(None, None, len(pairs) // 200 + 1)
-    expected = [twins.dtw(a.paths[i], b.paths[j]) for i, j in pairs[some]]
-    assert_allclose(np.asarray(costs)[some], expected, rtol=1e-12)
+    subset = slice(None, None, len(pairs) // 200 + 1)
+    expected = [twins.dtw(a.paths[i], b.paths[j]) for i, j in pairs[subset]]
+    assert_allclose(np.asarray(costs)[subset], expected, rtol=1e-12)
 
 
 def check_matrix(matrix, a, b):
@@ -77,20 +80,20 @@ def check_matrix(matrix, a, b):
 
 
 @pytest.mark.parametrize("name", MATRIX)
-def bench_matrix(race, sides, name):
-    check_matrix(race("dtw", name, lambda: MATRIX[name](*sides)), *sides)
+def bench_matrix(time_call, sides, name):
+    check_matrix(time_call("dtw", name, lambda: MATRIX[name](*sides)), *sides)
 
 
-def bench_a_tenth(race, sides):
+def bench_a_tenth(time_call, sides):
     a, b = sides
     part = walks(np.random.default_rng(1), np.diff(a.offsets)[::10]), b
-    check_matrix(race("dtw", "a tenth of the batch", lambda: ours(*part)), *part)
+    check_matrix(time_call("dtw", "a tenth of the batch", lambda: ours(*part)), *part)
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def bench_listed(race, sides, name):
+def bench_listed(time_call, sides, name):
     call = *sides, np.random.default_rng(0).integers(0, PATHS, (LISTED, 2))
-    check(race("dtw, listed pairs", name, lambda: PAIRS[name](*call)), *call)
+    check(time_call("dtw, listed pairs", name, lambda: PAIRS[name](*call)), *call)
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +105,7 @@ def long_pair():
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def bench_long(race, long_pair, name):
+def bench_long(time_call, long_pair, name):
     call, expected = long_pair
-    costs = race("dtw, one long pair", name, lambda: PAIRS[name](*call))
+    costs = time_call("dtw, one long pair", name, lambda: PAIRS[name](*call))
     assert_allclose(costs, expected, rtol=1e-12)

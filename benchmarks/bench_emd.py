@@ -1,3 +1,5 @@
+"""`emd` against POT, SciPy and Numba."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import numba_peers
@@ -12,7 +14,7 @@ from pedra_fast.kernels import twins
 
 POOL = ThreadPoolExecutor(kernels.get_num_threads())
 
-CONTENDERS = {
+IMPLEMENTATIONS = {
     "ours": kernels.emd,
     "POT, batched": lambda a, b: ot.wasserstein_1d(a.T, b.T, p=1),
     "POT, emd2_1d": lambda a, b: [
@@ -33,11 +35,11 @@ def check(distances, a, b):
     assert_allclose(distances[::50], list(map(twins.emd, a[::50], b[::50])), rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", CONTENDERS)
-def bench_emd(race, samples, name):
-    check(race("emd", name, lambda: CONTENDERS[name](*samples)), *samples)
+@pytest.mark.parametrize("name", IMPLEMENTATIONS)
+def bench_emd(time_call, samples, name):
+    check(time_call("emd", name, lambda: IMPLEMENTATIONS[name](*samples)), *samples)
 
 
-def bench_a_tenth(race, samples):
+def bench_a_tenth(time_call, samples):
     part = [side[:100] for side in samples]
-    check(race("emd", "a tenth of the batch", lambda: kernels.emd(*part)), *part)
+    check(time_call("emd", "a tenth of the batch", lambda: kernels.emd(*part)), *part)

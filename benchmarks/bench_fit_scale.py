@@ -1,3 +1,5 @@
+"""`fit_scale` against NumPy, scikit-learn and Numba."""
+
 import numba_peers
 import numpy as np
 import pytest
@@ -11,15 +13,15 @@ SCALE = 3.7
 
 
 def with_numpy(relative, metric):
-    """Our own method: hypotheses scored on 2,048 pixels, then Newton's steps on the consensus."""
+    """Our algorithm: RANSAC on 2,048 pixels, then Newton steps on the inliers' Huber loss."""
     rng = np.random.default_rng(0)
     scales = []
     for r, m in zip(relative, metric, strict=True):
         sample = rng.integers(0, len(r), 2048)
         ratios = np.sort(m[sample] / r[sample])
         ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
-        tried = rng.choice(ratios, 64)
-        low, high = ratios.searchsorted(tried / 1.1), ratios.searchsorted(tried / 0.9)
+        hypotheses = rng.choice(ratios, 64)
+        low, high = ratios.searchsorted(hypotheses / 1.1), ratios.searchsorted(hypotheses / 0.9)
         best = (high - low).argmax()
         scale = ratios[(low[best] + high[best]) // 2]
         # NaN, infinite and non-positive pixels fail this test too.
@@ -29,8 +31,8 @@ def with_numpy(relative, metric):
         squares = r * r
         for _ in range(20):
             residual = scale * r - m
-            pull = residual.clip(-delta, delta)
-            step = (r @ pull) / (squares @ (pull == residual))
+            clipped = residual.clip(-delta, delta)
+            step = (r @ clipped) / (squares @ (clipped == residual))
             scale -= step
             if abs(step) < 1e-6 * scale:
                 break
@@ -55,7 +57,7 @@ def with_scikit_learn(relative, metric):
     return scales
 
 
-CONTENDERS = {
+IMPLEMENTATIONS = {
     "ours": lambda r, m: kernels.fit_scale(r, m).scale,
     "NumPy": with_numpy,
     "scikit-learn": with_scikit_learn,
@@ -68,13 +70,15 @@ def depths():
     return depth_maps(16, 294 * 518, SCALE)
 
 
-@pytest.mark.parametrize("name", CONTENDERS)
-def bench_fit_scale(race, depths, name):
-    assert_allclose(race("fit_scale", name, lambda: CONTENDERS[name](*depths)), SCALE, rtol=5e-3)
+@pytest.mark.parametrize("name", IMPLEMENTATIONS)
+def bench_fit_scale(time_call, depths, name):
+    assert_allclose(
+        time_call("fit_scale", name, lambda: IMPLEMENTATIONS[name](*depths)), SCALE, rtol=5e-3
+    )
 
 
 @pytest.mark.parametrize(("name", "copies"), [("a tenth of the batch", 1), ("ours", 10)])
-def bench_growth(race, depths, name, copies):
+def bench_growth(time_call, depths, name, copies):
     batch = [np.tile(a, (copies, 1)) for a in depths]
-    fit = race("fit_scale, 160 frames", name, lambda: kernels.fit_scale(*batch))
+    fit = time_call("fit_scale, 160 frames", name, lambda: kernels.fit_scale(*batch))
     assert_allclose(fit.scale, SCALE, rtol=5e-3)

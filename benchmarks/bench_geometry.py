@@ -14,17 +14,17 @@ def street(request):
     return request.param, street, pictures
 
 
-def bench_people_method(race, street):
+def bench_people_method(time_call, street):
     """All that it adds to decoding and detection, for each analysed frame."""
     path, street, pictures = street
     boxes, true = street.rows(jitter=0.015)
     frames = Frames(number=[picture.number for picture in pictures], time=street.times)
     tracks = Tracks(**boxes, frames=frames, size=street.size)
-    clip = race(
+    clip = time_call(
         "people method, a 720p frame",
         f"ours, {path}",
         lambda: placed(tracks, cues_of(pictures, tracks)),
-        share=len(pictures),
+        fraction=len(pictures),
     )
     assert velocity(clip.trajectories) == pytest.approx(
         velocity(Trajectories(**true, fps=10)), rel=0.15

@@ -1,3 +1,5 @@
+"""`score` on trajectories in memory, against SciPy and Numba."""
+
 import numba_peers
 import numpy as np
 import oracle
@@ -9,6 +11,9 @@ from scenes import crowd
 from pedra_fast import Trajectories, score
 
 CLIPS, FPS, SCIPY_CLIPS = 900, 16, 9
+# In the order of the Numba peer's columns.
+METRICS = ["velocity", "acceleration", "distance", "stationary"]
+METRICS += ["collision", "population", "flow", "nearest_neighbor"]
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +23,8 @@ def clips():
 
 
 def with_scipy(clips):
-    return [list(oracle.trajectory_metrics(c.frame, c.id, c.xy, FPS).values()) for c in clips]
+    results = (oracle.trajectory_metrics(clip.frame, clip.id, clip.xy, FPS) for clip in clips)
+    return [[result[name] for name in METRICS] for result in results]
 
 
 @pytest.fixture(scope="module")
@@ -29,21 +35,28 @@ def expected(clips):
 @pytest.mark.parametrize(
     ("name", "count"), [("ours", CLIPS), ("a tenth of the batch", CLIPS // 10)]
 )
-def bench_ours(race, clips, expected, name, count):
+def bench_ours(time_call, clips, expected, name, count):
     """The whole public call, with its warnings and result objects."""
-    scores = race("trajectory metrics", name, lambda: score(clips[:count]))
-    found = [list(clip.metrics.values())[:8] for clip in scores.clips[:SCIPY_CLIPS]]
-    assert_allclose(found, expected, rtol=1e-7)
+    scores = time_call("trajectory metrics", name, lambda: score(clips[:count]))
+    values = [[clip.metrics[name] for name in METRICS] for clip in scores.clips[:SCIPY_CLIPS]]
+    assert_allclose(values, expected, rtol=1e-7)
 
 
-def bench_scipy(race, clips, expected):
+def bench_scipy(time_call, clips, expected):
     name, part = f"SciPy, from {SCIPY_CLIPS} clips", clips[:SCIPY_CLIPS]
-    found = race("trajectory metrics", name, lambda: with_scipy(part), share=SCIPY_CLIPS / CLIPS)
-    assert np.isfinite(found).all()
+    values = time_call(
+        "trajectory metrics", name, lambda: with_scipy(part), fraction=SCIPY_CLIPS / CLIPS
+    )
+    assert np.isfinite(values).all()
 
 
-def bench_numba(race, clips, expected):
-    columns = zip(*((c.frames.time, c._frame_index, c.xy, c.offsets) for c in clips), strict=True)
-    lists = [List(map(np.array, column)) for column in columns]
-    found = race("trajectory metrics", "Numba", lambda: numba_peers.trajectory_metrics(*lists))
-    assert_allclose(found[:SCIPY_CLIPS], expected, rtol=1e-7)
+def bench_numba(time_call, clips, expected):
+    arrays = [
+        (clip.frames.time, clip.frames.number.searchsorted(clip.frame), clip.xy, clip.offsets)
+        for clip in clips
+    ]
+    lists = [List(map(np.array, column)) for column in zip(*arrays, strict=True)]
+    values = time_call(
+        "trajectory metrics", "Numba", lambda: numba_peers.trajectory_metrics(*lists)
+    )
+    assert_allclose(values[:SCIPY_CLIPS], expected, rtol=1e-7)

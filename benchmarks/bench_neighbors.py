@@ -1,3 +1,5 @@
+"""`nearest_neighbors` against SciPy's k-d tree and Numba."""
+
 from itertools import pairwise
 
 import numba_peers
@@ -13,8 +15,8 @@ SIDE = 30
 
 
 def ours(xy, offsets, k):
-    found = kernels.nearest_neighbors(xy, offsets, k=k)
-    return found.distance, found.index
+    neighbors = kernels.nearest_neighbors(xy, offsets, k=k)
+    return neighbors.distance, neighbors.index
 
 
 def query(xy, k, workers):
@@ -33,11 +35,11 @@ def tree_per_frame(xy, offsets, k):
 def one_tree(xy, offsets, k):
     """The frames side by side on a grid, too far apart to be each other's neighbours."""
     cell = np.column_stack(np.divmod(np.arange(len(offsets) - 1), 90))
-    spread = xy + np.repeat(cell * 3 * SIDE, np.diff(offsets), axis=0)
-    return query(spread, k, kernels.get_num_threads())
+    tiled = xy + np.repeat(cell * 3 * SIDE, np.diff(offsets), axis=0)
+    return query(tiled, k, kernels.get_num_threads())
 
 
-CONTENDERS = {
+IMPLEMENTATIONS = {
     "ours": ours,
     "SciPy, a tree per frame": tree_per_frame,
     "SciPy, one tree": one_tree,
@@ -59,26 +61,32 @@ def check(answer, xy, offsets, k):
     assert_array_equal(answer[1][:rows], expected.index)
 
 
-@pytest.mark.parametrize("name", CONTENDERS)
+@pytest.mark.parametrize("name", IMPLEMENTATIONS)
 @pytest.mark.parametrize("k", [1, 4])
-def bench_small_frames(race, crowds, name, k):
-    check(race(f"nearest_neighbors k={k}", name, lambda: CONTENDERS[name](*crowds, k)), *crowds, k)
+def bench_small_frames(time_call, crowds, name, k):
+    check(
+        time_call(f"nearest_neighbors k={k}", name, lambda: IMPLEMENTATIONS[name](*crowds, k)),
+        *crowds,
+        k,
+    )
 
 
-def bench_a_tenth(race, crowds):
+def bench_a_tenth(time_call, crowds):
     xy, offsets = crowds[0][: crowds[1][810]], crowds[1][:811]
-    answer = race("nearest_neighbors k=1", "a tenth of the batch", lambda: ours(xy, offsets, 1))
+    answer = time_call(
+        "nearest_neighbors k=1", "a tenth of the batch", lambda: ours(xy, offsets, 1)
+    )
     check(answer, xy, offsets, 1)
 
 
 @pytest.mark.parametrize("name", ["ours", "SciPy"])
-def bench_one_huge_frame(race, name):
+def bench_one_huge_frame(time_call, name):
     rng = np.random.default_rng(0)
     xy = rng.uniform(0, 1000, (20, 2))[rng.integers(0, 20, 10**6)] + rng.normal(size=(10**6, 2))
     search = {
         "ours": lambda: ours(xy, [0, len(xy)], 1),
         "SciPy": lambda: query(xy, 1, kernels.get_num_threads()),
     }
-    distance, _ = race("a million clustered points", name, search[name])
+    distance, _ = time_call("a million clustered points", name, search[name])
     expected = [np.partition(np.hypot(*(xy - point).T), 1)[1] for point in xy[:10]]
     assert_allclose(distance[:10, 0], expected)

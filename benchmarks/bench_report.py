@@ -41,8 +41,8 @@ def report(run):
     return page
 
 
-def bench_command(race, run, capsys):
-    page = race(WORK, "ours", lambda: report(run), rounds=3)
+def bench_command(time_call, run, capsys):
+    page = time_call(WORK, "ours", lambda: report(run), rounds=3)
     measured = tree_of(page).findall(".//td[@data-status='measured']")
     assert [*map(text_of, measured)] == [f"{CLIPS:,}"] * MODELS
     with capsys.disabled():
@@ -50,13 +50,15 @@ def bench_command(race, run, capsys):
     assert page.stat().st_size < 5e6
 
 
-def bench_comparison_alone(race, run):
-    assert "model-4" in race(WORK, "ours, compare alone", lambda: pedra("compare", run), rounds=3)
+def bench_comparison_alone(time_call, run):
+    assert "model-4" in time_call(
+        WORK, "ours, compare alone", lambda: pedra("compare", run), rounds=3
+    )
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def bench_page_load(race, run):
-    """From a new tab to the first frame after every picture has loaded."""
+def bench_page_load(time_call, run):
+    """From a new tab to the first frame after every image has loaded."""
     page = page if (page := run.with_name("page.html")).exists() else report(run)
 
     def load():
@@ -66,5 +68,5 @@ def bench_page_load(race, run):
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = race(WORK, "ours, page load", load, rounds=3)
-        assert tab.evaluate("[...document.images].filter(own => own.naturalWidth).length") > 40
+        tab = time_call(WORK, "ours, page load", load, rounds=3)
+        assert tab.evaluate("[...document.images].filter(img => img.naturalWidth).length") > 40

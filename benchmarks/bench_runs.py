@@ -60,13 +60,13 @@ def peaks():
 
 
 @pytest.mark.parametrize("name", ["a tenth of the files", "ours", "ours, again"])
-def bench_files(race, figure, files, peaks, name):
+def bench_files(time_call, figure, files, peaks, name):
     kind, clips, flags = files
     is_tenth, work = name.startswith("a tenth"), f"10,000 {kind} files"
     inputs, run = (clips / "0", "tenth") if is_tenth else (clips, "whole")
     if name == "ours, again":
         run_score(inputs, *flags, "--out", clips.parent / run)
-    peaks[name] = race(
+    peaks[name] = time_call(
         work,
         name,
         lambda: run_score(inputs, *flags, "--out", clips.parent / run),
@@ -80,13 +80,13 @@ def bench_files(race, figure, files, peaks, name):
 
 
 @pytest.mark.parametrize("files", ["trajectory"], indirect=True)
-def bench_script(race, files, tmp_path):
+def bench_script(time_call, files, tmp_path):
     chosen = sorted((files[1] / "0").iterdir())[:FILES_FOR_THE_SCRIPT]
-    theirs = race(
+    theirs = time_call(
         "10,000 trajectory files",
         f"pandas + SciPy, from {len(chosen)} files",
         lambda: crowd_files.script(chosen, tmp_path / "out.parquet", kernels.get_num_threads()),
-        share=len(chosen) / FILES,
+        fraction=len(chosen) / FILES,
         rounds=1,
     )
     scores = pedra_fast.score(chosen, fps=crowd_files.FPS)
@@ -97,11 +97,11 @@ def bench_script(race, files, tmp_path):
 
 @pytest.mark.parametrize("files", ["trajectory"], indirect=True)
 @pytest.mark.parametrize("workers", [1, 2])
-def bench_workers_on_files(race, files, tmp_path, workers):
+def bench_workers_on_files(time_call, files, tmp_path, workers):
     _, clips, flags = files
     flags = [*flags, "--out", tmp_path / "run", "--workers", workers]
     name = {1: "one worker", 2: "ours, two workers"}[workers]
-    race("files", name, lambda: run_score(clips, *flags, threads=workers), rounds=1)
+    time_call("files", name, lambda: run_score(clips, *flags, threads=workers), rounds=1)
     assert record_of(tmp_path / "run")["counts"]["ok"] == FILES
     shutil.rmtree(tmp_path / "run")
 
@@ -121,11 +121,11 @@ def videos(tmp_path_factory):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def bench_videos(race, figure, videos, workers):
+def bench_videos(time_call, figure, videos, workers):
     run, name = videos.parent / f"run{workers}", {1: "one worker", 2: "ours, two workers"}[workers]
     start = time.perf_counter()
     flags = ["--out", run, "--workers", workers]
-    race("videos", name, lambda: run_score(videos, *flags, threads=workers), rounds=1)
+    time_call("videos", name, lambda: run_score(videos, *flags, threads=workers), rounds=1)
     seconds, record = time.perf_counter() - start, record_of(run)
     assert record["counts"]["ok"] == VIDEOS
     if workers == 2:
@@ -133,7 +133,7 @@ def bench_videos(race, figure, videos, workers):
         figure("videos, time inside the network", 100 * inside / seconds)
 
 
-def bench_videos_with_a_new_setting(race, videos):
+def bench_videos_with_a_new_setting(time_call, videos):
     run, radii = videos.parent / "run2", [0.9, 0.8, 0.7]
     run_score(videos, "--out", run)
 
@@ -142,5 +142,5 @@ def bench_videos_with_a_new_setting(race, videos):
         settings.write_text(f"version = 1\n[metrics]\ncollision_radius = {radii.pop()}\n")
         run_score(videos, "--out", run, "--settings", settings)
 
-    race("videos", "ours, a new metric setting", rerun, rounds=len(radii))
+    time_call("videos", "ours, a new metric setting", rerun, rounds=len(radii))
     assert record_of(run)["summary"]["collision"] > 0

@@ -1,3 +1,5 @@
+"""Start-up time of the package and the command, against `import numpy`."""
+
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,6 @@ COMMANDS = {
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def bench_start(race, name):
-    output = race("start-up", name, lambda: subprocess.check_output(COMMANDS[name]), rounds=9)
+def bench_start(time_call, name):
+    output = time_call("start-up", name, lambda: subprocess.check_output(COMMANDS[name]), rounds=9)
     assert b"module" in output or b"score" in output

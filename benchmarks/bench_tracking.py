@@ -21,21 +21,21 @@ def crowd():
 
 
 @pytest.mark.parametrize("name", ["ours", *peers.PEERS])
-def bench_tracking(race, crowd, name):
+def bench_tracking(time_call, crowd, name):
     """The peers get their input ready made, and their output is not gathered."""
     found, frames = crowd.detections, peers.in_their_form(crowd.detections)
     if name == "ours":
-        tracks = race("tracking", name, lambda: track(found, SETTINGS))
+        tracks = time_call("tracking", name, lambda: track(found, SETTINGS))
     else:
         tracks = peers.as_tracks(
-            found, race("tracking", name, lambda: peers.follow(name, found, frames))
+            found, time_call("tracking", name, lambda: peers.follow(name, found, frames))
         )
     pair = crowd.truth.tracks, crowd.truth.without_ignored(tracks)
     assert identity_scores([pair])["IDF1"] > 0.35
 
 
 @pytest.mark.parametrize(("name", "copies"), [("a tenth of the clip", 3), ("ours", 30)])
-def bench_growth(race, crowd, name, copies):
+def bench_growth(time_call, crowd, name, copies):
     one = crowd.detections
     found = Detections(
         frame=(one.frame + len(one.frames) * np.arange(copies)[:, None]).ravel(),
@@ -44,6 +44,6 @@ def bench_growth(race, crowd, name, copies):
         fps=30,
         size=one.size,
     )
-    assert len(race("tracking, 10 minutes", name, lambda: track(found, SETTINGS))) > 0.8 * len(
+    assert len(time_call("tracking, 10 minutes", name, lambda: track(found, SETTINGS))) > 0.8 * len(
         found
     )

@@ -45,19 +45,19 @@ def folder(tmp_path_factory):
     return folder
 
 
-def bench_ours(race, folder):
+def bench_ours(time_call, folder):
     def verify():
         shutil.rmtree(out := folder / "results", ignore_errors=True)
         command = "-m", "pedra_fast", "traffic", "verify", folder / "outputs.csv", "--out", out
         subprocess.run([sys.executable, *command], check=True, capture_output=True)
         return out / "scores.jsonl"
 
-    lines = race(WORK, "ours", verify, rounds=3).read_text().splitlines()
+    lines = time_call(WORK, "ours", verify, rounds=3).read_text().splitlines()
     passes = np.array([json.loads(line)["automatic"]["success"] == "pass" for line in lines])
     assert len(passes) == OUTPUTS and passes[::2].mean() > 0.9 > 0.1 > passes[1::2].mean()
 
 
-def bench_decoding(race, folder):
+def bench_decoding(time_call, folder):
     """On all cores, and with no conversion to RGB. Drawn video decodes faster than any other."""
 
     def decode(_):
@@ -68,4 +68,4 @@ def bench_decoding(race, folder):
         with ThreadPoolExecutor(kernels.get_num_threads()) as threads:
             return sum(threads.map(decode, range(VIDEOS)))
 
-    assert race(WORK, "decoding 100 of the videos", decode_all, rounds=3) == VIDEOS * 8 * FPS
+    assert time_call(WORK, "decoding 100 of the videos", decode_all, rounds=3) == VIDEOS * 8 * FPS

@@ -64,26 +64,26 @@ def people_by_stock_torch(scene, frames):
     return counts
 
 
-def bench_stock_torch(race, monkeypatch, scene):
+def bench_stock_torch(time_call, monkeypatch, scene):
     for variable, value in TUNED_MALLOC.items():
         monkeypatch.setenv(variable, value)
     with multiprocessing.get_context("spawn").Pool(1) as process:
         process.apply(people_by_stock_torch, (scene, 1))
-        counts = race(
+        counts = time_call(
             scene.name,
             f"stock torch, from {PEER_FRAMES} frames",
             lambda: process.apply(people_by_stock_torch, (scene, PEER_FRAMES)),
-            share=PEER_FRAMES / len(open_video(scene)),
+            fraction=PEER_FRAMES / len(open_video(scene)),
             rounds=1,
         )
     assert min(counts) >= 3
 
 
-def bench_command(race, figure, scene, tmp_path):
+def bench_command(time_call, figure, scene, tmp_path):
     subprocess.run([sys.executable, "-m", "pedra_fast", "fetch"], check=True)
     with (tmp_path / "scores.json").open("w+") as out:
         arguments = scene / "video.mp4", "--json"
-        peak = race(scene.name, "ours", lambda: run_score(*arguments, stdout=out), rounds=1)
+        peak = time_call(scene.name, "ours", lambda: run_score(*arguments, stdout=out), rounds=1)
     figure(f"{scene.name}, memory", peak)
     document = json.loads((tmp_path / "scores.json").read_text())
     frame = np.loadtxt(scene / "gt/gt.txt", delimiter=",", usecols=0)

@@ -1,6 +1,6 @@
 """Compares the working tree's speed and accuracy with a commit's, and prints Markdown.
 
-Exits with 0, with 1 for a regression, or with 2 for a wrong call or a failed build.
+Exits with 0, with 1 for a regression, or with 2 for a usage error or a failed build.
 """
 
 import argparse
@@ -10,13 +10,11 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from regression import CannotRunError, builds, git, markdown, records
-from regression.accuracy import accuracy_rows
+from regression import CannotRunError, builds, markdown, provenance, records
 from regression.cases import CASES
 from regression.decision import REGRESSIONS, Verdict
-from regression.plot import plot_history
-from regression.process import Process, WorkError
-from regression.speed import Race
+from regression.runner import SpeedComparison, accuracy_rows
+from regression.worker import Worker, WorkloadError
 from regression.workloads import SLOW, WORKLOADS
 
 
@@ -25,7 +23,7 @@ class Parser(argparse.ArgumentParser):
         raise CannotRunError(message)
 
 
-def parse(arguments):
+def parse_arguments(arguments):
     parser = Parser(description=__doc__)
     parser.add_argument("--base", metavar="REF", help="the commit, branch or tag to compare with")
     parser.add_argument(
@@ -39,36 +37,37 @@ def parse(arguments):
     return options
 
 
-def choose(options):
+def select_rows(options):
     """The names of the workloads, and of the accuracy cases."""
     workloads = [name for name in WORKLOADS if options.detector or name not in SLOW]
     parts = [workloads * (options.only != "accuracy"), list(CASES) * (options.only != "speed")]
-    texts, names = [text.lower() for text in options.k or [""]], parts[0] + parts[1]
-    for text in texts:
+    patterns, names = [text.lower() for text in options.k or [""]], parts[0] + parts[1]
+    for text in patterns:
         if not any(text in name.lower() for name in names):
             raise CannotRunError(f"No row has {text!r} in its name. They are: {'; '.join(names)}")
-    return [[name for name in part if any(t in name.lower() for t in texts)] for part in parts]
+    return [[name for name in part if any(t in name.lower() for t in patterns)] for part in parts]
 
 
 def compare(options):
-    base, (workloads, cases) = git.commit_of(options.base), choose(options)
+    base, (workloads, cases) = provenance.resolve_commit(options.base), select_rows(options)
     if cases and (data := os.environ.get("PEDRA_DATA")) and not Path(data).is_dir():
-        raise CannotRunError(f"PEDRA_DATA names {data}, which is no folder.")
-    folder = records.writable(records.results_folder())
-    with builds.sole_use(), tempfile.TemporaryDirectory() as inputs:
-        state = git.tree_state()
+        raise CannotRunError(f"PEDRA_DATA names {data}, which is not a folder.")
+    folder = records.require_writable(records.results_folder())
+    with builds.build_lock(), tempfile.TemporaryDirectory() as inputs:
+        state = provenance.tree_state()
         built = {"tree": builds.build_tree(), "base": builds.build_commit(base)}
 
-        def open_process(side):
-            return Process(built[side], inputs)
+        def open_worker(side):
+            return Worker(built[side], inputs)
 
-        with open_process("tree") as process:
-            machine = process.ask("machine")
-        speed, accuracy = Race(open_process).rows(workloads), accuracy_rows(cases, open_process)
+        with open_worker("tree") as worker:
+            machine = worker.request("machine")
+        speed = SpeedComparison(open_worker).rows(workloads)
+        accuracy = accuracy_rows(cases, open_worker)
 
     rows = speed + accuracy
     figures = [
-        records.Figure(row.name, row.tree, row.unit, row.better, base=row.base)
+        records.Measurement(row.name, row.tree, row.unit, row.better, base=row.base)
         for row in rows
         if row.tree is not None
     ]
@@ -76,15 +75,18 @@ def compare(options):
     print(markdown.report(record, speed, accuracy), flush=True)
     if all(row.verdict == Verdict.NOT_RUN for row in rows):
         raise CannotRunError("No row could be run.")
-    for path in (records.save(record, folder), *plot_history(records.read_all(folder), folder)):
+    for path in (
+        records.save(record, folder),
+        *records.plot_history(records.read_all(folder), folder),
+    ):
         print(f"Wrote {path}", file=sys.stderr)
     return int(any(row.verdict in REGRESSIONS for row in rows))
 
 
 def main(arguments=None):
     try:
-        return compare(parse(arguments))
-    except (CannotRunError, WorkError, OSError) as error:
+        return compare(parse_arguments(arguments))
+    except (CannotRunError, WorkloadError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

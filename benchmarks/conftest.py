@@ -1,6 +1,6 @@
-"""Times each contender with pytest-benchmark, prints the ratios, and saves the times.
+"""Times each implementation with pytest-benchmark, prints the ratios, and saves the times.
 
-A benchmark calls `race(work, contender, function)` and checks the answer that comes back.
+A benchmark calls `time_call(work, implementation, function)` and checks the answer that comes back.
 """
 
 import time
@@ -8,21 +8,21 @@ from collections import defaultdict
 from dataclasses import astuple
 
 import pytest
-from regression import CannotRunError, git, records
-from regression.machine import describe_machine, processor
+from regression import CannotRunError, records
+from regression.provenance import describe_machine, processor, tree_state
 from targets import BUDGETS, LIMITS, TARGETS
 
 from pedra_fast import _core, kernels
 
 LAPS, SECONDS_PER_LAP = 4, 0.5
 _seconds, _rounds, _figures = defaultdict(dict), {}, {}
-_raced = defaultdict(set)  # each benchmark's works and contenders
-_STATE = git.tree_state()
+_timed = defaultdict(set)  # each benchmark's works and implementations
+_STATE = tree_state()
 
 
 def pytest_configure():
     try:
-        records.writable(records.results_folder())
+        records.require_writable(records.results_folder())
     except CannotRunError as error:
         raise pytest.UsageError(error) from None
 
@@ -38,26 +38,26 @@ def same_cores_for_all():
 
 @pytest.fixture(scope="session", params=range(LAPS))
 def lap(request):
-    """A shared machine slows down for seconds at a time. So the whole field runs several times,
-    and each contender counts with its best lap."""
+    """A shared machine slows down for seconds at a time. So the suite runs several times,
+    and each implementation's best lap counts."""
     return request.param
 
 
 @pytest.fixture
-def race(benchmark, lap):
-    def run(work, contender, function, *, share=1.0, rounds=None):
-        """`share` is the part of the work that `function` does, where it is timed on a subset."""
-        if rounds is None and (work, contender) not in _rounds:
+def time_call(benchmark, lap):
+    def run(work, implementation, function, *, fraction=1.0, rounds=None):
+        """`fraction` is how much of the work `function` does; its time is divided by that."""
+        if rounds is None and (work, implementation) not in _rounds:
             function()
             start = time.perf_counter()
             function()
-            fitting = int(SECONDS_PER_LAP / (time.perf_counter() - start))
-            _rounds[work, contender] = min(max(fitting, 1), 200)
+            calls_per_lap = int(SECONDS_PER_LAP / (time.perf_counter() - start))
+            _rounds[work, implementation] = min(max(calls_per_lap, 1), 200)
         benchmark.group = work
-        _raced[benchmark.fullname].add((work, contender))
-        answer = benchmark.pedantic(function, rounds=rounds or _rounds[work, contender])
-        seconds = benchmark.stats.stats.median / share
-        _seconds[work][contender] = min(seconds, _seconds[work].get(contender, seconds))
+        _timed[benchmark.fullname].add((work, implementation))
+        answer = benchmark.pedantic(function, rounds=rounds or _rounds[work, implementation])
+        seconds = benchmark.stats.stats.median / fraction
+        _seconds[work][implementation] = min(seconds, _seconds[work].get(implementation, seconds))
         return answer
 
     return run
@@ -80,15 +80,17 @@ def pytest_collection_modifyitems(items):
 def save_times(terminalreporter):
     """The time of a wrong answer is left out."""
     failed = terminalreporter.stats.get("failed", [])
-    wrong = {entry for report in failed for entry in _raced[report.nodeid]}
+    wrong = {entry for report in failed for entry in _timed[report.nodeid]}
     figures = [
-        records.Figure(f"{work}: {name}", 1e3 * seconds, "ms", peer=not name.startswith("ours"))
-        for work, contenders in _seconds.items()
-        for name, seconds in contenders.items()
+        records.Measurement(
+            f"{work}: {name}", 1e3 * seconds, "ms", peer=not name.startswith("ours")
+        )
+        for work, implementations in _seconds.items()
+        for name, seconds in implementations.items()
         if (work, name) not in wrong
     ]
     figures += [
-        records.Figure(name, _figures[name], unit.strip(), "lower" if at_most else "higher")
+        records.Measurement(name, _figures[name], unit.strip(), "lower" if at_most else "higher")
         for name, _, unit, at_most in map(astuple, LIMITS)
         if name in _figures
     ]
@@ -112,23 +114,24 @@ def pytest_terminal_summary(terminalreporter):
     write("| Work | Ours, ms | Against | ms | Ratio | Target | |\n|---|--:|---|--:|--:|--:|---|")
     for target in TARGETS:
         seconds = _seconds[target.work]
-        rivals = [name for name in seconds.keys() - {target.ours} if name.startswith(target.rivals)]
-        if target.ours not in seconds or not rivals:
-            write(f"| {target.work} | | {' or '.join(target.rivals)} | | | | NOT RUN |")
+        peers = [name for name in seconds.keys() - {target.ours} if name.startswith(target.peers)]
+        if target.ours not in seconds or not peers:
+            write(f"| {target.work} | | {' or '.join(target.peers)} | | | | NOT RUN |")
             continue
-        rival = min(rivals, key=seconds.get)
-        ours, theirs = seconds[target.ours], seconds[rival]
-        ratio = ours / theirs if target.at_most else theirs / ours
+        peer = min(peers, key=seconds.get)
+        ours, peer_seconds = seconds[target.ours], seconds[peer]
+        ratio = ours / peer_seconds if target.at_most else peer_seconds / ours
         work = target.work + target.ours.removeprefix("ours")
         write(
-            f"| {work} | {1e3 * ours:,.1f} | {rival} | {1e3 * theirs:,.1f} | {ratio:,.2f}× "
+            f"| {work} | {1e3 * ours:,.1f} | {peer} | {1e3 * peer_seconds:,.1f} | {ratio:,.2f}× "
             f"| {verdict(ratio, target.ratio, '×', target.at_most)} |"
         )
     for work, budget in BUDGETS.items():
         for ours, seconds in _seconds[work].items() or [("ours", None)]:
-            taken = "" if seconds is None else f"{1e3 * seconds:.1f}"
+            name = work + ours.removeprefix("ours")
+            time_ms = "" if seconds is None else f"{1e3 * seconds:.1f}"
             met = "NOT RUN" if seconds is None else "met" if 1e3 * seconds <= budget else "MISSED"
-            write(f"| {work}{ours.removeprefix('ours')} | {taken} | | | | ≤ {budget} ms | {met} |")
+            write(f"| {name} | {time_ms} | | | | ≤ {budget} ms | {met} |")
     for name, bound, unit, at_most in map(astuple, LIMITS):
         if (value := _figures.get(name)) is None:
             write(f"| {name} | | | | | | NOT RUN |")

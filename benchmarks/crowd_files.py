@@ -28,8 +28,8 @@ def _write(folder, kind, seed):
 def write_clips(folder, kind, count):
     """Ten folders of equal size, so that any one is a tenth. Every file differs."""
     for seed in range(count):
-        (own := folder / str(seed % 10)).mkdir(parents=True, exist_ok=True)
-        _write(own, kind, seed)
+        (subfolder := folder / str(seed % 10)).mkdir(parents=True, exist_ok=True)
+        _write(subfolder, kind, seed)
     return folder
 
 
@@ -42,7 +42,7 @@ def _score(file):
 
 
 def script(files, out, processes):
-    """It stores a row for each clip, and no trajectories."""
+    """The baseline. It stores one row per clip, and no trajectories."""
     with multiprocessing.get_context("fork").Pool(processes) as pool:
         table = pd.DataFrame(pool.map(_score, files))
     table.to_parquet(out)

@@ -1,9 +1,8 @@
-"""Plots the saved results, and prints the pictures' paths."""
+"""Plots the saved results, and prints the plots' paths."""
 
 import sys
 
-from regression.plot import plot_history
-from regression.records import read_all, results_folder
+from regression.records import plot_history, read_all, results_folder
 
 if __name__ == "__main__":
     folder = results_folder()

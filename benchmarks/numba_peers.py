@@ -45,26 +45,26 @@ def fit_scale(relative, metric):
                 ratios[kept], depths[kept] = r[i] / m[i], m[i]
                 kept += 1
         ratios, depths = ratios[:kept], depths[:kept]
-        best, most = np.float32(0), -1
+        best, best_count = np.float32(0), -1
         for hypothesis in range(64):
             scale, count = np.float32(1) / ratios[hypothesis], 0
             for i in range(kept):
                 count += abs(scale * ratios[i] - np.float32(1)) < np.float32(0.1)
-            if count > most:
-                best, most = scale, count
-        near = np.abs(best * ratios - 1) < 0.1
-        centre = np.float32(1 / np.median(ratios[near]))
-        delta = np.float32(2 * np.median((np.abs(centre * ratios - 1) * depths)[near]))
-        scale = centre
+            if count > best_count:
+                best, best_count = scale, count
+        inliers = np.abs(best * ratios - 1) < 0.1
+        initial = np.float32(1 / np.median(ratios[inliers]))
+        delta = np.float32(2 * np.median((np.abs(initial * ratios - 1) * depths)[inliers]))
+        scale = initial
         for _ in range(20):
-            slope, curvature = np.float32(0), np.float32(0)
+            gradient, hessian = np.float32(0), np.float32(0)
             for i in range(len(r)):
-                inside = abs(centre * r[i] - m[i]) < np.float32(0.1) * m[i]
+                is_inlier = abs(initial * r[i] - m[i]) < np.float32(0.1) * m[i]
                 residual = scale * r[i] - m[i]
-                slope += r[i] * min(max(residual, -delta), delta) if inside else np.float32(0)
-                curvature += r[i] * r[i] if inside & (abs(residual) < delta) else np.float32(0)
-            scale -= slope / curvature
-            if abs(slope / curvature) < 1e-6 * scale:
+                gradient += r[i] * min(max(residual, -delta), delta) if is_inlier else np.float32(0)
+                hessian += r[i] * r[i] if is_inlier & (abs(residual) < delta) else np.float32(0)
+            scale -= gradient / hessian
+            if abs(gradient / hessian) < 1e-6 * scale:
                 break
         scales[frame] = scale
     return scales
@@ -121,13 +121,13 @@ def _emd_of_sorted(a, b):
     n, m = a.shape[1], b.shape[1]
     distance = np.empty(len(a))
     for row in prange(len(a)):
-        i = j = reached = 0
+        i = j = previous = 0
         total = 0.0
         while i < n and j < m:
-            level = min((i + 1) * m, (j + 1) * n)
-            total += (level - reached) * abs(a[row, i] - b[row, j])
-            reached = level
-            i, j = i + ((i + 1) * m == level), j + ((j + 1) * n == level)
+            quantile = min((i + 1) * m, (j + 1) * n)
+            total += (quantile - previous) * abs(a[row, i] - b[row, j])
+            previous = quantile
+            i, j = i + ((i + 1) * m == quantile), j + ((j + 1) * n == quantile)
         distance[row] = total / (n * m)
     return distance
 
@@ -138,7 +138,7 @@ def emd(a, b, pool):
 
 
 @serial
-def _warp(a, x, y, distance, cost):
+def _dtw(a, x, y, distance, cost):
     """A row's distances come first, in a loop that vectorises."""
     cost[: len(x)] = np.inf
     for i in range(len(a)):
@@ -165,7 +165,7 @@ def dtw_matrix(a, a_offsets, b, b_offsets):
         )
         for j in range(costs.shape[1]):
             first, end = b_offsets[j], b_offsets[j + 1]
-            costs[i, j] = _warp(path, x[first:end], y[first:end], distance, cost)
+            costs[i, j] = _dtw(path, x[first:end], y[first:end], distance, cost)
     return costs
 
 
@@ -173,20 +173,23 @@ def dtw_matrix(a, a_offsets, b, b_offsets):
 def dtw_listed(a, a_offsets, b, b_offsets, pairs):
     x, y, longest = b[:, 0].copy(), b[:, 1].copy(), np.diff(b_offsets).max()
     costs = np.empty(len(pairs))
-    for run in prange((len(pairs) + 255) // 256):
+    for block in prange((len(pairs) + 255) // 256):
         distance, cost = np.empty(longest), np.empty(longest)
-        for row in range(256 * run, min(256 * run + 256, len(pairs))):
+        for row in range(256 * block, min(256 * block + 256, len(pairs))):
             i, j = pairs[row, 0], pairs[row, 1]
             path, first, end = a[a_offsets[i] : a_offsets[i + 1]], b_offsets[j], b_offsets[j + 1]
-            costs[row] = _warp(path, x[first:end], y[first:end], distance, cost)
+            costs[row] = _dtw(path, x[first:end], y[first:end], distance, cost)
     return costs
 
 
 @serial
 def _smooth(t, xy, tau, position, speed, work):
-    """Reinsch's spline. Fills position and speed, and returns the summed acceleration."""
+    """Reinsch's smoothing spline, by a banded LDLᵀ solve.
+
+    Fills position and speed, and returns the summed acceleration.
+    """
     n = len(t)
-    h, w, pivot, upper, far = work[0], work[1], work[2], work[3], work[4]
+    h, w, pivot, upper, upper2 = work[0], work[1], work[2], work[3], work[4]
     gx, gy = work[5], work[6]
     for i in range(n - 1):
         h[i] = t[i + 1] - t[i]
@@ -196,21 +199,21 @@ def _smooth(t, xy, tau, position, speed, work):
     regular = steps.max() <= 1.75 * steps.min()
     interval = steps.mean() if regular else steps[steps <= 1.75 * np.median(steps)].mean()
     lam = tau**4 / interval
-    pivot[0] = upper[0] = far[0] = gx[0] = gy[0] = gx[n - 1] = gy[n - 1] = gx[n] = gy[n] = 0
+    pivot[0] = upper[0] = upper2[0] = gx[0] = gy[0] = gx[n - 1] = gy[n - 1] = gx[n] = gy[n] = 0
     for i in range(1, n - 1):
         s, back = w[i - 1] + w[i], max(i - 2, 0)
-        one, two = upper[i - 1] * pivot[i - 1], far[back] * pivot[back]
+        l1, l2 = upper[i - 1] * pivot[i - 1], upper2[back] * pivot[back]
         diagonal = (h[i - 1] + h[i]) / 3 + lam * (w[i - 1] ** 2 + s * s + w[i] ** 2)
-        pivot[i] = 1 / (diagonal - one * upper[i - 1] - two * far[back])
-        upper[i] = h[i] / 6 - lam * w[i] * (s + w[i] + w[i + 1]) - one * far[i - 1]
-        far[i] = lam * w[i] * w[i + 1]
+        pivot[i] = 1 / (diagonal - l1 * upper[i - 1] - l2 * upper2[back])
+        upper[i] = h[i] / 6 - lam * w[i] * (s + w[i] + w[i + 1]) - l1 * upper2[i - 1]
+        upper2[i] = lam * w[i] * w[i + 1]
         for axis, g in ((0, gx), (1, gy)):
-            bend = (xy[i + 1, axis] - xy[i, axis]) * w[i]
-            bend -= (xy[i, axis] - xy[i - 1, axis]) * w[i - 1]
-            g[i] = bend - one * g[i - 1] - two * g[back]
+            second_difference = (xy[i + 1, axis] - xy[i, axis]) * w[i]
+            second_difference -= (xy[i, axis] - xy[i - 1, axis]) * w[i - 1]
+            g[i] = second_difference - l1 * g[i - 1] - l2 * g[back]
     for i in range(n - 2, 0, -1):
-        gx[i] = (gx[i] - upper[i] * gx[i + 1] - far[i] * gx[i + 2]) * pivot[i]
-        gy[i] = (gy[i] - upper[i] * gy[i + 1] - far[i] * gy[i + 2]) * pivot[i]
+        gx[i] = (gx[i] - upper[i] * gx[i + 1] - upper2[i] * gx[i + 2]) * pivot[i]
+        gy[i] = (gy[i] - upper[i] * gy[i + 1] - upper2[i] * gy[i + 2]) * pivot[i]
     jx = jy = total = 0.0
     for i in range(n):
         kx, ky = (gx[i + 1] - gx[i]) * w[i], (gy[i + 1] - gy[i]) * w[i]
@@ -228,10 +231,10 @@ def _smooth(t, xy, tau, position, speed, work):
 
 
 @serial
-def _measure_frame(x, y, speed, near, sums):
+def _measure_frame(x, y, speed, nearest, sums):
     n = len(x)
-    first, second, third, fourth = near[0, :n], near[1, :n], near[2, :n], near[3, :n]
-    near[:, :n] = np.inf
+    first, second, third, fourth = nearest[0, :n], nearest[1, :n], nearest[2, :n], nearest[3, :n]
+    nearest[:, :n] = np.inf
     for j in range(n):
         px, py = x[j], y[j]
         for i in range(n):
@@ -279,10 +282,10 @@ def _measure_clip(times, frame, xy, offsets, sums):
                 sums[3, 0] += 100.0 * (np.hypot(p[-1, 0] - p[0, 0], p[-1, 1] - p[0, 1]) < 0.2)
                 sums[:4, 1] += 1
             first = end
-    near = np.empty((4, tracks))
+    nearest = np.empty((4, tracks))
     for f in range(len(times)):
         n = filled[f]
-        _measure_frame(crowd[f, 0, :n], crowd[f, 1, :n], crowd[f, 2, :n], near, sums)
+        _measure_frame(crowd[f, 0, :n], crowd[f, 1, :n], crowd[f, 2, :n], nearest, sums)
 
 
 @parallel

@@ -1,12 +1,13 @@
-"""Where the accuracy figures go: into printed tables, and into the run's saved results."""
+"""Prints accuracy figures as Markdown tables, and collects them for the saved results."""
 
-from regression.records import Figure
+from regression.records import Measurement
 
 FIGURES = []
 
 
 def keep(name, value, unit, better="lower", *, peer=False):
-    FIGURES.append(Figure(name.replace("`", ""), float(value), unit, better, peer))
+    """Adds a figure to the run's saved results."""
+    FIGURES.append(Measurement(name.replace("`", ""), float(value), unit, better, peer))
 
 
 def print_table(header, rows):

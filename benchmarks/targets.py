@@ -1,4 +1,4 @@
-"""The speed targets. Each compares one of our timings with the fastest of some rivals."""
+"""The speed targets. Each compares one of our timings with the fastest of some peers."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Target:
     work: str
-    rivals: tuple[str, ...]  # how their names begin
+    peers: tuple[str, ...]  # name prefixes
     ratio: float  # how many times faster we are, or with `at_most`, how many times slower
     ours: str = "ours"
     at_most: bool = False
@@ -14,7 +14,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Limit:
-    """For a figure that is no time."""
+    """A bound on a figure other than time."""
 
     name: str
     bound: float
@@ -23,7 +23,7 @@ class Limit:
 
 
 FILES = ["10,000 trajectory files", "10,000 track files"]
-# With the least lead over stock torch: without VNNI, five and two times that of release 0.1.
+# The minimum speed-up over stock torch: without VNNI, five and two times that of release 0.1.
 VIDEO_SCENES = {"TUD-Stadtmitte": 7.4, "MOT16-11": 6.5, "MOT20-01": 1.7, "MOT17-02": 1.6}
 LIMITS = [
     *(Limit(f"{scene}, memory", 1000, " MB") for scene in VIDEO_SCENES),
@@ -31,11 +31,11 @@ LIMITS = [
     *(Limit(f"{work}, memory over a tenth's", 1.5, "×") for work in FILES),
     Limit("videos, time inside the network", 85, "%", at_most=False),
 ]
-# The most milliseconds, for work that has no peer.
+# Upper bounds in milliseconds, for work that has no peer.
 BUDGETS = {"people method, a 720p frame": 25}
 
 NUMBA = ("Numba",)
-WARPING = ["dtw", "dtw, listed pairs", "dtw, one long pair"]
+DTW = ["dtw", "dtw, listed pairs", "dtw, one long pair"]
 KERNELS = [
     "backproject",
     "fit_scale, 160 frames",
@@ -60,14 +60,14 @@ TARGETS = [
     Target("a million clustered points", ("SciPy",), 1),
     Target("emd", ("POT", "SciPy"), 15),
     Target("emd", NUMBA, 1),
-    *(Target(work, ("dtaidistance",), 5) for work in WARPING),
-    *(Target(work, NUMBA, 1) for work in WARPING),
+    *(Target(work, ("dtaidistance",), 5) for work in DTW),
+    *(Target(work, NUMBA, 1) for work in DTW),
     Target("bootstrap", ("30 SciPy",), 1),
     Target("verifying 1,000 outputs", ("decoding",), 1),
     Target("trajectory metrics", ("SciPy",), 100),
     Target("trajectory metrics", NUMBA, 1),
     Target("tracking", ("ByteTrack", "OC-SORT", "BoT-SORT"), 20),
-    *(Target(scene, ("stock torch",), lead) for scene, lead in VIDEO_SCENES.items()),
+    *(Target(scene, ("stock torch",), speedup) for scene, speedup in VIDEO_SCENES.items()),
     Target(FILES[0], ("pandas",), 20),
     *(Target(work, ("ours",), 20, ours="ours, again") for work in FILES),
     Target("videos", ("ours, two",), 100, ours="ours, a new metric setting"),

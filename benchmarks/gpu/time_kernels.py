@@ -15,7 +15,7 @@ from pedra_fast import kernels
 HEIGHT, WIDTH, SCALE, CROWD, PATH_POINTS = 294, 518, 3.7, 110, 13
 
 
-def race(work, ours, rivals, check, target):
+def time_call(work, ours, rivals, check, target):
     times = {}
     for name, function in {"ours": ours, **rivals}.items():
         check(function().cpu().numpy())
@@ -72,7 +72,7 @@ def time_fit_scale(share):
     relative = uniform(0.3, 10, *shape)
     spoilt = torch.where(uniform(0, 1, *shape) < 0.3, uniform(-1.5, 1.5, *shape).exp(), 1)
     metric = SCALE * relative * (1 + 0.02 * torch.randn_like(relative)) * spoilt
-    race(
+    time_call(
         "fit_scale",
         lambda: kernels.fit_scale(relative, metric).scale,
         {"torch": lambda: fit_scale_in_torch(relative, metric)},
@@ -102,7 +102,7 @@ def time_nearest_neighbors(share):
 
     for k in (1, 4):
         expected = kernels.nearest_neighbors(xy.cpu().numpy(), offsets.cpu().numpy(), k=k).distance
-        race(
+        time_call(
             f"nearest_neighbors k={k}",
             lambda k=k: kernels.nearest_neighbors(xy, offsets, k=k, check=False).distance,
             {
@@ -134,7 +134,7 @@ def time_emd(share):
         def check(found):
             assert_allclose(found, expected, rtol=2e-3)
 
-        race("emd", lambda: kernels.emd(a, b, check=False), rivals, check, target)
+        time_call("emd", lambda: kernels.emd(a, b, check=False), rivals, check, target)
 
     against({"torch, sort": emd_in_torch(a, b)}, None)
     if not find_spec("ot"):
@@ -167,7 +167,7 @@ def time_dtw(share):
     expected = kernels.dtw(*(xy.cpu().numpy() for xy in flat), a_offsets=offsets, b_offsets=offsets)
     on_card = torch.tensor(offsets).to("cuda")
     by_point = [side.permute(2, 1, 0).contiguous() for side in (a, b)]
-    race(
+    time_call(
         "dtw",
         lambda: kernels.dtw(*flat, a_offsets=on_card, b_offsets=on_card, check=False),
         {"torch": lambda: dtw_in_torch(*by_point)},

@@ -1,4 +1,4 @@
-"""Saved results, and the comparison of two builds. docs/regressions.md is the manual."""
+"""Compares two builds' speed and accuracy, and saves results. See docs/regressions.md."""
 
 from pathlib import Path
 
@@ -6,4 +6,4 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 class CannotRunError(Exception):
-    """A wrong call or a failed build, as opposed to a regression. Its message is one line."""
+    """A usage error or a failed build, as opposed to a regression. Its message is one line."""

@@ -1,10 +1,9 @@
-"""Builds a commit or the working tree, each into an environment of its own.
+"""Builds a commit or the working tree, each into a separate virtual environment.
 
 An environment borrows this one's packages through a .pth file. Python does not read the .pth files
 in a folder that is added that way, so the editable install's import hook is never loaded.
 """
 
-import fcntl
 import hashlib
 import os
 import shlex
@@ -19,10 +18,12 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from . import ROOT, CannotRunError
-from .git import git
+import filelock
 
-WORK = ROOT / "build/compare"
+from . import ROOT, CannotRunError
+from .provenance import git
+
+BUILD_ROOT = ROOT / "build/compare"
 BUILD_VARIABLES = ("CC", "CXX", "CPPFLAGS", "CXXFLAGS", "LDFLAGS", "CMAKE_ARGS")
 
 
@@ -38,38 +39,38 @@ class Build:
     def packages(self):
         return Path(sysconfig.get_path("purelib", "venv", {"base": str(self.folder)}))
 
-    def start_afresh(self):
+    def create_environment(self):
         venv.create(self.folder, clear=True, symlinks=True)
         (self.packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()) + "\n")
 
 
 @contextmanager
-def sole_use():
+def build_lock():
     """A second comparison would replace the tree's build under the first."""
-    WORK.mkdir(parents=True, exist_ok=True)
-    with (WORK / "lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CannotRunError("Another comparison is running in this checkout.") from None
+    BUILD_ROOT.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(BUILD_ROOT / "lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise CannotRunError("Another comparison is running in this checkout.") from None
+    with lock:
         yield
 
 
 def _toolchain_folder():
-    """A kept build serves only while a new one would be built in the same way."""
+    """Keyed by compiler, Python, build tools and flags, so that no stale build is reused."""
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     try:
         version = subprocess.check_output([*compiler, "--version"])
     except (OSError, subprocess.CalledProcessError):
         raise CannotRunError(f"The compiler {compiler[0]} does not run.") from None
     tools = [metadata.version(name) for name in ("pybind11", "scikit-build-core")]
-    facts = [version, sys.version, sys.prefix, tools, [*map(os.environ.get, BUILD_VARIABLES)]]
-    return WORK / hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
+    toolchain = [version, sys.version, sys.prefix, tools, [*map(os.environ.get, BUILD_VARIABLES)]]
+    return BUILD_ROOT / hashlib.sha256(repr(toolchain).encode()).hexdigest()[:8]
 
 
 def _install(name, source, objects, build):
     print(f"Building {name}", file=sys.stderr)
-    build.start_afresh()
+    build.create_environment()
     log = build.folder / "build.log"
     command = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps"]
     command += ["--no-index", f"-Cbuild-dir={objects}", "--target", build.packages, source]
@@ -91,7 +92,7 @@ def build_commit(commit):
 
 
 def build_tree():
-    """Only what has changed is compiled again."""
+    """An incremental build."""
     folder = _toolchain_folder()
     # As long as a commit's name, so that no path differs in length between the sides.
     build = Build(folder / "working-tree")

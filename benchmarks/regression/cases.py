@@ -1,4 +1,4 @@
-"""The accuracy figures: errors against a truth, through the public API and the command only."""
+"""Accuracy cases: errors against ground truth, through the public API and the command only."""
 
 import json
 import os
@@ -8,46 +8,46 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, product
+from itertools import islice, product, starmap
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
-from .inputs import depth_maps, filmed, once, square, write_detections
+from .inputs import crowd_in_view, depth_maps, street_files, write_detections, write_once
 
 
 @dataclass(frozen=True)
-class Scale:
+class Quantity:
     name: str
     unit: str
-    tolerance: float  # by how much it may get worse, in its own unit
+    tolerance: float  # how much it may worsen, in `unit`
     better: str = "lower"
 
 
 @dataclass(frozen=True)
 class Case:
-    measure: Callable  # from the package and the folder of inputs to a value on each scale
-    scales: tuple[Scale, ...]
+    measure: Callable  # (package, folder of inputs) -> one value per quantity
+    quantities: tuple[Quantity, ...]
     needs_data: bool = False
 
 
-VELOCITY = (Scale("velocity error", "%", 0.5),)
-SCALE = (Scale("scale error", "%", 0.02),)
-METRICS = (Scale("largest error", "ppm", 1),)
+VELOCITY = (Quantity("velocity error", "%", 0.5),)
+SCALE = (Quantity("scale error", "%", 0.02),)
+METRICS = (Quantity("largest error", "ppm", 1),)
 TRACKING = (
-    Scale("HOTA", "", 0.005, "higher"),
-    Scale("IDF1", "", 0.005, "higher"),
-    Scale("disappearance error", "points", 2),
+    Quantity("HOTA", "", 0.005, "higher"),
+    Quantity("IDF1", "", 0.005, "higher"),
+    Quantity("disappearance error", "points", 2),
 )
 
 
-def _data():
+def _data_folder():
     return Path(os.environ["PEDRA_DATA"])
 
 
 def _velocity_error(pedra, windows):
-    """The mean over pairs of scores and true trajectories. What is unmeasurable is 100% off."""
+    """Mean relative error over (scores, true trajectories) pairs. Unmeasurable counts as 100%."""
     errors = [
         abs((scores.summary["velocity"] or 0) / pedra.score(true).summary["velocity"] - 1)
         for scores, true in windows
@@ -58,8 +58,8 @@ def _velocity_error(pedra, windows):
 def _largest_error(pairs):
     """Relative, or absolute where the true value is under 1."""
     errors = [
-        abs(found[name] - value) / max(abs(value), 1)
-        for found, expected in pairs
+        abs(summary[name] - value) / max(abs(value), 1)
+        for summary, expected in pairs
         for name, value in expected.items()
     ]
     return [1e6 * np.max(errors)]
@@ -80,9 +80,9 @@ def seeded_metrics(pedra, _):
 
 
 def public_metrics(pedra, _):
-    expected = json.loads((_data() / "expected_metrics.json").read_text())
+    expected = json.loads((_data_folder() / "expected_metrics.json").read_text())
     return _largest_error(
-        (pedra.score(_data() / name, fps=values.pop("fps")).summary, values)
+        (pedra.score(_data_folder() / name, fps=values.pop("fps")).summary, values)
         for name, values in expected.items()
     )
 
@@ -92,7 +92,7 @@ def seeded_scale(pedra, _):
     return [100 * np.abs(fit.scale / 3.7 - 1).mean()]
 
 
-def still_streets(pedra, _):
+def still_camera(pedra, _):
     from footage import BOX_JITTER
     from rendering import Street
 
@@ -103,20 +103,20 @@ def still_streets(pedra, _):
         return pedra.score(tracks), pedra.Trajectories(**true, fps=street.fps)
 
     views = product(range(6), [{}, {"height": 6, "pitch": 25}])
-    return _velocity_error(pedra, (window(*view) for view in views))
+    return _velocity_error(pedra, starmap(window, views))
 
 
-def travelling_streets(pedra, inputs):
-    import footage
+def travelling_camera(pedra, inputs):
+    from footage import BOX_JITTER, travelling_streets
 
     def window(index, street):
-        video, tracks = filmed(street, footage.BOX_JITTER, inputs / f"travelling-{index}")
+        video, tracks = street_files(street, BOX_JITTER, inputs / f"travelling-{index}")
         true = pedra.Trajectories(**street.rows()[1], fps=street.fps)
         return pedra.score(video, tracks=tracks), true
 
     # Forward at eye level, and sideways from above. Rendering more would take long.
-    streets = islice(footage.travelling_streets(), 0, None, 11)
-    return _velocity_error(pedra, (window(*one) for one in enumerate(streets)))
+    streets = islice(travelling_streets(), 0, None, 11)
+    return _velocity_error(pedra, starmap(window, enumerate(streets)))
 
 
 def reconstructed_streets(pedra, inputs):
@@ -134,26 +134,26 @@ def reconstructed_streets(pedra, inputs):
 
         boxes, true = street.rows(BOX_JITTER)
         tracks = pedra.Tracks(**boxes, fps=street.fps, size=street.size)
-        scores = pedra.score(tracks, reconstruction=once(inputs / f"{path}.npz", write))
+        scores = pedra.score(tracks, reconstruction=write_once(inputs / f"{path}.npz", write))
         return scores, pedra.Trajectories(**true, fps=street.fps)
 
     return _velocity_error(pedra, map(window, ["still", "forward", "orbit"]))
 
 
 def public_boxes(name, pedra, _):
-    import footage
+    from footage import KITTI, PETS, WILDTRACK, true_windows
 
     def window(tracks, xy):
         true = pedra.Trajectories(frame=tracks.frame, id=tracks.id, xy=xy, frames=tracks.frames)
         return pedra.score(tracks), true
 
-    scenes = {"PETS": [footage.PETS], "KITTI": [footage.KITTI], "WildTrack": footage.WILDTRACK[:1]}
-    windows = (one for scene in scenes[name] for one in footage.true_windows(_data(), scene))
-    return _velocity_error(pedra, (window(*one) for one in windows))
+    scenes = {"PETS": [PETS], "KITTI": [KITTI], "WildTrack": WILDTRACK[:1]}
+    windows = (pair for scene in scenes[name] for pair in true_windows(_data_folder(), scene))
+    return _velocity_error(pedra, starmap(window, windows))
 
 
-def _command(*arguments):
-    """In this process, where the origin of every module is checked."""
+def _run_pedra(*arguments):
+    """Runs the command in this process, where the origin of every module is checked."""
     with patch.object(sys, "argv", ["pedra", *map(str, arguments)]):
         try:
             runpy.run_module("pedra_fast", run_name="__main__")
@@ -162,21 +162,21 @@ def _command(*arguments):
                 raise RuntimeError(f"pedra {arguments[0]} exited with {exit.code}") from None
 
 
-def _tracking(pedra, true_boxes, detections, fps, size):
+def _tracking_scores(pedra, true_boxes, detections, fps, size):
     from truth import Truth, identity_scores
 
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "tracks.txt"
-        _command("track", detections, "--fps", fps, "--size", "{}x{}".format(*size), "--out", out)
+        _run_pedra("track", detections, "--fps", fps, "--size", "{}x{}".format(*size), "--out", out)
         rows = np.loadtxt(out, delimiter=",")
     truth = Truth.read(true_boxes, fps, size)
     columns = {"frame": rows[:, 0], "id": rows[:, 1], "box": rows[:, 2:6]}
-    found = truth.without_ignored(pedra.Tracks(**columns, frames=truth.frames, size=size))
-    identity = identity_scores([(truth.tracks, found)])
-    # Events need no metres, and any homography spares the fit.
+    predicted = truth.without_ignored(pedra.Tracks(**columns, frames=truth.frames, size=size))
+    identity = identity_scores([(truth.tracks, predicted)])
+    # Events need no metres, and any homography skips the calibration.
     true, measured = (
         pedra.score(tracks, homography=np.diag([0.02, 0.02, 1])).summary["disappearance"]
-        for tracks in (truth.tracks, found)
+        for tracks in (truth.tracks, predicted)
     )
     return [identity["HOTA"], identity["IDF1"], abs(measured - true)]
 
@@ -184,25 +184,27 @@ def _tracking(pedra, true_boxes, detections, fps, size):
 def seeded_tracking(pedra, inputs):
     from scenes import write_mot
 
-    view, boxes, _ = square(1, people=60, frames=80, fps=10)
-    true = once(inputs / "crowd.txt", lambda to: write_mot(to, boxes))
-    spoilt = partial(write_detections, boxes=boxes, jitter=0.03, missed=0.2)
-    return _tracking(pedra, true, once(inputs / "crowd-det.txt", spoilt), 10, view.size)
+    view, boxes, _ = crowd_in_view(1, people=60, frames=80, fps=10)
+    true = write_once(inputs / "crowd.txt", lambda path: write_mot(path, boxes))
+    write_noisy = partial(write_detections, boxes=boxes, jitter=0.03, miss_rate=0.2)
+    return _tracking_scores(
+        pedra, true, write_once(inputs / "crowd-det.txt", write_noisy), 10, view.size
+    )
 
 
 def public_tracking(name, pedra, _):
     from truth import FILES
 
-    true, found, fps, size = FILES[name]
-    return _tracking(pedra, _data() / true, _data() / found, fps, size)
+    true, detections, fps, size = FILES[name]
+    return _tracking_scores(pedra, _data_folder() / true, _data_folder() / detections, fps, size)
 
 
 CASES = {
     "metrics, seeded": Case(seeded_metrics, METRICS),
     "metrics, public files": Case(public_metrics, METRICS, needs_data=True),
     "fit_scale, seeded": Case(seeded_scale, SCALE),
-    "people, seeded, still": Case(still_streets, VELOCITY),
-    "people, seeded, travelling": Case(travelling_streets, VELOCITY),
+    "people, seeded, still": Case(still_camera, VELOCITY),
+    "people, seeded, travelling": Case(travelling_camera, VELOCITY),
     **{
         f"people, {name}": Case(partial(public_boxes, name), VELOCITY, needs_data=True)
         for name in ("PETS", "KITTI", "WildTrack")

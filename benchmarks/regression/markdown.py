@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from .decision import EXCLUDED, FLOOR, REGRESSIONS, Verdict
-from .git import label_of
-from .machine import title_of
+from .decision import MAX_SLOWDOWN, MIN_CHANGE, REGRESSIONS, Verdict
+from .provenance import commit_label, machine_title
 
 UNCHECKED = (Verdict.NOISY, Verdict.NOT_RUN)
 
@@ -42,32 +41,33 @@ def _notes(rows):
     for row in rows:
         if row.note:
             names.setdefault(" ".join(row.note.replace("`", "'").split()), []).append(row.name)
-    return "\n".join(f"- {'; '.join(own)}: `{note}`" for note, own in names.items())
+    return "\n".join(f"- {'; '.join(group)}: `{note}`" for note, group in names.items())
 
 
 def headline(rows):
     counts = Counter(row.verdict for row in rows)
-    found, unchecked = (
-        ", ".join(f"{counts[one]} {one.lower()}" for one in verdicts if counts[one])
+    regressions, unchecked = (
+        ", ".join(f"{counts[name]} {name.lower()}" for name in verdicts if counts[name])
         for verdicts in (REGRESSIONS, UNCHECKED)
     )
-    if found:
-        return f"Regression: {found}" + f"; {unchecked}" * bool(unchecked)
+    if regressions:
+        return f"Regression: {regressions}" + f"; {unchecked}" * bool(unchecked)
     return f"No regression found, but {unchecked}" if unchecked else "No regression"
 
 
 def report(record, speed, accuracy):
     parts = [
         f"## {headline(speed + accuracy)}",
-        f"`{label_of(vars(record))}`{' (with uncommitted changes)' * record.dirty} against "
-        f"`{record.base[:7]}`, on {title_of(record.machine)}.",
+        f"`{commit_label(vars(record))}`{' (with uncommitted changes)' * record.dirty} against "
+        f"`{record.base[:7]}`, on {machine_title(record.machine)}.",
     ]
     if speed:
         header = ["Workload", "Base, ms", "Tree, ms", "Change", "Interval", "Rounds", "Verdict"]
         parts += [
             _table(header, map(_speed_cells, speed)),
-            f"The change is from paired samples, and one under {FLOOR - 1:.0%} is not reported. "
-            f'"{Verdict.SAME}" rules out a slowdown of {EXCLUDED - 1:.0%}; '
+            f"The change is from paired samples, "
+            f"and one under {MIN_CHANGE - 1:.0%} is not reported. "
+            f'"{Verdict.SAME}" rules out a slowdown of {MAX_SLOWDOWN - 1:.0%}; '
             f'"{Verdict.NOISY}" does not.',
             _notes(speed),
         ]

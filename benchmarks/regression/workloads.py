@@ -1,7 +1,7 @@
-"""What is timed. Only the public API is used, so that older commits can run it too.
+"""Timed workloads. They use only the public API, so that older commits can run them too.
 
-Each takes the package and the folder of inputs, and returns the work and a check of its answer.
-The work is short, since a pair of samples must see the machine in one state.
+Each takes the package and the folder of inputs, and returns `work()` and `check(answer)`.
+The work is short, so that both samples of a pair see the machine in the same state.
 """
 
 import subprocess
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from . import ROOT
-from .inputs import depth_maps, filmed, once, square, write_detections
+from .inputs import crowd_in_view, depth_maps, street_files, write_detections, write_once
 
 FPS = 16
 
@@ -23,7 +23,7 @@ def backproject(pedra, _):
     depth = np.random.default_rng(0).uniform(1, 30, (27, 294, 518)).astype(np.float32)
     k = np.tile(np.float32([[400, 0, 259], [0, 400, 147], [0, 0, 1]]), (len(depth), 1, 1))
     pose = np.tile(np.float32([[0, -1, 0, 1], [1, 0, 0, 2], [0, 0, 1, 3]]), (len(depth), 1, 1))
-    # Without `out`, the system's clearing of new pages would hide the kernel.
+    # Without `out`, page clearing would dominate the time.
     out = np.zeros((*depth.shape, 3), np.float32)
 
     def check(points):
@@ -43,7 +43,7 @@ def fit_scale(pedra, _):
     )
 
 
-def _frames():
+def _point_sets():
     """Points, their frames' offsets, and the distances within the last frame."""
     rng = np.random.default_rng(0)
     offsets = np.r_[0, rng.integers(5, 111, 3000).cumsum()]
@@ -53,15 +53,15 @@ def _frames():
 
 
 def nearest_neighbors(pedra, _):
-    xy, offsets, distances = _frames()
+    xy, offsets, distances = _point_sets()
     return (
         lambda: pedra.kernels.nearest_neighbors(xy, offsets, k=4),
-        lambda found: assert_allclose(found.distance[offsets[-2] :], np.sort(distances)[:, 1:5]),
+        lambda result: assert_allclose(result.distance[offsets[-2] :], np.sort(distances)[:, 1:5]),
     )
 
 
 def close_pairs(pedra, _):
-    xy, offsets, distances = _frames()
+    xy, offsets, distances = _point_sets()
     expected = offsets[-2] + np.argwhere(np.triu(distances < 1.5, 1))
     return (
         lambda: pedra.kernels.close_pairs(xy, offsets, 1.5),
@@ -72,9 +72,9 @@ def close_pairs(pedra, _):
 def emd(pedra, _):
     rng = np.random.default_rng(0)
     a, b = rng.normal(1.3, 0.3, (300, 2000)), rng.gamma(4, 0.3, (300, 1500))
-    # Repeated to one length, the samples match up in order.
+    # Repeated to equal length, the sorted samples pair up one to one.
     expected = np.abs(np.sort(a[::30]).repeat(3, 1) - np.sort(b[::30]).repeat(4, 1)).mean(axis=1)
-    return lambda: pedra.kernels.emd(a, b), lambda found: assert_allclose(found[::30], expected)
+    return lambda: pedra.kernels.emd(a, b), lambda result: assert_allclose(result[::30], expected)
 
 
 def smooth_tracks(pedra, _):
@@ -85,23 +85,25 @@ def smooth_tracks(pedra, _):
     offsets = length * np.arange(tracks + 1)
     return (
         lambda: pedra.kernels.smooth_tracks(t, xy, offsets),
-        lambda found: assert_allclose(found.velocity, velocity, atol=0.2),
+        lambda result: assert_allclose(result.velocity, velocity, atol=0.2),
     )
 
 
 def dtw(pedra, _):
-    # People who stand: each step costs the distance between them.
-    spots = np.random.default_rng(0).uniform(0, 30, (400, 2))
-    xy, offsets = spots.repeat(13, axis=0), 13 * np.arange(len(spots) + 1)
+    # Constant paths: each step costs the distance between the two.
+    positions = np.random.default_rng(0).uniform(0, 30, (400, 2))
+    xy, offsets = positions.repeat(13, axis=0), 13 * np.arange(len(positions) + 1)
     return (
         lambda: pedra.kernels.dtw(xy, xy, a_offsets=offsets, b_offsets=offsets),
-        lambda cost: assert_allclose(cost, 13 * np.linalg.norm(spots[:, None] - spots, axis=2)),
+        lambda cost: assert_allclose(
+            cost, 13 * np.linalg.norm(positions[:, None] - positions, axis=2)
+        ),
     )
 
 
-def _scored(clips, walkers, fps, tolerance):
+def _velocity_check(clips, walkers, fps, tolerance):
     """A check that every clip was measured, at about the speed of those `walkers`."""
-    steps = [np.diff(one["xy"], axis=0)[np.diff(one["id"]) == 0] for one in walkers]
+    steps = [np.diff(rows["xy"], axis=0)[np.diff(rows["id"]) == 0] for rows in walkers]
     speed = fps * np.hypot(*np.concatenate(steps).T).mean()
 
     def check(scores):
@@ -126,13 +128,13 @@ def _csv_files(inputs):
             write_rows(folder / f"{index}.csv", *columns, header="frame,id,x,y\n")
 
     crowds = _crowds(4)
-    return once(inputs / "csv", write), _scored(len(crowds), crowds, FPS, 0.01)
+    return write_once(inputs / "csv", write), _velocity_check(len(crowds), crowds, FPS, 0.01)
 
 
 def score_in_memory(pedra, _):
     crowds = _crowds(50)
     clips = [pedra.Trajectories(**rows, fps=FPS) for rows in crowds]
-    return lambda: pedra.score(clips), _scored(len(clips), crowds, FPS, 0.01)
+    return lambda: pedra.score(clips), _velocity_check(len(clips), crowds, FPS, 0.01)
 
 
 def score_csv(pedra, inputs):
@@ -150,43 +152,45 @@ def score_into_run(pedra, inputs):
 def compare_runs(pedra, inputs):
     clips = [pedra.Trajectories(**rows, fps=FPS) for rows in _crowds(12)]
     folder = Path(tempfile.mkdtemp(dir=inputs))
-    made = pedra.score(clips[:6], out=folder / "made", workers=0)
+    generated = pedra.score(clips[:6], out=folder / "generated", workers=0)
     real = pedra.score(clips[6:], out=folder / "real", workers=0)
 
-    def check(found):
-        velocity = found.models[0]["metrics"]["velocity"]["value"]
-        assert_allclose(velocity, made.summary["velocity"])
+    def check(result):
+        velocity = result.models[0]["metrics"]["velocity"]["value"]
+        assert_allclose(velocity, generated.summary["velocity"])
 
-    return lambda: pedra.compare(made, reference=real, resamples=200), check
+    return lambda: pedra.compare(generated, reference=real, resamples=200), check
 
 
 def score_detections(pedra, inputs):
-    view, boxes, walkers = square(0, people=30, frames=81, fps=FPS)
-    path = once(
-        inputs / "det.txt", lambda to: write_detections(to, boxes, jitter=0.005, missed=0.05)
+    view, boxes, walkers = crowd_in_view(0, people=30, frames=81, fps=FPS)
+    path = write_once(
+        inputs / "det.txt", lambda file: write_detections(file, boxes, jitter=0.005, miss_rate=0.05)
     )
     options = {"fps": FPS, "size": view.size, "homography": view.homography}
-    return lambda: pedra.score(path, **options), _scored(1, [walkers], FPS, 0.05)
+    return lambda: pedra.score(path, **options), _velocity_check(1, [walkers], FPS, 0.05)
 
 
 def score_tracks(pedra, inputs):
     from scenes import write_mot
 
-    view, boxes, walkers = square(0, people=20, frames=81, fps=FPS)
-    path = once(inputs / "tracks.txt", lambda to: write_mot(to, boxes))
-    return lambda: pedra.score(path, fps=FPS, size=view.size), _scored(1, [walkers], FPS, 0.15)
+    view, boxes, walkers = crowd_in_view(0, people=20, frames=81, fps=FPS)
+    path = write_once(inputs / "tracks.txt", lambda file: write_mot(file, boxes))
+    return lambda: pedra.score(path, fps=FPS, size=view.size), _velocity_check(
+        1, [walkers], FPS, 0.15
+    )
 
 
 def score_video_with_tracks(pedra, inputs):
     from rendering import Street
 
     street = Street(0, "pan", height=6, pitch=25, size=(480, 270), frames=12, standing=0)
-    video, tracks = filmed(street, 0, inputs / "pan")
-    check = _scored(1, [_by_person(street.rows()[1])], street.fps, 0.25)
+    video, tracks = street_files(street, 0, inputs / "pan")
+    check = _velocity_check(1, [_sorted_by_id(street.rows()[1])], street.fps, 0.25)
     return lambda: pedra.score(video, tracks=tracks), check
 
 
-def _by_person(rows):
+def _sorted_by_id(rows):
     order = np.lexsort((rows["frame"], rows["id"]))
     return {name: column[order] for name, column in rows.items()}
 
@@ -196,31 +200,34 @@ def score_video_with_detector(pedra, inputs):
     from scenes import write_movie
 
     def write(path):
-        with av.open(ROOT / "examples/pets.mp4") as movie:
-            frames = islice(movie.decode(video=0), 6)
+        with av.open(ROOT / "examples/pets.mp4") as container:
+            frames = islice(container.decode(video=0), 6)
             write_movie(path, [frame.to_ndarray(format="rgb24") for frame in frames], fps=7)
 
     def check(scores):
         assert_allclose(scores.summary["velocity"], 1, atol=0.5, err_msg="a walking pace")
 
-    video, homography = once(inputs / "pets.mp4", write), ROOT / "examples/pets_homography.txt"
+    video, homography = (
+        write_once(inputs / "pets.mp4", write),
+        ROOT / "examples/pets_homography.txt",
+    )
     return lambda: pedra.score(video, homography=homography), check
 
 
-def _started(*arguments):
+def _run_python(*arguments):
     return subprocess.check_output([sys.executable, "-P", *arguments], text=True)
 
 
 def import_kernels(pedra, _):
     return (
-        lambda: _started("-c", "import pedra_fast.kernels as k; print(k.__file__)"),
+        lambda: _run_python("-c", "import pedra_fast.kernels as k; print(k.__file__)"),
         lambda output: assert_equal(output.strip(), pedra.kernels.__file__),
     )
 
 
 def print_help(*_):
     return (
-        lambda: _started("-m", "pedra_fast", "--help"),
+        lambda: _run_python("-m", "pedra_fast", "--help"),
         lambda output: assert_equal("score" in output, True, "the help names `score`"),
     )
 
