@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from pedra_fast import kernels
-from pedra_fast.io.manifest_text import as_table
+from pedra_fast.io.manifest_text import manifest_csv
 from pedra_fast.io.mot import write_mot
 from pedra_fast.traffic.example.faults import FAULTS, planted
 from pedra_fast.traffic.example.junction import SIZE, Junction
@@ -40,7 +40,7 @@ def folder(tmp_path_factory):
         take = planted(scene, kind, faults, rng)
         write_mot(folder / f"{number}.txt", take.tracks(rng, FPS))
         rows.append({"path": f"{number}.txt", "scenario": f"s/{at}.json"})
-    (folder / "outputs.csv").write_text(as_table(rows))
+    (folder / "outputs.csv").write_text(manifest_csv(rows))
     write_frames(folder / "one.mp4", (frame_of(take, n / FPS, SIZE) for n in range(8 * FPS)), FPS)
     return folder
 

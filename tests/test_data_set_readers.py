@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from pedra_fast import UsageError, score
 from pedra_fast.io.formats import read_rows
 from pedra_fast.io.options import FORMATS, ReadOptions
-from pedra_fast.io.sdd import scales_file_of
+from pedra_fast.io.sdd import find_scales_file
 
 SDD = "".join(
     f'{id} {10 * n} {y} {10 * n + 20} {y + 40} {6 * n} {int(n == 9)} 0 1 "{label}"\n'
@@ -105,8 +105,8 @@ def test_the_classes_of_mot17_are_not_taken_for_metres(data):
 )
 def test_the_scale_beside_a_scene(tmp_path, name, scales):
     path, file = written(tmp_path / name, SDD), written(tmp_path / "estimated_scales.yaml", scales)
-    assert scales_file_of(str(path)) == str(file)
-    assert scales_file_of(str(tmp_path / "walk.txt")) is None
+    assert find_scales_file(str(path)) == str(file)
+    assert find_scales_file(str(tmp_path / "walk.txt")) is None
     (clip,) = score(path).clips
     assert clip.metrics["velocity"] == pytest.approx(10 * 0.02 * 30 / 6)
     assert clip.metrics["distance"] == pytest.approx(8 * 10 * 0.02)

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from pedra_fast import UsageError
 from pedra_fast.io import manifest
-from pedra_fast.io.manifest import Entry, is_manifest, read_manifest
-from pedra_fast.io.manifest_text import as_table
+from pedra_fast.io.manifest import ManifestEntry, is_manifest, read_manifest
+from pedra_fast.io.manifest_text import manifest_csv
 
 CLEAN = "path,model,fps,homography\nwan/a.mp4,Wan,12.5,H.txt\nb.txt,ltx,,\n"
 BODY = CLEAN.partition("\n")[2]
-BLANK = Entry(line=0, path="", labels={}, fps=None, homography=None, homography_axes=None)
+BLANK = ManifestEntry(line=0, path="", labels={}, fps=None, homography=None, homography_axes=None)
 ENTRIES = [
     replace(BLANK, path="wan/a.mp4", labels={"model": "Wan"}, fps=12.5, homography="H.txt"),
     replace(BLANK, path="b.txt", labels={"model": "ltx"}),
@@ -148,7 +148,7 @@ def test_refusals_name_the_file_and_the_cause(save, text, message):
 
 
 def test_files_that_cannot_be_read(save, tmp_path, monkeypatch):
-    monkeypatch.setattr(manifest, "LARGEST_MANIFEST", 10)
+    monkeypatch.setattr(manifest, "MAX_MANIFEST_BYTES", 10)
     causes = {save(CLEAN): "the limit", tmp_path: "not a file", tmp_path / "no": "cannot be read"}
     for path, cause in causes.items():
         with pytest.raises(UsageError, match=cause):
@@ -199,7 +199,7 @@ def test_a_start_frame_is_a_picture_unless_it_is_a_number(save):
 
 @given(st.text("=+-@';,\" a", min_size=1).map(str.strip).filter(bool))
 def test_written_text_is_no_formula_and_comes_back(save, prompt):
-    text = as_table([{"path": "a.mp4", "prompt": prompt}])
+    text = manifest_csv([{"path": "a.mp4", "prompt": prompt}])
     [_, (_, cell)] = csv.reader(text.splitlines())
     assert not any(part.startswith(tuple("=+-@")) for part in cell.split(";"))
     assert read_manifest(save(text))[0].labels == {"prompt": prompt}

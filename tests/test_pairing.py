@@ -8,7 +8,7 @@ import pytest
 from scenes import painted, subset, write_mot, write_movie
 
 from pedra_fast import InputError, UsageError, score
-from pedra_fast.io.cadence import looked_at
+from pedra_fast.io.cadence import processed_frames
 from pedra_fast.io.pairing import pair_by_name
 from pedra_fast.io.video import frames_at_rate
 from pedra_fast.models.detectors.detector import Detector
@@ -107,11 +107,11 @@ def test_frames_that_the_tracker_dropped_are_empty(video):
 def test_only_a_clock_makes_gaps_skipped():
     every, rng = np.arange(1, 151), np.random.default_rng(0)
     for share in (0.35, 0.6, 0.85):
-        assert len(looked_at(every[rng.random(150) < share], every[::3], 150)) == 150
+        assert len(processed_frames(every[rng.random(150) < share], every[::3], 150)) == 150
     for rate in (25, 12, 7):
         own = every[frames_at_rate(np.arange(150) / 30, rate)]
         found = own[(own < 60) | (own > 90)]
-        seen = looked_at(found, every[::3], 150)
+        seen = processed_frames(found, every[::3], 150)
         assert np.isin(found, seen).all() and len(seen) == pytest.approx(len(own), abs=1)
 
 

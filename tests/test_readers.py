@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scenes import View, crowd, write_mot
 
 from pedra_fast import Detections, InputError, Tracks, score
-from pedra_fast.io import cells, table
+from pedra_fast.io import table
 from pedra_fast.io.formats import read_rows
 from pedra_fast.io.homography import read_matrix
 from pedra_fast.io.options import ReadOptions
@@ -122,7 +122,7 @@ def test_refusals_name_the_cause(read, text, options, message):
 
 
 def test_a_file_over_the_limit_is_not_read(read, monkeypatch):
-    monkeypatch.setattr(table, "LARGEST_TABLE", 10)
+    monkeypatch.setattr(table, "MAX_TABLE_BYTES", 10)
     with pytest.raises(InputError, match="the limit is"):
         read(CLEAN)
 
@@ -141,8 +141,8 @@ def test_a_mangled_file_gets_a_status(tmp_path, text, edits):
 
 @pytest.mark.parametrize("separator", ",\t ")
 def test_floats_and_lines_are_exact_across_blocks(read, monkeypatch, separator):
-    monkeypatch.setattr(cells, "_BLOCK", 1000)
-    monkeypatch.setattr(cells, "_options", cells._options.__wrapped__)
+    monkeypatch.setattr(table, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(table, "_csv_options", table._csv_options.__wrapped__)
     rng = np.random.default_rng(0)
     xy = rng.normal(size=(500, 2)) * 10.0 ** rng.integers(-300, 9, (500, 2))
     ends = rng.choice(["\n", "\n\n", ",\n"], 500)
@@ -158,7 +158,7 @@ def test_reading_does_not_import_pandas(tmp_path):
         (tmp_path / f"{number}.txt").write_text(SAME_ROWS[form])
     write_mot(tmp_path / "mot.txt", View().boxes(crowd(side=6)))
     script = (
-        "import pathlib, sys; from pedra_fast.io.formats import ReadOptions, read_rows\n"
+        "import pathlib, sys; from pedra_fast.io.tables.formats import ReadOptions, read_rows\n"
         "for path in pathlib.Path(sys.argv[1]).iterdir(): read_rows(path, ReadOptions(fps=1))\n"
         "assert 'pandas' not in sys.modules"
     )

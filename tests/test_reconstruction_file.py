@@ -224,13 +224,13 @@ def test_damaged_files(saved):
     ("written", "message"), [(30, "times its size"), (0, "not of the size that it states")]
 )
 def test_a_bomb_is_refused_before_it_is_unpacked(saved, written, message, monkeypatch):
-    monkeypatch.setattr("pedra_fast.io.archive._HARMLESS_BYTES", 1 << 20)
+    monkeypatch.setattr("pedra_fast.io.npz._SAFE_BYTES", 1 << 20)
     header = io.BytesIO()
     shape = {"descr": "<f4", "fortran_order": False, "shape": (30, 360, 640)}
     np.lib.format.write_array_header_1_0(header, shape)
     with zipfile.ZipFile(saved.save(depth=None), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("depth.npy", header.getvalue() + bytes(4 * 360 * 640 * written))
-    monkeypatch.setattr("pedra_fast.io.archive.Stored.parts", pytest.fail)
+    monkeypatch.setattr("pedra_fast.io.npz.NpzArray.read_slices", pytest.fail)
     assert message in score(saved.tracks, reconstruction=saved.path).clips[0].reason
 
 

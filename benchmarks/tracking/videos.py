@@ -9,7 +9,7 @@ from sequences import WINDOW_SECONDS
 from truth import Truth
 
 from pedra_fast import Detections, Settings
-from pedra_fast.io.tensors import Reel
+from pedra_fast.io.tensors import InMemoryVideo
 from pedra_fast.io.video import Video
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.detectors.search import frame_input_size
@@ -47,7 +47,7 @@ def windows(data, name):
 def seen(reader, pictures):
     """The reading and the confirmed tracks of a clip that holds these frames alone."""
     pictures, settings = list(pictures), Settings()
-    reel = Reel(pictures, pictures[-1].time - pictures[0].time)
+    reel = InMemoryVideo(pictures, pictures[-1].time - pictures[0].time)
     reading = reader.watch(reel, reel)
     people = reading.people(settings)
     return reading, confirm_events(people, reading, lambda: reel, reader.detector, settings, {})

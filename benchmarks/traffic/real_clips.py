@@ -9,7 +9,7 @@ from painting import RATE, Clip, drifted
 
 from pedra_fast import traffic
 from pedra_fast.cli import main
-from pedra_fast.io.manifest_text import as_table
+from pedra_fast.io.manifest_text import manifest_csv
 from pedra_fast.traffic.example.rendering import write_frames
 from pedra_fast.traffic.plane import centre_of, heading_of
 
@@ -232,6 +232,6 @@ def prepare(data, site, folder):
 def verified(data, folder, sites=(BREST, CARS)):
     """By site and case."""
     rows = {(site.name, row["model"]): row for site in sites for row in prepare(data, site, folder)}
-    (manifest := folder / "outputs.csv").write_text(as_table([*rows.values()]))
+    (manifest := folder / "outputs.csv").write_text(manifest_csv([*rows.values()]))
     outputs = traffic.verify(manifest, out=folder / "results", replace=True, workers=0)["outputs"]
     return {key: own["score"] for key, own in zip(rows, outputs, strict=True)}

@@ -27,14 +27,14 @@ def prompts(
     suffix: Suffix = ".mp4",
 ) -> None:
     """Write the text-to-video suite. Its prompts are model-written, and are not the paper's."""
-    from ..io.manifest_text import as_table
+    from ..io.manifest_text import manifest_csv
     from ..protocol.prompts import prompt_rows, write_prompts
 
     rows = prompt_rows(scenes, samples, suffix)
     if out:
         write_prompts(rows, out)
     else:
-        sys.stdout.write(as_table(rows))
+        sys.stdout.write(manifest_csv(rows))
     told = f"{counted(len(rows), 'clip')} of {len(rows) // samples} prompts"
     told += ", which are model-written and are not the paper's"
     print_lines([f"{out}: {told}" if out else told], err=out is None)

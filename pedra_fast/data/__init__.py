@@ -4,18 +4,18 @@ from .camera import Camera
 from .frames import Frames
 from .notice import Notice
 from .rows import PERSON, Detections, RowFlag, Tracks, Trajectories
-from .scene import Scene, Stretch
+from .scene import CameraMotion, CameraSegment
 from .views import Views
 
 __all__ = [
     "PERSON",
     "Camera",
+    "CameraMotion",
+    "CameraSegment",
     "Detections",
     "Frames",
     "Notice",
     "RowFlag",
-    "Scene",
-    "Stretch",
     "Tracks",
     "Trajectories",
     "Views",

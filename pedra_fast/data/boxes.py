@@ -14,14 +14,14 @@ def centre(box: NDArray) -> NDArray:
     return np.asarray(box[..., :2] + box[..., 2:] / 2)
 
 
-def rounded(box: NDArray) -> NDArray:
-    """So that a MOT file holds them exactly in a few digits."""
+def round_boxes(box: NDArray) -> NDArray:
+    """Rounds to 0.01 px, so that a MOT file stores the boxes exactly in a few digits."""
     return np.asarray(box.round(2).clip((-1e9, -1e9, 0.01, 0.01), 1e9))
 
 
 def intersection_area(a: NDArray, b: NDArray) -> NDArray:
-    far = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
-    sides = np.maximum(far - np.maximum(a[..., :2], b[..., :2]), 0)
+    bottom_right = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
+    sides = np.maximum(bottom_right - np.maximum(a[..., :2], b[..., :2]), 0)
     return np.asarray(sides[..., 0] * sides[..., 1])
 
 
@@ -31,9 +31,10 @@ def iou(a: NDArray, b: NDArray) -> NDArray:
 
 
 def edges_reached(box: NDArray, size: tuple[int, int], margin: NDArray) -> NDArray:
-    """[N, 4]: whether each box is within `margin` of the image's left, top, right and bottom."""
-    near, far = box[:, :2], box[:, :2] + box[:, 2:]
-    return np.hstack([near <= margin, far >= np.subtract(size, margin)])
+    """[N, 4]: whether each box is within `margin` of the image's left, top, right and bottom edge.
+    """
+    top_left, bottom_right = box[:, :2], box[:, :2] + box[:, 2:]
+    return np.hstack([top_left <= margin, bottom_right >= np.subtract(size, margin)])
 
 
 def nms(
@@ -45,8 +46,11 @@ def nms(
     label: NDArray | None = None,
     offsets: NDArray | None = None,
 ) -> NDArray:
-    """Whether each box survives greedy non-maximum suppression, within its label and within its
-    frame, which `offsets` mark. Containment counts only between boxes of like height."""
+    """Greedy non-maximum suppression: a mask of the boxes to keep.
+
+    It runs per `label`, and per frame as marked by `offsets`. `max_containment` applies only
+    between boxes of similar height.
+    """
     keep = np.empty(len(box), np.uint8)
     _core.suppress_duplicates(
         np.ascontiguousarray(box, float),

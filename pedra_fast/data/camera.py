@@ -2,12 +2,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..kernels.arrays import Array, NDArray, to_host
-from .columns import Frozen, reals
+from .columns import Frozen, checked_floats
 
 
 def _per_frame(name: str, matrices: Array, columns: int) -> NDArray:
     array = to_host(name, matrices)
-    return reals(name, array[None] if array.ndim == 2 else array, ("F", 3, columns))
+    return checked_floats(name, array[None] if array.ndim == 2 else array, ("F", 3, columns))
 
 
 class Camera(Frozen):
@@ -24,15 +24,17 @@ class Camera(Frozen):
     def __init__(
         self, *, homography: Array, intrinsics: Array | None = None, extrinsics: Array | None = None
     ) -> None:
-        ground = _per_frame("homography", homography, 3)
+        matrices = _per_frame("homography", homography, 3)
         # Rows differ by orders of magnitude when the ground is in map coordinates.
-        lengths = np.linalg.norm(ground, axis=2, keepdims=True)
+        lengths = np.linalg.norm(matrices, axis=2, keepdims=True)
         if not (
-            len(ground) and lengths.all() and (np.linalg.matrix_rank(ground / lengths) == 3).all()
+            len(matrices)
+            and lengths.all()
+            and (np.linalg.matrix_rank(matrices / lengths) == 3).all()
         ):
             raise InputError("homography: expected an invertible 3×3 matrix, got a singular one")
         self._set(
-            homography=ground,
+            homography=matrices,
             intrinsics=None if intrinsics is None else _per_frame("intrinsics", intrinsics, 3),
             extrinsics=None if extrinsics is None else _per_frame("extrinsics", extrinsics, 4),
         )

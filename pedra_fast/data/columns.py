@@ -1,4 +1,4 @@
-"""Checks and small operations on the columns of the data types."""
+"""Validation of columns, and operations on ragged arrays: flat rows with `offsets`."""
 
 import reprlib
 from typing import Any, NoReturn
@@ -10,9 +10,9 @@ from ..kernels.arrays import Array, NDArray, Shape, require_shape, to_host
 
 # Durations are compared with this slack, in seconds, as in csrc/math/common.h.
 TIME_SLACK = 1e-6
-# float64 holds every whole number up to here.
-LARGEST_WHOLE = 2**53
-LOWEST_FPS, HIGHEST_FPS = 1e-3, 1e5
+# float64 represents every integer up to this one.
+MAX_EXACT_INTEGER = 2**53
+MIN_FPS, MAX_FPS = 1e-3, 1e5
 
 
 class Frozen:
@@ -34,7 +34,7 @@ class Frozen:
         self.__setattr__(name, None)
 
 
-def reals(name: str, values: Array, shape: Shape, *, limit: float = 1e12) -> NDArray:
+def checked_floats(name: str, values: Array, shape: Shape, *, limit: float = 1e12) -> NDArray:
     """A float64 copy of finite values."""
     array = np.array(to_host(name, values), np.float64, order="C")
     if array.shape == (0,) and len(shape) > 1:
@@ -49,12 +49,12 @@ def reals(name: str, values: Array, shape: Shape, *, limit: float = 1e12) -> NDA
     return array
 
 
-def wholes(name: str, values: Array, shape: Shape) -> NDArray:
-    """An int64 copy of whole numbers, which may come as floats."""
+def checked_integers(name: str, values: Array, shape: Shape) -> NDArray:
+    """An int64 copy of integers, which may come as floats."""
     array = to_host(name, values)
     require_shape(name, array, shape)
     if array.dtype.kind == "f":
-        array = reals(name, array, shape, limit=LARGEST_WHOLE)
+        array = checked_floats(name, array, shape, limit=MAX_EXACT_INTEGER)
         fractions = np.flatnonzero(array != np.floor(array))
         if len(fractions):
             row = fractions[0]
@@ -64,43 +64,43 @@ def wholes(name: str, values: Array, shape: Shape) -> NDArray:
 
 def checked_fps(fps: Any) -> float:
     try:
-        if LOWEST_FPS <= float(fps) <= HIGHEST_FPS:
+        if MIN_FPS <= float(fps) <= MAX_FPS:
             return float(fps)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         pass
-    found = type(fps).__name__ if getattr(fps, "ndim", 0) else reprlib.repr(fps)
+    actual = type(fps).__name__ if getattr(fps, "ndim", 0) else reprlib.repr(fps)
     raise InputError(
-        f"fps: expected {LOWEST_FPS:g} to {HIGHEST_FPS:g} frames a second, got {found}"
+        f"fps: expected {MIN_FPS:g} to {MAX_FPS:g} frames a second, got {actual}"
     )
 
 
 def checked_size(name: str, size: Any) -> tuple[int, int]:
-    width, height = wholes(name, size, (2,)).tolist()
+    width, height = checked_integers(name, size, (2,)).tolist()
     if not 0 < min(width, height) <= max(width, height) <= 10**6:
         raise InputError(f"{name}: expected a width and a height in pixels, got {width}x{height}")
     return width, height
 
 
-def distinct_places(values: NDArray) -> tuple[NDArray, NDArray]:
-    """The distinct whole numbers in order, and each value's place among them."""
+def unique_inverse(values: NDArray) -> tuple[NDArray, NDArray]:
+    """`np.unique(values, return_inverse=True)` for integers, faster when they are dense."""
     if not len(values) or int(values.max()) - int(low := values.min()) > 16 * len(values):
         return np.unique(values, return_inverse=True)
     # Frame numbers lie close together, so counting them spares the sort.
     steps = values - low
-    seen = np.bincount(steps) > 0
-    return np.flatnonzero(seen) + low, (np.cumsum(seen) - 1)[steps]
+    present = np.bincount(steps) > 0
+    return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[steps]
 
 
 def sorting_order(frame: NDArray, ids: NDArray | None) -> NDArray | None:
-    """The stable order by id and then frame, or None if the rows are in it."""
-    rising = frame[1:] >= frame[:-1]
+    """The stable order by id and then frame, or None if the rows are already sorted."""
+    ascending = frame[1:] >= frame[:-1]
     if ids is None:
-        return None if rising.all() else np.argsort(frame, kind="stable")
-    if ((ids[1:] > ids[:-1]) | ((ids[1:] == ids[:-1]) & rising)).all():
+        return None if ascending.all() else np.argsort(frame, kind="stable")
+    if ((ids[1:] > ids[:-1]) | ((ids[1:] == ids[:-1]) & ascending)).all():
         return None
     if ids.dtype.kind == "i" and ids.min() >= 0 and ids.max() < 2**16:
         ids = ids.astype(np.uint16)  # which NumPy sorts by radix
-    return np.argsort(ids, kind="stable") if rising.all() else np.lexsort((frame, ids))
+    return np.argsort(ids, kind="stable") if ascending.all() else np.lexsort((frame, ids))
 
 
 def run_offsets(keys: NDArray) -> NDArray:
@@ -115,19 +115,20 @@ def split_at_gaps(time: NDArray, offsets: NDArray, max_gap: float) -> NDArray:
 
 
 def group_of_rows(offsets: NDArray) -> NDArray:
+    """The index of each row's group."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 def expand_ranges(first: NDArray, end: NDArray) -> tuple[NDArray, NDArray]:
     """Every pair (i, j) with first[i] <= j < end[i], as two arrays."""
     counts = np.maximum(end - first, 0)
-    owner = np.repeat(np.arange(len(first)), counts)
-    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts - first)[owner]
+    group = np.repeat(np.arange(len(first)), counts)
+    return group, np.arange(len(group)) - (np.cumsum(counts) - counts - first)[group]
 
 
 def equal_pairs(a: NDArray, b: NDArray) -> tuple[NDArray, NDArray]:
     """Every pair (i, j) with a[i] == b[j], by i and then j."""
     order = np.argsort(b, kind="stable")
-    rising = b[order]
-    i, place = expand_ranges(rising.searchsorted(a), rising.searchsorted(a, "right"))
-    return i, order[place]
+    sorted_b = b[order]
+    i, position = expand_ranges(sorted_b.searchsorted(a), sorted_b.searchsorted(a, "right"))
+    return i, order[position]

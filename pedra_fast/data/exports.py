@@ -1,37 +1,43 @@
 """Trajectories as pandas and PedPy hold them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from ..errors import InputError, MissingExtraError
-from .clock import on_clock
+from .clock import resample_trajectories
 from .columns import TIME_SLACK, checked_fps, group_of_rows
 from .rows import Trajectories
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _MAX_GAP = 2.0  # seconds, as for the metrics
-_EVEN = 0.05  # of a step; timestamps are often rounded to milliseconds
+_STEP_TOLERANCE = 0.05  # of a step; timestamps are often rounded to milliseconds
 
 
-def to_pandas(rows: Trajectories) -> pd.DataFrame:
+def to_pandas(rows: Trajectories) -> "pd.DataFrame":
+    import pandas as pd
+
     columns = {"id": rows.id, "frame": rows.frame, "time": rows.time}
     columns |= {"x": rows.xy[:, 0], "y": rows.xy[:, 1]}
     label = pd.Categorical(np.array(rows.classes)[rows.label])
     return pd.DataFrame(columns | {"label": label}, copy=True)
 
 
-def _usual_rate(rows: Trajectories) -> float:
+def _typical_fps(rows: Trajectories) -> float:
     steps = np.diff(rows.frames.time)
     ratio = steps / np.quantile(steps, 0.5, method="lower")
-    is_even = np.abs(ratio - 1) <= _EVEN
-    # 10 of a video's 16 frames lie one or two apart by turns. A longer step is a pause.
+    is_even = np.abs(ratio - 1) <= _STEP_TOLERANCE
+    # Sampling 16 fps at 10 gives steps of one and two frames. A longer step is a pause.
     usual = steps[is_even if is_even.mean() >= 0.8 else ratio <= 2.5]
     return float(f"{1 / usual.mean():.9g}")
 
 
 def to_pedpy(rows: Trajectories, fps: float | None) -> Any:
-    """PedPy takes a frame's time from its number, and each number for a frame that was seen."""
+    """PedPy computes time as frame / fps, so unevenly spaced rows are resampled first."""
+    import pandas as pd
+
     try:
         import pedpy  # type: ignore[import-untyped,unused-ignore]
     except ModuleNotFoundError as error:
@@ -39,15 +45,15 @@ def to_pedpy(rows: Trajectories, fps: float | None) -> Any:
     people = rows._people()
     if not len(people) or len(people.frames) < 2:
         raise InputError("expected people, and two frames or more, to give PedPy a frame rate")
-    rate = _usual_rate(people) if fps is None else checked_fps(fps)
+    rate = _typical_fps(people) if fps is None else checked_fps(fps)
     track, steps = group_of_rows(people.offsets), np.diff(people.time)
     steps = steps[(track[1:] == track[:-1]) & (steps <= _MAX_GAP + TIME_SLACK)]
-    if fps is None and (np.abs(steps * rate - 1) <= _EVEN).all():
+    if fps is None and (np.abs(steps * rate - 1) <= _STEP_TOLERANCE).all():
         ticks = np.rint(np.diff(people.frames.time) * rate).clip(1).astype(np.int64)
         frame, xy = np.r_[0, ticks.cumsum()][people._frame_index], people.xy
     else:
-        clocked = on_clock(people, rate, _MAX_GAP)
-        frame, track, xy = clocked.frame, clocked.id, clocked.xy
+        resampled = resample_trajectories(people, rate, _MAX_GAP)
+        frame, track, xy = resampled.frame, resampled.id, resampled.xy
     ids = people.id[people.offsets[:-1]][track]
     is_named = ids.dtype.kind == "U"
     table = {

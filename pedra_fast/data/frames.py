@@ -1,8 +1,10 @@
+"""The numbers and times of a clip's analysed frames."""
+
 import numpy as np
 
 from ..errors import InputError
 from ..kernels.arrays import Array, NDArray
-from .columns import Frozen, reals, wholes
+from .columns import Frozen, checked_floats, checked_integers
 
 
 class Frames(Frozen):
@@ -12,8 +14,8 @@ class Frames(Frozen):
     time: NDArray
 
     def __init__(self, *, number: Array, time: Array) -> None:
-        numbers = wholes("number", number, ("F",))
-        times = reals("time", time, (len(numbers),), limit=1e18)
+        numbers = checked_integers("number", number, ("F",))
+        times = checked_floats("time", time, (len(numbers),), limit=1e18)
         if (numbers[1:] <= numbers[:-1]).any() or (np.diff(times) <= 0).any():
             raise InputError("frames: expected numbers and times that increase")
         self._set(number=numbers, time=times)

@@ -8,16 +8,16 @@ import numpy as np
 
 from ..errors import InputError
 from ..kernels.arrays import Array, NDArray, require_shape, to_host
-from .boxes import rounded
+from .boxes import round_boxes
 from .columns import (
     Frozen,
+    checked_floats,
     checked_fps,
+    checked_integers,
     checked_size,
-    distinct_places,
-    reals,
     run_offsets,
     sorting_order,
-    wholes,
+    unique_inverse,
 )
 from .frames import Frames
 
@@ -63,7 +63,7 @@ class _Rows(Frozen):
             raise InputError("frames: expected Frames(number=..., time=...), or give fps= instead")
         if isinstance(classes, str):
             raise InputError(f"classes: expected a list of names, such as [{classes!r}]")
-        numbers, index = distinct_places(frame)
+        numbers, index = unique_inverse(frame)
         if frames is None:
             frames = Frames(number=numbers, time=numbers / checked_fps(fps))
         places = np.searchsorted(frames.number, numbers)
@@ -75,7 +75,7 @@ class _Rows(Frozen):
         for name, values, bound in (("label", label, len(classes)), ("flags", flags, 256)):
             column = np.zeros(len(frame), np.uint8)
             if values is not None:
-                column = wholes(name, values, (len(frame),))
+                column = checked_integers(name, values, (len(frame),))
                 if ((column < 0) | (column >= bound)).any():
                     raise InputError(f"{name}: expected values from 0 to {bound - 1}")
             columns[name] = column.astype(np.min_scalar_type(bound - 1))
@@ -132,11 +132,11 @@ class _Rows(Frozen):
 def _ids(values: Array, rows: int) -> NDArray:
     array = np.asarray(values)
     if array.dtype.kind not in "OUT":
-        return wholes("id", array, (rows,))
+        return checked_integers("id", array, (rows,))
     require_shape("id", array, (rows,))
     if array.dtype.kind == "O" and not all(isinstance(name, str) for name in array):
         try:
-            return wholes("id", array.tolist(), (rows,))
+            return checked_integers("id", array.tolist(), (rows,))
         except InputError:
             raise InputError("id: expected a name or a whole number in every row") from None
     return array.astype(str)
@@ -150,8 +150,8 @@ class _Boxes(_Rows):
     def _box_columns(
         self, frame: Array, box: Array, score: Array | None, size: Any
     ) -> dict[str, NDArray]:
-        numbers = wholes("frame", frame, ("N",))
-        boxes = reals("box", box, (len(numbers), 4), limit=1e9)
+        numbers = checked_integers("frame", frame, ("N",))
+        boxes = checked_floats("box", box, (len(numbers), 4), limit=1e9)
         flat = np.flatnonzero((boxes[:, 2] <= 0) | (boxes[:, 3] <= 0))
         if len(flat):
             raise InputError(f"box: expected a positive width and height in row {flat[0]}")
@@ -234,7 +234,7 @@ class Tracks(_Boxes):
         return self._rebuilt(
             frame=np.r_[self.frame, self.frames.number[frame]],
             id=np.r_[self.id, self.id[first]],
-            box=np.r_[self.box, rounded(box)],
+            box=np.r_[self.box, round_boxes(box)],
             score=np.r_[self.score, score],
             label=np.r_[self.label, self.label[first]],
             flags=np.r_[self.flags, np.full(len(track), flags)],
@@ -259,9 +259,13 @@ class Trajectories(_Rows):
         flags: Array | None = None,
         classes: Sequence[str] = (PERSON,),
     ) -> None:
-        numbers = wholes("frame", frame, ("N",))
+        numbers = checked_integers("frame", frame, ("N",))
         rows = len(numbers)
-        columns = {"frame": numbers, "id": _ids(id, rows), "xy": reals("xy", xy, (rows, 2))}
+        columns = {
+            "frame": numbers,
+            "id": _ids(id, rows),
+            "xy": checked_floats("xy", xy, (rows, 2)),
+        }
         super().__init__(columns, fps, frames, label, flags, classes)
 
     def to_pandas(self) -> "pd.DataFrame":

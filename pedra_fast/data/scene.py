@@ -9,35 +9,35 @@ import numpy as np
 
 from ..kernels.arrays import NDArray
 
-# "unseen": there is too little background to tell. "unsteady": no camera explains its motion.
-Motion: TypeAlias = Literal["static", "rotating", "travelling", "unseen", "unsteady"]
+# "unseen": too little background to tell. "unsteady": no camera model explains the optical flow.
+MotionType: TypeAlias = Literal["static", "rotating", "travelling", "unseen", "unsteady"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stretch:
-    """A run of frames whose cameras are known relative to each other.
+class CameraSegment:
+    """Consecutive frames whose cameras are known relative to each other, up to scale.
 
-    Directions are in the axes of one typical view, as if its focal length were `focal`. Under k
-    times that, the same cameras fit with every z multiplied by k. Lengths are in an unknown unit.
+    Rays are in the axes of one reference view, assuming the focal length `focal`. For k times that
+    focal length, the same cameras fit with every z multiplied by k.
     """
 
     first: int  # an index into the analysed frames
-    motion: Motion
+    motion: MotionType
     to_rays: NDArray  # [S, 3, 3], from (x, y, 1) in box coordinates
     centres: NDArray  # [S, 3]
     focal: float  # pixels
-    focal_spread: float | None  # of its logarithm, where the camera's motion shows it
+    log_focal_std: float | None  # None unless the camera's motion constrains the focal length
     lines: NDArray  # [L, 2, 3]: the rays to both ends of each straight edge
-    # [P, 8], for a travelling camera: where each corner was first seen from, its ray, the
-    # reciprocal of its distance along that ray, and the spread of that reciprocal.
+    # [P, 8], for a travelling camera: the camera centre at each keypoint's first observation (3),
+    # its ray (3), its inverse depth along that ray, and that value's standard deviation.
     points: NDArray
-    misfit: float  # how far the typical corner strays from its camera in a second, in 640ths
+    reprojection_error: float  # a typical keypoint's drift in a second, in pixels at a size of 640
 
     def __post_init__(self) -> None:
-        # As they come from a file, so that a stored clip gives the same sums to the last bit.
+        # Use the layout that a file gives, so that a stored clip sums to the same bits.
         for name in ("to_rays", "centres", "lines", "points"):
             object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name), np.float64))
-        object.__setattr__(self, "misfit", float(self.misfit))
+        object.__setattr__(self, "reprojection_error", float(self.reprojection_error))
 
     @property
     def end(self) -> int:
@@ -45,11 +45,13 @@ class Stretch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scene:
+class CameraMotion:
+    """The cuts and camera poses that a video's background reveals, without metric scale."""
+
     cuts: NDArray  # the indices of the analysed frames that follow a cut
-    solve: Callable[[], tuple[Stretch, ...]]  # put off, since a GPU would wait for it
+    solve: Callable[[], tuple[CameraSegment, ...]]  # deferred, so that a GPU does not wait for it
 
     @cached_property
-    def stretches(self) -> tuple[Stretch, ...]:
-        """Within a shot, each starts with the last frame of the one before."""
+    def segments(self) -> tuple[CameraSegment, ...]:
+        """Within a shot, each segment starts with the last frame of the one before."""
         return self.solve()

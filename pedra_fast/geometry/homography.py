@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data import Camera, Scene, Tracks
+from ..data import Camera, CameraMotion, Tracks
 from ..errors import InputError, UnmeasurableError
-from ..io.homography import for_xy
+from ..io.homography import to_xy_axes
 from ..kernels.arrays import NDArray
 from ..settings import GeometrySettings
 from .feet import hidden_feet
@@ -73,7 +73,7 @@ def _require_human_scale(tracks: Tracks, camera: Camera) -> None:
         return
     cause = "in another unit than metres, or for another size of picture; rescale it"
     for name, axes in _READINGS.items():
-        other, other_scatter, _ = _statures(tracks, for_xy(camera.homography, axes))
+        other, other_scatter, _ = _statures(tracks, to_xy_axes(camera.homography, axes))
         fits_better = not is_possible or scatter > max(_CLEARLY * other_scatter, 0.1)
         if _USUAL_STATURE[0] <= other <= _USUAL_STATURE[1] and fits_better:
             cause, is_possible = name, False
@@ -87,7 +87,7 @@ def _require_human_scale(tracks: Tracks, camera: Camera) -> None:
 
 
 def _following(
-    tracks: Tracks, camera: Camera, scene: Scene, settings: GeometrySettings
+    tracks: Tracks, camera: Camera, scene: CameraMotion, settings: GeometrySettings
 ) -> tuple[Camera, int]:
     """One homography is that of the first frame. This gives each frame's, and the number of frames
     up to a cut or a lost background, after which it is not known."""
@@ -120,7 +120,7 @@ def _following(
 
 
 def place_by_homography(
-    tracks: Tracks, camera: Camera, settings: GeometrySettings, scene: Scene | None = None
+    tracks: Tracks, camera: Camera, settings: GeometrySettings, scene: CameraMotion | None = None
 ) -> Placement:
     end, fix = len(tracks.frames), _FIX
     if scene and len(camera.homography) == 1:

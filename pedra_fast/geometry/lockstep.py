@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..data import Scene, Tracks, Trajectories
+from ..data import CameraMotion, Tracks, Trajectories
 from ..errors import UnmeasurableError
 from ..kernels.arrays import NDArray
 
@@ -24,7 +24,7 @@ def _in_lockstep(velocity: NDArray) -> bool:
     return bool(sharing.sum() >= max(_MOST * len(velocity), _FEWEST))
 
 
-def refuse_lockstep(tracks: Tracks | None, trajectories: Trajectories, scene: Scene) -> None:
+def refuse_lockstep(tracks: Tracks | None, trajectories: Trajectories, scene: CameraMotion) -> None:
     """A camera that travels gives those who stand one velocity on the ground, and one that pans
     gives them one in the picture. `tracks` is None where a reconstruction has the pan."""
     if any(stretch.motion != "unseen" for stretch in scene.stretches):

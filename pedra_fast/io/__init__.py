@@ -1,1 +1,4 @@
-"""Video, and one reader for each file format. Errors leave the file's name to the caller."""
+"""Reads videos, tables, manifests and reconstructions, and writes outputs.
+
+An error from a reader does not name the file; the caller adds the name.
+"""

@@ -1,4 +1,4 @@
-"""Runs an iterator on a thread, ahead of its consumer."""
+"""Prefetches the items of an iterator on a background thread."""
 
 import threading
 from collections import deque
@@ -8,18 +8,21 @@ from typing import TypeVar
 _Item = TypeVar("_Item")
 
 
-class Ahead(Iterator[_Item]):
-    """Starts at once, and pauses while the items in hand weigh `limit` or more. An error reaches
-    the consumer in its turn. Close it, or the thread may wait for ever."""
+class Prefetcher(Iterator[_Item]):
+    """Starts at once, and pauses while the queued items' total `size_of` is `limit` or more.
+
+    An exception in the producer is raised in the consumer, after the items before it. Call `close`,
+    or the thread may block forever.
+    """
 
     def __init__(
-        self, items: Iterable[_Item], limit: int, weigh: Callable[[_Item], int] = lambda _: 1
+        self, items: Iterable[_Item], limit: int, size_of: Callable[[_Item], int] = lambda _: 1
     ) -> None:
-        self._limit, self._weigh = limit, weigh
-        self._ready: deque[_Item] = deque()
-        self._weight = 0
+        self._limit, self._size_of = limit, size_of
+        self._queue: deque[_Item] = deque()
+        self._queued_size = 0
         self._end: BaseException | None = None
-        self._changed = threading.Condition()
+        self._condition = threading.Condition()
         self._thread = threading.Thread(target=self._produce, args=(items,), daemon=True)
         self._thread.start()
 
@@ -27,34 +30,34 @@ class Ahead(Iterator[_Item]):
         end: BaseException = StopIteration()
         try:
             for item in items:
-                with self._changed:
-                    self._ready.append(item)
-                    self._weight += self._weigh(item)
-                    self._changed.notify_all()
-                    self._changed.wait_for(lambda: self._end or self._weight < self._limit)
+                with self._condition:
+                    self._queue.append(item)
+                    self._queued_size += self._size_of(item)
+                    self._condition.notify_all()
+                    self._condition.wait_for(lambda: self._end or self._queued_size < self._limit)
                     if self._end:
                         return
         except BaseException as error:
             end = error
-        with self._changed:
+        with self._condition:
             self._end = self._end or end
-            self._changed.notify_all()
+            self._condition.notify_all()
 
     def __next__(self) -> _Item:
-        with self._changed:
-            self._changed.wait_for(lambda: self._ready or self._end)
-            if not self._ready:
+        with self._condition:
+            self._condition.wait_for(lambda: self._queue or self._end)
+            if not self._queue:
                 assert self._end is not None
                 raise self._end
-            item = self._ready.popleft()
-            self._weight -= self._weigh(item)
-            self._changed.notify_all()
+            item = self._queue.popleft()
+            self._queued_size -= self._size_of(item)
+            self._condition.notify_all()
             return item
 
     def close(self) -> None:
-        """Waits for the item that is being made, so that no thread is in native code at exit."""
-        with self._changed:
+        """Joins the thread, so that none is inside native code when Python exits."""
+        with self._condition:
             self._end = StopIteration()
-            self._changed.notify_all()
+            self._condition.notify_all()
         self._thread.join()
-        self._ready.clear()
+        self._queue.clear()

@@ -4,43 +4,45 @@ import numpy as np
 
 from ..kernels.arrays import NDArray
 
-_FEWEST_STEPS, _SHORTEST_RUN = 4, 12
-_LEAST_PERIOD, _LEAST_ON_THE_CLOCK = 1.1, 0.8
-# Frames that are nearest to a clock's ticks lie in a band one frame wide. The clock is estimated.
-_BAND = 1.1
+_MIN_STEPS, _MIN_RUN = 4, 12
+_MIN_PERIOD, _MIN_PERIODIC_FRACTION = 1.1, 0.8
+# Rounding periodic ticks to frames leaves residuals in a range of 1, plus the error of the fit.
+_MAX_RESIDUAL_RANGE = 1.1
 
 
-def _is_on_a_clock(run: NDArray) -> bool:
+def _is_periodic(run: NDArray) -> bool:
     ticks = np.arange(len(run))
-    return bool(np.ptp(run - np.polyfit(ticks, run, 1)[0] * ticks) < _BAND)
+    return bool(np.ptp(run - np.polyfit(ticks, run, 1)[0] * ticks) < _MAX_RESIDUAL_RANGE)
 
 
-def _period(numbers: NDArray) -> float | None:
-    """In frames, where the tracker kept to one that is over 1."""
+def _sampling_period(numbers: NDArray) -> float | None:
+    """The period, in frames, at which the tracker sampled the video. None if it saw every frame or
+    has no steady period."""
     steps = np.diff(numbers)
-    if len(steps) < _FEWEST_STEPS:
+    if len(steps) < _MIN_STEPS:
         return None
-    if (whole := int(np.gcd.reduce(steps))) > 1:
-        return whole
-    # Any other period shows as two neighbouring steps, spread evenly.
+    if (divisor := int(np.gcd.reduce(steps))) > 1:
+        return divisor
+    # A fractional period shows as an even mix of two consecutive step lengths.
     short = max(np.unique(steps), key=lambda step: np.isin(steps, (step, step + 1)).sum())
     usual = np.isin(steps, (short, short + 1))
     runs = np.split(numbers, np.flatnonzero(~usual) + 1)
     # Steps of 1 and 2 are also what a few dropped frames leave, so those need a longer run.
-    least = _SHORTEST_RUN if short == 1 else _FEWEST_STEPS
-    timed = sum(len(run) for run in runs if len(run) > least and _is_on_a_clock(run))
+    min_length = _MIN_RUN if short == 1 else _MIN_STEPS
+    periodic_count = sum(len(run) for run in runs if len(run) > min_length and _is_periodic(run))
     period = float(steps[usual].mean())
-    is_regular = period > _LEAST_PERIOD and timed >= _LEAST_ON_THE_CLOCK * len(numbers)
+    is_regular = period > _MIN_PERIOD and periodic_count >= _MIN_PERIODIC_FRACTION * len(numbers)
     return period if is_regular else None
 
 
-def looked_at(numbers: NDArray, analysed: NDArray, count: int) -> NDArray:
-    """Which of a video's `count` frames a tracker saw, by the `numbers` of those with rows."""
-    if (period := _period(numbers)) is None:
+def processed_frames(numbers: NDArray, analysed: NDArray, count: int) -> NDArray:
+    """The frames, of a video's `count`, that a tracker processed, given the `numbers` of those with
+    rows. This separates skipped frames from empty ones."""
+    if (period := _sampling_period(numbers)) is None:
         return np.arange(1, count + 1)
-    if np.isin(numbers, analysed).all() and period < _LEAST_PERIOD * count / len(analysed):
+    if np.isin(numbers, analysed).all() and period < _MIN_PERIOD * count / len(analysed):
         return analysed
-    # The clock went on where nobody was found.
+    # Continue the period through the frames without detections.
     steps = np.diff(numbers)
     ticks = np.r_[0, np.where(steps < period + 1, 1, np.rint(steps / period)).cumsum()]
     between = np.interp(np.arange(ticks[-1] + 1), ticks, numbers)

@@ -15,21 +15,21 @@ from pyarrow import csv
 
 from ..errors import InputError, first_line
 from ..kernels.arrays import NDArray
-from .padding import has_open_quote, without_padding
+from .padding import _has_open_quote, _strip_padding
 from .text import COMMENT_LINE, COMMENT_MARKS, MISSING
 
 Column = Any  # a pyarrow.ChunkedArray of strings, with null for a missing value
 
-_BLOCK = 1 << 24  # bytes; no row may be longer
+_BLOCK_BYTES = 1 << 24  # bytes; no row may be longer
 
 
-def is_given(column: Column) -> NDArray:
+def is_present(column: Column) -> NDArray:
     if not column.null_count:
         return np.ones(len(column), bool)
-    return _values(column.is_valid().cast(pa.uint8()), np.uint8).view(bool)
+    return _to_numpy(column.is_valid().cast(pa.uint8()), np.uint8).view(bool)
 
 
-def _values(column: Column, dtype: Any) -> NDArray:
+def _to_numpy(column: Column, dtype: Any) -> NDArray:
     parts = [
         np.frombuffer(chunk.buffers()[1], dtype, chunk.offset + len(chunk))[chunk.offset :]
         for chunk in column.chunks
@@ -39,17 +39,17 @@ def _values(column: Column, dtype: Any) -> NDArray:
 
 
 def plain_numbers(column: Column) -> NDArray | None:
-    """float64, with NaN for a missing value. None if a cell is anything else."""
+    """The column as float64, with NaN for a missing value. None if any other cell is not a number."""
     # A cast that fails is slow, so the first cell tells whether to trim beforehand.
     if len(column) and (column[0].as_py() or "").endswith((" ", "\t")):
         column = pc.ascii_trim_whitespace(column)
     try:
-        values = _values(column.cast(pa.float64()), np.float64)
+        values = _to_numpy(column.cast(pa.float64()), np.float64)
     except pa.ArrowInvalid:
         trimmed = pc.ascii_trim_whitespace(column)
         return None if trimmed.equals(column) else plain_numbers(trimmed)
     if column.null_count:
-        values[~is_given(column)] = np.nan
+        values[~is_present(column)] = np.nan
     # Arrow takes more spellings for NaN than those that mean a missing value.
     return values if np.count_nonzero(np.isnan(values)) == column.null_count else None
 
@@ -60,7 +60,7 @@ def _take(columns: list[Column], rows: NDArray) -> list[Column]:
     return [column.take(indices) for column in columns]
 
 
-def _too_long(line: int, width: int) -> InputError:
+def _too_many_cells_error(line: int, width: int) -> InputError:
     return InputError(
         f"line {line} has more than the {width} cells of the first row; "
         "check its separators and decimal marks",
@@ -69,11 +69,11 @@ def _too_long(line: int, width: int) -> InputError:
 
 
 @lru_cache(maxsize=16)
-def _options(width: int) -> dict[str, Any]:
+def _csv_options(width: int) -> dict[str, Any]:
     names = list(map(str, range(width)))
     return {
         "read_options": csv.ReadOptions(
-            use_threads=False, block_size=_BLOCK, column_names=names, skip_rows=1
+            use_threads=False, block_size=_BLOCK_BYTES, column_names=names, skip_rows=1
         ),
         # Left to infer types, Arrow would also read 0x1F, true and dates.
         "convert_options": csv.ConvertOptions(
@@ -96,44 +96,46 @@ def _parse(data: bytes, separator: str, width: int, on_ragged_row: Any = None) -
         ignore_empty_lines=False,
         invalid_row_handler=on_ragged_row,
     )
-    return list(csv.read_csv(buffer, parse_options=dialect, **_options(width)).columns)
+    return list(csv.read_csv(buffer, parse_options=dialect, **_csv_options(width)).columns)
 
 
 def _parse_ragged(
-    data: bytes, separator: str, usual: int, width: int, skipped: int
+    data: bytes, separator: str, usual_width: int, width: int, skipped: int
 ) -> list[Column]:
-    """Up to `width + 1` columns. Rows without the `usual` number of cells are filled up."""
-    places, filled, overlong = array("q"), bytearray(b"\n"), []
+    """Parses up to `width + 1` columns. Rows without `usual_width` cells are padded."""
+    ragged_rows, padded, overlong = array("q"), bytearray(b"\n"), []
 
     def set_aside(row: Any) -> str:
         if row.actual_columns > width + 1:
             overlong.append(row.number - 1)
             return "error"
-        places.append(row.number - 2)
-        filled.extend(f"{row.text}{separator * (width + 1 - row.actual_columns)}\n".encode())
+        ragged_rows.append(row.number - 2)
+        padded.extend(f"{row.text}{separator * (width + 1 - row.actual_columns)}\n".encode())
         return "skip"
 
     try:
-        columns = _parse(data, separator, usual, set_aside)
-        others = _parse(bytes(filled), separator, width + 1) if places else []
+        columns = _parse(data, separator, usual_width, set_aside)
+        ragged_columns = _parse(bytes(padded), separator, width + 1) if ragged_rows else []
     except pa.ArrowInvalid as error:
         if overlong:
-            raise _too_long(skipped + overlong[0], width) from None
+            raise _too_many_cells_error(skipped + overlong[0], width) from None
         raise InputError(f"is not a table ({first_line(error)})", code="bad_value") from None
     rows = len(columns[0])
-    if lacking := max(width, len(others), usual) - usual:
-        columns += [pa.chunked_array([pa.nulls(rows, pa.string())])] * lacking
-    if not places:
+    if missing_columns := max(width, len(ragged_columns), usual_width) - usual_width:
+        columns += [pa.chunked_array([pa.nulls(rows, pa.string())])] * missing_columns
+    if not ragged_rows:
         return columns
-    ragged = np.zeros(rows + len(places), bool)
-    ragged[places] = True
+    ragged = np.zeros(rows + len(ragged_rows), bool)
+    ragged[ragged_rows] = True
     order = np.where(ragged, rows + np.cumsum(ragged), np.cumsum(~ragged)) - 1
-    joined = [pa.chunked_array(a.chunks + b.chunks) for a, b in zip(columns, others, strict=True)]
+    joined = [
+        pa.chunked_array(a.chunks + b.chunks) for a, b in zip(columns, ragged_columns, strict=True)
+    ]
     return _take(joined, order)
 
 
-def _refuse_sparse(text: str, width: int) -> None:
-    """Short rows are filled up, so one very wide row could make a small file fill the memory."""
+def _check_not_sparse(text: str, width: int) -> None:
+    """Short rows are padded, so one very wide row could make a small file exhaust the memory."""
     if width > 64 and width * text.count("\n") > max(64 * len(text), 10**7):
         raise InputError(
             f"has {width:,} columns, but most lines are far shorter; check its first row",
@@ -142,27 +144,28 @@ def _refuse_sparse(text: str, width: int) -> None:
 
 
 def split_rows(
-    text: str, separator: str, *, usual: int, width: int, skipped: int
+    text: str, separator: str, *, usual_width: int, width: int, skipped: int
 ) -> tuple[list[Column], NDArray]:
-    """`width` columns, and the line of each row that is not empty, after `skipped` other lines."""
+    """Returns `width` columns, and the line number of each non-empty row. `skipped` lines of the
+    file come before `text`."""
     if any(mark[0] in text for mark in COMMENT_MARKS):
         text = COMMENT_LINE.sub("", text)
-    _refuse_sparse(text, width)
+    _check_not_sparse(text, width)
     ending = b"" if text.endswith("\n") else b"\n"
-    data = without_padding(b"".join([b"\n", text.encode(), ending]), separator)
-    is_open = has_open_quote(data, separator)
-    # An overlong row above the open quote is the first fault, so the quote is closed to find it.
-    columns = _parse_ragged(data + b'"\n' * is_open, separator, usual, width, skipped)
+    data = _strip_padding(b"".join([b"\n", text.encode(), ending]), separator)
+    is_open = _has_open_quote(data, separator)
+    # Close the quote, so that an overlong row above it is reported first.
+    columns = _parse_ragged(data + b'"\n' * is_open, separator, usual_width, width, skipped)
     if is_open:
         raise InputError("is not a table (a quote is never closed)", code="bad_value")
     lines = np.arange(skipped + 1, skipped + 1 + len(columns[0]))
 
-    # One more cell may be a trailing separator's, or a comment.
-    if len(columns) > width and (spare := columns.pop()).null_count < len(spare):
-        for line, cell in zip(lines.tolist(), spare.to_pylist(), strict=True):
+    # One extra cell may come from a trailing separator, or be a comment.
+    if len(columns) > width and (extra := columns.pop()).null_count < len(extra):
+        for line, cell in zip(lines.tolist(), extra.to_pylist(), strict=True):
             if cell is not None and not cell.startswith("#"):
-                raise _too_long(line, width)
+                raise _too_many_cells_error(line, width)
     if all(column.null_count for column in columns):
-        rows = np.flatnonzero(np.logical_or.reduce([is_given(column) for column in columns]))
+        rows = np.flatnonzero(np.logical_or.reduce([is_present(column) for column in columns]))
         return _take(columns, rows), lines[rows]
     return columns, lines

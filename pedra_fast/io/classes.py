@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.columns import distinct_places
+from ..data.columns import unique_inverse
 from ..errors import InputError
 from ..kernels.arrays import NDArray
-from .cells import is_given
+from .cells import is_present
 from .discovery import LABELS_FILE
-from .table import Table
+from .table import TextTable
 from .text import is_number, read_text
 
-_PEOPLE = re.compile(r"persons?|people|ped(estrian)?s?|humans?")
-# Beside these, another word may be one more kind of person, such as "senior".
-_KINDS_OF_PEOPLE = re.compile(r"walkers?|adults?|child(ren)?|(wo)?m[ae]n|(fe)?male")
+_PERSON_WORDS = re.compile(r"persons?|people|ped(estrian)?s?|humans?")
+# Beside these, an unknown word may be another subtype of person, such as "senior".
+_PERSON_SUBTYPES = re.compile(r"walkers?|adults?|child(ren)?|(wo)?m[ae]n|(fe)?male")
 _ROAD_USERS = re.compile(
     r"(car|van|truck|bus|tram|train|cart|vehicle|scooter|rider|skater|biker?|(bi|motor)?cyclist"
     r"|(bi|tri|motor)cycle|motorbike|animal|dog)(e?s)?"
@@ -28,18 +28,18 @@ def _has_word(name: str, pattern: re.Pattern[str]) -> bool:
 
 
 def is_person(name: str) -> bool:
-    """Such as "pedestrian" or "human.pedestrian.adult", but not "person on vehicle"."""
-    is_named = _has_word(name, _PEOPLE) or _has_word(name, _KINDS_OF_PEOPLE)
+    """True for "pedestrian" or "human.pedestrian.adult", but not for "person on vehicle"."""
+    is_named = _has_word(name, _PERSON_WORDS) or _has_word(name, _PERSON_SUBTYPES)
     return is_named and not _has_word(name, _ROAD_USERS)
 
 
-def _plain(name: str) -> str:
-    """So that the class 1.0 is the class 1."""
+def _normalize_class(name: str) -> str:
+    """Makes the classes "1.0" and "1" equal."""
     name = unicodedata.normalize("NFKC", name).strip()
     return re.sub(r"[.,]0*$", "", name) if is_number(name) else name
 
 
-def _named_by_cvat(numbers: list[str], path: Path) -> list[str] | None:
+def _cvat_class_names(numbers: list[str], path: Path) -> list[str] | None:
     """CVAT's MOT export lists its classes beside gt.txt, counted from 1."""
     if path.name != "gt.txt" or not (file := path.with_name(LABELS_FILE)).is_file():
         return None
@@ -48,22 +48,23 @@ def _named_by_cvat(numbers: list[str], path: Path) -> list[str] | None:
     return [by_number.get(number, number) for number in numbers]
 
 
-def people_among(
-    table: Table, column: int, rows: NDArray, path: Path, chosen: str | None
+def person_rows(
+    table: TextTable, column: int, rows: NDArray, path: Path, person_class: str | None
 ) -> NDArray:
-    """Those of `rows` that are people. `chosen` is the option `--person-class`."""
-    if not is_given(table.columns[column]).any():
+    """Narrows the mask `rows` to people, by the class `column`. `person_class` is the option
+    `--person-class`."""
+    if not is_present(table.columns[column]).any():
         return rows
     values, index = np.unique(table.words(column, "the class"), return_inverse=True)
-    names = written = [*map(_plain, values.tolist())]
-    if all(map(is_number, written)):
-        names = _named_by_cvat(written, path) or written
-    present = sorted({names[place] for place in distinct_places(index[rows])[0].tolist()})
+    names = raw_names = [*map(_normalize_class, values.tolist())]
+    if all(map(is_number, raw_names)):
+        names = _cvat_class_names(raw_names, path) or raw_names
+    present = sorted({names[i] for i in unique_inverse(index[rows])[0].tolist()})
     others = [name for name in present if not _has_word(name, _ROAD_USERS)]
-    if chosen is not None:
-        wanted = {*map(_plain, chosen.split(","))}
-        is_wanted = [bool({*both} & wanted) for both in zip(names, written, strict=True)]
-    elif any(_has_word(name, _PEOPLE) for name in others) or all(map(is_person, others)):
+    if person_class is not None:
+        wanted = {*map(_normalize_class, person_class.split(","))}
+        is_wanted = [bool({*both} & wanted) for both in zip(names, raw_names, strict=True)]
+    elif any(_has_word(name, _PERSON_WORDS) for name in others) or all(map(is_person, others)):
         is_wanted = [*map(is_person, names)]
     elif len(others) > 1:
         raise InputError(
@@ -76,13 +77,13 @@ def people_among(
     return np.asarray(rows & np.array(is_wanted, bool)[index])
 
 
-def by_majority(is_person: NDArray, rows: NDArray, frame: NDArray, ids: NDArray) -> NDArray:
-    """A detector's label flickers, so a track takes its commonest one, unless each class counts
-    its own ids."""
+def vote_by_track(is_person: NDArray, rows: NDArray, frame: NDArray, ids: NDArray) -> NDArray:
+    """Gives each track its majority class, since a detector's label flickers. No vote is taken if
+    each class numbers its ids separately."""
     if (is_person == rows).all():
         return rows
     track = np.unique(ids, return_inverse=True)[1]
-    frames_seen = [np.c_[track, frame][mask] @ (1, 1j) for mask in (is_person, rows & ~is_person)]
-    if np.isin(*frames_seen).any():
+    track_frames = [np.c_[track, frame][mask] @ (1, 1j) for mask in (is_person, rows & ~is_person)]
+    if np.isin(*track_frames).any():
         return is_person
     return np.asarray(rows & (2 * np.bincount(track, is_person) > np.bincount(track, rows))[track])

@@ -7,78 +7,89 @@ import numpy as np
 from ..data import Views
 from ..kernels import backproject_points
 from ..kernels.arrays import NDArray
-from .cameras import inverted
+from .cameras import invert_poses
 
-_CELLS, _TOLERANCE = 64, 0.05
-_CLEAR_LEAD, _LEAST_IN_VIEW = 0.15, 0.2
-_FACTORS = (0.001, 0.01, 0.1, 0.3, 0.5, 2, 3, 10, 100, 1000)
-# Other translations are better if they win so many pixels for each one that they lose, and gain
-# this share of all. Noise wins and loses many, so noisy depth needs the larger gain.
+_GRID_SIDE, _DEPTH_TOLERANCE = 64, 0.05
+_INLIER_MARGIN, _MIN_IN_VIEW = 0.15, 0.2
+_TRANSLATION_SCALES = (0.001, 0.01, 0.1, 0.3, 0.5, 2, 3, 10, 100, 1000)
+# (odds, gain): a scale is better if it wins `odds` inliers for each one that it loses, and its net
+# gain is this fraction of all pixels. Noise flips many pixels, so low odds need a larger gain.
 _ODDS_AND_GAINS = (8, 0.008), (1.8, 0.02), (1.35, 0.025)
-# The depth of two frames may differ in scale by this factor, through no fault of the poses.
-_FLICKER = 1.1
+# Two frames' depth may differ in scale by this factor even under correct poses.
+_MAX_SCALE_DRIFT = 1.1
 
 
-def is_known(depth: NDArray) -> NDArray:
+def is_valid_depth(depth: NDArray) -> NDArray:
     return np.asarray((depth > 0) & (depth < np.inf))
 
 
-def _ratios(pair: Views, extrinsics: NDArray) -> NDArray:
-    """For the first map's known pixels, the second's depth over what the poses make of theirs.
-    It is NaN out of view, and 0 where the second does not know."""
+def _depth_ratios(pair: Views, extrinsics: NDArray) -> NDArray:
+    """Reprojects a grid of the first view's pixels into the second view, and returns observed /
+    reprojected depth: NaN out of view, and 0 where the second view has no depth."""
     size = np.array(pair.depth.shape[:0:-1])
-    steps = (np.arange(_CELLS) + 0.5) / _CELLS
+    steps = (np.arange(_GRID_SIDE) + 0.5) / _GRID_SIDE
     uv = np.floor(np.dstack(np.meshgrid(steps, steps)).reshape(-1, 2) * size)
     depth = pair.depth[0, uv[:, 1].astype(int), uv[:, 0].astype(int)]
-    known = (depth > 0) & (depth < 1e12)
-    frame = np.zeros(known.sum(), np.int64)
-    points = backproject_points(uv[known], depth[known], frame, pair.intrinsics, extrinsics)
-    seen = (points @ extrinsics[1, :, :3].T + extrinsics[1, :, 3]) @ pair.intrinsics[1].T
-    pixels = np.rint(seen[:, :2] / seen[:, 2:].clip(1e-12))
-    inside = (seen[:, 2] > 1e-12) & ((pixels >= 0) & (pixels < size)).all(axis=1)
+    valid = (depth > 0) & (depth < 1e12)
+    frame = np.zeros(valid.sum(), np.int64)
+    points = backproject_points(uv[valid], depth[valid], frame, pair.intrinsics, extrinsics)
+    projected = (points @ extrinsics[1, :, :3].T + extrinsics[1, :, 3]) @ pair.intrinsics[1].T
+    pixels = np.rint(projected[:, :2] / projected[:, 2:].clip(1e-12))
+    inside = (projected[:, 2] > 1e-12) & ((pixels >= 0) & (pixels < size)).all(axis=1)
     x, y = pixels[inside].astype(int).T
-    found, ratios = pair.depth[1, y, x], np.full(len(seen), np.nan)
-    ratios[inside] = np.where((found > 0) & (found < 1e12), found, 0) / seen[inside, 2]
+    observed, ratios = pair.depth[1, y, x], np.full(len(projected), np.nan)
+    ratios[inside] = (
+        np.where((observed > 0) & (observed < 1e12), observed, 0) / projected[inside, 2]
+    )
     return ratios
 
 
-def _agreement(pair: Views, extrinsics: NDArray) -> float:
-    """Of the first map's pixels that the second shows, the share whose depth it bears out."""
-    ratios = _ratios(pair, extrinsics)
-    in_view = max(np.isfinite(ratios).sum(), _LEAST_IN_VIEW * _CELLS**2)
-    return float((np.abs(ratios - 1) < _TOLERANCE).sum() / in_view)
+def _inlier_ratio(pair: Views, extrinsics: NDArray) -> float:
+    """The fraction of the co-visible pixels whose reprojected depth matches the second view's."""
+    ratios = _depth_ratios(pair, extrinsics)
+    in_view = max(np.isfinite(ratios).sum(), _MIN_IN_VIEW * _GRID_SIDE**2)
+    return float((np.abs(ratios - 1) < _DEPTH_TOLERANCE).sum() / in_view)
 
 
-def are_inverted(pair: Views) -> bool:
-    """Of two frames. Where the camera hardly moves, neither reading is better, or does harm."""
-    given, other = (_agreement(pair, e) for e in (pair.extrinsics, inverted(pair.extrinsics)))
-    return other > given + _CLEAR_LEAD
+def poses_are_inverted(pair: Views) -> bool:
+    """Whether two views' depth is clearly more consistent under the inverse poses.
+
+    For a nearly static camera the test cannot tell, and the direction does not matter.
+    """
+    as_given, as_inverted = (
+        _inlier_ratio(pair, e) for e in (pair.extrinsics, invert_poses(pair.extrinsics))
+    )
+    return as_inverted > as_given + _INLIER_MARGIN
 
 
-def _verdicts(pairs: Sequence[Views], factor: float) -> tuple[NDArray, NDArray]:
-    """Which pixels can be compared with the translations so scaled, and which then agree."""
+def _visible_and_inliers(pairs: Sequence[Views], factor: float) -> tuple[NDArray, NDArray]:
+    """Masks of the co-visible pixels and of the inliers, with translations times `factor`."""
     scaled = []
     for pair in pairs:
-        ratios = _ratios(pair, pair.extrinsics * (1, 1, 1, factor))
-        near = ratios[(ratios > 1 / _FLICKER) & (ratios < _FLICKER)]
+        ratios = _depth_ratios(pair, pair.extrinsics * (1, 1, 1, factor))
+        near = ratios[(ratios > 1 / _MAX_SCALE_DRIFT) & (ratios < _MAX_SCALE_DRIFT)]
         scaled.append(ratios / (np.median(near) if len(near) else 1))
     ratios = np.concatenate(scaled)
-    return ratios > 0, np.abs(ratios - 1) < _TOLERANCE
+    return ratios > 0, np.abs(ratios - 1) < _DEPTH_TOLERANCE
 
 
-def better_factor(pairs: Sequence[Views]) -> float | None:
-    """By which the translations, multiplied, better fit the depth of pairs of frames.
+def better_translation_scale(pairs: Sequence[Views]) -> float | None:
+    """A factor on the translations that fits the pairs' depth clearly better, or None.
 
-    A flat ground fits any motion along it, so only the pixels on which two readings differ count.
+    It reveals poses and depth in different units. A ground plane fits any motion along it, so only
+    the pixels on which two scales disagree count.
     """
-    shown, agrees = _verdicts(pairs, 1)
-    better = []
-    for factor in _FACTORS:
-        other_shown, other_agrees = _verdicts(pairs, factor)
+    visible, inliers = _visible_and_inliers(pairs, 1)
+    candidates = []
+    for factor in _TRANSLATION_SCALES:
+        scaled_visible, scaled_inliers = _visible_and_inliers(pairs, factor)
         # Translations that are far too long leave nothing in view.
-        both = other_shown & (shown | (shown.sum() < _LEAST_IN_VIEW**2 * other_shown.sum()))
-        won, lost = (both & other_agrees & ~agrees).sum(), (both & agrees & ~other_agrees).sum()
-        gain = (won - lost) / len(shown)
-        if any(won > odds * lost and gain > least for odds, least in _ODDS_AND_GAINS):
-            better.append((gain, factor))
-    return max(better)[1] if better else None
+        both = scaled_visible & (visible | (visible.sum() < _MIN_IN_VIEW**2 * scaled_visible.sum()))
+        won, lost = (
+            (both & scaled_inliers & ~inliers).sum(),
+            (both & inliers & ~scaled_inliers).sum(),
+        )
+        gain = (won - lost) / len(visible)
+        if any(won > odds * lost and gain > min_gain for odds, min_gain in _ODDS_AND_GAINS):
+            candidates.append((gain, factor))
+    return max(candidates)[1] if candidates else None

@@ -1,4 +1,4 @@
-"""Turns the paths that the user gives into a list of clips."""
+"""Finds the clips in the files and folders that the user gives."""
 
 import os
 import re
@@ -23,31 +23,31 @@ LABELS_FILE = "labels.txt"  # of CVAT, beside its gt.txt
 # Readers use these beside a clip, so they are not listed as skipped.
 _SIDECARS = (".frames.json", ".camera.json", "seqinfo.ini", "estimated_scales.yaml")
 # Generators save a clip, and then a copy with sound under such a name.
-_AUDIO_TWIN = re.compile(r"(.+?)[-_ .](?:with[-_ ])?(?:audio|sound)\.\w+", re.IGNORECASE)
+_AUDIO_COPY = re.compile(r"(.+?)[-_ .](?:with[-_ ])?(?:audio|sound)\.\w+", re.IGNORECASE)
 _FOOTAGE_SUFFIXES = MOVIE_SUFFIXES | ANIMATION_SUFFIXES | IMAGE_SUFFIXES
 _SNIFFED_BYTES = 1 << 16
 _DIGITS = re.compile(r"([0-9]+)")
-# Too many for a matrix, and no prose.
+# Four rows of numbers: too many for a 3×3 matrix, and not prose.
 _FOUR_ROWS = re.compile(rb"(?:\n(?:-?[0-9]++(?:\.[0-9]++)?[, \t]){3}[-0-9., \t]++\r?){4}")
 
 # Paths are strings here, since a Path costs as much as the rest of the work on a stored clip.
-_Entry: TypeAlias = os.DirEntry[str]
+_DirEntry: TypeAlias = os.DirEntry[str]
 
 
-class FoundClip(NamedTuple):
+class ClipPath(NamedTuple):
     source: str  # as the user would write it
     absolute: str
     is_footage: bool
 
 
 @dataclass(frozen=True)
-class Found:
-    clips: list[FoundClip]
+class ClipListing:
+    clips: list[ClipPath]
     roots: list[str]  # the absolute folder of each input
     skipped: list[str]  # the other files in the folders
 
 
-def _natural_order(entry: _Entry) -> list[int | str]:
+def _natural_order(entry: _DirEntry) -> list[int | str]:
     """So that frame 2 comes before frame 10."""
     parts: list[Any] = _DIGITS.split(entry.name.lower())
     parts[1::2] = map(int, parts[1::2])
@@ -59,16 +59,17 @@ def _suffix(name: str) -> str:
 
 
 def is_footage(path: Path) -> bool:
+    """Whether the path is a video file, an image or a folder of frames, rather than a table."""
     return path.suffix.lower() in _FOOTAGE_SUFFIXES or path.is_dir()
 
 
-def _entries(folder: str | Path) -> list[_Entry]:
+def _entries(folder: str | Path) -> list[_DirEntry]:
     with os.scandir(folder) as entries:
         return sorted((entry for entry in entries if entry.name[0] != "."), key=_natural_order)
 
 
-def _followed(entry: _Entry) -> _Entry | Path:
-    """A Path answers False for a link that leads in a circle, where an entry raises."""
+def _follow_link(entry: _DirEntry) -> _DirEntry | Path:
+    """For a symlink loop, a Path's `is_file` returns False, whereas a DirEntry's raises."""
     return Path(entry) if entry.is_symlink() else entry
 
 
@@ -78,7 +79,7 @@ def _is_animated_webp(file: BinaryIO) -> bool:
 
 
 def _is_animated_png(file: BinaryIO) -> bool:
-    """Its number of frames stands in a chunk before the first pixels."""
+    """An APNG has its frame count in an acTL chunk, before the first IDAT chunk."""
     if file.read(8) != b"\x89PNG\r\n\x1a\n":
         return False
     while len(chunk := file.read(12)) == 12 and chunk[4:8] not in (b"acTL", b"IDAT"):
@@ -86,7 +87,7 @@ def _is_animated_png(file: BinaryIO) -> bool:
     return chunk[4:8] == b"acTL" and int.from_bytes(chunk[8:]) > 1
 
 
-def _is_video_file(entry: _Entry, suffix: str) -> bool:
+def _is_video_file(entry: _DirEntry, suffix: str) -> bool:
     if suffix not in (".webp", ".png"):
         return suffix in MOVIE_SUFFIXES or suffix in ANIMATION_SUFFIXES
     try:
@@ -96,17 +97,17 @@ def _is_video_file(entry: _Entry, suffix: str) -> bool:
         return suffix == ".webp"  # to be reported as a clip, or a frame, that failed
 
 
-def _is_frame_file(entry: _Entry, suffix: str) -> bool:
+def _is_frame_file(entry: _DirEntry, suffix: str) -> bool:
     numbered_image = suffix in IMAGE_SUFFIXES and _DIGITS.search(entry.name)
-    return bool(numbered_image) and _followed(entry).is_file() and not _is_video_file(entry, suffix)
+    return bool(numbered_image) and _follow_link(entry).is_file() and not _is_video_file(entry, suffix)
 
 
-def _one_sequence(images: list[str]) -> list[str]:
-    """Without the few whose names follow another pattern, such as a plot or a preview."""
+def _main_sequence(images: list[str]) -> list[str]:
+    """Drops the few images whose names follow another pattern, such as a plot or a preview."""
     patterns = [_DIGITS.sub("#", name.rpartition(".")[0].lower()) for name in images]
     counts = Counter(patterns)
-    least = max(counts.values(), default=0) / 3
-    return [name for name, pattern in zip(images, patterns, strict=True) if counts[pattern] > least]
+    min_count = max(counts.values(), default=0) / 3
+    return [name for name, pattern in zip(images, patterns, strict=True) if counts[pattern] > min_count]
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -114,12 +115,12 @@ def frame_files(folder: Path) -> list[Path]:
     images = [
         entry.name for entry in _entries(folder) if _is_frame_file(entry, _suffix(entry.name))
     ]
-    return [folder / name for name in _one_sequence(images)]
+    return [folder / name for name in _main_sequence(images)]
 
 
-def _audio_twins(videos: list[str]) -> set[str]:
+def _audio_copies(videos: list[str]) -> set[str]:
     stems = {name.rpartition(".")[0] for name in videos}
-    return {name for name in videos if (twin := _AUDIO_TWIN.fullmatch(name)) and twin[1] in stems}
+    return {name for name in videos if (match := _AUDIO_COPY.fullmatch(name)) and match[1] in stems}
 
 
 def _begins_with_rows(path: str) -> bool:
@@ -130,7 +131,7 @@ def _begins_with_rows(path: str) -> bool:
         os.close(descriptor)
 
 
-def _is_plainly_no_clip(entry: _Entry) -> bool:
+def _is_prose_or_matrix(entry: _DirEntry) -> bool:
     """Prompts, notes and homographies often lie beside clips. A damaged table is not skipped."""
     try:
         if _begins_with_rows(entry.path):
@@ -148,76 +149,76 @@ def _is_plainly_no_clip(entry: _Entry) -> bool:
     return prose and not is_edinburgh(text) and not any(rows)
 
 
-def _walk(folder: FoundClip, skipped: list[str], seen: set[str]) -> Iterator[FoundClip]:
-    if (real := os.path.realpath(folder.source)) in seen:
+def _walk(folder: ClipPath, skipped: list[str], visited: set[str]) -> Iterator[ClipPath]:
+    if (real := os.path.realpath(folder.source)) in visited:
         return
-    seen.add(real)
-    shown = "" if folder.source == "." else folder.source.rstrip("/") + "/"
+    visited.add(real)
+    prefix = "" if folder.source == "." else folder.source.rstrip("/") + "/"
     absolute = folder.absolute.rstrip("/") + "/"
-    below: list[tuple[str, bool, bool]] = []  # a name, whether it is footage, and whether a folder
+    children: list[tuple[str, bool, bool]] = []  # a name, whether it is footage, and whether a folder
     others: list[str] = []
     images: list[str] = []
     for entry in _entries(folder.source):
-        name, suffix, target = entry.name, _suffix(entry.name), _followed(entry)
+        name, suffix, target = entry.name, _suffix(entry.name), _follow_link(entry)
         # A broken link is kept, to be reported as a clip that failed.
         if not target.is_file() and (target is entry or Path(entry).exists()):
             if target.is_dir():
-                below.append((name, True, True))
-        elif suffix in TABLE_SUFFIXES and not _is_plainly_no_clip(entry):
-            below.append((name, False, False))
+                children.append((name, True, True))
+        elif suffix in TABLE_SUFFIXES and not _is_prose_or_matrix(entry):
+            children.append((name, False, False))
         elif _is_video_file(entry, suffix):
-            below.append((name, True, False))
+            children.append((name, True, False))
         elif not name.endswith(_SIDECARS):
             others.append(name)
             images += [name] * (suffix in IMAGE_SUFFIXES and bool(_DIGITS.search(name)))
     if "run.json" in others and "clips.parquet" in others:
         skipped.append(folder.source)
         return
-    twins = _audio_twins([name for name, is_footage, is_folder in below if is_footage > is_folder])
-    frames = set(_one_sequence(images))
+    audio_copies = _audio_copies([name for name, is_footage, is_folder in children if is_footage > is_folder])
+    frames = set(_main_sequence(images))
     # A few images among clips are their thumbnails or plots.
-    if len(frames) > 3 * sum(not is_folder for *_, is_folder in below):
+    if len(frames) > 3 * sum(not is_folder for *_, is_folder in children):
         yield folder
         others = [name for name in others if name not in frames]
-    skipped += [shown + name for name in (*others, *sorted(twins))]
-    for name, is_footage, is_folder in below:
-        found = FoundClip(shown + name, absolute + name, is_footage)
+    skipped += [prefix + name for name in (*others, *sorted(audio_copies))]
+    for name, is_footage, is_folder in children:
+        child = ClipPath(prefix + name, absolute + name, is_footage)
         if is_folder:
-            yield from _walk(found, skipped, seen)
-        elif name not in twins:
-            yield found
+            yield from _walk(child, skipped, visited)
+        elif name not in audio_copies:
+            yield child
 
 
-def _files_below(folder: Path, seen: set[Path]) -> Iterator[_Entry]:
-    if folder.resolve() not in seen:
-        seen.add(folder.resolve())
+def _walk_files(folder: Path, visited: set[Path]) -> Iterator[_DirEntry]:
+    if folder.resolve() not in visited:
+        visited.add(folder.resolve())
         for entry in _entries(folder):
-            if _followed(entry).is_dir():
-                yield from _files_below(Path(entry), seen)
-            elif _followed(entry).is_file():
+            if _follow_link(entry).is_dir():
+                yield from _walk_files(Path(entry), visited)
+            elif _follow_link(entry).is_file():
                 yield entry
 
 
-def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """To any depth, without hidden files, prompts and homographies."""
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files with these suffixes at any depth, except hidden files, prompts and homographies."""
     try:
         return [
             Path(entry)
-            for entry in _files_below(folder, set())
+            for entry in _walk_files(folder, set())
             if (suffix := _suffix(entry.name)) in suffixes
-            and not (suffix in TABLE_SUFFIXES and _is_plainly_no_clip(entry))
+            and not (suffix in TABLE_SUFFIXES and _is_prose_or_matrix(entry))
         ]
     except OSError as error:
         raise UsageError(f"{error.filename}: cannot be read ({error.strerror})") from None
 
 
-def as_clip(path: Path) -> FoundClip:
-    return FoundClip(str(path), os.path.normpath(path.absolute()), is_footage(path))
+def to_clip_path(path: Path) -> ClipPath:
+    return ClipPath(str(path), os.path.normpath(path.absolute()), is_footage(path))
 
 
-def find_clips(paths: Sequence[Path]) -> Found:
-    """Each once, in the order given."""
-    clips: dict[str, FoundClip] = {}
+def find_clips(paths: Sequence[Path]) -> ClipListing:
+    """Lists each clip once, in the order of `paths`."""
+    clips: dict[str, ClipPath] = {}
     skipped: list[str] = []
     roots = []
     for path in paths:
@@ -225,14 +226,14 @@ def find_clips(paths: Sequence[Path]) -> Found:
             if not (path.is_file() or path.is_dir()):
                 kind = "is not a file or a folder" if path.exists() else "does not exist"
                 raise UsageError(f"{path}: {kind}; check the path")
-            given = as_clip(path)
-            found = list(_walk(given, skipped, set())) if path.is_dir() else [given]
+            root = to_clip_path(path)
+            listed = list(_walk(root, skipped, set())) if path.is_dir() else [root]
         except OSError as error:
             raise UsageError(f"{error.filename}: cannot be read ({error.strerror})") from None
-        if not found:
+        if not listed:
             unread = f", only files such as {Path(skipped[-1]).name}" if skipped else ""
             raise UsageError(f"{path}: holds no video, numbered frames or table of tracks{unread}")
-        roots.append(str(Path(given.absolute).parent) if found[0] == given else given.absolute)
-        for clip in found:
+        roots.append(str(Path(root.absolute).parent) if listed[0] == root else root.absolute)
+        for clip in listed:
             clips.setdefault(clip.absolute, clip)
-    return Found(list(clips.values()), roots, skipped)
+    return ClipListing(list(clips.values()), roots, skipped)

@@ -5,11 +5,11 @@ import re
 import numpy as np
 
 from ..data import Notice, Trajectories
-from ..data.columns import LARGEST_WHOLE
+from ..data.columns import MAX_EXACT_INTEGER
 from ..errors import InputError
 from .options import ReadOptions
 
-# What the data set's author gives for its one camera.
+# The data set's documented scale and frame rate.
 _METRES_PER_PIXEL, _FPS = 0.0247, 9
 
 _SNIFFED_CHARACTERS = 1 << 16
@@ -23,11 +23,11 @@ def is_edinburgh(text: str) -> bool:
     return text.find("TRACK.R", 0, _SNIFFED_CHARACTERS) >= 0 and bool(_START.search(text))
 
 
-def _tracks(text: str) -> tuple[list[int], list[str]]:
-    """Each one's id, and the text of its points."""
+def _split_tracks(text: str) -> tuple[list[int], list[str]]:
+    """Each track's id, and the text of its points."""
     ids, points = [], []
     for start in _START.finditer(text):
-        if not (found := _POINTS.match(text, start.end())):
+        if not (match := _POINTS.match(text, start.end())):
             line = text.count("\n", 0, start.start()) + 1
             raise InputError(
                 f"line {line}: track R{start[1]} is damaged or cut short; "
@@ -35,7 +35,7 @@ def _tracks(text: str) -> tuple[list[int], list[str]]:
                 code="bad_value",
             )
         ids.append(int(start[1]))
-        points.append(found[0])
+        points.append(match[0])
     if not ids:
         raise InputError(
             "has no line such as TRACK.R1=[[x y frame]]; check --format", code="no_rows"
@@ -53,15 +53,15 @@ def read_edinburgh(text: str, options: ReadOptions) -> tuple[Trajectories, list[
     if options.fps is None:
         message = f"read at the Edinburgh forum's {_FPS} frames a second, which is only its usual "
         notices.append(Notice("fps_of_data_set", message + "rate; --fps overrides it"))
-    names, points = _tracks(text)
+    names, points = _split_tracks(text)
     if (stated := _STATED_COUNT.search(text)) and int(stated[1]) != len(names):
         message = f"the file says that it has {stated[1]} tracks, but has {len(names)}"
         notices.append(Notice("missing_tracks", message))
 
     values = np.fromstring(" ".join(points).translate(_PUNCTUATION), sep=" ").reshape(-1, 3)
-    if values[:, 2].max() > LARGEST_WHOLE:
+    if values[:, 2].max() > MAX_EXACT_INTEGER:
         raise InputError("has a frame number over 2^53; check the file", code="bad_value")
-    ids = np.repeat(names, [own.count("[") - 1 for own in points])
+    ids = np.repeat(names, [track.count("[") - 1 for track in points])
     keys, first = np.unique(np.c_[ids, values[:, 2].astype(np.int64)], axis=0, return_index=True)
     if repeated := len(ids) - len(first):
         message = f"{repeated} points repeat a frame of their track, and were left out"

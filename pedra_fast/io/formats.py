@@ -8,14 +8,14 @@ from ..errors import InputError
 from . import mot, sdd
 from .edinburgh import is_edinburgh, read_edinburgh
 from .header import parse_header
-from .layouts import by_names, by_position, columns_of, has_boxes
+from .layouts import _columns_by_name, _columns_by_position, has_boxes, infer_columns
 from .options import FORMATS, ReadOptions
-from .table import Table, parse_table, read_table_text
+from .table import TextTable, parse_table, read_table_text
 from .trajectories import read_trajectories
 
 
-def mot_columns(table: Table) -> dict[str, int]:
-    """For a table that can only be of boxes."""
+def mot_columns(table: TextTable) -> dict[str, int]:
+    """The columns of a table that is known to hold boxes."""
     if table.unknown_header is not None:
         raise InputError(
             f"the header {table.unknown_header[:80]!r} is not one that is known; "
@@ -24,10 +24,14 @@ def mot_columns(table: Table) -> dict[str, int]:
         )
     if table.header and "frame" not in table.header.columns:
         raise InputError("the header has no column frame; add it", code="missing_column")
-    return by_names(table.header, "mot") if table.header else by_position(table, "mot")
+    return (
+        _columns_by_name(table.header, "mot")
+        if table.header
+        else _columns_by_position(table, "mot")
+    )
 
 
-def _renamed(table: Table, names: list[str]) -> Table:
+def _with_column_names(table: TextTable, names: list[str]) -> TextTable:
     if len(names) > table.width:
         raise InputError(
             f"has {table.width} columns, but --format names {len(names)}", code="missing_column"
@@ -41,8 +45,9 @@ def _renamed(table: Table, names: list[str]) -> Table:
 def read_rows(
     path: Path, options: ReadOptions
 ) -> tuple[Detections | Tracks | Trajectories, list[Notice]]:
-    if (nobody := mot.read_empty_mot(path)) is not None:
-        return nobody, []
+    """Reads a table in any supported format, with the warnings that reading it raised."""
+    if (empty := mot.read_empty_mot(path)) is not None:
+        return empty, []
     text = read_table_text(path)
     if options.format == "edinburgh" or (options.format is None and is_edinburgh(text)):
         return read_edinburgh(text, options)
@@ -51,7 +56,7 @@ def read_rows(
     if options.format == "sdd" or (options.format is None and sdd.is_sdd(table)):
         return sdd.read_sdd(path, table, options)
     if options.format and options.format not in FORMATS:
-        table = _renamed(table, options.format.split(","))
-    columns = columns_of(table, path, options)
+        table = _with_column_names(table, options.format.split(","))
+    columns = infer_columns(table, path, options)
     read = mot.read_mot if has_boxes(columns) else read_trajectories
     return read(path, table, columns, options)

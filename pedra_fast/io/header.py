@@ -30,8 +30,8 @@ _SPELLINGS = {
     "categoryid typeid",
 }
 _ROLES = {name: role for role, names in _SPELLINGS.items() for name in names.split()}
-# A title may hold these words too, so they do not make a line a header.
-_COMMON_WORDS = {"class", "class_name", "z"}
+# These words also occur in titles, so they do not make a line a header.
+_WEAK_ROLES = {"class", "class_name", "z"}
 
 _UNIT_SPELLINGS = {
     "m": "m metre metres meter meters",
@@ -54,11 +54,11 @@ SECONDS = {name: unit for unit, names in _TIME_SPELLINGS.items() for name in nam
 
 
 @dataclass(frozen=True)
-class Header:
-    columns: dict[str, int]  # by role
+class TableHeader:
+    columns: dict[str, int]  # the index of each role, such as "frame" or "x"
     width: int
-    units: frozenset[str]  # those that x and y are said to be in
-    seconds: float | None  # in one unit of the time column, where its name says
+    units: frozenset[str]  # the stated units of x and y
+    seconds: float | None  # seconds per unit of the time column, if its name says
 
 
 @lru_cache(maxsize=256)  # a run's files share their header
@@ -66,7 +66,7 @@ def _role_and_unit(name: str) -> tuple[str | None, str | None]:
     words = re.findall(r"[^\W_]+", name.lower())
     if role := _ROLES.get("".join(words)):
         return role, words[0] if words[0] in SECONDS else None
-    # A unit that we do not know, as in "x [ft]", is kept, to be refused by name.
+    # An unknown unit, as in "x [yd]", is kept so that the error can name it.
     if len(words) > 1 and (words[-1] in UNITS | SECONDS or re.search(r"[(\[/]", name)):
         stem = words[:-2] if words[-2] == "in" else words[:-1]
         return _ROLES.get("".join(stem)), UNITS.get(words[-1], words[-1])
@@ -74,10 +74,10 @@ def _role_and_unit(name: str) -> tuple[str | None, str | None]:
 
 
 def known_roles(names: list[str]) -> set[str]:
-    return {role for role, _ in map(_role_and_unit, names) if role} - _COMMON_WORDS
+    return {role for role, _ in map(_role_and_unit, names) if role} - _WEAK_ROLES
 
 
-def parse_header(names: list[str]) -> Header | None:
+def parse_header(names: list[str]) -> TableHeader | None:
     """None unless at least three of the names are known."""
     if len(known_roles(names)) < 3:
         return None
@@ -94,7 +94,7 @@ def parse_header(names: list[str]) -> Header | None:
     if "class_name" in columns:
         columns["class"] = columns.pop("class_name")
     positions = ("x", "y", "centre_x", "centre_y")
-    return Header(
+    return TableHeader(
         columns,
         len(names),
         frozenset(unit for role, unit in meanings if unit and role in positions),

@@ -1,4 +1,4 @@
-"""A 3×3 matrix in a text file."""
+"""Reads a 3×3 homography from a text file."""
 
 import re
 from pathlib import Path
@@ -9,19 +9,22 @@ from ..errors import InputError
 from ..kernels.arrays import NDArray
 from .text import is_comment, is_number, read_text, split_numbers, with_decimal_point
 
-LARGEST_MATRIX_FILE = 1 << 16
+_MAX_FILE_BYTES = 1 << 16
 AXES = ("xy", "rc", "transposed")
 
 
-def for_xy(matrix: NDArray, axes: str) -> NDArray:
-    """From one that takes (row, column, 1), or that multiplies row vectors, as MATLAB's do."""
+def to_xy_axes(matrix: NDArray, axes: str) -> NDArray:
+    """Converts a homography to one that maps the column vector (x, y, 1).
+
+    "rc" maps (row, column, 1), and "transposed" multiplies row vectors, as in MATLAB.
+    """
     return {"xy": matrix, "rc": matrix[..., [1, 0, 2]], "transposed": matrix.mT}[axes]
 
 
 def read_matrix(path: Path) -> NDArray:
     """Three rows of three numbers, or one of nine. Titles, comments and brackets are ignored."""
     rows: list[list[float]] = []
-    text = re.sub(r"(array)?\(|[\[\])]", " ", read_text(path, LARGEST_MATRIX_FILE))
+    text = re.sub(r"(array)?\(|[\[\])]", " ", read_text(path, _MAX_FILE_BYTES))
     for number, line in enumerate(text.splitlines(), 1):
         cells = [cell for cell in split_numbers(line.strip().rstrip(",;"))[1] if cell]
         if is_comment(line) or not cells:

@@ -9,69 +9,72 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ..errors import InputError, first_line
-from .manifest_names import LABELS, column_keys, field_of
+from .manifest_names import LABELS, _column_keys, _field_of
 from .text import is_number, split_cells
 
-HEADER_WITHIN = 100  # lines
-LONGEST_LINE = 1 << 17
-DEEPEST_JSON = 16
+_MAX_HEADER_LINES = 100  # lines
+_MAX_LINE_LENGTH = 1 << 17
+_MAX_JSON_DEPTH = 16
 
-_SEPARATORS = ",;\t|"
+_CSV_SEPARATORS = ",;\t|"
 _COMMENT_STARTS = ("# ", "```")
 # Where a spreadsheet would begin a formula. With a decimal comma, a semicolon starts a cell too.
 _FORMULA = r"""(?=['"\s]*[-+=@])"""
 
-Row = dict[str, str]  # without its empty cells
+_Row = dict[str, str]  # without its empty cells
 
 
-class TableHeader(NamedTuple):
+class _CsvHeader(NamedTuple):
     line: int
     separator: str
     names: list[str]
 
 
-class Lines(Iterator[str]):
-    """The lines of a text. `row_start` is the line to blame for what is wrong with a row."""
+class _LineReader(Iterator[str]):
+    """Iterates over lines. `row_start` is the line number to report for an error in a row."""
 
     def __init__(self, text: str) -> None:
-        self._found = re.finditer(r".*\n|.+", text)
+        self._matches = re.finditer(r".*\n|.+", text)
         self.read = self.row_start = 0
 
     def __next__(self) -> str:
-        line = next(self._found)[0]
+        line = next(self._matches)[0]
         self.read += 1
-        if len(line) > LONGEST_LINE:
+        if len(line) > _MAX_LINE_LENGTH:
             self.row_start = self.read
-            raise InputError(f"is over {LONGEST_LINE:,} characters; give each clip its own line")
+            raise InputError(
+                f"is over {_MAX_LINE_LENGTH:,} characters; put each clip on a separate line"
+            )
         return line
 
 
-def as_spreadsheet_text(cell: str) -> str:
+def _escape_formulas(cell: str) -> str:
     return re.sub(f"(^|;){_FORMULA}", r"\1'", cell)
 
 
-def _as_written(cell: str) -> str:
-    """Undoes `as_spreadsheet_text`."""
+def _unescape_formulas(cell: str) -> str:
+    """Undoes `_escape_formulas`."""
     return re.sub(f"(^|;)'{_FORMULA}", r"\1", cell) if "'" in cell else cell
 
 
-def find_table_header(text: str) -> TableHeader | None:
-    """The first of the lines that name a path and most else. A title may say "Video" too."""
-    best, most = None, 0
-    for number, found in enumerate(islice(re.finditer(r".*\n|.+", text), HEADER_WITHIN), 1):
-        line = found[0][:LONGEST_LINE]
-        for separator in [own for own in _SEPARATORS if own in line] or ",":
+def _find_csv_header(text: str) -> _CsvHeader | None:
+    """The first line that names a path column and the most other known columns. A title may contain
+    the word "Video" too."""
+    best, best_score = None, 0
+    for number, match in enumerate(islice(re.finditer(r".*\n|.+", text), _MAX_HEADER_LINES), 1):
+        line = match[0][:_MAX_LINE_LENGTH]
+        for separator in [mark for mark in _CSV_SEPARATORS if mark in line] or ",":
             names = split_cells(line, separator)
-            fields = {field_of(name) for name in names} - {None}
+            fields = {_field_of(name) for name in names} - {None}
             known = len(fields) + sum(name.lower() in LABELS for name in names)
-            # Among lines that know as much, a lone word is the title.
-            merit = 2 * known + (sum(map(bool, names)) > 1)
-            if "path" in fields and merit > most and not any(map(is_number, names)):
-                best, most = TableHeader(number, separator, names), merit
+            # In a tie, a line of one word is the title.
+            score = 2 * known + (sum(map(bool, names)) > 1)
+            if "path" in fields and score > best_score and not any(map(is_number, names)):
+                best, best_score = _CsvHeader(number, separator, names), score
     return best
 
 
-def _records(lines: Lines, separator: str) -> Iterator[list[str]]:
+def _records(lines: _LineReader, separator: str) -> Iterator[list[str]]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         lines.row_start = lines.read + 1
@@ -85,14 +88,16 @@ def _records(lines: Lines, separator: str) -> Iterator[list[str]]:
         ) from None
 
 
-def table_rows(lines: Lines, header: TableHeader) -> Iterator[Row]:
+def _csv_rows(lines: _LineReader, header: _CsvHeader) -> Iterator[_Row]:
     for _ in islice(lines, header.line):
         lines.row_start = lines.read
-    keys = column_keys(tuple(header.names))
+    keys = _column_keys(tuple(header.names))
     for cells in _records(lines, header.separator):
         if not any(cells) or cells == header.names:  # joined files repeat their header
             continue
-        row = {key: _as_written(cell) for key, cell in zip(keys, cells, strict=False) if cell}
+        row = {
+            key: _unescape_formulas(cell) for key, cell in zip(keys, cells, strict=False) if cell
+        }
         if cells[0].startswith(_COMMENT_STARTS) and row.get("path", cells[0]) == cells[0]:
             continue
         # Even an empty cell too many is refused, since "29,97" may have pushed it there.
@@ -120,22 +125,22 @@ def _as_cell(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if not isinstance(value, str):
-        if _is_deeper(value, DEEPEST_JSON - 1):
+        if _is_deeper(value, _MAX_JSON_DEPTH - 1):
             raise RecursionError
         value = json.dumps(value, ensure_ascii=False)
     # JSON can spell half a surrogate pair, which no output could hold.
     return str(value.encode(errors="backslashreplace").decode().strip())
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
         raise ValueError("a key is there twice")
     return members
 
 
-def json_rows(lines: Lines) -> Iterator[Row]:
-    decode = json.JSONDecoder(object_pairs_hook=_without_repeats).decode
-    mend = 'write one object a line, such as {"path": "walk.mp4"}'
+def _jsonl_rows(lines: _LineReader) -> Iterator[_Row]:
+    decode = json.JSONDecoder(object_pairs_hook=_reject_duplicate_keys).decode
+    hint = 'write one object a line, such as {"path": "walk.mp4"}'
     for line in lines:
         lines.row_start = lines.read
         if line.isspace() or line.lstrip().startswith(("#", "//", "```")):
@@ -146,10 +151,10 @@ def json_rows(lines: Lines) -> Iterator[Row]:
                 raise ValueError("it is no object")
             cells = list(map(_as_cell, members.values()))
         except RecursionError:
-            raise InputError(f"is nested over {DEEPEST_JSON} deep; flatten it") from None
+            raise InputError(f"is nested over {_MAX_JSON_DEPTH} deep; flatten it") from None
         except ValueError as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else first_line(error)
-            raise InputError(f"is not a line of JSON Lines ({cause}); {mend}") from None
-        keys = column_keys(tuple(map(_as_cell, members)))
+            raise InputError(f"is not a line of JSON Lines ({cause}); {hint}") from None
+        keys = _column_keys(tuple(map(_as_cell, members)))
         if row := {key: cell for key, cell in zip(keys, cells, strict=True) if key and cell}:
             yield row

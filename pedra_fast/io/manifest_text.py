@@ -5,18 +5,20 @@ import io
 import json
 from collections.abc import Mapping, Sequence
 
-from .manifest_rows import as_spreadsheet_text
+from .manifest_rows import _escape_formulas
 
-Cells = Mapping[str, str | int]
+ManifestRow = Mapping[str, str | int]
 
 
-def as_json_lines(rows: Sequence[Cells]) -> str:
+def manifest_jsonl(rows: Sequence[ManifestRow]) -> str:
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-def as_table(rows: Sequence[Cells]) -> str:
+def manifest_csv(rows: Sequence[ManifestRow]) -> str:
+    """CSV text that `read_manifest` reads back unchanged, and in which a spreadsheet finds no
+    formula."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     for cells in [names, *([str(row.get(name, "")) for name in names] for row in rows)]:
-        writer.writerow(map(as_spreadsheet_text, cells))
+        writer.writerow(map(_escape_formulas, cells))
     return text.getvalue()

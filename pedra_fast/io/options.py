@@ -1,4 +1,4 @@
-"""What the user says about the inputs."""
+"""The options that say how to read an input: frame rate, size, format and unit."""
 
 import re
 from collections.abc import Callable
@@ -23,18 +23,18 @@ def checked_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     return str(value).lower()
 
 
-def metres_in(unit: str) -> float:
-    """A unit may also be a length, such as the 24.7mm of a pixel."""
-    if not (found := _UNIT.fullmatch(unit)) or not float(found[1] or 1):
+def metres_per_unit(unit: str) -> float:
+    """The length of a unit such as "cm", or "24.7mm" for a pixel."""
+    if not (match := _UNIT.fullmatch(unit)) or not float(match[1] or 1):
         raise UsageError(
             f"unit: expected m, cm, mm, deg, or a pixel's length such as 24.7mm, got {unit!r}"
         )
-    return float(found[1] or 1) * METRES_PER_UNIT[found[2]]
+    return float(match[1] or 1) * METRES_PER_UNIT[match[2]]
 
 
 def _checked_unit(unit: object) -> str:
     if (name := str(unit).lower()) != DEGREES:
-        metres_in(name)
+        metres_per_unit(name)
     return name
 
 
@@ -62,8 +62,8 @@ class ReadOptions:
     box_size: tuple[int, int] | None = None
     format: str | None = None
     unit: str | None = None
-    person_class: str | None = None  # the values of a class column that are people, with commas
-    stride: float | None = None  # the video's frames for each frame number of its tracks
+    person_class: str | None = None  # comma-separated classes that count as people
+    stride: float | None = None  # video frames per frame number of its tracks
 
     def __post_init__(self) -> None:
         checks: dict[str, Callable[[Any], object]] = {
@@ -83,17 +83,17 @@ class ReadOptions:
                     raise UsageError(str(error)) from None
 
     def pixel_length(self) -> float | None:
-        """In metres, for a file of positions in pixels."""
+        """The length of a pixel in metres, for a file of positions in pixels."""
         if self.unit in (*METRES_PER_UNIT, DEGREES):
             raise InputError(
                 f"is in pixels, but --unit says {self.unit}; leave it out, or give a pixel's "
                 "length, such as 24.7mm",
                 code="bad_unit",
             )
-        return metres_in(self.unit) if self.unit else None
+        return metres_per_unit(self.unit) if self.unit else None
 
 
-def no_frame_rate(subject: str = "the file") -> InputError:
+def missing_fps_error(subject: str = "the file") -> InputError:
     return InputError(
         f"{subject} does not give its frame rate; pass --fps with the frame numbers per second",
         code="missing_fps",

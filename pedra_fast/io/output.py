@@ -1,4 +1,5 @@
-"""Writes outputs whole or not at all, and replaces only what the same command wrote."""
+"""Atomic output files and folders, and the checksums by which a command replaces only what it
+wrote."""
 
 import os
 import secrets
@@ -28,7 +29,7 @@ def output_errors(out: Path) -> Iterator[None]:
 
 @contextmanager
 def staged_file(path: Path) -> Iterator[BinaryIO]:
-    """A reader finds the old file or the new one, never a part."""
+    """Writes to a temporary file, which replaces `path` atomically on success."""
     partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
     try:
         with partial.open("w+b") as file:

@@ -1,6 +1,6 @@
-"""Finds each clip's file in a folder, by name.
+"""Pairs each clip with its file in a folder, such as that of `--tracks`, by name.
 
-A file fits a clip if its path below the folder, less its suffix, is how the clip's path ends.
+A file matches a clip if the clip's path ends with the file's relative path, suffixes aside.
 """
 
 import os
@@ -13,26 +13,26 @@ from pathlib import Path
 
 from ..errors import InputError
 
-# Tools give these names whatever the clip, so the folder above them names it.
-_NAMELESS = frozenset({"results", "predictions", "gt", "det", "img1", "exports", "npz", "mini_npz"})
+# Tools use these names for every clip, so the parent folder identifies the clip.
+_GENERIC_NAMES = frozenset({"results", "predictions", "gt", "det", "img1", "exports", "npz", "mini_npz"})
 # What MegaSaM adds to a clip's name.
 _TOOL_SUFFIX = re.compile(r"_(sgd_cvd_hr|droid)$")
 
 _Name = tuple[str, ...]
-_Fit = tuple[int, bool, bool]  # the parts that match, with the clip's suffix, and in its case
+_Match = tuple[int, bool, bool]  # path parts matched, suffix matched, case matched
 
 
 @dataclass(frozen=True)
 class Pairing:
     flag: str
-    files: dict[Path, list[Path]]  # by clip, those that fit it best
-    rivals: dict[Path, Path]  # by clip, another that its file fits as well
-    wanted: str  # what a clip's file would be called, with {} for the clip's name
+    files: dict[Path, list[Path]]  # each clip's best matches
+    conflicts: dict[Path, Path]  # for a clip, another clip that its file matches equally well
+    expected_name: str  # a template for error messages, with {} for the clip's name
 
     def file_of(self, clip: Path) -> Path:
-        if clip in self.rivals:
+        if clip in self.conflicts:
             raise InputError(
-                f"{self.files[clip][0]} fits {self.rivals[clip]} as well; lay {self.flag} out in "
+                f"{self.files[clip][0]} fits {self.conflicts[clip]} as well; lay {self.flag} out in "
                 "the clips' folders, or put the clip's suffix in the file's name",
                 code="ambiguous_pair",
             )
@@ -54,30 +54,31 @@ class Pairing:
         return {file.resolve() for files in self.files.values() for file in files}
 
 
-def _names(path: Path) -> Iterator[_Name]:
-    """The path, and then without each nameless last part, and without a tool's suffix."""
+def _candidate_names(path: Path) -> Iterator[_Name]:
+    """The path's parts, then the same without each generic last part and without a tool's suffix.
+    """
     parts = tuple(unicodedata.normalize("NFC", part) for part in path.parts)
     yield parts
-    while len(parts) > 1 and parts[-1].lower() in _NAMELESS:
+    while len(parts) > 1 and parts[-1].lower() in _GENERIC_NAMES:
         yield (parts := parts[:-1])
     if parts and (stem := _TOOL_SUFFIX.sub("", parts[-1])) != parts[-1]:
         yield (*parts[:-1], stem)
 
 
-def _folded(name: _Name) -> _Name:
+def _casefold(name: _Name) -> _Name:
     return tuple(part.casefold() for part in name)
 
 
-def _fits(clip: Path, index: dict[_Name, list[tuple[_Name, Path]]]) -> dict[Path, _Fit]:
+def _matches(clip: Path, index: dict[_Name, list[tuple[_Name, Path]]]) -> dict[Path, _Match]:
     path = Path(os.path.normpath(clip.absolute()))
-    names = [(name, False) for name in _names(path if clip.is_dir() else path.with_suffix(""))]
-    fits: dict[Path, _Fit] = {}
-    for name, suffixed in [*names, (next(_names(path)), True)]:
+    names = [(name, False) for name in _candidate_names(path if clip.is_dir() else path.with_suffix(""))]
+    matches: dict[Path, _Match] = {}
+    for name, suffixed in [*names, (next(_candidate_names(path)), True)]:
         for length in range(1, len(name) + 1):
-            for own, file in index.get(_folded(name[-length:]), ()):
-                fit = length, suffixed and not clip.is_dir(), own == name[-length:]
-                fits[file] = max(fit, fits.get(file, fit))
-    return fits
+            for file_name, file in index.get(_casefold(name[-length:]), ()):
+                match = length, suffixed and not clip.is_dir(), file_name == name[-length:]
+                matches[file] = max(match, matches.get(file, match))
+    return matches
 
 
 def pair_by_name(
@@ -85,23 +86,23 @@ def pair_by_name(
 ) -> Pairing:
     index = defaultdict(list)
     for file in files:
-        for name in _names(file.relative_to(folder).with_suffix("")):
-            index[_folded(name)].append((name, file))
+        for name in _candidate_names(file.relative_to(folder).with_suffix("")):
+            index[_casefold(name)].append((name, file))
     best: dict[Path, list[Path]] = {}
     claims = defaultdict(list)
     for clip in clips:
-        fits = _fits(clip, index)
-        best[clip] = [file for file, fit in fits.items() if fit == max(fits.values())]
+        matches = _matches(clip, index)
+        best[clip] = [file for file, match in matches.items() if match == max(matches.values())]
         for file in best[clip]:
-            claims[file].append((fits[file], clip))
+            claims[file].append((matches[file], clip))
 
-    rivals = {}
+    conflicts = {}
     for file, claimants in claims.items():
-        closest = max(fit for fit, _ in claimants)
-        winners = [clip for fit, clip in claimants if fit == closest]
-        for fit, clip in claimants:
-            if fit < closest:
+        best_match = max(match for match, _ in claimants)
+        winners = [clip for match, clip in claimants if match == best_match]
+        for match, clip in claimants:
+            if match < best_match:
                 best[clip].remove(file)
             elif len(winners) > 1:
-                rivals[clip] = winners[clip == winners[0]]
-    return Pairing(flag, best, rivals, str(folder / f"{{}}{suffix}"))
+                conflicts[clip] = winners[clip == winners[0]]
+    return Pairing(flag, best, conflicts, str(folder / f"{{}}{suffix}"))

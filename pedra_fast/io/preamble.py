@@ -5,21 +5,21 @@ from dataclasses import replace
 from itertools import islice
 
 from ..errors import InputError
-from .header import UNITS, Header, known_roles, parse_header
+from .header import UNITS, TableHeader, known_roles, parse_header
 from .text import MISSING, SEPARATORS, is_comment, is_number, split_cells, split_numbers
 
-MOST_TITLE_LINES = 10_000
-LONGEST_LINE = 1 << 16
+_MAX_PREAMBLE_LINES = 10_000
+_MAX_LINE_LENGTH = 1 << 16
 
 
 def split_preamble(text: str) -> tuple[list[str], str, int]:
     """The lines before the first row of numbers, that row's separator, and its number of cells."""
     preamble: list[str] = []
     header_separator = None
-    for found in islice(re.finditer(r"^.*", text, re.MULTILINE), MOST_TITLE_LINES):
-        if len(line := found[0]) > LONGEST_LINE:
+    for match in islice(re.finditer(r"^.*", text, re.MULTILINE), _MAX_PREAMBLE_LINES):
+        if len(line := match[0]) > _MAX_LINE_LENGTH:
             raise InputError(
-                f"line {len(preamble) + 1} is over {LONGEST_LINE:,} characters; "
+                f"line {len(preamble) + 1} is over {_MAX_LINE_LENGTH:,} characters; "
                 "expected one row for each person and frame",
                 code="too_large",
             )
@@ -27,7 +27,7 @@ def split_preamble(text: str) -> tuple[list[str], str, int]:
             separator, cells = split_numbers(line)
             if header_separator and re.search("[0-9]", line):
                 return preamble, header_separator, len(split_cells(line, header_separator))
-            if looks_like_a_row(separator, cells) and not _is_title(cells, text, found.end()):
+            if looks_like_a_row(separator, cells) and not _is_title(cells, text, match.end()):
                 return preamble, separator, len(cells)
             header_separator = _header_separator(line) or header_separator
         preamble.append(line)
@@ -37,8 +37,10 @@ def split_preamble(text: str) -> tuple[list[str], str, int]:
 
 
 def _header_separator(line: str) -> str | None:
-    fitting = (own for own in SEPARATORS if parse_header(_header_cells(line, own)))
-    return None if is_comment(line) else next(fitting, None)
+    separators = (
+        candidate for candidate in SEPARATORS if parse_header(_header_cells(line, candidate))
+    )
+    return None if is_comment(line) else next(separators, None)
 
 
 def _is_title(cells: list[str], text: str, end: int) -> bool:
@@ -63,12 +65,12 @@ def _header_cells(line: str, separator: str) -> list[str]:
     return split_cells(re.sub(r" +(?=[(\[])", "", line) if separator == " " else line, separator)
 
 
-def find_header(preamble: list[str], separator: str, width: int) -> tuple[Header | None, int]:
+def find_header(preamble: list[str], separator: str, width: int) -> tuple[TableHeader | None, int]:
     """The header, and how many lines come before the rows."""
     for number, line in reversed(list(enumerate(preamble, 1))):
         # A header in a comment is often typed with other separators than the rows have.
-        for own in (separator, *SEPARATORS) if is_comment(line) else (separator,):
-            names = _header_cells(line, own)
+        for candidate in (separator, *SEPARATORS) if is_comment(line) else (separator,):
+            names = _header_cells(line, candidate)
             if is_comment(line) and len(names) != width:
                 continue
             if header := parse_header(names):
@@ -80,8 +82,8 @@ def find_header(preamble: list[str], separator: str, width: int) -> tuple[Header
     return None, len(preamble)
 
 
-def unknown_header(preamble: list[str], separator: str, width: int) -> str | None:
-    """The line that stands where a header would, if it names too little to be read as one."""
+def find_unknown_header(preamble: list[str], separator: str, width: int) -> str | None:
+    """The line in the header's position, if it has too few known names to be parsed as one."""
     for line in reversed(preamble):
         names = _header_cells(line, separator)
         fits = len(names) == width and sum(map(bool, names)) > 2

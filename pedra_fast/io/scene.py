@@ -7,34 +7,44 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ..data import Detections, Scene, Stretch, Tracks
-from ..data.columns import checked_size, reals, wholes
-from ..data.scene import Motion
+from ..data import CameraMotion, CameraSegment, Detections, Tracks
+from ..data.columns import checked_floats, checked_integers, checked_size
+from ..data.scene import MotionType
 from ..errors import InputError, first_line
 from ..kernels.arrays import NDArray
 from .output import write_atomically
 from .text import read_text
 
-_VERSION = 1
-_LARGEST_FILE = 1 << 28
+_CAMERA_VERSION = 1
+_MAX_JSON_BYTES = 1 << 28
+# The fields of CameraSegment that the file stores under another name.
+_JSON_KEYS = {"log_focal_std": "focal_spread", "reprojection_error": "misfit"}
 
 
-def scene_path(tracks: Path) -> Path:
+def camera_sidecar_path(tracks: Path) -> Path:
     return tracks.with_name(tracks.name + ".camera.json")
 
 
-def scene_document(scene: Scene, size: tuple[int, int] | None) -> str:
-    stretches = list(map(asdict, scene.stretches))
-    document = {"version": _VERSION, "size": size, "cuts": scene.cuts, "stretches": stretches}
+def camera_motion_json(motion: CameraMotion, size: tuple[int, int] | None) -> str:
+    segments = [
+        {_JSON_KEYS.get(field, field): value for field, value in asdict(segment).items()}
+        for segment in motion.segments
+    ]
+    document = {
+        "version": _CAMERA_VERSION,
+        "size": size,
+        "cuts": motion.cuts,
+        "stretches": segments,
+    }
     return json.dumps(document, default=np.ndarray.tolist)
 
 
-def write_scene(path: Path, tracks: Tracks, scene: Scene | None) -> None:
-    """With no scene, that of the tracks which were there before goes."""
-    if scene is None:
-        scene_path(path).unlink(missing_ok=True)
+def write_camera_motion(path: Path, tracks: Tracks, motion: CameraMotion | None) -> None:
+    """Writes the sidecar of the MOT file at `path`. Without `motion`, removes a stale one."""
+    if motion is None:
+        camera_sidecar_path(path).unlink(missing_ok=True)
     else:
-        write_atomically(scene_path(path), scene_document(scene, tracks.size) + "\n")
+        write_atomically(camera_sidecar_path(path), camera_motion_json(motion, tracks.size) + "\n")
 
 
 def _positive(name: str, value: Any) -> float:
@@ -43,32 +53,38 @@ def _positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def _stretch(entry: dict[str, Any], shrunk: NDArray) -> Stretch:
-    """`shrunk` takes the pixels that the boxes are now in to those of the file."""
-    to_rays, spread = reals("to_rays", entry["to_rays"], ("S", 3, 3)), entry["focal_spread"]
-    if entry["motion"] not in get_args(Motion) or not (np.linalg.det(to_rays) > 1e-30).all():
-        raise InputError("a stretch has no known motion, or no camera")
-    return Stretch(
+def _parse_segment(entry: dict[str, Any], pixel_scale: NDArray) -> CameraSegment:
+    """`pixel_scale` [2] takes the boxes' present pixels to those of the file."""
+    to_rays, log_focal_std = (
+        checked_floats("to_rays", entry["to_rays"], ("S", 3, 3)),
+        entry["focal_spread"],
+    )
+    if entry["motion"] not in get_args(MotionType) or not (np.linalg.det(to_rays) > 1e-30).all():
+        raise InputError("a segment has no known motion, or no camera")
+    return CameraSegment(
         first=int(entry["first"]),
         motion=entry["motion"],
-        to_rays=to_rays * np.r_[shrunk, 1],
-        centres=reals("centres", entry["centres"], (len(to_rays), 3)),
-        focal=_positive("focal", entry["focal"]) / float(np.sqrt(shrunk.prod())),
-        focal_spread=None if spread is None else _positive("focal_spread", spread),
-        lines=reals("lines", entry["lines"], ("L", 2, 3)),
-        points=reals("points", entry["points"], ("P", 8)),
-        misfit=float(reals("misfit", [entry["misfit"]], (1,))[0]),
+        to_rays=to_rays * np.r_[pixel_scale, 1],
+        centres=checked_floats("centres", entry["centres"], (len(to_rays), 3)),
+        focal=_positive("focal", entry["focal"]) / float(np.sqrt(pixel_scale.prod())),
+        log_focal_std=None if log_focal_std is None else _positive("focal_spread", log_focal_std),
+        lines=checked_floats("lines", entry["lines"], ("L", 2, 3)),
+        points=checked_floats("points", entry["points"], ("P", 8)),
+        reprojection_error=float(checked_floats("misfit", [entry["misfit"]], (1,))[0]),
     )
 
 
-def parse_scene(text: str, rows: Detections | Tracks) -> Scene:
+def parse_camera_motion(text: str, rows: Detections | Tracks) -> CameraMotion:
     document = json.loads(text)
-    if document["version"] != _VERSION:
+    if document["version"] != _CAMERA_VERSION:
         raise InputError(f"its version is {document['version']}, which needs a newer pedra_fast")
-    cuts, size = wholes("cuts", document["cuts"], ("C",)), checked_size("size", document["size"])
-    shrunk = np.divide(size, rows.size or size)
-    stretches = tuple(_stretch(entry, shrunk) for entry in document["stretches"])
-    firsts, ends = np.array([(s.first, s.end) for s in stretches]).T
+    cuts, size = (
+        checked_integers("cuts", document["cuts"], ("C",)),
+        checked_size("size", document["size"]),
+    )
+    pixel_scale = np.divide(size, rows.size or size)
+    segments = tuple(_parse_segment(entry, pixel_scale) for entry in document["stretches"])
+    firsts, ends = np.array([(s.first, s.end) for s in segments]).T
     after_cut = firsts[1:] == ends[:-1]
     fits = (
         (firsts[0], ends[-1]) == (0, len(rows.frames))
@@ -78,19 +94,19 @@ def parse_scene(text: str, rows: Detections | Tracks) -> Scene:
     )
     if not fits:
         raise InputError("it is of other frames")
-    return Scene(cuts=cuts, solve=lambda: stretches)
+    return CameraMotion(cuts=cuts, solve=lambda: segments)
 
 
-def read_scene(path: Path, rows: Tracks) -> Scene | None:
-    """That of the MOT file at `path`, if it has one."""
-    if not (beside := scene_path(path)).is_file():
+def read_camera_motion(path: Path, rows: Tracks) -> CameraMotion | None:
+    """Reads the sidecar of the MOT file at `path`, if there is one."""
+    if not (sidecar := camera_sidecar_path(path)).is_file():
         return None
     try:
-        return parse_scene(read_text(beside, _LARGEST_FILE), rows)
+        return parse_camera_motion(read_text(sidecar, _MAX_JSON_BYTES), rows)
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
         raise InputError(
-            f"{beside.name} beside it cannot be read ({cause}); "
+            f"{sidecar.name} beside it cannot be read ({cause}); "
             "track the video again, or remove that file",
             code="bad_sequence_info",
         ) from None

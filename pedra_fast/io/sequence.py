@@ -13,8 +13,8 @@ from ..errors import InputError, first_line
 from .text import read_text
 
 # Version 2 adds classes. A reader of version 1 would score the cars as people.
-_VERSIONS = (1, 2)
-_MOST_FRAMES = 10_000_000
+_FRAMES_VERSIONS = (1, 2)
+_MAX_FRAMES = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +26,11 @@ class SequenceInfo:
     classes: dict[str, str] | None = None  # by track id; without it, all are people
 
 
-def frames_path(tracks: Path) -> Path:
+def frames_sidecar_path(tracks: Path) -> Path:
     return tracks.with_name(tracks.name + ".frames.json")
 
 
-def frames_document(tracks: Tracks) -> str:
+def frames_json(tracks: Tracks) -> str:
     """What the MOT format has no room for: the empty frames, times, image size and classes."""
     frames, firsts = tracks.frames, tracks.offsets[:-1]
     document: dict[str, Any] = {"version": 1, "size": tracks.size}
@@ -45,8 +45,8 @@ def frames_document(tracks: Tracks) -> str:
 
 
 def _read_frames(path: Path) -> SequenceInfo:
-    document = json.loads(read_text(path, 1 << 28))
-    if document["version"] not in _VERSIONS:
+    document = json.loads(read_text(path, _MAX_JSON_BYTES))
+    if document["version"] not in _FRAMES_VERSIONS:
         raise InputError(f"its version is {document['version']}, which needs a newer pedra_fast")
     size = document["size"] and checked_size("size", document["size"])
     frames, classes = Frames(number=document["number"], time=document["time"]), None
@@ -62,8 +62,8 @@ def _read_seqinfo(path: Path) -> SequenceInfo:
         key: value.strip("\"'") for name in parser.sections() for key, value in parser[name].items()
     }
     size = [float(entries[key]) for key in ("imwidth", "imheight") if key in entries]
-    if not 0 <= (length := int(entries.get("seqlength", 0))) <= _MOST_FRAMES:
-        raise InputError(f"seqLength is not from 0 to {_MOST_FRAMES:,}")
+    if not 0 <= (length := int(entries.get("seqlength", 0))) <= _MAX_FRAMES:
+        raise InputError(f"seqLength is not from 0 to {_MAX_FRAMES:,}")
     return SequenceInfo(
         length=length,
         fps=checked_fps(entries["framerate"]) if "framerate" in entries else None,
@@ -72,20 +72,20 @@ def _read_seqinfo(path: Path) -> SequenceInfo:
 
 
 def read_sequence_info(path: Path) -> SequenceInfo:
-    """From the frames file of `pedra track`, or else from MOTChallenge's seqinfo.ini."""
+    """From the .frames.json sidecar, or else from MOTChallenge's seqinfo.ini."""
     path = path.absolute()
     folder = path.parent.parent if path.parent.name in ("gt", "det") else path.parent
-    for beside, read in (
-        (frames_path(path), _read_frames),
+    for sidecar, read in (
+        (frames_sidecar_path(path), _read_frames),
         (folder / "seqinfo.ini", _read_seqinfo),
     ):
-        if beside.is_file():
+        if sidecar.is_file():
             try:
-                return read(beside)
+                return read(sidecar)
             except (ValueError, KeyError, TypeError, RecursionError, configparser.Error) as error:
                 cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
                 raise InputError(
-                    f"{beside.name} beside it cannot be read ({cause}); mend or remove that file",
+                    f"{sidecar.name} beside it cannot be read ({cause}); fix or remove that file",
                     code="bad_sequence_info",
                 ) from None
     return SequenceInfo()

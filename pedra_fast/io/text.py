@@ -1,4 +1,4 @@
-"""Lines of numbers as people save them: any separator, decimal commas, quotes and comments."""
+"""Helpers for text files of numbers: separators, decimal commas, quotes and comments."""
 
 import csv
 import re
@@ -9,7 +9,7 @@ from ..errors import InputError
 SEPARATORS = (",", ";", "|", "\t", " ")
 MISSING = ["", "?", "-", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 COMMENT_MARKS = ("#", "%", "//", "```")
-# A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
+# A spreadsheet's error, such as #N/A or #DIV/0!, is a cell, not a comment.
 COMMENT_LINE = re.compile(
     rf"^[ \t]*(?!#N/A|#[A-Z/0]+[!?])(?:{'|'.join(COMMENT_MARKS)}).*", re.MULTILINE
 )
@@ -17,10 +17,10 @@ COMMENT_LINE = re.compile(
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
-def read_text(path: Path, largest: int) -> str:
-    if (size := path.stat().st_size) > largest:
+def read_text(path: Path, max_bytes: int) -> str:
+    if (size := path.stat().st_size) > max_bytes:
         raise InputError(
-            f"is {size / 2**20:,.0f} MiB, and the limit is {largest / 2**20:,.0f} MiB",
+            f"is {size / 2**20:,.0f} MiB, and the limit is {max_bytes / 2**20:,.0f} MiB",
             code="too_large",
         )
     text = path.read_text("utf-8-sig", errors="backslashreplace")

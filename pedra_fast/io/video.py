@@ -12,8 +12,8 @@ from ..data import Frames, Notice
 from ..errors import InputError, needs_extra
 from ..kernels.arrays import Array, NDArray
 from .discovery import MOVIE_SUFFIXES
-from .footage import Footage, damaged
-from .options import no_frame_rate
+from .footage import FrameSource, decode_error
+from .options import missing_fps_error
 from .sequence import read_sequence_info
 
 _LONG_GAP_SECONDS, _LONG_GAP_STEPS = 0.4, 4
@@ -24,7 +24,7 @@ class Frame:
     number: int  # counted from 1 among all the video's frames, as MOT files count
     time: float
     image: NDArray  # [H, W, 3], RGB, uint8
-    on_gpu: Array | None = None  # the same in CuPy, for as long as there is room for it
+    on_gpu: Array | None = None  # a CuPy copy of the image, while GPU memory lasts
 
     @property
     def size(self) -> tuple[int, int]:
@@ -32,27 +32,27 @@ class Frame:
 
 
 def frames_at_rate(times: NDArray, rate: float) -> NDArray:
-    """Flags the frame nearest to each tick of a clock at `rate`. A slower video keeps them all."""
+    """Marks the frame nearest to each multiple of 1 / `rate`. A slower video keeps all its frames."""
     if len(times) < 2:
         return np.ones(len(times), bool)
     edges = np.r_[-0.5 / rate, (times[1:] + times[:-1]) / 2, 1.5 * times[-1] - 0.5 * times[-2]]
-    # The slack sends a tick that lies between two frames to the same one at any precision.
+    # The epsilon sends a tick midway between two frames to the same frame at any precision.
     ticks_before = np.floor(edges * rate + 1e-6)
     return np.asarray(np.diff(ticks_before) > 0)
 
 
-def _long_gaps(times: NDArray) -> list[Notice]:
+def _gap_notices(times: NDArray) -> list[Notice]:
     steps = np.diff(times)
     if len(steps) < 2 or steps.max() <= max(_LONG_GAP_SECONDS, _LONG_GAP_STEPS * np.median(steps)):
         return []
     message = (
         f"there is no frame for {steps.max():.1f} s after {times[steps.argmax()]:.1f} s, which may "
-        "break tracks; the picture is held there, or the file is damaged"
+        "break tracks; the video freezes there, or the file is damaged"
     )
     return [Notice("missing_frames", message)]
 
 
-def _open_footage(path: Path, fps: float | None) -> Footage:
+def _open_source(path: Path, fps: float | None) -> FrameSource:
     if path.is_file() and not path.stat().st_size:
         raise InputError("is empty; copy or export it again", code="empty_file")
     with needs_extra("video"):
@@ -65,23 +65,27 @@ def _open_footage(path: Path, fps: float | None) -> Footage:
 
 
 class Video:
-    """`fps` overrides the file's timestamps. Pictures are decoded as they are asked for."""
+    """A video file or folder of frames, sampled at `rate` and decoded lazily by iteration.
+
+    `fps` overrides the file's timestamps. `count` is the number of all frames, and `len` that of
+    the analysed ones.
+    """
 
     def __init__(self, path: Path, *, fps: float | None, rate: float) -> None:
-        self._footage = _open_footage(path, fps)
-        if not self._footage.count:
-            raise damaged("it has no frames")
-        times, places = self._footage.times, self._footage.places
+        self._source = _open_source(path, fps)
+        if not self._source.count:
+            raise decode_error("it has no frames")
+        times, ticks = self._source.times, self._source.ticks
         if fps is not None:
-            times = (np.arange(self._footage.count) if places is None else places) / fps
+            times = (np.arange(self._source.count) if ticks is None else ticks) / fps
         if times is None:
-            raise no_frame_rate("a folder of frames" if path.is_dir() else "the file")
+            raise missing_fps_error("a folder of frames" if path.is_dir() else "the file")
         self._times, self._wanted = times, frames_at_rate(times, rate)
         self._rate = rate
         self.count, self.duration = len(times), float(times[-1])
         self.fps = (len(times) - 1) / self.duration if self.duration else None
-        self.notices = _long_gaps(times)
-        self.stored_size = self._footage.stored_size
+        self.notices = _gap_notices(times)
+        self.stored_size = self._source.stored_size
         if fps is None and path.suffix.lower() == ".gif" and self.fps:
             message = (
                 f"a GIF rounds its timing to 10 ms, and this one plays at {self.fps:.3g} frames a "
@@ -94,12 +98,12 @@ class Video:
 
     @property
     def numbers(self) -> NDArray:
-        """Of the analysed frames."""
+        """The numbers of the analysed frames."""
         return np.flatnonzero(self._wanted) + 1
 
     @property
     def frames(self) -> Frames:
-        """The analysed ones."""
+        """The numbers and times of the analysed frames."""
         return Frames(number=self.numbers, time=self._times[self._wanted])
 
     def at(self, numbers: NDArray) -> Self:
@@ -108,14 +112,14 @@ class Video:
         other._wanted = np.isin(np.arange(1, self.count + 1), numbers)
         return other
 
-    def among(self, numbers: NDArray) -> NDArray:
-        """Those of these frames that would be analysed if it had no others."""
+    def subsample(self, numbers: NDArray) -> NDArray:
+        """Those of the frames `numbers` that would be analysed if the video had no others."""
         times = self._times[numbers - 1]
         return np.asarray(numbers[frames_at_rate(times - times[:1], self._rate)])
 
     def __iter__(self) -> Iterator[Frame]:
         shape, count = None, 0
-        for index, image in self._footage.decode(self._wanted):
+        for index, image in self._source.decode(self._wanted):
             shape, count = shape or image.shape, count + 1
             if image.shape != shape:
                 raise InputError(
@@ -125,4 +129,4 @@ class Video:
                 )
             yield Frame(index + 1, float(self._times[index]), image)
         if count < 0.9 * len(self):
-            raise damaged(f"only {count} of {len(self)} frames came out")
+            raise decode_error(f"only {count} of {len(self)} frames came out")

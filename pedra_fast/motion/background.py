@@ -4,7 +4,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ..data import Scene
+from ..data import CameraMotion
 from ..kernels.arrays import NDArray
 from .cuts import find_cuts
 from .following import Followed, first_frame, follow
@@ -79,6 +79,6 @@ class BackgroundMotion:
         return find_cuts(self._collect(), np.array(self._times))
 
     @property
-    def scene(self) -> Scene:
+    def scene(self) -> CameraMotion:
         seen = self._collect(), np.array(self._times), self._cuts, self._size
-        return Scene(cuts=self._cuts, solve=partial(solve_stretches, *seen))
+        return CameraMotion(cuts=self._cuts, solve=partial(solve_stretches, *seen))

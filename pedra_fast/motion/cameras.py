@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from ..data.scene import Motion
+from ..data.scene import MotionType
 from ..kernels.arrays import NDArray
 from .adjusting import Adjuster, Solution, resected
 from .bundle import Bundle, Cameras
@@ -36,7 +36,7 @@ _FEW_CORNERS, _SHORT_LIFE, _CLOSE_FIT = 60, 1.5, 1.0
 
 @dataclass(frozen=True)
 class Recovered:
-    motion: Motion
+    motion: MotionType
     cameras: Cameras  # of every frame
     focal_spread: float = np.inf
     points: NDArray | None = None  # as in Stretch
@@ -76,7 +76,7 @@ def _shifts(bundle: Bundle) -> NDArray:
     return bundle.per_corner((bundle.pixel - bundle.first_pixel[bundle.corner]).T)
 
 
-def _solved(bundle: Bundle, guess: Cameras, size: NDArray) -> tuple[Motion, Solution]:
+def _solved(bundle: Bundle, guess: Cameras, size: NDArray) -> tuple[MotionType, Solution]:
     turning = Adjuster(bundle, guess, (guess.focal[0], _FOCAL_SPREAD), None)
     turning.settle(10)
     error, least = turning.solution.error, _LEAST_PARALLAX + _DRIFT * _shifts(bundle)

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from ..data import Stretch
+from ..data import CameraSegment
 from ..data.columns import run_offsets
 from ..kernels.arrays import NDArray
 from .cameras import USUAL_FOCAL, Recovered, recover
@@ -29,7 +29,7 @@ _IN_PLACE = ("static", "rotating", "unseen")
 
 def _stretch(
     first: int, frames: Sequence[Followed], found: Recovered, size: tuple[int, int]
-) -> Stretch:
+) -> CameraSegment:
     cameras, working = found.cameras, np.array(working_size(*size))
     axes = cameras.rotation[:, 2]
     views = cameras.centre if found.motion == "travelling" else axes
@@ -51,7 +51,7 @@ def _stretch(
     points = np.zeros((0, 8)) if found.points is None else found.points.copy()
     points[:, :3] = (points[:, :3] - cameras.centre[typical]) @ into_view.T
     points[:, 3:6] = points[:, 3:6] @ into_view.T
-    return Stretch(
+    return CameraSegment(
         first=first,
         motion=found.motion,
         to_rays=to_rays * np.r_[working / size, 1],
@@ -64,7 +64,7 @@ def _stretch(
     )
 
 
-def _joined(parts: Sequence[Stretch]) -> Stretch:
+def _joined(parts: Sequence[CameraSegment]) -> CameraSegment:
     """Of a camera that stays in its place, in the axes of the part that knows its lens best."""
     turns = [np.eye(3)]
     for earlier, later in pairwise(parts):
@@ -101,7 +101,7 @@ def _bounds(frames: Sequence[Followed], times: NDArray) -> list[int]:
 
 def _of_shot(
     first: int, frames: Sequence[Followed], times: NDArray, size: tuple[int, int]
-) -> Iterator[Stretch]:
+) -> Iterator[CameraSegment]:
     stretches, working = [], np.array(working_size(*size))
     for start, last in pairwise(_bounds(frames, times)):
         part = slice(start, last + 1)
@@ -119,7 +119,7 @@ def _of_shot(
 
 def solve_stretches(
     frames: Sequence[Followed], times: NDArray, cuts: NDArray, size: tuple[int, int]
-) -> tuple[Stretch, ...]:
+) -> tuple[CameraSegment, ...]:
     bounds = [0, *cuts.tolist(), len(frames)]
     shots = (
         _of_shot(first, frames[first:end], times[first:end], size)

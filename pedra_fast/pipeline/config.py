@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from ..data import Camera, Notice, Trajectories
 from ..data.rows import PERSON
 from ..errors import InputError, UsageError, input_errors
-from ..io.homography import AXES, for_xy, read_matrix
+from ..io.homography import AXES, read_matrix, to_xy_axes
 from ..io.options import ReadOptions, checked_choice
 from ..kernels.arrays import Array
 from ..models.hardware import Choice
@@ -75,7 +75,7 @@ def known_camera(
         camera = homography if isinstance(homography, Camera) else Camera(homography=homography)
     except InputError as error:
         raise UsageError(f"{where}{error}", code="bad_homography") from None
-    return camera if axes == "xy" else Camera(homography=for_xy(camera.homography, axes))
+    return camera if axes == "xy" else Camera(homography=to_xy_axes(camera.homography, axes))
 
 
 def resolve_settings(

@@ -11,9 +11,9 @@ from ..data import Detections, Frames, Notice, Tracks, Views
 from ..errors import InputError, naming_file
 from ..geometry import Placement
 from ..geometry.depth import Source, place_by_depth
-from ..io.footage import damaged
-from ..io.reconstruction import Maps, read_reconstruction
-from ..io.tensors import Reel
+from ..io.footage import decode_error
+from ..io.reconstruction import MapStack, read_reconstruction
+from ..io.tensors import InMemoryVideo
 from ..io.video import Frame, Video, frames_at_rate
 from ..kernels.arrays import NDArray
 from ..models.runtime import RuntimeRecord
@@ -36,7 +36,7 @@ _FILE_CHUNK_FRAMES, _FILE_CHUNK_PIXELS = 100, 32 << 20
 @dataclass(frozen=True)
 class DepthInputs:
     file: DepthFile | None
-    video: Video | Reel | None  # where a network is to run
+    video: Video | InMemoryVideo | None  # where a network is to run
     cuts: NDArray
     models: Models
 
@@ -108,7 +108,7 @@ class _SlidingWindow:
             if item[0] >= frames[0]:
                 self.buffer[item[0]] = item[1]
         if any(frame not in self.buffer for frame in frames.tolist()):
-            raise damaged("a frame does not decode a second time")
+            raise decode_error("a frame does not decode a second time")
         return [self.buffer[frame] for frame in frames.tolist()]
 
 
@@ -193,7 +193,7 @@ class _FileSource:
             entries = saved.metric_entries.searchsorted(file.entries[self.keyframes])
             self._keyframes = self._window(saved.metric_depth, self.keyframes, entries)
 
-    def _window(self, maps: Maps, frames: NDArray, entries: NDArray) -> _SlidingWindow:
+    def _window(self, maps: MapStack, frames: NDArray, entries: NDArray) -> _SlidingWindow:
         def stream() -> Iterator[tuple[int, NDArray]]:
             with naming_file(self._file.path):
                 yield from zip(frames.tolist(), maps.read(entries), strict=True)

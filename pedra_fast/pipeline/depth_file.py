@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from ..data import Detections, Scene, Stretch, Tracks, Views
+from ..data import CameraMotion, CameraSegment, Detections, Tracks, Views
 from ..errors import InputError, naming_file
-from ..io.archive import refusal
-from ..io.convention import better_factor, is_known
+from ..io.archive import reconstruction_error
+from ..io.convention import better_translation_scale, is_valid_depth
 from ..io.reconstruction import Reconstruction, read_reconstruction
 from ..kernels import backproject_points
 from ..kernels.arrays import NDArray
@@ -39,22 +39,24 @@ def _entries(
         else:
             clip = f"the video has {total}, of which {len(analysed)} are analysed"
             clip = clip if total else f"the boxes are in {len(wanted)}, up to frame {wanted[-1]}"
-            raise refusal(
+            raise reconstruction_error(
                 f"has {saved.count} frames, but {clip}; name its frames in an array `frames`"
             )
     if total is not None and numbers[-1] > total:
-        raise refusal(
+        raise reconstruction_error(
             f"names frame {numbers[-1]}, but the video has {total}; give the video's file"
         )
     if not (shared := np.isin(wanted, numbers)).any():
-        raise refusal("has none of the frames that are analysed; reconstruct those, or all")
+        raise reconstruction_error(
+            "has none of the frames that are analysed; reconstruct those, or all"
+        )
     return np.where(shared, numbers.searchsorted(wanted), -1)
 
 
 def _refuse_spare_maps(saved: Reconstruction, last: int, total: int | None) -> None:
     """Without a video, nothing else shows that the maps are at another rate than the boxes."""
     if not total and saved.numbers is None and saved.count > _MAX_MAPS_PER_FRAME * (last + 1):
-        raise refusal(
+        raise reconstruction_error(
             f"has {saved.count} maps, but the boxes end at frame {last}, so their rates may "
             "differ; name each map's frame in an array `frames`"
         )
@@ -83,7 +85,7 @@ class DepthFile:
             (height, width), k = saved.depth.shape, saved.intrinsics
             stretch = np.median(k[:, 0, 0] / k[:, 1, 1]) * (size[0] / width) / (size[1] / height)
             if not 1 / _MAX_PIXEL_ASPECT < stretch < _MAX_PIXEL_ASPECT:
-                raise refusal(
+                raise reconstruction_error(
                     f"its {width}x{height} maps do not cover the {size[0]}x{size[1]} picture; "
                     "save maps that are neither cropped nor padded"
                 )
@@ -137,9 +139,9 @@ def check_unit(file: DepthFile, rows: Detections | Tracks, cuts: NDArray) -> Non
         Views(intrinsics=k[pair], extrinsics=poses[pair], depth=depth[pair], confidence=None)
         for pair in frames.searchsorted(pairs)
     ]
-    if (factor := better_factor(views)) is not None:
+    if (factor := better_translation_scale(views)) is not None:
         with naming_file(file.path):
-            raise refusal(
+            raise reconstruction_error(
                 f"its depth fits better with translations {factor:g} times as long; "
                 "save camera-from-world poses in the unit of the depth"
             )
@@ -150,7 +152,9 @@ def _pixels(points: NDArray) -> NDArray:
     return np.asarray(points[:, :2] / np.where(points[:, 2:] > 0, points[:, 2:], np.nan))
 
 
-def _background_in_video(stretch: Stretch, pair: NDArray, size: tuple[int, int]) -> list[NDArray]:
+def _background_in_video(
+    stretch: CameraSegment, pair: NDArray, size: tuple[int, int]
+) -> list[NDArray]:
     """Where points of the background are in both frames."""
     to_rays, centres = stretch.to_rays[pair - stretch.first], stretch.centres[pair - stretch.first]
     if len(stretch.points):
@@ -162,7 +166,9 @@ def _background_in_video(stretch: Stretch, pair: NDArray, size: tuple[int, int])
     return [_pixels((ray + inverse_depth * (origin - c)) @ to_pixels.T) for to_pixels, c in views]
 
 
-def _flows(file: DepthFile, rows: Detections | Tracks, stretch: Stretch, pair: NDArray) -> NDArray:
+def _flows(
+    file: DepthFile, rows: Detections | Tracks, stretch: CameraSegment, pair: NDArray
+) -> NDArray:
     """[2, P, 2]: by the video and by the file, as fractions of the frame's longer side."""
     assert rows.size
     start, end = _background_in_video(stretch, pair, rows.size)
@@ -170,7 +176,7 @@ def _flows(file: DepthFile, rows: Detections | Tracks, stretch: Stretch, pair: N
     start, end, views = start[inside], end[inside], _background(file, rows, pair)
     zoom = np.divide(views.depth.shape[:0:-1], rows.size)
     depth = views.depth[0, *(start * zoom).astype(int).T[::-1]]
-    known = is_known(depth) & (depth < 1e12)
+    known = is_valid_depth(depth) & (depth < 1e12)
     first = np.zeros(known.sum(), np.int64)
     start, end, cameras = start[known], end[known], (views.intrinsics, views.extrinsics)
     world = backproject_points(start * zoom - 0.5, depth[known], first, *cameras)
@@ -180,7 +186,7 @@ def _flows(file: DepthFile, rows: Detections | Tracks, stretch: Stretch, pair: N
     return np.asarray(flows[:, np.isfinite(flows).all(axis=(0, 2))])
 
 
-def check_motion(file: DepthFile, rows: Detections | Tracks, scene: Scene) -> None:
+def check_motion(file: DepthFile, rows: Detections | Tracks, scene: CameraMotion) -> None:
     """Refuses cameras that move the background otherwise than the video shows, since the difference
     would read as walking."""
     known, flows = np.flatnonzero(file.entries >= 0), []
@@ -195,7 +201,7 @@ def check_motion(file: DepthFile, rows: Detections | Tracks, scene: Scene) -> No
     in_video, in_file, error = np.median(np.linalg.norm([video, saved, video - saved], axis=2), 1)
     if error > max(_FLOW_ERROR * max(in_video, in_file), _NOTABLE_FLOW):
         with naming_file(file.path):
-            raise refusal(
+            raise reconstruction_error(
                 f"its cameras move the background {in_file / max(in_video, 1e-9):.2f} times as far "
                 "as the video's does, or another way; save each frame's pose in OpenCV's axes "
                 "and the depth's unit, or set geometry.still_camera if the camera does stand still"

@@ -15,10 +15,10 @@ import numpy as np
 from ..data import Detections, Frames, Notice, Tracks
 from ..data.columns import TIME_SLACK
 from ..errors import UnmeasurableError, naming_file
-from ..io.footage import damaged
+from ..io.footage import decode_error
 from ..io.options import ReadOptions
-from ..io.scene import read_scene
-from ..io.tensors import Reel
+from ..io.scene import read_camera_motion
+from ..io.tensors import InMemoryVideo
 from ..io.video import Frame, Video
 from ..kernels import get_num_threads
 from ..settings import Settings
@@ -82,7 +82,7 @@ def require_duration(seconds: float, frames: int, settings: Settings) -> None:
 
 
 def detect_video(
-    video: Video | Reel, frames: Iterable[Frame], models: Models
+    video: Video | InMemoryVideo, frames: Iterable[Frame], models: Models
 ) -> tuple[Detections, ClipContext]:
     """The one pass over the pixels. `frames` are those of `video`, perhaps decoded ahead."""
     from ..motion import BackgroundMotion
@@ -178,7 +178,7 @@ def _read_table(path: Path, options: ReadOptions) -> tuple[Rows, ClipContext]:
     from ..io.formats import read_rows  # a video needs no table parser
 
     rows, notices = read_rows(path, options)
-    cues = Cues(scene=read_scene(path, rows) if isinstance(rows, Tracks) else None)
+    cues = Cues(scene=read_camera_motion(path, rows) if isinstance(rows, Tracks) else None)
     return _split_at_cuts(rows, cues), ClipContext(notices=notices, cues=cues)
 
 
@@ -186,11 +186,13 @@ def _read_beside_video(
     path: Path, video: Video, frames: Iterator[Frame], models: Models, to_draw: bool
 ) -> tuple[Rows, ClipContext]:
     """The boxes come from a file, and the video still shows how its camera moves."""
-    from ..io.paired_tracks import read_paired
+    from ..io.paired_tracks import read_video_tracks
 
     first = next(frames)
     with naming_file(path):
-        rows, notices = read_paired(path, video, first.size, models.config.options, to_draw=to_draw)
+        rows, notices = read_video_tracks(
+            path, video, first.size, models.config.options, to_draw=to_draw
+        )
     numbers = rows.frames.number
     are_analysed = np.isin(numbers, video.numbers).all()
     frames = chain([first], frames) if are_analysed else iter(video.at(numbers))
@@ -204,7 +206,7 @@ def _numbered(frames: Iterator[Frame], numbers: list[int]) -> Iterator[Frame]:
     for number in numbers:
         frame = next((frame for frame in frames if frame.number >= number), None)
         if frame is None or frame.number != number:
-            raise damaged(f"frame {number} does not decode")
+            raise decode_error(f"frame {number} does not decode")
         yield frame
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..data import Camera, Detections, Tracks, Trajectories
 from ..errors import UsageError
-from ..io.discovery import FoundClip, as_clip, find_clips
-from ..io.manifest import Entry, is_manifest, read_manifest
+from ..io.discovery import ClipPath, find_clips, to_clip_path
+from ..io.manifest import ManifestEntry, is_manifest, read_manifest
 from ..io.manifest_names import LABELS
 from .clip import ClipSpec, Rows
 from .config import Named, ScoreConfig, known_camera
@@ -66,13 +66,13 @@ class _Manifest:
         self._path, self._folders, self._config = path, [path.parent, *folders], config
         self._real_folder = cache(os.path.realpath)
         self._cameras: dict[tuple[object, str], Camera | None] = {}
-        self.rows: dict[str, tuple[FoundClip, Entry]] = {}
+        self.rows: dict[str, tuple[ClipPath, ManifestEntry]] = {}
         entries = read_manifest(path)
         folders_of = [folder_with(entry.path, self._folders) for entry in entries]
         # A clip that is not made yet belongs with the others, so that their ids stay as it arrives.
         usual = next(filter(None, folders_of), path.parent)
         for entry, folder in zip(entries, folders_of, strict=True):
-            clip = as_clip((folder or usual) / entry.path)
+            clip = to_clip_path((folder or usual) / entry.path)
             if (first := self.rows.setdefault(self.key(clip), (clip, entry))[1]) is not entry:
                 raise self._refusal(entry, f"names the clip of line {first.line}; keep one row")
         if not any(folders_of):
@@ -82,18 +82,18 @@ class _Manifest:
                 "write the paths from the manifest's folder, or give their folder as an input",
             )
 
-    def key(self, clip: FoundClip) -> str:
+    def key(self, clip: ClipPath) -> str:
         """The same by any link to its folder. Two links to one file stay two clips."""
         folder, _, name = clip.absolute.rpartition("/")
         return f"{self._real_folder(folder or '/')}/{name}"
 
-    def _refusal(self, entry: Entry, cause: str) -> UsageError:
+    def _refusal(self, entry: ManifestEntry, cause: str) -> UsageError:
         return UsageError(f"{self._path}: line {entry.line}: {cause}", code="bad_manifest")
 
     def located(self, written: str) -> Path:
         return (folder_with(written, self._folders) or self._path.parent) / written
 
-    def camera(self, entry: Entry) -> Camera | None:
+    def camera(self, entry: ManifestEntry) -> Camera | None:
         if entry.homography is None and self._config.camera:
             return self._config.camera
         given = entry.homography
@@ -138,7 +138,7 @@ def list_clips(items: list[Input], config: ScoreConfig) -> ClipList:
     files, roots, manifest = found.clips, found.roots, None
     if config.manifest:
         manifest = _Manifest(config.manifest, [path for path in paths if path.is_dir()], config)
-        itself = manifest.key(as_clip(config.manifest))
+        itself = manifest.key(to_clip_path(config.manifest))
         files = [file for file in files if manifest.key(file) != itself]
         listed = set(map(manifest.key, files))
         others = [file for key, (file, _) in manifest.rows.items() if key not in listed]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Notice, RowFlag, Scene, Tracks, Trajectories
+from ..data import CameraMotion, Notice, RowFlag, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError, input_errors
 from ..geometry import Placement
 from ..geometry.registration import Registration
@@ -103,7 +103,7 @@ class ClipRecord:
         }
         return tracks
 
-    def _add_cuts(self, tracks: Tracks, scene: Scene) -> None:
+    def _add_cuts(self, tracks: Tracks, scene: CameraMotion) -> None:
         times = (tracks.frames.time[scene.cuts] - tracks.frames.time[0]).round(6).tolist()
         self.geometry["cuts"] = times
         if times:
@@ -173,7 +173,7 @@ class ClipRecord:
 
 def _events(
     tracks: Tracks,
-    scene: Scene | None,
+    scene: CameraMotion | None,
     registration: Registration | UnmeasurableError | None,
     settings: MetricSettings,
 ) -> Events:

@@ -16,12 +16,12 @@ _MIN_SIMILARITY = 0.5
 
 def _read_start_frame(path: Path) -> NDArray:
     with needs_extra("video"):
-        from ..io.pictures import read_picture
+        from ..io.pictures import read_rgb_image
     try:
         with naming_file(path):
             if not path.is_file():
                 raise InputError("is no file; give its path from the manifest's folder")
-            image = read_picture(path)
+            image = read_rgb_image(path)
     except InputError as error:
         raise InputError(f"its start frame {error}", code="bad_start_frame") from None
     return image

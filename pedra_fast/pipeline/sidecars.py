@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError, UsageError
-from ..io.discovery import TABLE_SUFFIXES, files_below
+from ..io.discovery import TABLE_SUFFIXES, find_files
 from ..io.pairing import Pairing, pair_by_name
 from .clip import ClipSpec
 
@@ -47,7 +47,7 @@ class Sidecars:
             if len(clips) > 1:
                 raise _one_for_many(folder, "--reconstruction", len(clips))
             return [clip._replace(reconstruction=folder) for clip in clips]
-        files, pairings = files_below(folder, {".npz"}), {}
+        files, pairings = find_files(folder, {".npz"}), {}
         # A video and the tracks that were saved from it may share a file.
         for kind in (True, False):
             paths = [clip.path for clip in clips if clip.source and clip.is_footage == kind]
@@ -62,7 +62,7 @@ class Sidecars:
             )
         pairing = None
         if tracks.is_dir():
-            files = files_below(tracks, TABLE_SUFFIXES)
+            files = find_files(tracks, TABLE_SUFFIXES)
             pairing = pair_by_name(videos, tracks, files, "--tracks", ".txt")
         elif len(videos) > 1:
             raise _one_for_many(tracks, "--tracks", len(videos))

@@ -10,8 +10,8 @@ from ..errors import InputError, UsageError, required_clip
 from ..io.checksum import blank_checksum, with_checksum
 from ..io.discovery import is_footage
 from ..io.output import crc32, is_unedited, output_errors, require_replaceable, write_atomically
-from ..io.scene import scene_path, write_scene
-from ..io.sequence import frames_path
+from ..io.scene import camera_sidecar_path, write_camera_motion
+from ..io.sequence import frames_sidecar_path
 from ..tracking.classes import track_classes
 from .clip import ClipSpec
 from .context import ClipContext
@@ -23,24 +23,29 @@ from .track import confirm_events, track
 
 def _record_checksums(out: Path) -> None:
     """The MOT format has no room for one, so the frames file holds those of all three files."""
-    document = json.loads(frames_path(out).read_bytes())
-    written = [crc32(path.read_bytes()) for path in (out, scene_path(out)) if path.exists()]
+    document = json.loads(frames_sidecar_path(out).read_bytes())
+    written = [
+        crc32(path.read_bytes()) for path in (out, camera_sidecar_path(out)) if path.exists()
+    ]
     document |= {"written": written, "checksum": blank_checksum("tracks")}
     write_atomically(
-        frames_path(out), with_checksum(f"{json.dumps(document)}\n".encode(), "tracks")
+        frames_sidecar_path(out), with_checksum(f"{json.dumps(document)}\n".encode(), "tracks")
     )
 
 
 def _check_destination(out: Path, force: bool) -> None:
     def is_ours(path: Path) -> bool:
-        if path == frames_path(out):
+        if path == frames_sidecar_path(out):
             return is_unedited(path, "tracks")
         with suppress(ValueError, LookupError, TypeError):
-            return crc32(path.read_bytes()) in json.loads(frames_path(out).read_bytes())["written"]
+            return (
+                crc32(path.read_bytes())
+                in json.loads(frames_sidecar_path(out).read_bytes())["written"]
+            )
         return False
 
     with output_errors(out):
-        for path in (frames_path(out), out, scene_path(out)):
+        for path in (frames_sidecar_path(out), out, camera_sidecar_path(out)):
             require_replaceable(path, is_ours, "--out", force)
 
 
@@ -70,7 +75,7 @@ def track_file(
             raise UsageError("--classes needs a video, since MOT detections name no class")
     _check_destination(out, force)  # tracking may have taken minutes
     with output_errors(out):
-        write_scene(out, tracks, context.cues.scene)
+        write_camera_motion(out, tracks, context.cues.scene)
         write_mot(out, tracks)
         _record_checksums(out)
     return tracks, context

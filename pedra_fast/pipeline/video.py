@@ -9,9 +9,9 @@ import numpy as np
 
 from ..data import Frames
 from ..errors import InputError
-from ..io.ahead import Ahead
-from ..io.footage import damaged
-from ..io.tensors import Reel, TensorClip
+from ..io.ahead import Prefetcher
+from ..io.footage import decode_error
+from ..io.tensors import InMemoryVideo, TensorClip
 from ..io.video import Frame, Video, frames_at_rate
 from ..kernels import get_num_threads
 from ..kernels.arrays import NDArray
@@ -36,7 +36,7 @@ class VideoSource:
     models: Models
     stamp: tuple[int, int] | None = None  # for a video that is opened again in a later call
 
-    def open(self) -> Video | Reel:
+    def open(self) -> Video | InMemoryVideo:
         if isinstance(self.clip.data, TensorClip):
             gpu, settings = self.models.hardware.gpu, self.models.config.settings
             return self.clip.data.read(settings.video.analysis_rate, gpu.device.id if gpu else None)
@@ -64,15 +64,17 @@ class VideoPrefetcher:
 
     def __init__(self, sources: Iterable[VideoSource] = ()) -> None:
         self._coming = deque(sources)
-        self._running: deque[tuple[ClipSpec, Ahead[Any]]] = deque()
+        self._running: deque[tuple[ClipSpec, Prefetcher[Any]]] = deque()
 
-    def open(self, source: VideoSource) -> tuple[Video | Reel, Iterable[Frame]]:
+    def open(self, source: VideoSource) -> tuple[Video | InMemoryVideo, Iterable[Frame]]:
         """The video and its analysed frames. Videos that came before it are dropped."""
         depth = min(max(get_num_threads() // 2, 2), _MAX_PREFETCHED_VIDEOS)
         while source.clip.is_footage and (self._coming or self._running):
             while self._coming and len(self._running) < depth:
                 coming = self._coming.popleft()
-                decoder = Ahead(_video_then_frames(coming), _PREFETCHED_BYTES_PER_VIDEO, _bytes_of)
+                decoder = Prefetcher(
+                    _video_then_frames(coming), _PREFETCHED_BYTES_PER_VIDEO, _bytes_of
+                )
                 self._running.append((coming.clip, decoder))
             clip, decoder = self._running[0]
             if clip is source.clip:
@@ -102,7 +104,7 @@ class FrameBuffer:
     ) -> None:
         self._source, self._seconds, self._kept = source, seconds, kept
         self._numbers = np.setdiff1d(numbers, [*kept])
-        self._video: Video | Reel | None = None
+        self._video: Video | InMemoryVideo | None = None
         self._stream: Iterator[Frame] = iter(())
         self._buffer: dict[int, Frame] = {}
 
@@ -114,7 +116,7 @@ class FrameBuffer:
             self._stream, self._buffer = iter(self._video.at(self._numbers)), {}
         while number not in self._buffer:
             if (frame := next(self._stream, None)) is None:
-                raise damaged(f"frame {number} does not decode a second time")
+                raise decode_error(f"frame {number} does not decode a second time")
             oldest = frame.time - self._seconds
             self._buffer = {n: held for n, held in self._buffer.items() if held.time >= oldest}
             self._buffer[frame.number] = frame

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import UsageError
 from ..io.discovery import ANIMATION_SUFFIXES, MOVIE_SUFFIXES
 from ..io.manifest import JSON_SUFFIXES
-from ..io.manifest_text import Cells, as_json_lines, as_table
+from ..io.manifest_text import ManifestRow, manifest_csv, manifest_jsonl
 from ..io.output import output_errors, write_atomically
 from .categories import DENSITIES, INTERACTIONS, prompt_name
 
@@ -26,7 +26,7 @@ def checked_suffix(suffix: str) -> str:
     return suffix and dotted
 
 
-def prompt_rows(scenes: int, samples: int, suffix: str) -> list[Cells]:
+def prompt_rows(scenes: int, samples: int, suffix: str) -> list[ManifestRow]:
     """A smaller suite is a part of the whole, with the same names and seeds."""
     for flag, count, most in (("--scenes", scenes, SCENES), ("--samples", samples, MOST_SAMPLES)):
         if not 1 <= count <= most:
@@ -47,10 +47,10 @@ def prompt_rows(scenes: int, samples: int, suffix: str) -> list[Cells]:
     ]
 
 
-def write_prompts(rows: list[Cells], out: Path) -> None:
+def write_prompts(rows: list[ManifestRow], out: Path) -> None:
     if out.suffix.lower() not in {".csv", *JSON_SUFFIXES}:
         raise UsageError(f"{out}: --out must end in .csv or .jsonl")
-    text = (as_table(rows) if out.suffix.lower() == ".csv" else as_json_lines(rows)).encode()
+    text = (manifest_csv(rows) if out.suffix.lower() == ".csv" else manifest_jsonl(rows)).encode()
     with output_errors(out):
         if out.exists() and not (out.is_file() and out.read_bytes() == text):
             raise UsageError(f"{out}: holds something else; remove it, or choose another --out")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError, UsageError, required_clip
 from ..io.discovery import find_clips, is_footage
-from ..io.homography import AXES, for_xy
+from ..io.homography import AXES, to_xy_axes
 from ..io.manifest import read_manifest
 from ..io.options import checked_choice
 from ..io.video import Video
@@ -106,7 +106,7 @@ def _of_public_scene(
                 f"its homography is not the one that {scene.name} was annotated with, so its axis "
                 "order is not known; pass --homography-axes xy or rc"
             )
-        return for_xy(matrix, axes)
+        return to_xy_axes(matrix, axes)
     if axes not in (None, "rc"):
         raise InputError(f"this homography of {scene.name} takes rc; leave out the axes")
     width, height = scene.size
@@ -147,7 +147,7 @@ def _recording(given: Given) -> Recording:
     elif public:
         matrix = _of_public_scene(matrix, given.axes, public, (width, height), warnings)
     else:
-        matrix = for_xy(matrix, given.axes or "xy")
+        matrix = to_xy_axes(matrix, given.axes or "xy")
     # Zara's two scenes share a matrix, which therefore names neither.
     named = scene_of(names, public.size, None) if public else None
     return Recording(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..data import Frames, Trajectories
-from ..data.clock import on_clock
+from ..data.clock import resample_trajectories
 from ..data.columns import TIME_SLACK, run_offsets
 from ..settings import Settings
 
@@ -44,5 +44,5 @@ def windows(
     """Annotations come at 2 to 30 a second. On a video's clock, their windows span the same time,
     and their jitter counts alike."""
     rate = settings.video.analysis_rate
-    clocked = on_clock(_without_copies(recording), rate, settings.metrics.max_gap)
+    clocked = resample_trajectories(_without_copies(recording), rate, settings.metrics.max_gap)
     return {seconds: _cut(clocked, recording.frames.duration, rate, seconds) for seconds in lengths}

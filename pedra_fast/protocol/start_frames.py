@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import UsageError, required_clip
-from ..io.manifest_text import Cells, as_table
+from ..io.manifest_text import ManifestRow, manifest_csv
 from ..io.output import new_folder
 from ..pipeline import Progress
 from .cutting import pictures_in, stretches, write_stretch
@@ -35,7 +35,7 @@ def _stems(recordings: list[Recording]) -> list[str]:
 
 def _cut(
     recording: Recording, chosen: list[range], stem: str, folder: Path
-) -> Iterator[tuple[str, Cells]]:
+) -> Iterator[tuple[str, ManifestRow]]:
     """Each start's name, and the cells that its two rows share."""
     camera = {}
     if recording.homography is not None:
@@ -71,8 +71,8 @@ def write_start_frames(
     for recording in recordings:
         with required_clip(recording.path):
             chosen.append(stretches(recording.video.frames.time, seconds, most))
-    real: list[Cells] = []
-    generated: list[Cells] = []
+    real: list[ManifestRow] = []
+    generated: list[ManifestRow] = []
     starts = dict.fromkeys((recording.scene for recording in recordings), 0)
     progress.clips(0, total := sum(map(len, chosen)))
     with new_folder(out) as folder:
@@ -86,5 +86,5 @@ def write_start_frames(
                 generated.append({"path": start + suffix, **cells, **asked})
                 progress.clips(len(real), total)
         for name, rows in ((REAL, real), (GENERATED, generated)):
-            (folder / name).write_text(as_table(rows), "utf-8", "backslashreplace")
+            (folder / name).write_text(manifest_csv(rows), "utf-8", "backslashreplace")
     return starts

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.discovery import LABELS_FILE, frame_files
-from ..io.sdd import scales_file_of
+from ..io.sdd import find_scales_file
 from ..pipeline.clip import ClipSpec, Origin, Sidecar
 from ..timing import timed
 
@@ -43,7 +43,7 @@ def _with_sidecars(path: str) -> list[str]:
     beside: tuple[str, ...] = path + ".frames.json", path + ".camera.json", sequence
     beside += (folder + LABELS_FILE,) * path.endswith("gt.txt")
     found = [path, *(file for file in beside if os.access(file, os.F_OK))]
-    return [*found, scales] if (scales := scales_file_of(path)) else found
+    return [*found, scales] if (scales := find_scales_file(path)) else found
 
 
 def _input_files(clip: ClipSpec) -> list[str]:

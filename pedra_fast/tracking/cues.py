@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data import Scene
+from ..data import CameraMotion
 from ..kernels.arrays import NDArray
 
 # A box's colours are the means of so many bands from head to foot, over this share of its width.
@@ -17,7 +17,7 @@ class Cues:
     tracklets: NDArray | None = None  # [N]: the detections that optical flow joined share a number
     # [F, 2], complex a and b: pixel z = x + iy shows what a z + b does in its shot's first.
     to_first_frame: NDArray | None = None
-    scene: Scene | None = None
+    scene: CameraMotion | None = None
 
     def of_rows(self, keep: NDArray | slice) -> "Cues":
         colours, tracklets = (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import RowFlag, Tracks
-from ..data.boxes import area, edges_reached, intersection_area, iou, rounded
+from ..data.boxes import area, edges_reached, intersection_area, iou, round_boxes
 from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows, run_offsets
 from ..data.perspective import height_at_foot
 from ..kernels.arrays import NDArray
@@ -79,7 +79,7 @@ def with_whole_bodies(tracks: Tracks) -> Tracks:
     widening = (_MIN_ASPECT * box[:, 3] - box[:, 2]).clip(0) * ~(left | right)
     box += widening[:, None] * (-0.5, 0, 1, 0)
     flags = tracks.flags | (hidden > 0) * int(RowFlag.REPAIRED)
-    return tracks._rebuilt(box=rounded(box), flags=flags)
+    return tracks._rebuilt(box=round_boxes(box), flags=flags)
 
 
 def split_at_open_gaps(tracks: Tracks) -> Tracks:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Detections, RowFlag, Tracks
-from ..data.boxes import rounded
+from ..data.boxes import round_boxes
 from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .appearance import ColourMeasure
@@ -147,7 +147,7 @@ def _track_shot(
     tracks = Tracks(
         frame=detections.frame[rows],
         id=pieces.owner + 1,
-        box=rounded(cues.in_frame(box, seen.frame[rows])),
+        box=round_boxes(cues.in_frame(box, seen.frame[rows])),
         score=detections.score[rows],
         label=_voted_labels(pieces, detections)[pieces.owner],
         flags=detections.flags[rows] | repaired * int(RowFlag.REPAIRED),

@@ -31,10 +31,10 @@ _SURE = 0.7
 
 def picture_at(path: Path) -> NDArray:
     with needs_extra("video"):
-        from ..io.pictures import read_picture
+        from ..io.pictures import read_rgb_image
     if not path.is_file():
         raise InputError("is no file; check the path", code="unreadable")
-    return read_picture(path)
+    return read_rgb_image(path)
 
 
 def named_picture(path: Path) -> NDArray:

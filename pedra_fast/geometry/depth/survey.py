@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data import Tracks, Views
-from ...io.cameras import resized
+from ...io.cameras import resize_intrinsics
 from ...kernels import fit_scale
 from ...kernels.arrays import NDArray
 from .chunks import Source
@@ -102,7 +102,7 @@ def survey(
     reach = _FARTHEST * float(np.nanmedian(patches.depth))
     surveyed = Survey(
         frames=frames,
-        intrinsics=resized(intrinsics, np.divide(tracks.size, map_size)),
+        intrinsics=resize_intrinsics(intrinsics, np.divide(tracks.size, map_size)),
         rotations=rotations @ axes.T,
         centres=centres @ axes.T - (0, 0, level),
         rows=rows,

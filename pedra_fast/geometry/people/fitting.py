@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data import Stretch
+from ...data import CameraSegment
 from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from .edges import FEWEST_LINES, EdgeCue
@@ -109,7 +109,7 @@ def _doubts(fits: Fits, travel_spread: float) -> NDArray:
 
 def fit_pose(
     seen: Sightings,
-    stretch: Stretch,
+    stretch: CameraSegment,
     size: tuple[int, int],
     known_focal: float | None,
     settings: GeometrySettings,

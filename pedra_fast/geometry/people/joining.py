@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ...data import Camera, Stretch, Tracks
+from ...data import Camera, CameraSegment, Tracks
 from ...data.columns import group_of_rows, run_offsets
 from ...kernels.arrays import NDArray
 from ..placement import nearest_known
@@ -18,7 +18,7 @@ _LONGEST_GAP = 2
 
 @dataclass(frozen=True)
 class Part:
-    stretch: Stretch
+    stretch: CameraSegment
     rows: NDArray
     located: Located
     # The ground as complex numbers: z of this part is turn z + shift in its shot.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data import Stretch, Tracks
+from ...data import CameraSegment, Tracks
 from ...errors import UnmeasurableError
 from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
@@ -91,7 +91,7 @@ def _is_overhead(periods: Sightings, pose: Poses, settings: GeometrySettings) ->
 
 
 def locate(
-    tracks: Tracks, stretch: Stretch, known_focal: float | None, settings: GeometrySettings
+    tracks: Tracks, stretch: CameraSegment, known_focal: float | None, settings: GeometrySettings
 ) -> Located:
     assert tracks.size is not None
     if stretch.motion == "unsteady":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Notice, Scene, Stretch, Tracks
+from ...data import CameraMotion, CameraSegment, Notice, Tracks
 from ...errors import InputError, UnmeasurableError
 from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
@@ -24,10 +24,10 @@ _LEAST_TRAVEL = 0.15
 _UNSEEN_SPREAD = 0.2
 
 
-def _without_pixels(frames: int, size: tuple[int, int]) -> Stretch:
+def _without_pixels(frames: int, size: tuple[int, int]) -> CameraSegment:
     focal = float(max(size))
     to_rays = np.array([[1, 0, -size[0] / 2], [0, 1, -size[1] / 2], [0, 0, focal]]) / focal
-    return Stretch(
+    return CameraSegment(
         first=0,
         motion="unseen",
         to_rays=np.broadcast_to(to_rays, (frames, 3, 3)),
@@ -40,7 +40,7 @@ def _without_pixels(frames: int, size: tuple[int, int]) -> Stretch:
     )
 
 
-def held_still(scene: Scene, size: tuple[int, int]) -> Scene:
+def held_still(scene: CameraMotion, size: tuple[int, int]) -> CameraMotion:
     """One still camera for each shot, whatever the background seems to do."""
     shots = pairwise([0, *scene.cuts.tolist(), scene.stretches[-1].end])
     known = {stretch.first: stretch for stretch in scene.stretches if stretch.motion == "static"}
@@ -50,15 +50,17 @@ def held_still(scene: Scene, size: tuple[int, int]) -> Scene:
         else replace(_without_pixels(end - first, size), first=first, motion="static")
         for first, end in shots
     )
-    return Scene(cuts=scene.cuts, solve=lambda: stretches)
+    return CameraMotion(cuts=scene.cuts, solve=lambda: stretches)
 
 
-def _zooms(stretch: Stretch) -> NDArray:
+def _zooms(stretch: CameraSegment) -> NDArray:
     """The focal length of its first frame and of its last, over the typical view's."""
     return np.asarray(np.linalg.det(stretch.to_rays[[0, -1]]) ** -0.5 / stretch.focal)
 
 
-def _parts(tracks: Tracks, stretches: Sequence[Stretch], settings: GeometrySettings) -> list[Part]:
+def _parts(
+    tracks: Tracks, stretches: Sequence[CameraSegment], settings: GeometrySettings
+) -> list[Part]:
     """Those that can be placed. If none can, the one with the most boxes says why."""
     assert tracks.size is not None
     order = np.argsort(tracks._frame_index, kind="stable")
@@ -125,7 +127,7 @@ def _notices(part: Part, height: float, settings: GeometrySettings) -> list[Noti
 
 
 def place_by_people(
-    tracks: Tracks, settings: GeometrySettings, scene: Scene | None = None
+    tracks: Tracks, settings: GeometrySettings, scene: CameraMotion | None = None
 ) -> Placement:
     """With no `scene`, the camera is taken to be still."""
     if tracks.size is None:

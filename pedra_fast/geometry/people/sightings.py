@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ...data import Stretch, Tracks
+from ...data import CameraSegment, Tracks
 from ...data.columns import group_of_rows, run_offsets
 from ...kernels.arrays import NDArray
 from .pose import Poses
@@ -29,7 +29,7 @@ class Sightings:
     track: NDArray
 
     @classmethod
-    def of(cls, tracks: Tracks, stretch: Stretch) -> Self:
+    def of(cls, tracks: Tracks, stretch: CameraSegment) -> Self:
         frame, top, height = tracks._frame_index - stretch.first, *tracks.box[:, 1::2].T
         to_rays, to_pixels = stretch.to_rays[frame], np.linalg.inv(stretch.to_rays)[frame]
         return cls(

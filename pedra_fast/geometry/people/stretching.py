@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...data import Camera, Scene, Stretch, Tracks
+from ...data import Camera, CameraMotion, CameraSegment, Tracks
 from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from ..placement import Placement
 from .placing import place_by_people
 
 
-def _widened(stretch: Stretch, scale: NDArray) -> Stretch:
+def _widened(stretch: CameraSegment, scale: NDArray) -> CameraSegment:
     """Exact for a camera that stands or travels, and to first order for one that turns."""
     return replace(
         stretch,
@@ -23,7 +23,7 @@ def _widened(stretch: Stretch, scale: NDArray) -> Stretch:
 
 
 def place_stretched(
-    tracks: Tracks, widening: float, settings: GeometrySettings, scene: Scene
+    tracks: Tracks, widening: float, settings: GeometrySettings, scene: CameraMotion
 ) -> Placement:
     """`widening` is the factor on x that makes the pixels square."""
     assert tracks.size is not None
@@ -31,7 +31,9 @@ def place_stretched(
     scale = np.array([size[0] / tracks.size[0], 1, 1])
     square = tracks._rebuilt(box=tracks.box * np.tile(scale[:2], 2), size=size)
     stretches = tuple(_widened(stretch, scale) for stretch in scene.stretches)
-    placement = place_by_people(square, settings, Scene(cuts=scene.cuts, solve=lambda: stretches))
+    placement = place_by_people(
+        square, settings, CameraMotion(cuts=scene.cuts, solve=lambda: stretches)
+    )
     found = placement.camera
     assert found and found.intrinsics is not None
     camera = Camera(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data.views import Views
 from ...errors import UnmeasurableError, needs_extra
-from ...io.cameras import decoded_poses
+from ...io.cameras import decode_vggt_poses
 from ...kernels.arrays import NDArray
 from ..feeding import Size
 from ..runtime import Answer
@@ -51,7 +51,7 @@ class Framing:
         return batch
 
     def views(self, answer: Answer) -> Views:
-        if (cameras := decoded_poses(answer["pose_enc"], self.canvas, self.size)) is None:
+        if (cameras := decode_vggt_poses(answer["pose_enc"], self.canvas, self.size)) is None:
             raise UnmeasurableError(
                 "VGGT found no camera for a frame; try --geometry people", code="no_usable_geometry"
             )

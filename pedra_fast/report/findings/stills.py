@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ...io.footage import damaged
+from ...io.footage import decode_error
 from ...io.video import Video
 from ...kernels.arrays import NDArray
 from ..page.picture import Picture
@@ -68,6 +68,6 @@ def stills_of(path: Path, losses: Sequence[list[Moment]]) -> tuple[Picture, list
     video = Video(path, fps=1, rate=1).at(numbers)
     frames = {own.number: Image.fromarray(own.image) for own in islice(video, len(numbers))}
     if len(frames) < len(numbers):
-        raise damaged("it lacks frames that were scored")
+        raise decode_error("it lacks frames that were scored")
     close_ups = [[_close_up(frames[m.frame], m, own[1]) for m in own] for own in losses]
     return _whole(frames[first], marked), close_ups

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...data import Camera, Trajectories
-from ...io.cameras import inverted
+from ...io.cameras import invert_poses
 from ...kernels.arrays import NDArray
 
 # The view holds all but this fraction of the rows at each side, and so many metres.
@@ -24,7 +24,7 @@ class GroundView:
         self._to_pixels = np.broadcast_to(np.linalg.inv(camera.homography), every_frame)
         self._orient(placed)
         if camera.extrinsics is not None:
-            centres = inverted(camera.extrinsics)[:, :2, 3]
+            centres = invert_poses(camera.extrinsics)[:, :2, 3]
             self.camera_path = np.broadcast_to(centres, (len(self._frames), 2))
         low, high = np.quantile(
             placed.xy @ self._rotation, [_OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION], axis=0

@@ -12,7 +12,7 @@ from ...data import Camera, Detections, Frames, Notice, Tracks, Trajectories
 from ...data.columns import run_offsets
 from ...errors import UnmeasurableError
 from ...geometry import Placement
-from ...io.scene import parse_scene, scene_document
+from ...io.scene import camera_motion_json, parse_camera_motion
 from ...kernels.arrays import NDArray
 from ...metrics.events import Events
 from ...models.detectors.closeups import Closeups
@@ -98,7 +98,7 @@ def _encode_video(boxes: Detections | Tracks, context: ClipContext) -> Columns:
         "to_first_frame": np.ascontiguousarray(cues.to_first_frame, complex).view(float),
         "is_tracked": isinstance(boxes, Tracks),
         "classes": json.dumps(boxes.classes),
-        "camera": scene_document(cues.scene, boxes.size),
+        "camera": camera_motion_json(cues.scene, boxes.size),
         "warnings": _encode_warnings(context.notices),
         "runtime": context.runtime and json.dumps(asdict(context.runtime)),
     }
@@ -175,7 +175,7 @@ def decode_detections(video: Table, rows: Table) -> tuple[Detections | Tracks, C
         colours=None if is_tracked else to_numpy(rows["colours"]).reshape(-1, 3 * BANDS),
         tracklets=None if is_tracked or rows["track"].null_count else to_numpy(rows["track"]),
         to_first_frame=to_numpy(video["to_first_frame"]).view(complex).reshape(-1, 2),
-        scene=parse_scene(cells["camera"], boxes),
+        scene=parse_camera_motion(cells["camera"], boxes),
     )
     return boxes, ClipContext(
         notices=decode_warnings(cells["warnings"]),

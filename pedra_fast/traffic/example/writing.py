@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UsageError
-from ...io.manifest_text import Cells, as_table
+from ...io.manifest_text import ManifestRow, manifest_csv
 from ...io.mot import write_mot
 from ...io.output import output_errors
 from .. import api
@@ -59,7 +59,7 @@ class _Example:
             files[f"{scene.name}/{factual}.png"] = as_png(frame_of(scene.take(factual), 0, SIZE))
         write_new(self.folder, files)
 
-    def edit(self, scene: Scene, kind: str) -> Cells:
+    def edit(self, scene: Scene, kind: str) -> ManifestRow:
         """The made-up editor draws every other insertion at the wrong scale."""
         is_bad = kind == "insertion" and self.scenes.index(scene) % 2 == 1
         take, name = (
@@ -77,7 +77,7 @@ class _Example:
         }
         return files | {"model": "painter", "repeat": 1}
 
-    def output(self, scene: Scene, kind: str, risk: float, **cells: Any) -> Cells:
+    def output(self, scene: Scene, kind: str, risk: float, **cells: Any) -> ManifestRow:
         rng: Rng = self.rng
         possible = [name for name, fault in FAULTS.items() if kind in fault.kinds]
         count = int(rng.random() < risk) + int(rng.random() < risk / 5)
@@ -92,7 +92,7 @@ class _Example:
         self.takes[str(row["path"])] = scene, kind
         return row
 
-    def first_passes(self) -> Iterator[Cells]:
+    def first_passes(self) -> Iterator[ManifestRow]:
         cases = product(self.scenes, PARTNERS, _CARELESSNESS.items(), range(1, _REPEATS + 1))
         for scene, kind, (model, risk), repeat in cases:
             slot = {"model": model, "repeat": repeat}
@@ -104,7 +104,7 @@ class _Example:
         failed = {"path": "outputs/never-came.mp4", "scenario": "scene-1/removal.json"}
         yield failed | {"model": "careless", "repeat": _REPEATS + 1, "error": "policy_block"}
 
-    def repairs(self, verified: dict[str, Any]) -> Iterator[Cells]:
+    def repairs(self, verified: dict[str, Any]) -> Iterator[ManifestRow]:
         for own in verified["outputs"]:
             execution, repair = own["execution"], own["score"].get("repair")
             is_plain = execution["variant"] == "full" and not (own["relation"] or {}).get(
@@ -115,9 +115,9 @@ class _Example:
                 slot = {name: execution[name] for name in ("model", "repeat")}
                 yield self.output(scene, kind, 0.5, **slot, repair=repair["rule"])
 
-    def verify(self, name: str, rows: list[Cells]) -> dict[str, Any]:
+    def verify(self, name: str, rows: list[ManifestRow]) -> dict[str, Any]:
         columns = dict.fromkeys((key for row in rows for key in row), "")
-        write_new(self.folder, {name: as_table([{**columns, **row} for row in rows])})
+        write_new(self.folder, {name: manifest_csv([{**columns, **row} for row in rows])})
         return api.verify(self.folder / name, out=self.folder / "results")
 
     def reason(self) -> None:

@@ -10,9 +10,9 @@ from ...data import Frames, RowFlag, Tracks
 from ...errors import InputError
 from ...io import mot
 from ...io.formats import mot_columns
-from ...io.options import ReadOptions, no_frame_rate
+from ...io.options import ReadOptions, missing_fps_error
 from ...io.sequence import SequenceInfo, read_sequence_info
-from ...io.table import Table, parse_table, read_table_text
+from ...io.table import TextTable, parse_table, read_table_text
 from ...io.text import read_text
 from ...kernels.arrays import NDArray
 from ...settings import TrafficSettings
@@ -78,7 +78,7 @@ def _frames(numbers: NDArray, info: SequenceInfo, fps: float | None, last: int |
         time = info.frames.time if fps is None else known / fps
         return Frames(number=known, time=time - time[:1])
     if (fps := fps or info.fps) is None:
-        raise no_frame_rate()
+        raise missing_fps_error()
     given = np.unique(numbers)
     first = min(int(given[0]), 1)
     step = int(np.median(np.diff(given))) if len(given) > 1 else 1
@@ -92,7 +92,7 @@ def _frames(numbers: NDArray, info: SequenceInfo, fps: float | None, last: int |
 
 
 def _class_names(
-    path: Path, table: Table, columns: dict[str, int], rows: NDArray, track: NDArray
+    path: Path, table: TextTable, columns: dict[str, int], rows: NDArray, track: NDArray
 ) -> list[str]:
     """Each track's commonest among `rows`. CVAT's labels.txt names the numbers, from 1."""
     # In ten columns, the eighth is a position on the ground.

@@ -8,7 +8,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ...io.footage import damaged
+from ...io.footage import decode_error
 from ...io.video import Video
 from ...kernels import get_num_threads
 from ...kernels.arrays import NDArray
@@ -65,7 +65,7 @@ class Pixels:
             if len(recent) == 3:
                 self._flutter += np.abs(recent[0] + recent[2] - 2 * recent[1]) / seen.number[-1]
         if len(self._frames) < len(seen.number):
-            raise damaged(f"frame {seen.number[len(self._frames)]} does not come out")
+            raise decode_error(f"frame {seen.number[len(self._frames)]} does not come out")
 
     def _shown(self, box: NDArray, frame: int) -> NDArray:
         """Where a frame shows a box of the observed picture."""
