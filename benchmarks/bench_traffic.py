@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from pedra_fast import kernels
-from pedra_fast.io.manifest_text import manifest_csv
-from pedra_fast.io.mot import write_mot
+from pedra_fast.io.manifest import manifest_csv
+from pedra_fast.io.tables.mot import write_mot
 from pedra_fast.traffic.example.faults import FAULTS, planted
 from pedra_fast.traffic.example.junction import SIZE, Junction
 from pedra_fast.traffic.example.rendering import frame_of, write_frames

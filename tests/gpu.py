@@ -53,7 +53,7 @@ class _Strided:
 
 
 class Mirror:
-    """Copies NumPy arrays to the card with their strides, alignment and overlaps, and back."""
+    """Copies NumPy arrays to the GPU with their strides, alignment and overlaps, and back."""
 
     def __init__(self):
         self._buffers = {}

@@ -5,20 +5,20 @@ from scipy.interpolate import make_smoothing_spline
 from scipy.spatial import cKDTree
 
 
-def pieces(frame, ids, fps):
+def segments(frame, ids, fps):
     for person in np.unique(ids):
         rows = np.flatnonzero(ids == person)
         rows = rows[np.argsort(frame[rows])]
-        for piece in np.split(rows, np.flatnonzero(np.diff(frame[rows]) / fps > 2 + 1e-6) + 1):
-            if (frame[piece[-1]] - frame[piece[0]]) / fps >= 0.5 - 1e-6:
-                yield piece
+        for segment in np.split(rows, np.flatnonzero(np.diff(frame[rows]) / fps > 2 + 1e-6) + 1):
+            if (frame[segment[-1]] - frame[segment[0]]) / fps >= 0.5 - 1e-6:
+                yield segment
 
 
 def trajectory_samples(frame, ids, xy, fps):
     names = "velocity acceleration distance stationary collision population flow nearest_neighbor"
     samples = {name: [] for name in names.split()}
     position, speed = np.full(xy.shape, np.nan), np.zeros(len(xy))
-    for rows in pieces(frame, ids, fps):
+    for rows in segments(frame, ids, fps):
         t = frame[rows] / fps
         steps = np.diff(t)
         penalty = 0.25**4 / steps[steps <= 1.75 * np.median(steps) + 1e-6].mean()

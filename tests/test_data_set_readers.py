@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pedra_fast import UsageError, score
-from pedra_fast.io.formats import read_rows
 from pedra_fast.io.options import FORMATS, ReadOptions
-from pedra_fast.io.sdd import find_scales_file
+from pedra_fast.io.tables.formats import read_rows
+from pedra_fast.io.tables.sdd import find_scales_file
 
 SDD = "".join(
     f'{id} {10 * n} {y} {10 * n + 20} {y + 40} {6 * n} {int(n == 9)} 0 1 "{label}"\n'
@@ -142,7 +142,7 @@ def test_a_misspelt_label_is_warned_of(tmp_path):
     assert "'pedestrain' on line 3" in notices["unknown_labels"]
 
 
-def test_options_override_the_forums_own(tmp_path):
+def test_options_override_the_forums_defaults(tmp_path):
     rows, notices = read(written(tmp_path / "day.txt", FORUM), unit="1cm", fps=5)
     points = {(1, 10): (1, 0.2), (1, 11): (1.06, 0.2), (1, 15): (1.3, 0.2)}
     assert_holds(rows, points | {(2, 10): (3, 0.4), (2, 15): (3, 0.7)}, 5)

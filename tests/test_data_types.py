@@ -65,7 +65,7 @@ def test_detections_keep_their_empty_frames():
         (lambda: Camera(homography=np.ones((3, 3))), "singular"),
     ],
 )
-def test_refusals(build, message):
+def test_input_errors(build, message):
     with pytest.raises(InputError, match=message):
         build()
 

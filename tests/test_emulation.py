@@ -1,4 +1,4 @@
-"""The emulation must notice what would go wrong on a card."""
+"""The emulation must notice what would go wrong on a GPU."""
 
 from dataclasses import replace
 
@@ -41,7 +41,7 @@ def test_an_argument_of_another_type_is_an_error():
         reversed_with("", np.arange(64.0))
 
 
-def test_arrays_of_the_host_and_the_card_do_not_mix():
+def test_arrays_of_the_host_and_the_gpu_do_not_mix():
     with pytest.raises(TypeError):
         cupy.zeros(3) + np.zeros(3)
     with pytest.raises(TypeError):

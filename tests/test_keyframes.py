@@ -9,7 +9,7 @@ from scenes import Pavement, RedBlobs, blob_detector, stroll, write_movie
 from pedra_fast import Detections, Settings, Tracks, score
 from pedra_fast.data import RowFlag
 from pedra_fast.io.options import ReadOptions
-from pedra_fast.io.tensors import TensorClip
+from pedra_fast.io.video.tensors import TensorClip
 from pedra_fast.models.detectors.detector import Boxes, Detector
 from pedra_fast.pipeline import Progress
 from pedra_fast.pipeline.clip import ClipSpec

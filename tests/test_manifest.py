@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from pedra_fast import UsageError
 from pedra_fast.io import manifest
-from pedra_fast.io.manifest import ManifestEntry, is_manifest, read_manifest
-from pedra_fast.io.manifest_text import manifest_csv
+from pedra_fast.io.manifest import ManifestEntry, is_manifest, manifest_csv, read_manifest
 
 CLEAN = "path,model,fps,homography\nwan/a.mp4,Wan,12.5,H.txt\nb.txt,ltx,,\n"
 BODY = CLEAN.partition("\n")[2]
@@ -105,7 +104,7 @@ def test_labels_that_only_resemble_a_field_are_kept(save):
     assert list(entry.labels) == names
 
 
-REFUSALS = [
+BAD_MANIFESTS = [
     ("", "has no column named path"),
     (BODY, "has no column named path"),
     ("path,model\n", "lists no clips"),
@@ -140,8 +139,10 @@ REFUSALS = [
 ]
 
 
-@pytest.mark.parametrize(("text", "message"), REFUSALS, ids=[own for _, own in REFUSALS])
-def test_refusals_name_the_file_and_the_cause(save, text, message):
+@pytest.mark.parametrize(
+    ("text", "message"), BAD_MANIFESTS, ids=[message for _, message in BAD_MANIFESTS]
+)
+def test_input_errors_name_the_file_and_the_cause(save, text, message):
     with pytest.raises(UsageError, match=rf"clips\.csv.*{re.escape(message)}") as caught:
         read_manifest(save(text))
     assert caught.value.code == "bad_manifest" and "\n" not in str(caught.value)
@@ -178,7 +179,7 @@ def test_a_table_of_tracks_is_no_manifest(save, text, expected):
     st.sampled_from([*SAME_CLIPS.values(), JSON_LINES]),
     st.lists(st.tuples(st.integers(0, 99), st.text(',;\t "#\n[]{}/0e', max_size=3)), max_size=4),
 )
-def test_a_mangled_manifest_is_read_or_refused_in_one_line(save, text, edits):
+def test_a_mangled_manifest_is_read_or_rejected_in_one_line(save, text, edits):
     for place, insert in edits:
         text = text[:place] + insert + text[place + 1 :]
     is_manifest(save(text))
@@ -188,11 +189,15 @@ def test_a_mangled_manifest_is_read_or_refused_in_one_line(save, text, edits):
         assert error.code == "bad_manifest" and "\n" not in str(error)
 
 
-def test_a_start_frame_is_a_picture_unless_it_is_a_number(save):
+def test_a_start_frame_is_an_image_unless_it_is_a_number(save):
     text = "path,Start Frame,start_frame_no\na.mp4,frames/a.png,7\nb.mp4,120,\nc.mp4,NA,\n"
     entries = read_manifest(save(text))
-    assert [own.start_frame for own in entries] == ["frames/a.png", None, None]
-    assert [own.labels for own in entries] == [{"start_frame_no": "7"}, {"start_frame": "120"}, {}]
+    assert [entry.start_frame for entry in entries] == ["frames/a.png", None, None]
+    assert [entry.labels for entry in entries] == [
+        {"start_frame_no": "7"},
+        {"start_frame": "120"},
+        {},
+    ]
     with pytest.raises(UsageError, match="did you mean start_frame"):
         read_manifest(save("path,start_frme\na.mp4,a.png\n"))
 

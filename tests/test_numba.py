@@ -37,7 +37,7 @@ CALLS = [
 
 
 @pytest.mark.parametrize(("name", "arrays", "options"), CALLS)
-def test_each_gives_what_its_namesake_gives(name, arrays, options):
+def test_results_equal_those_of_the_python_kernels(name, arrays, options):
     result, expected = (getattr(module, name)(*arrays, **options) for module in (compiled, kernels))
     if not hasattr(expected, "__dict__"):
         assert_array_equal(np.asarray(result, expected.dtype), expected, strict=True)
@@ -70,7 +70,7 @@ def test_out_may_hold_the_depth():
     assert_array_equal(out, kernels.backproject(DEPTH, K, POSE))
 
 
-def test_refusals():
+def test_input_errors():
     for call, message in [
         (lambda: compiled.close_pairs(XY * np.nan, OFFSETS, 1.0), "xy: .* NaN in row 0"),
         (lambda: compiled.close_pairs(XY, OFFSETS[:2], 1.0), "end at the number of rows, 60"),

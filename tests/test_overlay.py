@@ -124,8 +124,8 @@ def test_a_wrong_call_gets_one_line_and_writes_nothing(
 
 def test_filled_rows_and_classes_survive_the_file(tmp_path):
     from pedra_fast import Tracks
-    from pedra_fast.io.formats import read_rows
-    from pedra_fast.io.mot import write_mot
+    from pedra_fast.io.tables.formats import read_rows
+    from pedra_fast.io.tables.mot import write_mot
 
     columns = {
         "flags": [0, 2, 3, 0, 0],

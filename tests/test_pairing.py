@@ -8,8 +8,8 @@ import pytest
 from scenes import painted, subset, write_mot, write_movie
 
 from pedra_fast import InputError, UsageError, score
-from pedra_fast.io.cadence import processed_frames
 from pedra_fast.io.pairing import pair_by_name
+from pedra_fast.io.tables.timing import processed_frames
 from pedra_fast.io.video import frames_at_rate
 from pedra_fast.models.detectors.detector import Detector
 
@@ -56,13 +56,13 @@ def test_which_file_fits(tmp_path, clips, files, expected):
     for folder in ("a/img1", "b/img1"):
         (tmp_path / folder).mkdir(parents=True)
     clips, files = [tmp_path / c for c in clips.split()], [Path("t", f) for f in files.split()]
-    pairing, found = pair_by_name(clips, Path("t"), files, "--tracks", ".txt"), []
+    pairing, paired = pair_by_name(clips, Path("t"), files, "--tracks", ".txt"), []
     for clip in clips:
         try:
-            found.append(pairing.file_of(clip).relative_to("t").as_posix())
+            paired.append(pairing.file_of(clip).relative_to("t").as_posix())
         except InputError as error:
-            found.append(error.code)
-    assert found == expected.split()
+            paired.append(error.code)
+    assert paired == expected.split()
 
 
 def test_a_folder_of_videos_beside_their_tracks(video):
@@ -104,18 +104,20 @@ def test_frames_that_the_tracker_dropped_are_empty(video):
     assert clip.metrics["population"] == pytest.approx(9 / 15) and not clip.warnings
 
 
-def test_only_a_clock_makes_gaps_skipped():
+def test_only_periodic_gaps_count_as_skipped_frames():
     every, rng = np.arange(1, 151), np.random.default_rng(0)
-    for share in (0.35, 0.6, 0.85):
-        assert len(processed_frames(every[rng.random(150) < share], every[::3], 150)) == 150
+    for fraction in (0.35, 0.6, 0.85):
+        assert len(processed_frames(every[rng.random(150) < fraction], every[::3], 150)) == 150
     for rate in (25, 12, 7):
-        own = every[frames_at_rate(np.arange(150) / 30, rate)]
-        found = own[(own < 60) | (own > 90)]
-        seen = processed_frames(found, every[::3], 150)
-        assert np.isin(found, seen).all() and len(seen) == pytest.approx(len(own), abs=1)
+        sampled = every[frames_at_rate(np.arange(150) / 30, rate)]
+        with_rows = sampled[(sampled < 60) | (sampled > 90)]
+        processed = processed_frames(with_rows, every[::3], 150)
+        assert np.isin(with_rows, processed).all() and len(processed) == pytest.approx(
+            len(sampled), abs=1
+        )
 
 
-def test_tracks_at_another_phase_are_measured_on_their_own_frames(video):
+def test_tracks_at_another_phase_are_measured_on_the_trackers_frames(video):
     frame = np.arange(1, 31)
     clip = clip_of(video, subset(walk(), (frame % 2 == 0) & (frame > 6)))
     assert clip.metrics["velocity"] == pytest.approx(0.8)

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scenes import View, crowd, write_mot
 
 from pedra_fast import Detections, InputError, Tracks, score
-from pedra_fast.io import table
-from pedra_fast.io.formats import read_rows
 from pedra_fast.io.homography import read_matrix
 from pedra_fast.io.options import ReadOptions
+from pedra_fast.io.tables import table
+from pedra_fast.io.tables.formats import read_rows
 
 CLEAN = "frame,id,x,y\n1,7,0.5,-2.25\n2,7,1.5,-2\n1,8,3,4.125\n"
 BARE = CLEAN.partition("\n")[2]
@@ -116,7 +116,7 @@ def test_files_as_people_save_them(read, form):
         ("1," * 40_000, {}, "over 65,536 characters"),
     ],
 )
-def test_refusals_name_the_cause(read, text, options, message):
+def test_input_errors_name_the_cause(read, text, options, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(text, **options)
 

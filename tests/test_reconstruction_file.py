@@ -87,8 +87,8 @@ def test_every_form_of_the_same_reconstruction(saved):
     ]:
         clip = saved.clip(**form)
         assert clip.metrics["velocity"] == pytest.approx(expected, rel=0.002)
-        sure = 3 if "depth_conf" in form else 1 if "confidence" in form else None
-        assert clip.metrics["geometry_confidence"] == sure and not clip.warnings
+        confidence = 3 if "depth_conf" in form else 1 if "confidence" in form else None
+        assert clip.metrics["geometry_confidence"] == confidence and not clip.warnings
 
 
 def test_one_camera_and_one_map_serve_a_still_clip(tmp_path):
@@ -121,7 +121,7 @@ def test_which_of_a_videos_frames_it_holds(pedra, saved):
 
     flags = [part for name, value in options.items() for part in (f"--{name}", value)]
     flags[2:4] = "--box-size", "640x360"
-    status, _, err = pedra("overlay", video, "--out", video.with_name("seen.mp4"), *flags)
+    status, _, err = pedra("overlay", video, "--out", video.with_name("overlay.mp4"), *flags)
     assert status == 0 and "whose camera cannot be known" in err
 
 
@@ -129,7 +129,7 @@ def codes(clip):
     return [warning.code for warning in clip.warnings]
 
 
-def test_noisy_depth_is_refused_only_with_wrong_poses(tmp_path):
+def test_noisy_depth_is_rejected_only_with_wrong_poses(tmp_path):
     scene = rendered(1, "orbit", frames=30)
     saved, views = Saved(tmp_path, scene), Networks(scene).views(np.arange(30))
     saved.arrays = {name: getattr(views, name) for name in saved.arrays}
@@ -138,7 +138,7 @@ def test_noisy_depth_is_refused_only_with_wrong_poses(tmp_path):
 
 
 @pytest.mark.parametrize("path", ["sideways", "pan", "forward"])
-def test_cameras_that_move_otherwise_than_the_video_are_refused(tmp_path, path):
+def test_cameras_that_move_otherwise_than_the_video_are_rejected(tmp_path, path):
     street = Street(3, path, height=3, pitch=10, size=(320, 180), frames=16)
     images, depth = map(np.array, zip(*map(street.frame, range(16)), strict=True))
     video = write_movie(tmp_path / "street.mp4", images)
@@ -151,7 +151,7 @@ def test_cameras_that_move_otherwise_than_the_video_are_refused(tmp_path, path):
         assert clip.reason_code == ("bad_reconstruction" if changes else None)
 
 
-def test_likely_mistakes_are_corrected_or_refused(saved):
+def test_likely_mistakes_are_corrected_or_rejected(saved):
     depth, k, _ = saved.arrays.values()
     larger = saved.clip(intrinsics=k * [[1.2], [1.2], [1]])
     assert larger.metrics["velocity"] == pytest.approx(saved.clip().metrics["velocity"], rel=0.01)
@@ -223,7 +223,7 @@ def test_damaged_files(saved):
 @pytest.mark.parametrize(
     ("written", "message"), [(30, "times its size"), (0, "not of the size that it states")]
 )
-def test_a_bomb_is_refused_before_it_is_unpacked(saved, written, message, monkeypatch):
+def test_a_bomb_is_rejected_before_it_is_unpacked(saved, written, message, monkeypatch):
     monkeypatch.setattr("pedra_fast.io.npz._SAFE_BYTES", 1 << 20)
     header = io.BytesIO()
     shape = {"descr": "<f4", "fortran_order": False, "shape": (30, 360, 640)}

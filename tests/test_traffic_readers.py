@@ -8,8 +8,8 @@ import pytest
 from traffic_helpers import SMALL, edited, problems, scene, take_of, verified
 
 from pedra_fast import InputError, Settings, Tracks, traffic
-from pedra_fast.io.mot import write_mot
 from pedra_fast.io.options import ReadOptions
+from pedra_fast.io.tables.mot import write_mot
 from pedra_fast.traffic.example.rendering import film
 from pedra_fast.traffic.loading import load_site
 from pedra_fast.traffic.readers.tracks import read_tracks

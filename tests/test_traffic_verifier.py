@@ -9,7 +9,7 @@ from traffic_helpers import causes, edited, scene, take_of, verified, write_trac
 from traffic_trials import NONE, is_right, other_failures, trials
 
 from pedra_fast import Tracks
-from pedra_fast.io.mot import write_mot
+from pedra_fast.io.tables.mot import write_mot
 from pedra_fast.traffic.example.faults import FAULTS
 from pedra_fast.traffic.records.results import Finding
 from pedra_fast.traffic.taxonomy import classify

@@ -9,8 +9,8 @@ from run_helpers import walk
 from scenes import crowd
 
 from pedra_fast import Frames, InputError, MissingExtraError, Trajectories, UsageError, score
-from pedra_fast.io.formats import read_rows
 from pedra_fast.io.options import ReadOptions
+from pedra_fast.io.tables.formats import read_rows
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +85,9 @@ def test_speeds_agree_with_pedpy_on_juelich(pedpy, data, name, unit, fps, within
 
 def test_frames_that_count_in_tens_are_counted_in_ones(pedpy):
     rows = crowd(people=2, frames=9)
-    found = Trajectories(**rows | {"frame": 10 * rows["frame"]}, fps=25).to_pedpy()
-    assert found.frame_rate == 2.5
-    assert_array_equal(found.data[["frame", "x", "y"]], np.c_[rows["frame"], rows["xy"]])
+    result = Trajectories(**rows | {"frame": 10 * rows["frame"]}, fps=25).to_pedpy()
+    assert result.frame_rate == 2.5
+    assert_array_equal(result.data[["frame", "x", "y"]], np.c_[rows["frame"], rows["xy"]])
 
 
 @pytest.mark.parametrize(
@@ -100,15 +100,15 @@ def test_frames_that_count_in_tens_are_counted_in_ones(pedpy):
     ],
 )
 def test_uneven_frames_keep_their_speed(pedpy, time, fps, rate):
-    found = steady(time).to_pedpy(fps=fps)
-    assert found.frame_rate == pytest.approx(rate, rel=1e-3)
-    assert (np.diff(found.data.frame) == 1).all()
-    assert_allclose(speeds(pedpy, found).speed, 1.5, rtol=5e-3)
+    result = steady(time).to_pedpy(fps=fps)
+    assert result.frame_rate == pytest.approx(rate, rel=1e-3)
+    assert (np.diff(result.data.frame) == 1).all()
+    assert_allclose(speeds(pedpy, result).speed, 1.5, rtol=5e-3)
 
 
 def test_a_long_gap_is_not_filled(pedpy):
-    found = steady(np.r_[0:10, 50:60] / 10).to_pedpy(fps=10)
-    assert found.data.frame.tolist() == [*range(10), *range(50, 60)]
+    result = steady(np.r_[0:10, 50:60] / 10).to_pedpy(fps=10)
+    assert result.data.frame.tolist() == [*range(10), *range(50, 60)]
 
 
 def test_names_become_numbers_and_only_people_go(pedpy):

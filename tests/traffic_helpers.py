@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from pedra_fast import traffic
-from pedra_fast.io.mot import write_mot
+from pedra_fast.io.tables.mot import write_mot
 from pedra_fast.traffic.example.faults import planted
 from pedra_fast.traffic.example.junction import SIZE
 from pedra_fast.traffic.example.rendering import frame_of

@@ -9,8 +9,8 @@ from sequences import WINDOW_SECONDS
 from truth import Truth
 
 from pedra_fast import Detections, Settings
-from pedra_fast.io.tensors import InMemoryVideo
 from pedra_fast.io.video import Video
+from pedra_fast.io.video.tensors import InMemoryVideo
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.detectors.search import frame_input_size
 from pedra_fast.models.feeding import Crop

@@ -9,7 +9,7 @@ from painting import RATE, Clip, drifted
 
 from pedra_fast import traffic
 from pedra_fast.cli import main
-from pedra_fast.io.manifest_text import manifest_csv
+from pedra_fast.io.manifest import manifest_csv
 from pedra_fast.traffic.example.rendering import write_frames
 from pedra_fast.traffic.plane import centre_of, heading_of
 

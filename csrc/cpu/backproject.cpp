@@ -11,7 +11,7 @@ constexpr int64_t kPixelsPerTask = 1 << 17;
 constexpr int64_t kRunsPerThread = 4;
 constexpr int64_t kPointsPerTask = 1 << 15;
 // float32 counts pixels exactly up to here.
-constexpr int64_t kLongestSide = 1 << 24;
+constexpr int64_t kMaxSide = 1 << 24;
 
 template <class T>
 std::vector<Rays<T>> rays_of_frames(const T* intrinsics, const T* extrinsics, int64_t frames,
@@ -22,9 +22,9 @@ std::vector<Rays<T>> rays_of_frames(const T* intrinsics, const T* extrinsics, in
     const T* k = intrinsics + 9 * frame;
     rays[frame] = camera_rays(k, extrinsics ? extrinsics + 12 * frame : nullptr);
     if (check && !finite_rays(rays[frame])) {
-      refuse("%s: expected finite, invertible matrices, but that of frame %lld is not",
-             finite_rays(camera_rays<T>(k, nullptr)) ? "extrinsics" : "intrinsics",
-             Printable(frame));
+      throw_input_error("%s: expected finite, invertible matrices, but that of frame %lld is not",
+                        finite_rays(camera_rays<T>(k, nullptr)) ? "extrinsics" : "intrinsics",
+                        Printable(frame));
     }
   }
   return rays;
@@ -69,8 +69,9 @@ pedra_status pedra_backproject(pedra_dtype dtype, const void* depth, int64_t fra
                                int bypass_cache, int check, void* points) {
   return guarded(dtype, [&](auto zero) {
     using T = decltype(zero);
-    if (std::min(height, width) < 0 || std::max(height, width) > kLongestSide) {
-      refuse("depth: expected a height and a width of at most %lld", Printable(kLongestSide));
+    if (std::min(height, width) < 0 || std::max(height, width) > kMaxSide) {
+      throw_input_error("depth: expected a height and a width of at most %lld",
+                        Printable(kMaxSide));
     }
     const auto rays = rays_of_frames((const T*)intrinsics, (const T*)extrinsics, frames, check);
     require_arrays(std::min(frames, height * width), {depth, points});

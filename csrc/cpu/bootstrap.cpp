@@ -11,7 +11,7 @@ namespace pedra {
 namespace {
 
 constexpr int64_t kStepsPerTask = 1 << 16;
-constexpr int64_t kMostDraws = int64_t{1} << 32;
+constexpr int64_t kMaxDraws = int64_t{1} << 32;
 
 void draw(uint64_t seed, const int64_t* offsets, const int64_t* draws, int64_t strata,
           double* counts) {
@@ -35,8 +35,8 @@ pedra_status pedra_resample(uint64_t seed, const int64_t* offsets, const int64_t
     require_offsets("offsets", offsets, strata, units);
     require_arrays(strata, {draws});
     require_arrays(std::min(units, resamples), {counts});
-    require_indices("draws", draws, strata, kMostDraws);
-    if (units > kMostDraws) refuse("units: expected at most %lld", Printable(kMostDraws));
+    require_indices("draws", draws, strata, kMaxDraws);
+    if (units > kMaxDraws) throw_input_error("units: expected at most %lld", Printable(kMaxDraws));
     parallel_for(resamples, kStepsPerTask / (units + 1), [&](int64_t begin, int64_t end) {
       for (int64_t r = begin; r < end; ++r) {
         draw(random_word(seed, r), offsets, draws, strata, counts + r * units);
@@ -54,7 +54,8 @@ pedra_status pedra_resampled_emd(const double* values, const int64_t* unit, cons
     require_arrays(resamples, {distance});
     require_arrays(std::min(units, resamples), {weights});
     require_indices("unit", unit, size, units);
-    if (!std::is_sorted(values, values + size)) refuse("values: expected them in rising order");
+    if (!std::is_sorted(values, values + size))
+      throw_input_error("values: expected them in rising order");
 
     const int64_t blocks = (resamples + kResampleBlock - 1) / kResampleBlock;
     parallel_for(blocks, kStepsPerTask / (size + units + 1), [&](int64_t begin, int64_t end) {

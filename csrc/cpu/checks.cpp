@@ -14,7 +14,7 @@ thread_local char last_error[kMessageSize];
 
 }  // namespace
 
-void refuse(const char* format, ...) {
+void throw_input_error(const char* format, ...) {
   char message[kMessageSize];
   va_list arguments;
   va_start(arguments, format);
@@ -29,32 +29,34 @@ pedra_status record_failure(pedra_status status, const char* message) {
 }
 
 void require_arrays(int64_t count, std::initializer_list<const void*> arrays) {
-  if (count < 0) refuse("expected sizes of 0 or more, got %lld", Printable(count));
+  if (count < 0) throw_input_error("expected sizes of 0 or more, got %lld", Printable(count));
   for (const void* array : arrays) {
-    if (count > 0 && !array) refuse("expected an array, got a null pointer");
+    if (count > 0 && !array) throw_input_error("expected an array, got a null pointer");
   }
 }
 
 void require_offsets(const char* name, const int64_t* offsets, int64_t groups, int64_t rows) {
-  if (groups < 0 || !offsets) refuse("%s: expected at least one entry, the leading 0", name);
-  if (offsets[0] != 0) refuse("%s: expected to start at 0, got %lld", name, Printable(offsets[0]));
+  if (groups < 0 || !offsets)
+    throw_input_error("%s: expected at least one entry, the leading 0", name);
+  if (offsets[0] != 0)
+    throw_input_error("%s: expected to start at 0, got %lld", name, Printable(offsets[0]));
   for (int64_t i = 1; i <= groups; ++i) {
     if (offsets[i] < offsets[i - 1]) {
-      refuse("%s: expected non-decreasing values, got %lld after %lld at entry %lld", name,
-             Printable(offsets[i]), Printable(offsets[i - 1]), Printable(i));
+      throw_input_error("%s: expected non-decreasing values, got %lld after %lld at entry %lld",
+                        name, Printable(offsets[i]), Printable(offsets[i - 1]), Printable(i));
     }
   }
   if (offsets[groups] != rows) {
-    refuse("%s: expected to end at the number of rows, %lld, got %lld", name, Printable(rows),
-           Printable(offsets[groups]));
+    throw_input_error("%s: expected to end at the number of rows, %lld, got %lld", name,
+                      Printable(rows), Printable(offsets[groups]));
   }
 }
 
 void require_indices(const char* name, const int64_t* indices, int64_t count, int64_t bound) {
   for (int64_t row = 0; row < count; ++row) {
     if (indices[row] < 0 || indices[row] >= bound) {
-      refuse("%s: expected indices in [0, %lld), got %lld in row %lld", name, Printable(bound),
-             Printable(indices[row]), Printable(row));
+      throw_input_error("%s: expected indices in [0, %lld), got %lld in row %lld", name,
+                        Printable(bound), Printable(indices[row]), Printable(row));
     }
   }
 }
@@ -65,10 +67,11 @@ void require_bounded(const char* name, const T* values, int64_t begin, int64_t e
   if (loops_for<T>().all_within(values + begin * columns, (end - begin) * columns, limit)) return;
   for (int64_t i = begin * columns; i < end * columns; ++i) {
     const Printable row = i / columns;
-    if (std::isnan(values[i])) refuse("%s: expected finite values, got NaN in row %lld", name, row);
+    if (std::isnan(values[i]))
+      throw_input_error("%s: expected finite values, got NaN in row %lld", name, row);
     if (std::abs(values[i]) > limit) {
-      refuse("%s: expected finite values within +-%.2g, got %g in row %lld", name, double(limit),
-             double(values[i]), row);
+      throw_input_error("%s: expected finite values within +-%.2g, got %g in row %lld", name,
+                        double(limit), double(values[i]), row);
     }
   }
 }

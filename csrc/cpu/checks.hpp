@@ -1,4 +1,4 @@
-// Input checks. Inside the core a refusal is an exception; `guarded` turns it into a status.
+// Input checks. Inside the core a failure is an exception; `guarded` turns it into a status.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ constexpr T kLargest = std::numeric_limits<T>::max();
 // Printed with %lld, whichever type int64_t is.
 using Printable = long long;
 
-[[noreturn]] void refuse(const char* format, ...) __attribute__((format(printf, 1, 2)));
+[[noreturn]] void throw_input_error(const char* format, ...) __attribute__((format(printf, 1, 2)));
 
 pedra_status record_failure(pedra_status status, const char* message);
 
@@ -46,18 +46,18 @@ pedra_status guarded(pedra_dtype dtype, Body body) {
   return guarded([&] {
     if (dtype == PEDRA_FLOAT32) return body(0.0f);
     if (dtype == PEDRA_FLOAT64) return body(0.0);
-    refuse("dtype: expected PEDRA_FLOAT32 or PEDRA_FLOAT64");
+    throw_input_error("dtype: expected PEDRA_FLOAT32 or PEDRA_FLOAT64");
   });
 }
 
-// Refuses a negative count, and a null pointer where there should be elements.
+// Rejects a negative count, and a null pointer where there should be elements.
 void require_arrays(int64_t count, std::initializer_list<const void*> arrays);
 
 void require_offsets(const char* name, const int64_t* offsets, int64_t groups, int64_t rows);
 
 void require_indices(const char* name, const int64_t* indices, int64_t count, int64_t bound);
 
-// Refuses NaN and magnitudes above `limit` in rows [begin, end) of values[.., columns].
+// Rejects NaN and magnitudes above `limit` in rows [begin, end) of values[.., columns].
 template <class T>
 void require_bounded(const char* name, const T* values, int64_t begin, int64_t end, int columns,
                      T limit);

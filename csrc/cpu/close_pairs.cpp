@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kRowsPerTask = 4096;
 // 4 GiB of pairs. A frame of a million duplicates would ask for 8 TB.
-constexpr int64_t kMostPairs = int64_t{1} << 28;
+constexpr int64_t kMaxPairs = int64_t{1} << 28;
 
 // The smallest squared distance whose root reaches `radius`, so that a pair is close exactly when
 // the distance that nearest_neighbors reports is under the radius.
@@ -33,9 +33,10 @@ class PairRuns {
   // Returns whether these pairs are worth storing.
   bool admit(int64_t pairs) {
     const int64_t total = count_ += pairs;
-    if (total > kMostPairs) {
-      refuse("radius: expected at most %lld close pairs; use a smaller radius or fewer frames",
-             Printable(kMostPairs));
+    if (total > kMaxPairs) {
+      throw_input_error(
+          "radius: expected at most %lld close pairs; use a smaller radius or fewer frames",
+          Printable(kMaxPairs));
     }
     return total <= capacity_;
   }
@@ -81,7 +82,7 @@ template <class T>
 void find_pairs(const T* xy, const int64_t* offsets, int64_t frames, T limit, bool check,
                 PairRuns& runs) {
   parallel_groups(offsets, frames, kRowsPerTask, [&](int64_t begin, int64_t end) {
-    if (check) require_bounded("xy", xy, offsets[begin], offsets[end], 2, kLargestCoordinate<T>);
+    if (check) require_bounded("xy", xy, offsets[begin], offsets[end], 2, kMaxCoordinate<T>);
     Buffer<uint32_t> packed;
     std::vector<int64_t> run;
     for (int64_t frame = begin; frame < end; ++frame) {
@@ -120,7 +121,7 @@ pedra_status pedra_close_pairs(pedra_dtype dtype, const void* xy, int64_t rows,
   using namespace pedra;
   return guarded(dtype, [&](auto zero) {
     using T = decltype(zero);
-    if (!(radius >= 0)) refuse("radius: expected 0 or more, got %g", radius);
+    if (!(radius >= 0)) throw_input_error("radius: expected 0 or more, got %g", radius);
     require_arrays(rows, {xy});
     require_arrays(capacity, {pairs});
     require_arrays(1, {count});

@@ -6,7 +6,7 @@
 namespace pedra {
 
 // Work within a frame is quadratic in its boxes.
-constexpr int64_t kMostBoxesPerFrame = 10000;
+constexpr int64_t kMaxBoxesPerFrame = 10000;
 
 inline Box box_at(const pedra_detections& detections, int64_t row) {
   const double* box = detections.box + 4 * row;
@@ -22,13 +22,15 @@ inline void require_detections(const pedra_detections* detections) {
   require_bounded("score", score, 0, rows, 1, kLargest<double>);
   for (int64_t row = 0; row < rows; ++row) {
     if (!(box[4 * row + 2] > 0 && box[4 * row + 3] > 0)) {
-      refuse("box: expected a positive width and height, but row %lld has none", Printable(row));
+      throw_input_error("box: expected a positive width and height, but row %lld has none",
+                        Printable(row));
     }
   }
   for (int64_t frame = 0; frame < frames; ++frame) {
-    if (offsets[frame + 1] - offsets[frame] > kMostBoxesPerFrame) {
-      refuse("expected at most %lld boxes in a frame, got %lld; drop those with the lowest scores",
-             Printable(kMostBoxesPerFrame), Printable(offsets[frame + 1] - offsets[frame]));
+    if (offsets[frame + 1] - offsets[frame] > kMaxBoxesPerFrame) {
+      throw_input_error(
+          "expected at most %lld boxes in a frame, got %lld; drop those with the lowest scores",
+          Printable(kMaxBoxesPerFrame), Printable(offsets[frame + 1] - offsets[frame]));
     }
   }
 }

@@ -44,6 +44,6 @@ pedra_status pedra_select_simd_variant(const char* name) {
       if (std::strcmp(variant->name, name) == 0) return selected.store(variant);
       choices += (choices.empty() ? "" : " or ") + std::string(variant->name);
     }
-    refuse("expected a SIMD variant that this processor runs: %s", choices.c_str());
+    throw_input_error("expected a SIMD variant that this processor runs: %s", choices.c_str());
   });
 }

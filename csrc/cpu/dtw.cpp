@@ -18,7 +18,7 @@ constexpr int64_t kBundle = 2 * kMaxLanes;
 // Enough rows to pay for gathering the columns, and few enough for their results to stay in cache.
 constexpr int64_t kRowsPerTask = 32;
 // Enough pairs for most vectors to hold like lengths.
-constexpr int64_t kFewestPairs = 64, kMostPairs = 2048;
+constexpr int64_t kMinPairs = 64, kMaxPairs = 2048;
 
 template <class T>
 struct Paths {
@@ -32,11 +32,11 @@ struct Paths {
     require_offsets(offsets_name, offsets, count, given.rows);
     for (int64_t path = 0; path < count; ++path) {
       if (offsets[path] == offsets[path + 1]) {
-        refuse("%s: expected at least one point in each path, got none in path %lld", name,
-               Printable(path));
+        throw_input_error("%s: expected at least one point in each path, got none in path %lld",
+                          name, Printable(path));
       }
     }
-    if (check) require_bounded(name, xy, 0, given.rows, 2, kLargestCoordinate<T>);
+    if (check) require_bounded(name, xy, 0, given.rows, 2, kMaxCoordinate<T>);
   }
 
   Path<T> operator[](int64_t path) const {
@@ -44,7 +44,7 @@ struct Paths {
   }
 };
 
-// Stable and rising. Short lengths are counted, which is several times as fast as comparing them.
+// Stable and ascending. Short lengths get a counting sort, which is several times as fast.
 template <class Item, class Length>
 void sort_by_length(std::vector<Item>& items, Length length) {
   auto bin = [&](const Item& item) { return std::min<int64_t>(length(item) - 1, kShortPath); };
@@ -155,8 +155,8 @@ void warp_listed(const Paths<T>& a, const Paths<T>& b, const int64_t* pairs, int
     for (int side = 0; side < 2; ++side) {
       const int64_t path = pairs[2 * row + side], bound = side ? b.count : a.count;
       if (path < 0 || path >= bound) {
-        refuse("pairs: expected paths of %s in [0, %lld), got %lld in row %lld", side ? "b" : "a",
-               Printable(bound), Printable(path), Printable(row));
+        throw_input_error("pairs: expected paths of %s in [0, %lld), got %lld in row %lld",
+                          side ? "b" : "a", Printable(bound), Printable(path), Printable(row));
       }
     }
     const PathPair<T> pair = pair_at(row);
@@ -167,8 +167,8 @@ void warp_listed(const Paths<T>& a, const Paths<T>& b, const int64_t* pairs, int
     }
   }
 
-  const double share = std::min(4 * kCellsPerTask / cells * double(count), double(kMostPairs));
-  parallel_for(count, std::max(int64_t(share), kFewestPairs), [&](int64_t begin, int64_t end) {
+  const double grain = std::min(4 * kCellsPerTask / cells * double(count), double(kMaxPairs));
+  parallel_for(count, std::max(int64_t(grain), kMinPairs), [&](int64_t begin, int64_t end) {
     std::vector<PathPair<T>> batch;
     batch.reserve(end - begin);
     for (int64_t row = begin; row < end; ++row) {
@@ -197,8 +197,8 @@ pedra_status pedra_dtw(pedra_dtype dtype, const pedra_paths* a, const pedra_path
     // An empty list may well be a null pointer.
     if (pairs || count == 0) return warp_listed(first, second, pairs, count, (T*)cost);
     if (int64_t every; __builtin_mul_overflow(a->paths, b->paths, &every) || every != count) {
-      refuse("count: expected %lld x %lld without pairs, got %lld", Printable(a->paths),
-             Printable(b->paths), Printable(count));
+      throw_input_error("count: expected %lld x %lld without pairs, got %lld", Printable(a->paths),
+                        Printable(b->paths), Printable(count));
     }
     warp_matrix(first, second, (T*)cost);
   });

@@ -20,7 +20,7 @@ class Sample {
   Sample(const char* name, const pedra_samples& side, bool check)
       : name_(name), side_(side), check_(check) {}
 
-  // Returns false for a bad row that is not to be refused.
+  // Returns false for a bad row when checks are off.
   bool load(int64_t row) {
     const int64_t first = side_.offsets[row];
     const T* values = static_cast<const T*>(side_.values) + first;
@@ -39,7 +39,7 @@ class Sample {
   int64_t size() const { return size_; }
   double value(int64_t i) const { return values_[i]; }
 
-  // The share of the mass up to and including value i. The last is exactly 1.
+  // The CDF at value i. The last is exactly 1.
   double level(int64_t i) const { return weighted() ? levels_[i] : double(i + 1) / double(size_); }
 
   // The population standard deviation, exactly 0 for a constant sample.
@@ -58,7 +58,8 @@ class Sample {
  private:
   bool reject(const char* suffix, const char* expected, const char* fault, int64_t row) const {
     if (!check_) return false;
-    refuse("%s%s: expected %s, but row %lld %s", name_, suffix, expected, Printable(row), fault);
+    throw_input_error("%s%s: expected %s, but row %lld %s", name_, suffix, expected, Printable(row),
+                      fault);
   }
 
   bool load_weighted(const T* values, const T* weights, int64_t row) {
@@ -149,12 +150,12 @@ void emd(const pedra_samples& a, const pedra_samples& b, bool normalize, bool ch
 
   const int64_t values_per_row = a.size / (a.rows + 1) + b.size / (b.rows + 1) + 16;
   parallel_for(a.rows, kValuesPerTask / values_per_row, [&](int64_t begin, int64_t end) {
-    Sample<T> own_a("a", a, check), own_b("b", b, check);
+    Sample<T> row_a("a", a, check), row_b("b", b, check);
     for (int64_t row = begin; row < end; ++row) {
-      const bool loaded = own_a.load(row);
-      const double unit = one_b ? shared_unit : unit_of(own_b, row);
+      const bool loaded = row_a.load(row);
+      const double unit = one_b ? shared_unit : unit_of(row_b, row);
       distance[row] = loaded && !std::isnan(unit)
-                          ? T(distance_between(own_a, one_b ? shared_b : own_b) / unit)
+                          ? T(distance_between(row_a, one_b ? shared_b : row_b) / unit)
                           : kNaN<T>;
     }
   });
@@ -174,8 +175,8 @@ pedra_status pedra_emd(pedra_dtype dtype, const pedra_samples* a, const pedra_sa
     require_offsets("b_offsets", b->offsets, b->rows, b->size);
     require_arrays(a->rows, {distance});
     if (b->rows != a->rows && b->rows != 1) {
-      refuse("b: expected one row, or as many as a has (%lld), got %lld", Printable(a->rows),
-             Printable(b->rows));
+      throw_input_error("b: expected one row, or as many as a has (%lld), got %lld",
+                        Printable(a->rows), Printable(b->rows));
     }
     emd(*a, *b, normalize, check, static_cast<decltype(zero)*>(distance));
   });

@@ -12,8 +12,8 @@ namespace {
 
 constexpr int64_t kPixelsPerTask = 1 << 15;
 constexpr int64_t kRunsPerThread = 2;
-constexpr int64_t kMostPixels = int64_t{1} << 40;
-constexpr int64_t kMostHypotheses = 1 << 16;
+constexpr int64_t kMaxPixels = int64_t{1} << 40;
+constexpr int64_t kMaxHypotheses = 1 << 16;
 
 struct ScaleOptions {
   uint64_t seed;
@@ -46,7 +46,7 @@ class ScaleFitter {
     HuberQuery query{centre, options_.tolerance, centre, delta, widen, nullptr};
     HuberSearch search = huber_search<T>(centre, options_.tolerance, delta, deepest);
     HuberSums sums{};
-    for (int step = 0; step < kMostHuberSteps; ++step) {
+    for (int step = 0; step < kMaxHuberSteps; ++step) {
       query.scale = search.scale;
       query.upcoming = another_follows && step < 2 ? (step ? metric : relative) + pixels_ : nullptr;
       sums = loops_for<T>().huber_sums(relative, metric, mask ? valid_.data() : nullptr, pixels_,
@@ -74,7 +74,7 @@ class ScaleFitter {
       }
       pixel_[slot] = pixel;
     }
-    // In a loop of their own, the cache misses overlap.
+    // In a separate loop, the cache misses overlap.
     for (int64_t slot = 0; slot < slots_; ++slot) {
       relative_[slot] = relative[pixel_[slot]];
       metric_[slot] = metric[pixel_[slot]];
@@ -130,14 +130,15 @@ class ScaleFitter {
 };
 
 void require_options(const ScaleOptions& options) {
-  if (options.hypotheses < 1 || options.hypotheses > kMostHypotheses) {
-    refuse("hypotheses: expected 1 to %lld, got %lld", Printable(kMostHypotheses),
-           Printable(options.hypotheses));
+  if (options.hypotheses < 1 || options.hypotheses > kMaxHypotheses) {
+    throw_input_error("hypotheses: expected 1 to %lld, got %lld", Printable(kMaxHypotheses),
+                      Printable(options.hypotheses));
   }
   if (!(options.tolerance > 0 && options.tolerance < 1)) {
-    refuse("tolerance: expected a share between 0 and 1, got %g", options.tolerance);
+    throw_input_error("tolerance: expected a fraction between 0 and 1, got %g", options.tolerance);
   }
-  if (!(options.delta >= 0)) refuse("delta: expected a positive length, got %g", options.delta);
+  if (!(options.delta >= 0))
+    throw_input_error("delta: expected a positive length, got %g", options.delta);
 }
 
 }  // namespace
@@ -154,19 +155,20 @@ pedra_status pedra_fit_scale(pedra_dtype dtype, const void* relative, const void
     require_options(options);
     require_arrays(frames, {scale, inlier_ratio});
     require_arrays(std::min(frames, pixels), {relative, metric});
-    if (pixels > kMostPixels) refuse("relative: expected at most 2^40 pixels in a frame");
+    if (pixels > kMaxPixels) throw_input_error("relative: expected at most 2^40 pixels in a frame");
 
-    const int64_t share = frames / (kRunsPerThread * pedra_get_num_threads());
-    parallel_for(
-        frames, std::max(kPixelsPerTask / (pixels + 64), share), [&](int64_t begin, int64_t end) {
-          ScaleFitter<T> fitter(pixels, options);
-          for (int64_t frame = begin; frame < end; ++frame) {
-            const int64_t first = frame * pixels;
-            const ScaleFit fit = fitter.fit((const T*)relative + first, (const T*)metric + first,
-                                            mask ? mask + first : nullptr, frame + 1 < end);
-            ((T*)scale)[frame] = T(fit.scale);
-            ((T*)inlier_ratio)[frame] = T(fit.inlier_ratio);
-          }
-        });
+    const int64_t frames_per_run = frames / (kRunsPerThread * pedra_get_num_threads());
+    parallel_for(frames, std::max(kPixelsPerTask / (pixels + 64), frames_per_run),
+                 [&](int64_t begin, int64_t end) {
+                   ScaleFitter<T> fitter(pixels, options);
+                   for (int64_t frame = begin; frame < end; ++frame) {
+                     const int64_t first = frame * pixels;
+                     const ScaleFit fit =
+                         fitter.fit((const T*)relative + first, (const T*)metric + first,
+                                    mask ? mask + first : nullptr, frame + 1 < end);
+                     ((T*)scale)[frame] = T(fit.scale);
+                     ((T*)inlier_ratio)[frame] = T(fit.inlier_ratio);
+                   }
+                 });
   });
 }

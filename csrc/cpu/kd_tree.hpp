@@ -35,7 +35,7 @@ class KdTree {
   KdTree(const T* xy, int64_t first_row, int64_t end_row) : points_(end_row - first_row) {
     for (int64_t row = first_row; row < end_row; ++row) {
       const T x = xy[2 * row], y = xy[2 * row + 1];
-      if (std::abs(x) <= kLargestCoordinate<T> && std::abs(y) <= kLargestCoordinate<T>) {
+      if (std::abs(x) <= kMaxCoordinate<T> && std::abs(y) <= kMaxCoordinate<T>) {
         points_[size_++] = {{x, y}, row};
       }
     }

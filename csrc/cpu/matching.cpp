@@ -7,7 +7,7 @@
 
 namespace pedra {
 
-// Staying single is a match of no gain with a column of the node's own, number rights + left.
+// An unmatched node takes a private dummy column, number rights + left, with no gain.
 void Matcher::match(const Edges& edges, int64_t* partner) {
   columns_.assign(edges.rights + edges.lefts, Column{});
   profit_.assign(edges.lefts, 0);
@@ -69,10 +69,10 @@ pedra_status pedra_match(const int64_t* offsets, int64_t lefts, const int64_t* r
   return guarded([&] {
     require_arrays(edges, {right, gain});
     require_arrays(lefts, {partner});
-    if (rights < 0 || rights > INT32_MAX) refuse("rights: expected 0 to 2^31 - 1");
+    if (rights < 0 || rights > INT32_MAX) throw_input_error("rights: expected 0 to 2^31 - 1");
     require_offsets("offsets", offsets, lefts, edges);
     require_indices("right", right, edges, rights);
-    require_bounded("gain", gain, 0, edges, 1, kLargestCoordinate<double>);
+    require_bounded("gain", gain, 0, edges, 1, kMaxCoordinate<double>);
     std::fill_n(partner, lefts, -1);
     Matcher().match({offsets, lefts, right, gain, rights}, partner);
   });

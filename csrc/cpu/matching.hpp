@@ -14,8 +14,9 @@ struct Edges {
   int64_t rights;
 };
 
-// The matching with the largest total gain, by shortest augmenting paths. Nodes may stay single.
-// Each search visits only the edges that compete, so a sparse graph takes near-linear time.
+// Maximum-weight bipartite matching by shortest augmenting paths, a sparse Hungarian method. Nodes
+// may stay unmatched. Each search visits only the edges that compete, so a sparse graph takes
+// near-linear time.
 class Matcher {
  public:
   // Fills partner[lefts] with right nodes, or -1.

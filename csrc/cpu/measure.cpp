@@ -14,7 +14,7 @@ namespace pedra {
 namespace {
 
 constexpr int64_t kRowsPerTask = 1 << 15;
-constexpr int64_t kMostFlowNeighbors = 64;
+constexpr int64_t kMaxFlowNeighbors = 64;
 constexpr double kPi = 3.14159265358979323846;
 
 struct Total {
@@ -41,7 +41,7 @@ class ClipMeter {
     }
     split_tracks(clip);
     smooth(clip);
-    for (const SplineTrack& piece : pieces_) measure_track(piece);
+    for (const SplineTrack& segment : segments_) measure_track(segment);
     group_by_frame(clip);
     measure_frames(clip.frames);
     for (int i = 0; i < PEDRA_MEASURES; ++i) {
@@ -54,7 +54,7 @@ class ClipMeter {
   void split_tracks(const pedra_clip& clip) {
     double* t = t_.reserve(clip.rows);
     for (int64_t row = 0; row < clip.rows; ++row) t[row] = clip.frame_time[clip.frame[row]];
-    pieces_.clear();
+    segments_.clear();
     for (int64_t track = 0; track < clip.tracks; ++track) {
       const int64_t end = clip.offsets[track + 1];
       for (int64_t first = clip.offsets[track], last; first < end; first = last + 1) {
@@ -63,13 +63,13 @@ class ClipMeter {
         }
         const bool too_short = t[last] - t[first] < options_.min_duration - kTimeSlack;
         totals_[PEDRA_DROPPED_TRACKS].add(too_short);
-        if (!too_short) pieces_.push_back({first, last - first + 1, 0});
+        if (!too_short) segments_.push_back({first, last - first + 1, 0});
       }
     }
   }
 
   void smooth(const pedra_clip& clip) {
-    by_length_ = pieces_;
+    by_length_ = segments_;
     smoother_.smooth({t_.data(), clip.xy, position_.reserve(2 * clip.rows),
                       velocity_.reserve(2 * clip.rows), acceleration_.reserve(2 * clip.rows)},
                      by_length_);
@@ -81,8 +81,8 @@ class ClipMeter {
     return std::accumulate(norms, norms + count, 0.0);
   }
 
-  void measure_track(const SplineTrack& piece) {
-    const int64_t first = piece.first, count = piece.count;
+  void measure_track(const SplineTrack& segment) {
+    const int64_t first = segment.first, count = segment.count;
     const double* position = &position_[2 * first];
     double* norms = norms_.reserve(count);
     double* steps = steps_.reserve(2 * count);
@@ -103,12 +103,13 @@ class ClipMeter {
   // A counting sort of the kept rows. It reuses the buffers of velocity and time, which are spent.
   void group_by_frame(const pedra_clip& clip) {
     frame_offsets_.assign(clip.frames + 2, 0);
-    for (const SplineTrack& piece : pieces_) {
-      for (int64_t i = 0; i < piece.count; ++i) ++frame_offsets_[clip.frame[piece.first + i] + 2];
+    for (const SplineTrack& segment : segments_) {
+      for (int64_t i = 0; i < segment.count; ++i)
+        ++frame_offsets_[clip.frame[segment.first + i] + 2];
     }
     std::partial_sum(frame_offsets_.begin(), frame_offsets_.end(), frame_offsets_.begin());
-    for (const SplineTrack& piece : pieces_) {
-      for (int64_t row = piece.first; row < piece.first + piece.count; ++row) {
+    for (const SplineTrack& segment : segments_) {
+      for (int64_t row = segment.first; row < segment.first + segment.count; ++row) {
         const int64_t to = frame_offsets_[clip.frame[row] + 1]++;
         std::copy_n(&position_[2 * row], 2, xy_by_frame() + 2 * to);
         speed_by_frame()[to] = speed_[row];
@@ -145,7 +146,7 @@ class ClipMeter {
   const pedra_measure_options& options_;
   Total totals_[PEDRA_SAMPLES];
   Smoother<double> smoother_;
-  std::vector<SplineTrack> pieces_, by_length_;
+  std::vector<SplineTrack> segments_, by_length_;
   std::vector<int64_t> frame_offsets_;
   Buffer<double> t_, position_, velocity_, acceleration_, speed_, norms_, steps_, distance_;
 };
@@ -155,8 +156,8 @@ void require_clip(const pedra_clip& clip) {
   require_arrays(clip.rows, {clip.frame, clip.xy});
   require_offsets("offsets", clip.offsets, clip.tracks, clip.rows);
   require_indices("frame", clip.frame, clip.rows, clip.frames);
-  require_bounded("time", clip.frame_time, 0, clip.frames, 1, kLargestCoordinate<double>);
-  require_bounded("xy", clip.xy, 0, clip.rows, 2, kLargestCoordinate<double>);
+  require_bounded("time", clip.frame_time, 0, clip.frames, 1, kMaxCoordinate<double>);
+  require_bounded("xy", clip.xy, 0, clip.rows, 2, kMaxCoordinate<double>);
 }
 
 }  // namespace
@@ -175,8 +176,8 @@ pedra_status pedra_sample_clips(const pedra_clip* clips, int64_t count,
     require_arrays(count, {clips, totals});
     require_arrays(1, {options});
     require_tau(options->tau);
-    if (options->flow_neighbors < 1 || options->flow_neighbors > kMostFlowNeighbors) {
-      refuse("flow_neighbors: expected 1 to %lld", Printable(kMostFlowNeighbors));
+    if (options->flow_neighbors < 1 || options->flow_neighbors > kMaxFlowNeighbors) {
+      throw_input_error("flow_neighbors: expected 1 to %lld", Printable(kMaxFlowNeighbors));
     }
     std::vector<int64_t> offsets{0};
     for (int64_t clip = 0; clip < count; ++clip) {

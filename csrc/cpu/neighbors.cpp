@@ -47,7 +47,7 @@ void nearest_neighbors(const T* xy, const int64_t* offsets, int64_t frames, int6
   const auto brute_force = loops_for<T>().nearest;
   std::atomic<bool> any_huge{false};
   parallel_groups(offsets, frames, kRowsPerTask, [&](int64_t begin, int64_t end) {
-    if (check) require_bounded("xy", xy, offsets[begin], offsets[end], 2, kLargestCoordinate<T>);
+    if (check) require_bounded("xy", xy, offsets[begin], offsets[end], 2, kMaxCoordinate<T>);
     for (int64_t frame = begin; frame < end; ++frame) {
       const int64_t first = offsets[frame], count = offsets[frame + 1] - first;
       if (count > kHugeFrame) {
@@ -78,7 +78,7 @@ pedra_status pedra_nearest_neighbors(pedra_dtype dtype, const void* xy, int64_t 
   using namespace pedra;
   return guarded(dtype, [&](auto zero) {
     using T = decltype(zero);
-    if (k < 1) refuse("k: expected 1 or more, got %lld", Printable(k));
+    if (k < 1) throw_input_error("k: expected 1 or more, got %lld", Printable(k));
     require_arrays(rows, {xy, distance, index});
     require_offsets("offsets", offsets, frames, rows);
     nearest_neighbors((const T*)xy, offsets, frames, k, check, (T*)distance, index);

@@ -3,7 +3,7 @@
  * The C interface of the core. Arrays are dense and row-major, and belong to the caller. Ragged
  * data is flat, with `offsets` that rise from 0 to the number of rows.
  *
- * Every function checks whatever memory safety depends on. With `check` set it also refuses bad
+ * Every function checks whatever memory safety depends on. With `check` set it also rejects bad
  * values; without it, they give unspecified numbers. After a failure, pedra_last_error() says why.
  */
 #pragma once
@@ -153,8 +153,8 @@ typedef struct {
   int64_t frames;
 } pedra_detections;
 
-/* -> keep[rows]. A box goes where a better one of its class overlaps it by more than `max_iou`, or
- * where one of the two lies inside the other by more than `max_containment`. */
+/* -> keep[rows]. NMS: a box is dropped if a better one of its class has over `max_iou` with it, or
+ * if one of the two lies inside the other by more than `max_containment`. */
 pedra_status pedra_suppress_duplicates(const pedra_detections* detections, double max_iou,
                                        double max_containment, uint8_t* keep);
 
@@ -164,8 +164,8 @@ typedef struct {
   double position_noise, size_noise, speed_spread, speed_drift, size_drift, gate;
 } pedra_association_options;
 
-/* -> tracklet[rows], counted from 0, or -1 for a box that joins none. lead[rows] says how
- * sure the step to each box is: twice its log-likelihood above that of the next best choice. */
+/* -> tracklet[rows], counted from 0, or -1 for a box that joins none. lead[rows] is the
+ * confidence of each association: twice its log-likelihood above that of the next best choice. */
 pedra_status pedra_associate(const pedra_detections* detections, const double* frame_time,
                              const pedra_association_options* options, int64_t* tracklet,
                              double* lead);
@@ -175,7 +175,7 @@ pedra_status pedra_running_median(const double* t, const double* values, int64_t
                                   const int64_t* offsets, int64_t tracks, double reach,
                                   double* medians);
 
-/* The matching with the largest total gain. The edges of each left node are a run of `right` and
+/* Maximum-weight bipartite matching. The edges of each left node are a run of `right` and
  * `gain`. -> partner[lefts], or -1. */
 pedra_status pedra_match(const int64_t* offsets, int64_t lefts, const int64_t* right,
                          const double* gain, int64_t edges, int64_t rights, int64_t* partner);

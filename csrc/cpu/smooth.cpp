@@ -10,7 +10,7 @@
 namespace pedra {
 
 void require_tau(double tau) {
-  if (!(tau >= 0 && tau <= 1e6)) refuse("tau: expected 0 to 1e6 seconds, got %g", tau);
+  if (!(tau >= 0 && tau <= 1e6)) throw_input_error("tau: expected 0 to 1e6 seconds, got %g", tau);
 }
 
 // The mean of the steps that are not gaps.
@@ -23,13 +23,14 @@ double Smoother<T>::sampling_interval(const T* t, const SplineTrack& track) {
     const double step = step_after(row);
     if (!(step > 0)) {
       if (!check_) return kNaN<double>;
-      refuse("t: expected times that increase within each track, got %.9g after %.9g in row %lld",
-             double(t[row + 1]), double(t[row]), Printable(row + 1));
+      throw_input_error(
+          "t: expected times that increase within each track, got %.9g after %.9g in row %lld",
+          double(t[row + 1]), double(t[row]), Printable(row + 1));
     }
     shortest = std::min(shortest, step);
     longest = std::max(longest, step);
   }
-  if (longest <= kLongestRegularStep * shortest) {
+  if (longest <= kMaxRegularStep * shortest) {
     return (double(t[last]) - double(t[track.first])) / double(track.count - 1);
   }
 
@@ -81,8 +82,8 @@ pedra_status pedra_smooth_tracks(pedra_dtype dtype, const void* t, const void* x
                                  (T*)acceleration};
     parallel_groups(offsets, tracks, kRowsPerTask, [&](int64_t begin, int64_t end) {
       if (check) {
-        require_bounded("t", arrays.t, offsets[begin], offsets[end], 1, kLargestCoordinate<T>);
-        require_bounded("xy", arrays.xy, offsets[begin], offsets[end], 2, kLargestCoordinate<T>);
+        require_bounded("t", arrays.t, offsets[begin], offsets[end], 1, kMaxCoordinate<T>);
+        require_bounded("xy", arrays.xy, offsets[begin], offsets[end], 2, kMaxCoordinate<T>);
       }
       std::vector<SplineTrack> batch;
       for (int64_t track = begin; track < end; ++track) {

@@ -15,7 +15,7 @@ class Sorter {
   void sort(const T* values, int64_t count, T* sorted) {
     if (count <= kSortBlock) return sort_block(values, count, sorted);
     if (values != sorted) std::copy_n(values, count, sorted);
-    if (!std::is_sorted(sorted, sorted + count)) quicksort(sorted, count, kDeepestSplit);
+    if (!std::is_sorted(sorted, sorted + count)) quicksort(sorted, count, kMaxSplitDepth);
   }
 
   // Sorts `values`, of which there is at least one.
@@ -25,7 +25,7 @@ class Sorter {
   }
 
  private:
-  static constexpr int kDeepestSplit = 48;
+  static constexpr int kMaxSplitDepth = 48;
   static constexpr int kPivotSample = 31;
 
   void sort_block(const T* values, int64_t count, T* sorted) {

@@ -9,13 +9,12 @@ namespace pedra {
 namespace {
 
 constexpr int64_t kRowsPerTask = 4096;
-// A much smaller box inside another is more likely someone further away than a duplicate.
-constexpr double kLeastHeightRatio = 0.5;
+// In NMS, a much smaller box inside another is more likely someone further away than a duplicate.
+constexpr double kMinHeightRatio = 0.5;
 
 bool duplicates(const Box& a, const Box& b, double max_iou, double max_containment) {
   const double shared = shared_area(a, b), a_area = box_area(a), b_area = box_area(b);
-  const bool alike =
-      std::min(a.height, b.height) > kLeastHeightRatio * std::max(a.height, b.height);
+  const bool alike = std::min(a.height, b.height) > kMinHeightRatio * std::max(a.height, b.height);
   return shared > max_iou * (a_area + b_area - shared) ||
          (alike && shared > max_containment * std::min(a_area, b_area));
 }

@@ -133,7 +133,7 @@ pedra_status pedra_set_num_threads(int64_t threads) {
   using namespace pedra;
   return guarded([&] {
     if (threads < 0 || threads > kMaxThreads) {
-      refuse("threads: expected 1 to %d, got %lld", kMaxThreads, Printable(threads));
+      throw_input_error("threads: expected 1 to %d, got %lld", kMaxThreads, Printable(threads));
     }
     chosen_threads = int(threads);
   });

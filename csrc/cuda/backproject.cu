@@ -12,8 +12,8 @@ struct alignas(16) Packet {
   Real values[kPacket];
 };
 
-// Writes `count` points, at most a tile. `locate(own, world)` is called in turn for each of the
-// thread's points, own * kThreads + threadIdx.x, even for those past the end.
+// Writes `count` points, at most a tile. `locate(item, world)` is called in turn for each of the
+// thread's points, item * kThreads + threadIdx.x, even for those past the end.
 template <class Locate>
 PEDRA_DEVICE void write_points(Real* points, int count, Locate locate) {
   __shared__ Packet packets[3 * kTile / kPacket + 1];
@@ -21,7 +21,8 @@ PEDRA_DEVICE void write_points(Real* points, int count, Locate locate) {
   const int shift = int(reinterpret_cast<Word>(points) / sizeof(Real) % kPacket);
   Real* staged = reinterpret_cast<Real*>(packets) + shift;
 #pragma unroll
-  for (int own = 0; own < kPoints; ++own) locate(own, staged + 3 * (own * kThreads + threadIdx.x));
+  for (int item = 0; item < kPoints; ++item)
+    locate(item, staged + 3 * (item * kThreads + threadIdx.x));
   __syncthreads();
 
   const int values = 3 * count, head = lesser((kPacket - shift) % kPacket, values);
@@ -53,16 +54,16 @@ PEDRA_KERNEL backproject(const Real* __restrict__ depth, Index frames, Index hei
     const Index first = Index(frame) * pixels + begin;
     const int count = int(lesser<unsigned>(kTile, pixels - begin));
     // All loads are under way before the first is needed.
-    const Real* own_depth = depth + first + threadIdx.x;
+    const Real* thread_depth = depth + first + threadIdx.x;
     Real depths[kPoints];
 #pragma unroll
-    for (int own = 0; own < kPoints; ++own) {
-      depths[own] = own * kThreads + int(threadIdx.x) < count ? own_depth[own * kThreads] : 0;
+    for (int item = 0; item < kPoints; ++item) {
+      depths[item] = item * kThreads + int(threadIdx.x) < count ? thread_depth[item * kThreads] : 0;
     }
     const Rays<Real> camera = rays[frame];
     unsigned row = (begin + threadIdx.x) / across, column = begin + threadIdx.x - row * across;
-    write_points(points + 3 * first, count, [&](int own, Real* world) {
-      backproject_pixel(camera, Real(column), Real(row), depths[own], world);
+    write_points(points + 3 * first, count, [&](int item, Real* world) {
+      backproject_pixel(camera, Real(column), Real(row), depths[item], world);
       row += rows_on, column += columns_on;
       if (column >= across) column -= across, ++row;
     });
@@ -74,14 +75,15 @@ PEDRA_KERNEL backproject_points(const Real* __restrict__ uv, const Real* __restr
                                 const Index* __restrict__ frame, Index rows,
                                 const Rays<Real>* __restrict__ rays, Index frames, int* fault,
                                 Real* __restrict__ points) {
-  bool sound = true;
+  bool is_valid = true;
   for (Index first = Index(blockIdx.x) * kTile; first < rows; first += Index(gridDim.x) * kTile) {
     const int count = int(lesser<Index>(kTile, rows - first));
-    write_points(points + 3 * first, count, [&](int own, Real* world) {
-      const Index row = lesser(first + own * kThreads + threadIdx.x, rows - 1), camera = frame[row];
+    write_points(points + 3 * first, count, [&](int item, Real* world) {
+      const Index row = lesser(first + item * kThreads + threadIdx.x, rows - 1),
+                  camera = frame[row];
       const Real u = uv[2 * row], v = uv[2 * row + 1];
       const bool known = camera >= 0 && camera < frames;
-      sound &= known && is_finite(u) && is_finite(v);
+      is_valid &= known && is_finite(u) && is_finite(v);
       if (known) {
         backproject_pixel(rays[camera], u, v, depth[row], world);
       } else {
@@ -89,5 +91,5 @@ PEDRA_KERNEL backproject_points(const Real* __restrict__ uv, const Real* __restr
       }
     });
   }
-  if (!sound) report(fault);
+  if (!is_valid) report(fault);
 }

@@ -32,13 +32,13 @@ PEDRA_DEVICE void merge_items(const Item* runs, I middle, I end, I rank, Item (&
   }
 }
 
-// Puts the thread's items in its own run of the tile.
+// Puts the thread's items in its run of the tile.
 template <class Item>
-PEDRA_DEVICE void store_items(const Item (&own)[kItems], Item* tile, int count) {
+PEDRA_DEVICE void store_items(const Item (&registers)[kItems], Item* tile, int count) {
   const int first = threadIdx.x * kItems;
 #pragma unroll
   for (int k = 0; k < kItems; ++k) {
-    if (first + k < count) tile[first + k] = own[k];
+    if (first + k < count) tile[first + k] = registers[k];
   }
 }
 
@@ -46,32 +46,33 @@ PEDRA_DEVICE void store_items(const Item (&own)[kItems], Item* tile, int count) 
 template <class Item>
 PEDRA_DEVICE void block_sort(Item* tile, int count) {
   const int first = threadIdx.x * kItems;
-  Item own[kItems] = {};
+  Item registers[kItems] = {};
   __syncthreads();
   if (first < count) {
 #pragma unroll
     for (int k = 0; k < kItems; ++k) {
-      if (first + k < count) own[k] = tile[first + k];
+      if (first + k < count) registers[k] = tile[first + k];
     }
 #pragma unroll
     for (int round = 0; round < kItems; ++round) {
 #pragma unroll
       for (int k = round % 2; k + 1 < kItems; k += 2) {
-        const Item a = own[k], b = own[k + 1];
-        if (first + k + 1 < count && precedes(b, a)) own[k] = b, own[k + 1] = a;
+        const Item a = registers[k], b = registers[k + 1];
+        if (first + k + 1 < count && precedes(b, a)) registers[k] = b, registers[k + 1] = a;
       }
     }
-    store_items(own, tile, count);
+    store_items(registers, tile, count);
   }
   for (int threads = 1; threads * kItems < count; threads *= 2) {
     const int width = threads * kItems, begin = (threadIdx.x & -(2 * threads)) * kItems;
     __syncthreads();
     if (first < count) {
       const int rest = count - begin;
-      merge_items(tile + begin, lesser(width, rest), lesser(2 * width, rest), first - begin, own);
+      merge_items(tile + begin, lesser(width, rest), lesser(2 * width, rest), first - begin,
+                  registers);
     }
     __syncthreads();
-    store_items(own, tile, count);
+    store_items(registers, tile, count);
   }
   __syncthreads();
 }

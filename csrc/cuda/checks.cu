@@ -1,11 +1,11 @@
-// These only notice bad input. The CPU's checks then say what is wrong with it.
+// These only detect bad input. The CPU's checks then say what is wrong with it.
 #include "collective.h"
 #include "groups.h"
 
 using namespace pedra;
 
 // `longest` starts at 0.
-PEDRA_KERNEL survey_offsets(const Index* offsets, Index count, Index rows, Index* longest) {
+PEDRA_KERNEL check_offsets(const Index* offsets, Index count, Index rows, Index* longest) {
   Index most = offsets[0] == 0 && offsets[count] == rows ? 0 : kBrokenOffsets;
   for (Index group = grid_thread(); group < count; group += grid_threads()) {
     const Index first = offsets[group], end = offsets[group + 1];
@@ -15,10 +15,10 @@ PEDRA_KERNEL survey_offsets(const Index* offsets, Index count, Index rows, Index
   if (threadIdx.x == 0) atomicMax(longest, most);
 }
 
-PEDRA_KERNEL survey_coordinates(const Real* values, Index count, int* fault) {
-  bool sound = true;
+PEDRA_KERNEL check_coordinates(const Real* values, Index count, int* fault) {
+  bool is_valid = true;
   for (Index i = grid_thread(); i < count; i += grid_threads()) {
-    sound &= magnitude(values[i]) <= kLargestCoordinate<Real>;
+    is_valid &= magnitude(values[i]) <= kMaxCoordinate<Real>;
   }
-  if (!sound) report(fault);
+  if (!is_valid) report(fault);
 }

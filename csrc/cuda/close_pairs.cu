@@ -5,34 +5,36 @@
 namespace pedra {
 
 struct LaterRows {
-  int own_row;
+  int query_row;
   Real limit;  // of the squared distance
 
-  PEDRA_DEVICE int first_row() const { return own_row + 1; }
+  PEDRA_DEVICE int first_row() const { return query_row + 1; }
   PEDRA_DEVICE int reach() const { return 0; }
-  PEDRA_DEVICE bool close(Real squared, int row) const { return squared < limit && row > own_row; }
+  PEDRA_DEVICE bool close(Real squared, int row) const {
+    return squared < limit && row > query_row;
+  }
 };
 
-// Adds to the total as it goes, so that a hopeless search is given up early.
+// Adds to the total as it goes, so that a search over the limit stops early.
 struct PairCounter : LaterRows {
-  static constexpr int kInstalment = 1024;
+  static constexpr int kFlushInterval = 1024;
   Index* counts;
   Word* total;
   Word most;
   int count = 0;
-  bool hopeless = false;
+  bool over_limit = false;
 
   PEDRA_DEVICE bool wants(Real squared, const Node& node) const {
-    return !hopeless && close(squared, node.highest_row);
+    return !over_limit && close(squared, node.highest_row);
   }
 
   PEDRA_DEVICE void offer(Real squared, int row) {
-    if (close(squared, row) && ++count % kInstalment == 0) {
-      hopeless = atomicAdd(total, Word(kInstalment)) > most;
+    if (close(squared, row) && ++count % kFlushInterval == 0) {
+      over_limit = atomicAdd(total, Word(kFlushInterval)) > most;
     }
   }
 
-  PEDRA_DEVICE void finish() const { counts[own_row] = count; }
+  PEDRA_DEVICE void finish() const { counts[query_row] = count; }
 };
 
 struct PairWriter : LaterRows {
@@ -48,7 +50,7 @@ struct PairWriter : LaterRows {
   PEDRA_DEVICE void offer(Real squared, int row) {
     if (!close(squared, row) || count == room) return;
     in_order &= count == 0 || pairs[2 * count - 1] < row;
-    pairs[2 * count] = own_row;
+    pairs[2 * count] = query_row;
     pairs[2 * count++ + 1] = row;
   }
 

@@ -137,17 +137,18 @@ PEDRA_KERNEL warp_short(Batch batch, int* fault, Real* cost) {
   }
 }
 
-// `borders` has `room` values for each block, which the shorter path of any pair fits in.
-PEDRA_KERNEL warp_long(Batch batch, Index room, Real* borders, Real* cost) {
+// `borders` has `border_length` values per block: enough for the shorter path of any pair.
+PEDRA_KERNEL warp_long(Batch batch, Index border_length, Real* borders, Real* cost) {
   if (batch.broken()) return;
   if (lesser(*batch.a.groups.longest, *batch.b.groups.longest) <= kShortPath) return;
   // Each lane looks at one of the block's pairs. Neighbouring pairs go to different blocks.
   for (Index first = blockIdx.x; first < batch.count; first += grid_threads()) {
-    const Index own = first + Index(lane()) * gridDim.x;
-    const bool is_long = own < batch.count && batch[own].shorter() > kShortPath;
+    const Index pair_index = first + Index(lane()) * gridDim.x;
+    const bool is_long = pair_index < batch.count && batch[pair_index].shorter() > kShortPath;
     for (unsigned waiting = __ballot_sync(kWholeWarp, is_long); waiting; waiting &= waiting - 1) {
       const Index at = first + Index(__ffs(waiting) - 1) * gridDim.x;
-      warp_together(batch[at].with_at_most(room), borders + blockIdx.x * room, cost + at);
+      warp_together(batch[at].with_at_most(border_length), borders + blockIdx.x * border_length,
+                    cost + at);
     }
   }
 }

@@ -21,11 +21,11 @@ PEDRA_DEVICE bool precedes(const Mass& a, const Mass& b) {
 
 PEDRA_DEVICE Mass mass_of(const Real* values, const Real* weights, Index i) {
   const Real weight = weights ? weights[i] : 1;
-  const bool sound = is_finite(values[i]) && is_finite(weight) && weight >= 0;
+  const bool is_valid = is_finite(values[i]) && is_finite(weight) && weight >= 0;
   Mass mass{};
-  mass.value = !sound ? -infinity() : weight > 0 ? values[i] : infinity();
+  mass.value = !is_valid ? -infinity() : weight > 0 ? values[i] : infinity();
 #if PEDRA_WEIGHTED
-  mass.weight = sound ? weight : 0;
+  mass.weight = is_valid ? weight : 0;
 #endif
   return mass;
 }
@@ -56,7 +56,7 @@ struct Sample {
 
   PEDRA_DEVICE double value(Index i) const { return masses[i].value; }
   PEDRA_DEVICE double total() const { return sums ? sums[size - 1] : double(size); }
-  PEDRA_DEVICE bool sound() const { return size > 0 && is_finite(total()); }
+  PEDRA_DEVICE bool is_valid() const { return size > 0 && is_finite(total()); }
 };
 
 template <class Term>
@@ -70,7 +70,7 @@ PEDRA_DEVICE double weighted_mean(const Sample& sample, Term term) {
 
 // In units of 1 / (n m), each of the n values of `longer` has mass m, and so meets at most two of
 // the m values of `shorter`.
-PEDRA_DEVICE double uniform_share(const Sample& longer, const Sample& shorter) {
+PEDRA_DEVICE double uniform_partial_area(const Sample& longer, const Sample& shorter) {
   const Index n = longer.size, m = shorter.size;
   double sum = 0;
   for (Index i = threadIdx.x; i < n; i += kThreads) {
@@ -83,8 +83,8 @@ PEDRA_DEVICE double uniform_share(const Sample& longer, const Sample& shorter) {
   return sum / double(n) / double(m);
 }
 
-// Each thread walks a stretch of the merged levels of both sides.
-PEDRA_DEVICE double weighted_share(const Sample& a, const Sample& b) {
+// Each thread walks a segment of the merged levels of both sides.
+PEDRA_DEVICE double weighted_partial_area(const Sample& a, const Sample& b) {
   const double a_total = a.total(), b_total = b.total();
   auto a_level = [&](Index i) { return i < 0 ? 0 : a.sums[i] / a_total; };
   auto b_level = [&](Index j) { return j < 0 ? 0 : b.sums[j] / b_total; };
@@ -144,11 +144,12 @@ PEDRA_KERNEL distances(Side a, Side b, int* fault, Real* distance) {
     const Index b_row = b.rows.count == 1 ? 0 : row;
     const Sample first(a, row), second(b, b_row);
     double result = not_a_number();
-    if (first.sound() && second.sound()) {
-      const double share = PEDRA_WEIGHTED              ? weighted_share(first, second)
-                           : first.size >= second.size ? uniform_share(first, second)
-                                                       : uniform_share(second, first);
-      const double area = block_reduce(share, Sum()), unit = b.deviations ? b.deviations[b_row] : 1;
+    if (first.is_valid() && second.is_valid()) {
+      const double partial_area = PEDRA_WEIGHTED              ? weighted_partial_area(first, second)
+                                  : first.size >= second.size ? uniform_partial_area(first, second)
+                                                              : uniform_partial_area(second, first);
+      const double area = block_reduce(partial_area, Sum()),
+                   unit = b.deviations ? b.deviations[b_row] : 1;
       if (unit > 0) result = area / unit;
     } else if (threadIdx.x == 0) {
       report(fault);

@@ -19,7 +19,7 @@ struct Frame {
 
   PEDRA_DEVICE Index words() const { return (pixels + kWarpSize - 1) / kWarpSize; }
 
-  // This thread's pixels of the stretch at `begin`. Masked or past the end, `m` is 0: not usable.
+  // This thread's pixels of the chunk at `begin`. Masked or past the end, `m` is 0: not usable.
   template <int kLoads>
   PEDRA_DEVICE void load(Index begin, Real (&r)[kLoads], Real (&m)[kLoads]) const {
     const int count = int(lesser<Index>(kLoads * kThreads, pixels - begin));
@@ -52,7 +52,7 @@ PEDRA_DEVICE void mark_valid(const Frame& frame) {
   __syncthreads();
 }
 
-// Slot `own * kThreads + threadIdx.x` of the sample is in each thread's registers.
+// Slot `item * kThreads + threadIdx.x` of the sample is in each thread's registers.
 struct Sample {
   Real relative[kSlots], metric[kSlots];
   int slots;
@@ -72,8 +72,8 @@ PEDRA_DEVICE Sample draw_sample(const Frame& frame, Word seed) {
 
   Sample sample{{}, {}, int(lesser<Index>(scan.total, kScaleSample)), scan.total};
 #pragma unroll
-  for (int own = 0; own < kSlots; ++own) {
-    const int slot = own * kThreads + threadIdx.x;
+  for (int item = 0; item < kSlots; ++item) {
+    const int slot = item * kThreads + threadIdx.x;
     if (slot >= sample.slots) continue;
     Index rank = sampled_rank(seed, slot, sample.slots, sample.valid);
     const int owner = first_where(0, kThreads - 1, [&](int i) { return through_run[i] > rank; });
@@ -83,8 +83,8 @@ PEDRA_DEVICE Sample draw_sample(const Frame& frame, Word seed) {
     for (; __popc(bits) <= rank; bits = frame.valid[++word]) rank -= __popc(bits);
     for (; rank > 0; --rank) bits &= bits - 1;
     const Index pixel = word * kWarpSize + __ffs(bits) - 1;
-    sample.relative[own] = frame.relative[pixel];
-    sample.metric[own] = frame.metric[pixel];
+    sample.relative[item] = frame.relative[pixel];
+    sample.metric[item] = frame.metric[pixel];
   }
   return sample;
 }
@@ -94,10 +94,10 @@ PEDRA_DEVICE double find_centre(const Sample& sample, Word seed, int hypotheses,
                                 double* sorted) {
   __shared__ double ratios[kScaleSample];
 #pragma unroll
-  for (int own = 0; own < kSlots; ++own) {
-    const int slot = own * kThreads + threadIdx.x;
+  for (int item = 0; item < kSlots; ++item) {
+    const int slot = item * kThreads + threadIdx.x;
     if (slot >= sample.slots) continue;
-    sorted[slot] = ratios[slot] = double(sample.metric[own]) / double(sample.relative[own]);
+    sorted[slot] = ratios[slot] = double(sample.metric[item]) / double(sample.relative[item]);
   }
   block_sort(sorted, sample.slots);
 
@@ -125,10 +125,10 @@ PEDRA_DEVICE Residuals residuals_at(const Sample& sample, double scale, double t
   int count = 0;
   double deepest = 0;
 #pragma unroll
-  for (int own = 0; own < kSlots; ++own) {
-    const double r = sample.relative[own], m = sample.metric[own];
+  for (int item = 0; item < kSlots; ++item) {
+    const double r = sample.relative[item], m = sample.metric[item];
     const bool inside = agrees(scale, r, m, tolerance);
-    sorted[own * kThreads + threadIdx.x] = inside ? magnitude(scale * r - m) : double(infinity());
+    sorted[item * kThreads + threadIdx.x] = inside ? magnitude(scale * r - m) : double(infinity());
     deepest = greater(deepest, inside ? m : 0);
     count += inside;
   }
@@ -143,7 +143,8 @@ template <class S>
 PEDRA_DEVICE HuberSums huber_sums(const Frame& frame, double centre, double tolerance, double scale,
                                   double delta) {
   constexpr int kLoads = kLoadsIn<S>;
-  const S middle = S(centre), share = S(tolerance), beyond = S(scale - middle), limit = S(delta);
+  const S middle = S(centre), inlier_tolerance = S(tolerance), beyond = S(scale - middle),
+          limit = S(delta);
   double slope = 0, curvature = 0;
   unsigned inliers = 0;
   for (Index begin = 0; begin < frame.pixels; begin += kLoads * kThreads) {
@@ -153,7 +154,7 @@ PEDRA_DEVICE HuberSums huber_sums(const Frame& frame, double centre, double tole
 #pragma unroll
     for (int k = 0; k < kLoads; ++k) {
       const S lever = r[k], depth = m[k], error = middle * lever - depth;
-      if (!(magnitude(error) < share * depth)) continue;
+      if (!(magnitude(error) < inlier_tolerance * depth)) continue;
       const S residual = error + beyond * lever, pull = lesser(greater(residual, -limit), limit);
       stretch_slope += lever * pull;
       stretch_curvature += pull == residual ? lever * lever : 0;
@@ -192,7 +193,7 @@ PEDRA_KERNEL fit_scale(const Real* relative, const Real* metric, const unsigned 
     bool widen = !float32_will_do(centre, width, residuals.deepest);
     HuberSearch search = huber_search<Real>(centre, tolerance, width, residuals.deepest);
     HuberSums sums{};
-    for (int step = 0; step < kMostHuberSteps; ++step) {
+    for (int step = 0; step < kMaxHuberSteps; ++step) {
       sums = widen || sizeof(Real) == sizeof(double)
                  ? huber_sums<double>(frame, centre, tolerance, search.scale, width)
                  : huber_sums<Real>(frame, centre, tolerance, search.scale, width);

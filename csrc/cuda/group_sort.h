@@ -19,7 +19,7 @@ struct GroupTile {
   }
 };
 
-// Shares the tiles out among the blocks, with no table of them. Each group has a first tile. And
+// Distributes the tiles among the blocks, with no table of them. Each group has a first tile. And
 // in any window of a tile's length at most one further tile starts, in the group that the window
 // starts in.
 template <class Body>
@@ -65,12 +65,12 @@ PEDRA_DEVICE void merge_runs_of(const Groups& groups, int pass, Item* sorted, It
     if (tile.size <= width) return;
     const bool in_spare = (tile.merge_passes() - pass) % 2;
     const Index begin = tile.begin / (2 * width) * (2 * width), rest = tile.size - begin;
-    const int own_first = threadIdx.x * kItems;
-    if (own_first < tile.count()) {
-      Item own[kItems];
+    const int thread_first = threadIdx.x * kItems;
+    if (thread_first < tile.count()) {
+      Item registers[kItems];
       merge_items((in_spare ? spare : sorted) + tile.first + begin, lesser(width, rest),
-                  lesser(2 * width, rest), tile.begin - begin + own_first, own);
-      store_items(own, items, tile.count());
+                  lesser(2 * width, rest), tile.begin - begin + thread_first, registers);
+      store_items(registers, items, tile.count());
     }
     __syncthreads();
     write_tile(items, tile.count(), (in_spare ? sorted : spare) + tile.first + tile.begin);

@@ -4,7 +4,7 @@
 
 namespace pedra {
 
-// What `survey_offsets` gives as the longest group, where the offsets are not sound.
+// What `check_offsets` gives as the longest group if the offsets are invalid.
 constexpr Index kBrokenOffsets = 0x7FFFFFFFFFFFFFFF;
 
 // Ragged rows. The host may not have seen the offsets, so a kernel asks `broken` before it trusts

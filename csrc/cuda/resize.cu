@@ -1,5 +1,5 @@
-// Fits RGB images to a network's input, as OpenCV does on the host: by area when they shrink, and
-// bilinearly when they grow.
+// Resizes RGB images to a network's input, as OpenCV does on the host: by area when they shrink,
+// and bilinearly when they grow.
 #include "device.h"
 
 namespace pedra {
@@ -42,9 +42,9 @@ class Taps {
 using namespace pedra;
 
 // Each image gets width x height pixels at the top left of its canvas, and padding elsewhere.
-PEDRA_KERNEL fit_images(const Image* images, Index count, Index width, Index height,
-                        Index canvas_width, Index canvas_height, Index padding,
-                        unsigned char* __restrict__ canvases) {
+PEDRA_KERNEL resize_and_pad(const Image* images, Index count, Index width, Index height,
+                            Index canvas_width, Index canvas_height, Index padding,
+                            unsigned char* __restrict__ canvases) {
   for (Index line = blockIdx.x; line < count * canvas_height; line += gridDim.x) {
     const Image image = images[line / canvas_height];
     const bool by_area = height < image.height;

@@ -48,11 +48,12 @@ PEDRA_DEVICE void search_tiles(const Search& search, Visitors visitor_of) {
         tile[i / 2].axes[i % 2] = search.xy[2 * begin + i];
       }
       __syncthreads();
-      const int own = int(row - begin), stop = active ? int(lesser<Index>(count, end - begin)) : 0;
+      const int query = int(row - begin),
+                stop = active ? int(lesser<Index>(count, end - begin)) : 0;
       for (int i = int(greater<Index>(from - begin, 0)); i < stop; ++i) {
         const Pair other = tile[i];
         const Real squared = squared_norm(other.axes[0] - x, other.axes[1] - y);
-        visitor.offer(i == own ? infinity() : squared, int(begin) + i);
+        visitor.offer(i == query ? infinity() : squared, int(begin) + i);
       }
       __syncthreads();
     }
@@ -67,11 +68,11 @@ PEDRA_DEVICE void search_tree(const Search& search, Visitors visitor_of) {
   for (Index place = grid_thread(); place < frames.rows; place += grid_threads()) {
     const Index frame = frames.group_of(place);
     const Index first = frames.offsets[frame], end = frames.offsets[frame + 1];
-    const Point own = search.points[place];
-    auto visitor = visitor_of(own.row, int(end - first), true);
+    const Point query = search.points[place];
+    auto visitor = visitor_of(query.row, int(end - first), true);
     auto offer = [&](Index at) {
       const Point other = search.points[at];
-      visitor.offer(squared_norm(other.x - own.x, other.y - own.y), other.row);
+      visitor.offer(squared_norm(other.x - query.x, other.y - query.y), other.row);
     };
 
     const Index seen = greater(first, place - visitor.reach());
@@ -82,10 +83,10 @@ PEDRA_DEVICE void search_tree(const Search& search, Visitors visitor_of) {
     // From left to right with no stack: down into a node that matters, and up after a last child.
     const Node* level_nodes = search.nodes;
     int level = 1;
-    for (Index at = is_finite(own.x) && is_finite(own.y) ? first : end; at < end;) {
+    for (Index at = is_finite(query.x) && is_finite(query.y) ? first : end; at < end;) {
       const Index index = at >> (kFanBits * level), next = (index + 1) << (kFanBits * level);
       const Node node = level_nodes[index];
-      if (visitor.wants(squared_gap(node, own.x, own.y), node)) {
+      if (visitor.wants(squared_gap(node, query.x, query.y), node)) {
         if (level > 1) {
           level_nodes -= nodes_of_level(frames.rows, --level);
           continue;

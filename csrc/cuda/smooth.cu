@@ -43,7 +43,7 @@ PEDRA_DEVICE double sampling_interval(const Track& track) {
   const double shortest = track.over_steps(far, [](double h) { return h > 0 ? h : 0; }, Least());
   const double longest = track.over_steps(0.0, [](double h) { return h; }, Most());
   if (shortest == 0) return not_a_number();
-  if (longest <= kLongestRegularStep * shortest) {
+  if (longest <= kMaxRegularStep * shortest) {
     const Real* t = track.t + track.first;
     return (double(t[track.steps]) - double(t[0])) / double(track.steps);
   }

@@ -16,7 +16,7 @@ constexpr double kTimeSlack = 1e-6;
 
 // Beyond this, a squared distance overflows.
 template <class T>
-constexpr T kLargestCoordinate = T(sizeof(T) == 4 ? 1e18 : 1e150);
+constexpr T kMaxCoordinate = T(sizeof(T) == 4 ? 1e18 : 1e150);
 
 // The first index in [low, high) at which `holds` is true, or `high`. It must stay true from there.
 template <class I, class Test>

@@ -11,10 +11,10 @@ constexpr long long kScaleSample = 2048;
 constexpr int kScaleRecentrings = 3;
 // Huber's 1.345 standard deviations, with the deviation taken from the median absolute residual.
 constexpr double kDeltaPerMedianResidual = 1.345 * 1.4826;
-// Noise-free input has no residual, so delta is at least this share of the largest depth.
+// Noise-free input has no residual, so delta is at least this fraction of the largest depth.
 constexpr double kDeltaFloor = 1e-9;
 // Bisection alone narrows any bracket to double precision in fewer steps.
-constexpr int kMostHuberSteps = 128;
+constexpr int kMaxHuberSteps = 128;
 
 template <class V, class T>
 PEDRA_MATH auto usable_depths(V relative, V metric, T infinity) {
@@ -77,7 +77,7 @@ struct HuberSums {
 };
 
 // The slope of the Huber loss is piecewise linear and rising in the scale. This finds its root by
-// Newton steps, which land exactly once they are on the right piece, inside a shrinking bracket.
+// Newton steps, which land exactly once they are on the right segment, inside a shrinking bracket.
 struct HuberSearch {
   double low, high, scale;
   double last_step;  // a Newton step this short is the last

@@ -8,7 +8,7 @@ namespace pedra {
 
 // Steps longer than this many median steps are gaps, and do not count towards the sampling
 // interval.
-constexpr double kLongestRegularStep = 1.75;
+constexpr double kMaxRegularStep = 1.75;
 
 PEDRA_MATH double spline_penalty(double tau, double interval) {
   return tau * tau * (tau * tau) / interval;
@@ -16,7 +16,7 @@ PEDRA_MATH double spline_penalty(double tau, double interval) {
 
 // `lower` and `upper` are the two middle steps, or the one twice.
 PEDRA_MATH double regular_step_limit(double lower, double upper) {
-  return kLongestRegularStep * (lower + upper) / 2 + kTimeSlack;
+  return kMaxRegularStep * (lower + upper) / 2 + kTimeSlack;
 }
 
 // The interval from one knot to the next.

@@ -27,7 +27,7 @@ def prompts(
     suffix: Suffix = ".mp4",
 ) -> None:
     """Write the text-to-video suite. Its prompts are model-written, and are not the paper's."""
-    from ..io.manifest_text import manifest_csv
+    from ..io.manifest import manifest_csv
     from ..protocol.prompts import prompt_rows, write_prompts
 
     rows = prompt_rows(scenes, samples, suffix)

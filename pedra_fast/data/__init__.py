@@ -1,11 +1,9 @@
 """The immutable, columnar values that pass from one stage to the next."""
 
-from .camera import Camera
+from .camera import Camera, CameraMotion, CameraSegment, Views
 from .frames import Frames
 from .notice import Notice
 from .rows import PERSON, Detections, RowFlag, Tracks, Trajectories
-from .scene import CameraMotion, CameraSegment
-from .views import Views
 
 __all__ = [
     "PERSON",

@@ -69,9 +69,7 @@ def checked_fps(fps: Any) -> float:
     except (TypeError, ValueError, OverflowError, RuntimeError):
         pass
     actual = type(fps).__name__ if getattr(fps, "ndim", 0) else reprlib.repr(fps)
-    raise InputError(
-        f"fps: expected {MIN_FPS:g} to {MAX_FPS:g} frames a second, got {actual}"
-    )
+    raise InputError(f"fps: expected {MIN_FPS:g} to {MAX_FPS:g} frames a second, got {actual}")
 
 
 def checked_size(name: str, size: Any) -> tuple[int, int]:

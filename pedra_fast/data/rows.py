@@ -270,12 +270,12 @@ class Trajectories(_Rows):
 
     def to_pandas(self) -> "pd.DataFrame":
         """A copy with the columns id, frame, time, x, y and label."""
-        from .exports import to_pandas
+        from .convert import to_pandas
 
         return to_pandas(self)
 
     def to_pedpy(self, *, fps: float | None = None) -> Any:
         """The people, as a `pedpy.TrajectoryData`. `fps` resamples them to that rate."""
-        from .exports import to_pedpy
+        from .convert import to_pedpy
 
         return to_pedpy(self, fps)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ..data import RowFlag, Tracks
-from ..data.boxes import edges_reached
-from ..data.perspective import height_at_foot
+from ..data.boxes import edges_reached, height_at_foot
 from ..kernels.arrays import NDArray
 from ..settings import GeometrySettings
 from ..tracking.native import running_median

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from ..errors import InputError, UsageError
-from .edinburgh import is_edinburgh
 from .homography import read_matrix
-from .preamble import looks_like_a_row
+from .tables.edinburgh import is_edinburgh
+from .tables.header import looks_like_a_row
 from .text import split_numbers
 
 MOVIE_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi"})
@@ -99,7 +99,9 @@ def _is_video_file(entry: _DirEntry, suffix: str) -> bool:
 
 def _is_frame_file(entry: _DirEntry, suffix: str) -> bool:
     numbered_image = suffix in IMAGE_SUFFIXES and _DIGITS.search(entry.name)
-    return bool(numbered_image) and _follow_link(entry).is_file() and not _is_video_file(entry, suffix)
+    return (
+        bool(numbered_image) and _follow_link(entry).is_file() and not _is_video_file(entry, suffix)
+    )
 
 
 def _main_sequence(images: list[str]) -> list[str]:
@@ -107,7 +109,9 @@ def _main_sequence(images: list[str]) -> list[str]:
     patterns = [_DIGITS.sub("#", name.rpartition(".")[0].lower()) for name in images]
     counts = Counter(patterns)
     min_count = max(counts.values(), default=0) / 3
-    return [name for name, pattern in zip(images, patterns, strict=True) if counts[pattern] > min_count]
+    return [
+        name for name, pattern in zip(images, patterns, strict=True) if counts[pattern] > min_count
+    ]
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -155,7 +159,9 @@ def _walk(folder: ClipPath, skipped: list[str], visited: set[str]) -> Iterator[C
     visited.add(real)
     prefix = "" if folder.source == "." else folder.source.rstrip("/") + "/"
     absolute = folder.absolute.rstrip("/") + "/"
-    children: list[tuple[str, bool, bool]] = []  # a name, whether it is footage, and whether a folder
+    children: list[
+        tuple[str, bool, bool]
+    ] = []  # a name, whether it is footage, and whether a folder
     others: list[str] = []
     images: list[str] = []
     for entry in _entries(folder.source):
@@ -174,7 +180,9 @@ def _walk(folder: ClipPath, skipped: list[str], visited: set[str]) -> Iterator[C
     if "run.json" in others and "clips.parquet" in others:
         skipped.append(folder.source)
         return
-    audio_copies = _audio_copies([name for name, is_footage, is_folder in children if is_footage > is_folder])
+    audio_copies = _audio_copies(
+        [name for name, is_footage, is_folder in children if is_footage > is_folder]
+    )
     frames = set(_main_sequence(images))
     # A few images among clips are their thumbnails or plots.
     if len(frames) > 3 * sum(not is_folder for *_, is_folder in children):

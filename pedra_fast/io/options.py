@@ -8,7 +8,7 @@ from typing import Any
 
 from ..data.columns import checked_fps, checked_size
 from ..errors import InputError, UsageError
-from .header import parse_header
+from .tables.header import parse_header
 
 FORMATS = ("mot", "obsmat", "sgan", "petrack", "csv", "sdd", "edinburgh", "mot-world")
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}

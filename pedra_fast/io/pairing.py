@@ -14,7 +14,9 @@ from pathlib import Path
 from ..errors import InputError
 
 # Tools use these names for every clip, so the parent folder identifies the clip.
-_GENERIC_NAMES = frozenset({"results", "predictions", "gt", "det", "img1", "exports", "npz", "mini_npz"})
+_GENERIC_NAMES = frozenset(
+    {"results", "predictions", "gt", "det", "img1", "exports", "npz", "mini_npz"}
+)
 # What MegaSaM adds to a clip's name.
 _TOOL_SUFFIX = re.compile(r"_(sgd_cvd_hr|droid)$")
 
@@ -32,8 +34,8 @@ class Pairing:
     def file_of(self, clip: Path) -> Path:
         if clip in self.conflicts:
             raise InputError(
-                f"{self.files[clip][0]} fits {self.conflicts[clip]} as well; lay {self.flag} out in "
-                "the clips' folders, or put the clip's suffix in the file's name",
+                f"{self.files[clip][0]} fits {self.conflicts[clip]} as well; lay {self.flag} out "
+                "in the clips' folders, or put the clip's suffix in the file's name",
                 code="ambiguous_pair",
             )
         if len(files := self.files.get(clip, [])) > 1:
@@ -44,7 +46,7 @@ class Pairing:
         if not files:
             name = clip.absolute().name if clip.is_dir() else clip.stem
             raise InputError(
-                f"has no file in {self.flag}; add {self.wanted.replace('{}', name, 1)}",
+                f"has no file in {self.flag}; add {self.expected_name.replace('{}', name, 1)}",
                 code="no_pair",
             )
         return files[0]
@@ -55,8 +57,7 @@ class Pairing:
 
 
 def _candidate_names(path: Path) -> Iterator[_Name]:
-    """The path's parts, then the same without each generic last part and without a tool's suffix.
-    """
+    """The path's parts, then without each generic last part, and without a tool's suffix."""
     parts = tuple(unicodedata.normalize("NFC", part) for part in path.parts)
     yield parts
     while len(parts) > 1 and parts[-1].lower() in _GENERIC_NAMES:
@@ -71,7 +72,9 @@ def _casefold(name: _Name) -> _Name:
 
 def _matches(clip: Path, index: dict[_Name, list[tuple[_Name, Path]]]) -> dict[Path, _Match]:
     path = Path(os.path.normpath(clip.absolute()))
-    names = [(name, False) for name in _candidate_names(path if clip.is_dir() else path.with_suffix(""))]
+    names = [
+        (name, False) for name in _candidate_names(path if clip.is_dir() else path.with_suffix(""))
+    ]
     matches: dict[Path, _Match] = {}
     for name, suffixed in [*names, (next(_candidate_names(path)), True)]:
         for length in range(1, len(name) + 1):

@@ -9,9 +9,14 @@ import numpy as np
 from ..data import Views
 from ..data.columns import checked_integers, checked_size
 from ..kernels.arrays import NDArray
-from .archive import NpzArray, open_arrays, reconstruction_error
-from .cameras import decode_vggt_poses, invert_poses, resize_intrinsics
-from .convention import is_valid_depth, poses_are_inverted
+from .npz import NpzArray, open_arrays, reconstruction_error
+from .poses import (
+    decode_vggt_poses,
+    invert_poses,
+    is_valid_depth,
+    poses_are_inverted,
+    resize_intrinsics,
+)
 
 VERSION = 1
 MAX_FRAMES, MAX_MAP_PIXELS = 1_000_000, 4096 * 4096

@@ -1,19 +1,18 @@
 """Batched array kernels on the compiled core. Importing this loads NumPy and nothing heavier.
 
 They take NumPy, torch, CuPy and Numba arrays, or anything with DLPack or the CUDA array interface,
-and answer in the caller's type, on the caller's device and stream.
+and return the caller's type, on the caller's device and stream.
+
 float32 and half precision are computed as float32; integers and mixed types as float64. With
 `check=False` bad values give unspecified numbers instead of an error, and never a crash.
+Results with several fields are dataclasses rather than tuples, so that fields can be added.
 """
 
-from .camera import backproject, backproject_points
-from .neighbors import close_pairs, nearest_neighbors
-from .results import Neighbors, ScaleFit, SmoothTracks
+from .depth import ScaleFit, backproject, backproject_points, fit_scale
+from .distances import dtw, emd
+from .neighbors import Neighbors, close_pairs, nearest_neighbors
 from .runtime import get_num_threads, set_num_threads
-from .scale import fit_scale
-from .smoothing import smooth_tracks
-from .transport import emd
-from .warping import dtw
+from .smoothing import SmoothTracks, smooth_tracks
 
 __all__ = [
     "Neighbors",

@@ -1,15 +1,22 @@
-"""Searches within frames. Frame f holds the rows offsets[f] to offsets[f + 1] of `xy`."""
+"""Neighbour searches within frames. Frame f holds the rows offsets[f] to offsets[f + 1] of `xy`."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from .. import _core
-from .arrays import Array, NDArray, real_number, whole_number
-from .operands import Operands
-from .results import Neighbors
+from .arrays import Array, NDArray, Operands, checked_float, checked_int
 
-# Room for the usual result. Pages that stay unused cost nothing, and a larger result is searched
-# a second time.
+# Capacity for a typical result. Unused pages cost nothing; a larger result is searched twice.
 _PAIRS_PER_ROW = 4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Neighbors:
+    """The result of `nearest_neighbors`."""
+
+    distance: Array  # [N, k], nearest first; inf where there is none
+    index: Array  # [N, k], rows of xy; -1 where there is none
 
 
 def nearest_neighbors(xy: Array, offsets: Array, *, k: int = 1, check: bool = True) -> Neighbors:
@@ -20,10 +27,10 @@ def nearest_neighbors(xy: Array, offsets: Array, *, k: int = 1, check: bool = Tr
     with Operands(xy=xy) as operands:
         points = operands.take("xy", ("N", 2))
         frames = operands.offsets("offsets", offsets, "F")
-        shape = (len(points), whole_number("k", k, 1, 2**20))
+        shape = (len(points), checked_int("k", k, 1, 2**20))
         distance, index = operands.empty(shape), operands.empty(shape, np.int64)
         operands.core.nearest_neighbors(points, frames, bool(check), distance, index)
-        return Neighbors(distance=operands.answer(distance), index=operands.answer(index))
+        return Neighbors(distance=operands.export(distance), index=operands.export(index))
 
 
 def _pairs_on_host(xy: NDArray, offsets: NDArray, radius: float, check: bool) -> NDArray:
@@ -43,4 +50,4 @@ def close_pairs(xy: Array, offsets: Array, radius: float, *, check: bool = True)
         points = operands.take("xy", ("N", 2))
         frames = operands.offsets("offsets", offsets, "F")
         find = _pairs_on_host if operands.core is _core else operands.core.close_pairs
-        return operands.answer(find(points, frames, real_number("radius", radius), bool(check)))
+        return operands.export(find(points, frames, checked_float("radius", radius), bool(check)))

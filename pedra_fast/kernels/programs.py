@@ -1,4 +1,4 @@
-"""Every variant of the CUDA kernels, and the text that NVRTC gets for it. This needs no CuPy."""
+"""Every variant of the CUDA kernels, and its source for NVRTC. This module needs no CuPy."""
 
 import re
 from dataclasses import dataclass
@@ -22,11 +22,11 @@ class Program:
     name: str
     real_bytes: int
     threads: int = 256
-    # The blocks that must fit on a multiprocessor. This caps the registers, which the compiler
-    # would otherwise use up, or save by spilling.
-    resident: int = 1
-    items: int = 1  # for each thread
-    item_bytes: int = 0  # of what is sorted
+    # The blocks that must fit on a multiprocessor, for __launch_bounds__. This caps the registers
+    # per thread.
+    min_blocks: int = 1
+    items: int = 1  # per thread
+    item_bytes: int = 0  # the size of a sorted item
     neighbors: int = 0
     weighted: bool = False
 
@@ -39,7 +39,7 @@ class Program:
         constants = {
             "REAL": "float" if self.real_bytes == 4 else "double",
             "THREADS": self.threads,
-            "RESIDENT": self.resident,
+            "RESIDENT": self.min_blocks,
             "ITEMS": self.items,
             "ITEM_BYTES": self.item_bytes,
             "NEIGHBORS": self.neighbors,
@@ -47,19 +47,21 @@ class Program:
             "FAN_BITS": FAN_BITS,
         }
         defines = "".join(f"#define PEDRA_{name} {value}\n" for name, value in constants.items())
-        return defines + _inlined(Path(_core.__file__).parent / f"csrc/cuda/{self.name}.cu", set())
+        return defines + _inline_includes(
+            Path(_core.__file__).parent / f"csrc/cuda/{self.name}.cu", set()
+        )
 
 
-def _inlined(path: Path, seen: set[Path]) -> str:
-    if (path := path.resolve()) in seen:
+def _inline_includes(path: Path, included: set[Path]) -> str:
+    if (path := path.resolve()) in included:
         return ""
-    seen.add(path)
+    included.add(path)
     text = path.read_text("utf-8").replace("#pragma once\n", "")
-    return _INCLUDE.sub(lambda include: _inlined(path.parent / include[1], seen), text)
+    return _INCLUDE.sub(lambda include: _inline_includes(path.parent / include[1], included), text)
 
 
 def checks(real_bytes: int) -> Program:
-    return Program("checks", real_bytes, resident=6)
+    return Program("checks", real_bytes, min_blocks=6)
 
 
 def rays(real_bytes: int) -> Program:
@@ -68,7 +70,7 @@ def rays(real_bytes: int) -> Program:
 
 def backproject(real_bytes: int) -> Program:
     return Program(
-        "backproject", real_bytes, resident=5 if real_bytes == 4 else 4, items=32 // real_bytes
+        "backproject", real_bytes, min_blocks=5 if real_bytes == 4 else 4, items=32 // real_bytes
     )
 
 
@@ -77,40 +79,41 @@ def fit_scale(real_bytes: int) -> Program:
 
 
 def tree(real_bytes: int) -> Program:
-    return Program("tree", real_bytes, resident=2, items=5, item_bytes=3 * real_bytes)
+    return Program("tree", real_bytes, min_blocks=2, items=5, item_bytes=3 * real_bytes)
 
 
-def neighbors(real_bytes: int, held: int) -> Program:
-    resident = 2 if held > 4 else 7 if real_bytes == 4 else 5
-    return Program("neighbors", real_bytes, threads=128, resident=resident, neighbors=held)
+def neighbors(real_bytes: int, max_k: int) -> Program:
+    min_blocks = 2 if max_k > 4 else 7 if real_bytes == 4 else 5
+    return Program("neighbors", real_bytes, threads=128, min_blocks=min_blocks, neighbors=max_k)
 
 
 def close_pairs(real_bytes: int) -> Program:
-    return Program("close_pairs", real_bytes, threads=128, resident=8)
+    return Program("close_pairs", real_bytes, threads=128, min_blocks=8)
 
 
 def emd(real_bytes: int, weighted: bool) -> Program:
-    size, resident = (2 * real_bytes, 3) if weighted else (real_bytes, 4)
+    size, min_blocks = (2 * real_bytes, 3) if weighted else (real_bytes, 4)
     return Program(
-        "emd", real_bytes, resident=resident, items=9, item_bytes=size, weighted=weighted
+        "emd", real_bytes, min_blocks=min_blocks, items=9, item_bytes=size, weighted=weighted
     )
 
 
 def dtw(real_bytes: int) -> Program:
-    return Program("dtw", real_bytes, threads=32, resident=12, items=8)
+    return Program("dtw", real_bytes, threads=32, min_blocks=12, items=8)
 
 
 def smooth(real_bytes: int) -> Program:
     return Program("smooth", real_bytes, threads=64)
 
 
-RESIZE = Program("resize", 4, resident=5)
+RESIZE = Program("resize", 4, min_blocks=5)
 
 
 def every_program() -> list[Program]:
-    found, plain = [RESIZE], (checks, rays, backproject, fit_scale, tree, close_pairs, dtw, smooth)
+    variants = [RESIZE]
+    plain = (checks, rays, backproject, fit_scale, tree, close_pairs, dtw, smooth)
     for size in (4, 8):
-        found += [make(size) for make in plain]
-        found += [neighbors(size, held) for held in NEIGHBOR_VARIANTS]
-        found += [emd(size, weighted) for weighted in (False, True)]
-    return found
+        variants += [make(size) for make in plain]
+        variants += [neighbors(size, max_k) for max_k in NEIGHBOR_VARIANTS]
+        variants += [emd(size, weighted) for weighted in (False, True)]
+    return variants

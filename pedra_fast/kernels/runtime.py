@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from .. import _core
 from ..errors import InputError, UsageError
-from .arrays import whole_number
+from .arrays import checked_int
 
 
 def get_num_threads() -> int:
@@ -16,7 +16,7 @@ def get_num_threads() -> int:
 def set_num_threads(threads: int | None) -> None:
     """Sets how many threads a kernel may use. None means one for each processor that the process
     may run on, which is the default. Results do not depend on it."""
-    _core.set_num_threads(0 if threads is None else whole_number("threads", threads, 1, 1024))
+    _core.set_num_threads(0 if threads is None else checked_int("threads", threads, 1, 1024))
 
 
 def _apply(variable: str, choose: Callable[[str], None]) -> None:

@@ -1,8 +1,17 @@
-"""Smooth paths and their derivatives."""
+"""Smoothing splines of tracks, with their velocity and acceleration."""
 
-from .arrays import Array, real_number
-from .operands import Operands
-from .results import SmoothTracks
+from dataclasses import dataclass
+
+from .arrays import Array, Operands, checked_float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SmoothTracks:
+    """The result of `smooth_tracks`."""
+
+    position: Array  # [N, 2]
+    velocity: Array  # [N, 2]
+    acceleration: Array  # [N, 2]
 
 
 def smooth_tracks(
@@ -24,14 +33,14 @@ def smooth_tracks(
             times,
             points,
             tracks,
-            real_number("tau", tau),
+            checked_float("tau", tau),
             bool(check),
             position,
             velocity,
             acceleration,
         )
         return SmoothTracks(
-            position=operands.answer(position),
-            velocity=operands.answer(velocity),
-            acceleration=operands.answer(acceleration),
+            position=operands.export(position),
+            velocity=operands.export(velocity),
+            acceleration=operands.export(acceleration),
         )

@@ -1,4 +1,4 @@
-"""A plain NumPy twin of each kernel. They read like the formulas, and check and hurry nothing."""
+"""Reference implementations of the kernels in plain NumPy, with no input checks or optimisation."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,7 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from .arrays import NDArray
-from .results import Neighbors, ScaleFit, SmoothTracks
+from .depth import ScaleFit
+from .neighbors import Neighbors
+from .smoothing import SmoothTracks
 
 # As in csrc/math/scale.h.
 _SAMPLE, _RECENTRINGS, _DELTA_PER_MEDIAN, _DELTA_FLOOR = 2048, 3, 1.345 * 1.4826, 1e-9
@@ -35,7 +37,7 @@ def backproject(depth: NDArray, intrinsics: NDArray, extrinsics: NDArray | None 
 
 
 def random_below(seed: int, counter: NDArray, bound: NDArray | int) -> NDArray:
-    """Draws from 0 .. bound - 1, by the words of SplitMix64 that `counter` names."""
+    """Uniform integers in [0, bound), from the words of SplitMix64 at positions `counter`."""
     word = np.uint64(seed) + (counter.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
     word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9
     word = (word ^ (word >> 27)) * 0x94D049BB133111EB
@@ -46,7 +48,7 @@ def random_below(seed: int, counter: NDArray, bound: NDArray | int) -> NDArray:
 def _fit_one_scale(
     r: NDArray, m: NDArray, seed: int, hypotheses: int, tolerance: float, delta: float | None
 ) -> tuple[float, float]:
-    def agrees(scale: NDArray | float, r: NDArray, m: NDArray) -> NDArray:
+    def is_inlier(scale: NDArray | float, r: NDArray, m: NDArray) -> NDArray:
         return np.asarray(np.abs(scale * r - m) < tolerance * m)
 
     slots = min(len(r), _SAMPLE)
@@ -55,22 +57,22 @@ def _fit_one_scale(
     sample_r, sample_m = r[sample], m[sample]
     ratios = sample_m / sample_r
 
-    tried = ratios[random_below(seed, 2 * np.arange(hypotheses) + 1, slots)]
-    centre = tried[agrees(tried[:, None], sample_r, sample_m).sum(axis=1).argmax()]
+    candidates = ratios[random_below(seed, 2 * np.arange(hypotheses) + 1, slots)]
+    centre = candidates[is_inlier(candidates[:, None], sample_r, sample_m).sum(axis=1).argmax()]
     for _ in range(_RECENTRINGS):
-        centre = np.quantile(ratios[agrees(centre, sample_r, sample_m)], 0.5, method="lower")
+        centre = np.quantile(ratios[is_inlier(centre, sample_r, sample_m)], 0.5, method="lower")
     if delta is None:
-        near = agrees(centre, sample_r, sample_m)
-        typical = np.median(np.abs(centre * sample_r - sample_m)[near])
-        delta = max(_DELTA_PER_MEDIAN * typical, _DELTA_FLOOR * sample_m[near].max())
+        inliers = is_inlier(centre, sample_r, sample_m)
+        median_residual = np.median(np.abs(centre * sample_r - sample_m)[inliers])
+        delta = max(_DELTA_PER_MEDIAN * median_residual, _DELTA_FLOOR * sample_m[inliers].max())
 
-    consensus = agrees(centre, r, m)
+    consensus = is_inlier(centre, r, m)
     r, m = r[consensus], m[consensus]
     low, high = centre / (1 + tolerance), centre / (1 - tolerance)
     for _ in range(64):
         scale = (low + high) / 2
-        slope = r @ np.clip(scale * r - m, -delta, delta)
-        low, high = (low, scale) if slope > 0 else (scale, high)
+        gradient = r @ np.clip(scale * r - m, -delta, delta)
+        low, high = (low, scale) if gradient > 0 else (scale, high)
     return scale, float(consensus.mean())
 
 
@@ -106,12 +108,12 @@ def _squared_distances(xy: NDArray, offsets: NDArray) -> Iterator[tuple[int, NDA
 def nearest_neighbors(xy: NDArray, offsets: NDArray, *, k: int = 1) -> Neighbors:
     distance, index = np.full((len(xy), k), np.inf, xy.dtype), np.full((len(xy), k), -1)
     for first, squared in _squared_distances(xy, offsets):
-        found = min(k, len(squared) - 1)
-        if found > 0:
-            nearest = np.argsort(squared, axis=1, kind="stable")[:, :found]
+        count = min(k, len(squared) - 1)
+        if count > 0:
+            nearest = np.argsort(squared, axis=1, kind="stable")[:, :count]
             rows = slice(first, first + len(squared))
-            distance[rows, :found] = np.sqrt(np.take_along_axis(squared, nearest, axis=1))
-            index[rows, :found] = first + nearest
+            distance[rows, :count] = np.sqrt(np.take_along_axis(squared, nearest, axis=1))
+            index[rows, :count] = first + nearest
     return Neighbors(distance=distance, index=index)
 
 
@@ -133,17 +135,19 @@ def emd(
 ) -> float:
     """For one pair of samples."""
 
-    def shares(values: NDArray, weights: NDArray | None) -> NDArray:
+    def normalized_weights(values: NDArray, weights: NDArray | None) -> NDArray:
         mass = np.ones(len(values)) if weights is None else weights.astype(float)
         return np.asarray(mass / mass.sum())
 
     values = np.concatenate([a, b]).astype(float)
     order = np.argsort(values)
-    surplus = np.cumsum(np.concatenate([shares(a, a_weights), -shares(b, b_weights)])[order])
-    distance = float(np.abs(surplus[:-1]) @ np.diff(values[order]))
+    cdf_difference = np.cumsum(
+        np.concatenate([normalized_weights(a, a_weights), -normalized_weights(b, b_weights)])[order]
+    )
+    distance = float(np.abs(cdf_difference[:-1]) @ np.diff(values[order]))
     if not normalize:
         return distance
-    mass = shares(b, b_weights)
+    mass = normalized_weights(b, b_weights)
     if np.ptp(b[mass > 0]) == 0:
         return np.nan
     return distance / float(np.sqrt(mass @ (b - mass @ b) ** 2))
@@ -176,8 +180,8 @@ def _smooth_one_track(t: NDArray, y: NDArray, tau: float) -> tuple[NDArray, NDAr
     g = y - penalty * second_difference.T @ curvature
     g2 = np.pad(curvature, ((1, 1), (0, 0)))
     chord = np.diff(g, axis=0) / h[:, None]
-    leaving = chord - h[:, None] * (2 * g2[:-1] + g2[1:]) / 6
-    return g, np.vstack([leaving, chord[-1] + h[-1] * g2[-2] / 6]), g2
+    start_velocity = chord - h[:, None] * (2 * g2[:-1] + g2[1:]) / 6
+    return g, np.vstack([start_velocity, chord[-1] + h[-1] * g2[-2] / 6]), g2
 
 
 def smooth_tracks(t: NDArray, xy: NDArray, offsets: NDArray, *, tau: float = 0.25) -> SmoothTracks:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from ..data import Trajectories
 from ..errors import UsageError
-from ..io.manifest_names import LABELS
+from ..io.manifest import LABELS
 from ..kernels.arrays import NDArray
 from .events import Events
 from .metric import Direction, Metric, Total, Totals

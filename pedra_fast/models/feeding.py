@@ -92,11 +92,11 @@ class GpuFeeder(HostFeeder):
 
     def _attempt(self, crops: Sequence[Crop], size: Size, canvas: Size) -> Answer | None:
         """None if an allocation fails."""
-        from ..kernels.cuda.images import fit_images
+        from ..kernels.cuda.images import resize_and_pad
 
         try:
             with self._gpu.working(), timed("networks"):
-                batch = fit_images(list(map(self._placed, crops)), size, canvas, _PADDING_GREY)
+                batch = resize_and_pad(list(map(self._placed, crops)), size, canvas, _PADDING_GREY)
                 return self.runtime.run({"images": batch})
         except PedraError:
             raise

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ..data.views import Views
+from ..data.camera import Views
 from ..errors import InputError, needs_extra
 from ..kernels.arrays import NDArray
 from .depth.budget import frames_within

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from ..data.scene import MotionType
+from ..data.camera import MotionType
 from ..kernels.arrays import NDArray
 from .adjusting import Adjuster, Solution, resected
 from .bundle import Bundle, Cameras

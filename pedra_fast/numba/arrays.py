@@ -1,6 +1,6 @@
-"""What `pedra_fast.kernels` decides at run time from its arguments' types, decided at compile time.
+"""Argument conversion, specialised at compile time.
 
-Each function here gets Numba's types, and returns the code for them.
+Each function here receives Numba's types, and returns the implementation for those types.
 """
 
 from collections.abc import Callable
@@ -11,10 +11,10 @@ from numba.core import types
 from numba.core.errors import TypingError
 from numba.extending import overload, register_jitable
 
-from .refusal import ANY, RefusalError
+from .core import ANY, CompiledInputError
 
 
-def _by_type(choose: Callable[..., Any]) -> Any:
+def _specialize(choose: Callable[..., Any]) -> Any:
     def compiled_only(*arguments: Any) -> None:
         raise NotImplementedError("this runs only in compiled code")
 
@@ -26,7 +26,7 @@ def _is_none(kind: Any) -> bool:
     return isinstance(kind, types.NoneType)
 
 
-@_by_type
+@_specialize
 def real_type(arrays: Any) -> Any:
     single = all(_is_none(a) or getattr(a, "dtype", None) == types.float32 for a in arrays)
     real = np.float32 if single else np.float64
@@ -35,7 +35,7 @@ def real_type(arrays: Any) -> Any:
 
 @register_jitable
 def type_code(array: Any) -> int:
-    """As pedra_dtype has it."""
+    """The array's `pedra_dtype`."""
     return int(array.itemsize == 8)
 
 
@@ -43,10 +43,10 @@ def type_code(array: Any) -> int:
 def require_shape(name: str, array: Any, shape: Any) -> None:
     for axis, length in enumerate(shape):
         if length != ANY and length != array.shape[axis]:
-            raise RefusalError(name, ": expected shape ", shape, ", got ", array.shape)
+            raise CompiledInputError(name, ": expected shape ", shape, ", got ", array.shape)
 
 
-@_by_type
+@_specialize
 def dense(name: Any, array: Any, shape: Any, dtype: Any) -> Any:
     """None stays None."""
     if _is_none(array):
@@ -65,13 +65,13 @@ def dense(name: Any, array: Any, shape: Any, dtype: Any) -> Any:
     return converted
 
 
-@_by_type
+@_specialize
 def address(array: Any) -> Any:
     return (lambda array: 0) if _is_none(array) else (lambda array: np.int64(array.ctypes.data))
 
 
-@_by_type
-def target(out: Any, shape: Any, dtype: Any) -> Any:
+@_specialize
+def output_array(out: Any, shape: Any, dtype: Any) -> Any:
     if _is_none(out):
         return lambda out, shape, dtype: np.empty(shape, dtype)
     wanted = types.Array(dtype.dtype, len(shape), "C")
@@ -85,7 +85,7 @@ def target(out: Any, shape: Any, dtype: Any) -> Any:
     return checked
 
 
-@_by_type
+@_specialize
 def row_offsets(name: Any, values: Any, offsets: Any) -> Any:
     if getattr(values, "ndim", 0) not in ((1, 2) if _is_none(offsets) else (1,)):
         raise TypingError(f"expected [N], [B, N], or [N] with offsets, got {values}")
@@ -96,21 +96,21 @@ def row_offsets(name: Any, values: Any, offsets: Any) -> Any:
     return lambda name, values, offsets: np.arange(len(values) + 1) * values.shape[1]
 
 
-@_by_type
+@_specialize
 def scalar_if_single(results: Any, sides: Any) -> Any:
     """`sides` are a, b and their offsets."""
     single = sides[0].ndim == sides[1].ndim == 1 and _is_none(sides[2]) and _is_none(sides[3])
     return (lambda results, sides: results[0]) if single else (lambda results, sides: results)
 
 
-@_by_type
+@_specialize
 def path_offsets(name: Any, xy: Any, offsets: Any) -> Any:
     if _is_none(offsets):
         return lambda name, xy, offsets: np.array([0, len(xy)])
     return lambda name, xy, offsets: dense(name, offsets, (ANY,), np.int64)
 
 
-@_by_type
+@_specialize
 def shaped_costs(cost: Any, shape: Any, a_offsets: Any, b_offsets: Any, pairs: Any) -> Any:
     if not _is_none(pairs):
         return lambda cost, shape, a_offsets, b_offsets, pairs: cost

@@ -1,4 +1,4 @@
-"""Calls to csrc/cpu/pedra.h from compiled code."""
+"""Calls csrc/cpu/pedra.h from compiled code, and raises its errors."""
 
 from typing import Any
 
@@ -9,10 +9,28 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
 
 from .. import _core
-from .refusal import RefusalError
+from ..errors import InputError
 
-_NO_MEMORY, _LONGEST_MESSAGE = 2, 320
+ANY = -1  # in a shape, for any length
+
+_NO_MEMORY, _MAX_MESSAGE_BYTES = 2, 320
 _TYPES = {"P": types.CPointer(types.uint8), "d": types.float64, "q": types.int64, "i": types.intc}
+
+
+def _text(part: Any) -> str:
+    if isinstance(part, np.ndarray):
+        return part.tobytes().decode()
+    if isinstance(part, tuple):
+        return f"[{', '.join('any' if length == ANY else str(length) for length in part)}]"
+    return str(part)
+
+
+class CompiledInputError(InputError):
+    """An InputError from compiled code. Python joins its message from strings, numbers, shapes and
+    byte arrays, since Numba takes seconds to compile code that handles text."""
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__("".join(map(_text, parts)))
 
 
 def _c_function(name: str) -> Any:
@@ -61,10 +79,10 @@ def require_success(status: int) -> None:
     if status == _NO_MEMORY:
         raise MemoryError
     if status != 0:
-        letters, length = carray(_last_error(()), _LONGEST_MESSAGE), 0
-        while letters[length]:
+        characters, length = carray(_last_error(()), _MAX_MESSAGE_BYTES), 0
+        while characters[length]:
             length += 1
         message = np.empty(length, np.uint8)
         for i in range(length):
-            message[i] = letters[i]
-        raise RefusalError(message)
+            message[i] = characters[i]
+        raise CompiledInputError(message)

@@ -1,4 +1,5 @@
-"""Numba has no keyword-only parameters. Pass the options by name all the same."""
+"""The kernels as `@njit` functions. Numba has no keyword-only parameters, but pass the options by
+name all the same."""
 
 from typing import Any
 
@@ -11,18 +12,17 @@ from . import core, results
 from .arrays import (
     address,
     dense,
+    output_array,
     path_offsets,
     real_type,
     row_offsets,
     scalar_if_single,
     shaped_costs,
-    target,
     type_code,
 )
-from .core import require_success
-from .refusal import ANY, RefusalError
+from .core import ANY, CompiledInputError, require_success
 
-_MOST_NEIGHBORS, _PAIRS_PER_ROW = 1 << 20, 4
+_MAX_NEIGHBORS, _PAIRS_PER_ROW = 1 << 20, 4
 
 
 @njit(nogil=True)
@@ -34,12 +34,14 @@ def backproject(
     z = dense("depth", depth, (ANY, ANY, ANY), real)
     k = dense("intrinsics", intrinsics, (len(z), 3, 3), real)
     pose = dense("extrinsics", extrinsics, (len(z), 3, 4), real)
-    frames, height, width = z.shape
-    points = target(out, (frames, height, width, 3), real)
+    frames, height, huber_delta = z.shape
+    points = output_array(out, (frames, height, huber_delta, 3), real)
     overlapping = -z.nbytes < address(z) - address(points) < points.nbytes
     source = z.copy() if overlapping else z
     require_success(
-        core.backproject((type_code(z), source, frames, height, width, k, pose, 0, check, points))
+        core.backproject(
+            (type_code(z), source, frames, height, huber_delta, k, pose, 0, check, points)
+        )
     )
     return points
 
@@ -56,10 +58,10 @@ def backproject_points(
     real = real_type((uv, depth, intrinsics, extrinsics))
     pixels, k = dense("uv", uv, (ANY, 2), real), dense("intrinsics", intrinsics, (ANY, 3, 3), real)
     z = dense("depth", depth, (len(uv),), real)
-    seen_in = dense("frame", frame, (len(uv),), np.int64)
+    frame_index = dense("frame", frame, (len(uv),), np.int64)
     pose = dense("extrinsics", extrinsics, (len(k), 3, 4), real)
     points = np.empty((len(z), 3), real)
-    call = type_code(z), pixels, z, seen_in, len(z), k, pose, len(k), check, points
+    call = type_code(z), pixels, z, frame_index, len(z), k, pose, len(k), check, points
     require_success(core.backproject_points(call))
     return points
 
@@ -78,25 +80,27 @@ def fit_scale(
     real, shape = real_type((relative, metric)), relative.shape
     if relative.ndim < 2:
         raise InputError("relative: expected shape [B, ...] with at least two axes")
-    width = 0.0
+    huber_delta = 0.0
     if delta is not None:
-        width = delta
+        huber_delta = delta
         if not delta > 0:
             raise InputError("delta: expected a positive length or None")
     r, m = dense("relative", relative, shape, real), dense("metric", metric, shape, real)
-    usable, frames, pixels = dense("mask", mask, shape, np.bool_), len(r), r.size // max(len(r), 1)
+    valid_mask = dense("mask", mask, shape, np.bool_)
+    frames = len(r)
+    pixels = r.size // max(len(r), 1)
     scale, ratio = np.empty(frames, real), np.empty(frames, real)
     call = (
         type_code(r),
         r,
         m,
-        usable,
+        valid_mask,
         frames,
         pixels,
         seed,
         hypotheses,
         tolerance,
-        width,
+        huber_delta,
         scale,
         ratio,
     )
@@ -108,8 +112,8 @@ def fit_scale(
 def nearest_neighbors(xy: Array, offsets: Array, k: int = 1, check: bool = True) -> Any:
     real = real_type((xy,))
     points, frames = dense("xy", xy, (ANY, 2), real), dense("offsets", offsets, (ANY,), np.int64)
-    if not 1 <= k <= _MOST_NEIGHBORS:
-        raise RefusalError("k: expected 1 to ", _MOST_NEIGHBORS, ", got ", k)
+    if not 1 <= k <= _MAX_NEIGHBORS:
+        raise CompiledInputError("k: expected 1 to ", _MAX_NEIGHBORS, ", got ", k)
     distance, index = np.empty((len(xy), k), real), np.empty((len(xy), k), np.int64)
     call = type_code(points), points, len(xy), frames, len(frames) - 1, k, check, distance, index
     require_success(core.nearest_neighbors(call))

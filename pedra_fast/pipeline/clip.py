@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..data import Camera, Detections, Tracks, Trajectories
 from ..errors import InputError
 from ..io.discovery import is_footage
-from ..io.tensors import TensorClip
+from ..io.video.tensors import TensorClip
 
 Rows: TypeAlias = Detections | Tracks | Trajectories
 # A file that comes with a clip, or why none could be paired with it.

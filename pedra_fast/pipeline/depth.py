@@ -11,10 +11,10 @@ from ..data import Detections, Frames, Notice, Tracks, Views
 from ..errors import InputError, naming_file
 from ..geometry import Placement
 from ..geometry.depth import Source, place_by_depth
-from ..io.footage import decode_error
 from ..io.reconstruction import MapStack, read_reconstruction
-from ..io.tensors import InMemoryVideo
 from ..io.video import Frame, Video, frames_at_rate
+from ..io.video.reader import decode_error
+from ..io.video.tensors import InMemoryVideo
 from ..kernels.arrays import NDArray
 from ..models.runtime import RuntimeRecord
 from ..settings import Settings

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..data import CameraMotion, CameraSegment, Detections, Tracks, Views
 from ..errors import InputError, naming_file
-from ..io.archive import reconstruction_error
-from ..io.convention import better_translation_scale, is_valid_depth
+from ..io.npz import reconstruction_error
+from ..io.poses import better_translation_scale, is_valid_depth
 from ..io.reconstruction import Reconstruction, read_reconstruction
 from ..kernels import backproject_points
 from ..kernels.arrays import NDArray

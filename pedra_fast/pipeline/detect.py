@@ -15,11 +15,11 @@ import numpy as np
 from ..data import Detections, Frames, Notice, Tracks
 from ..data.columns import TIME_SLACK
 from ..errors import UnmeasurableError, naming_file
-from ..io.footage import decode_error
 from ..io.options import ReadOptions
-from ..io.scene import read_camera_motion
-from ..io.tensors import InMemoryVideo
+from ..io.sidecars import read_camera_motion
 from ..io.video import Frame, Video
+from ..io.video.reader import decode_error
+from ..io.video.tensors import InMemoryVideo
 from ..kernels import get_num_threads
 from ..settings import Settings
 from ..timing import timed
@@ -175,7 +175,7 @@ def _split_at_cuts(rows: Rows, cues: Cues) -> Rows:
 
 
 def _read_table(path: Path, options: ReadOptions) -> tuple[Rows, ClipContext]:
-    from ..io.formats import read_rows  # a video needs no table parser
+    from ..io.tables.formats import read_rows  # a video needs no table parser
 
     rows, notices = read_rows(path, options)
     cues = Cues(scene=read_camera_motion(path, rows) if isinstance(rows, Tracks) else None)
@@ -186,7 +186,7 @@ def _read_beside_video(
     path: Path, video: Video, frames: Iterator[Frame], models: Models, to_draw: bool
 ) -> tuple[Rows, ClipContext]:
     """The boxes come from a file, and the video still shows how its camera moves."""
-    from ..io.paired_tracks import read_video_tracks
+    from ..io.tables.video_tracks import read_video_tracks
 
     first = next(frames)
     with naming_file(path):

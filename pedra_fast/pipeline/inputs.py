@@ -12,8 +12,7 @@ import numpy as np
 from ..data import Camera, Detections, Tracks, Trajectories
 from ..errors import UsageError
 from ..io.discovery import ClipPath, find_clips, to_clip_path
-from ..io.manifest import ManifestEntry, is_manifest, read_manifest
-from ..io.manifest_names import LABELS
+from ..io.manifest import LABELS, ManifestEntry, is_manifest, read_manifest
 from .clip import ClipSpec, Rows
 from .config import Named, ScoreConfig, known_camera
 

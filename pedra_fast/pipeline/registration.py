@@ -16,7 +16,7 @@ _MIN_SIMILARITY = 0.5
 
 def _read_start_frame(path: Path) -> NDArray:
     with needs_extra("video"):
-        from ..io.pictures import read_rgb_image
+        from ..io.video.pillow import read_rgb_image
     try:
         with naming_file(path):
             if not path.is_file():

@@ -7,11 +7,17 @@ from pathlib import Path
 
 from ..data import Detections, Tracks
 from ..errors import InputError, UsageError, required_clip
-from ..io.checksum import blank_checksum, with_checksum
 from ..io.discovery import is_footage
-from ..io.output import crc32, is_unedited, output_errors, require_replaceable, write_atomically
-from ..io.scene import camera_sidecar_path, write_camera_motion
-from ..io.sequence import frames_sidecar_path
+from ..io.output import (
+    blank_checksum,
+    crc32,
+    is_unedited,
+    output_errors,
+    require_replaceable,
+    with_checksum,
+    write_atomically,
+)
+from ..io.sidecars import camera_sidecar_path, frames_sidecar_path, write_camera_motion
 from ..tracking.classes import track_classes
 from .clip import ClipSpec
 from .context import ClipContext
@@ -52,7 +58,7 @@ def _check_destination(out: Path, force: bool) -> None:
 def track_file(
     path: Path, out: Path, models: Models, classes: Sequence[str] | None, *, force: bool = False
 ) -> tuple[Tracks, ClipContext]:
-    from ..io.mot import write_mot  # pyarrow is slow to import
+    from ..io.tables.mot import write_mot  # pyarrow is slow to import
 
     source, settings = single_clip(path), models.config.settings
     check_output_file(out, source)

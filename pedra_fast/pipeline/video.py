@@ -9,10 +9,10 @@ import numpy as np
 
 from ..data import Frames
 from ..errors import InputError
-from ..io.ahead import Prefetcher
-from ..io.footage import decode_error
-from ..io.tensors import InMemoryVideo, TensorClip
+from ..io.prefetch import Prefetcher
 from ..io.video import Frame, Video, frames_at_rate
+from ..io.video.reader import decode_error
+from ..io.video.tensors import InMemoryVideo, TensorClip
 from ..kernels import get_num_threads
 from ..kernels.arrays import NDArray
 from .clip import ClipSpec

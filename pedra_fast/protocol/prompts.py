@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ..errors import UsageError
 from ..io.discovery import ANIMATION_SUFFIXES, MOVIE_SUFFIXES
-from ..io.manifest import JSON_SUFFIXES
-from ..io.manifest_text import ManifestRow, manifest_csv, manifest_jsonl
+from ..io.manifest import JSON_SUFFIXES, ManifestRow, manifest_csv, manifest_jsonl
 from ..io.output import output_errors, write_atomically
 from .categories import DENSITIES, INTERACTIONS, prompt_name
 

@@ -11,9 +11,9 @@ import numpy as np
 from ..data import Frames, Notice, Trajectories
 from ..errors import InputError, UsageError, input_errors
 from ..io.discovery import find_clips, is_footage
-from ..io.formats import read_rows
 from ..io.manifest import is_manifest, read_manifest
 from ..io.options import ReadOptions
+from ..io.tables.formats import read_rows
 from ..runs.reader import RunReader
 from ..runs.store.schema import RUN_FILE
 from ..runs.store.view import UNFINISHED

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..data import Frames, Trajectories
-from ..data.clock import resample_trajectories
 from ..data.columns import TIME_SLACK, run_offsets
+from ..data.convert import resample_trajectories
 from ..settings import Settings
 
 # A stored clip of 5 s may be a frame or two short of that.

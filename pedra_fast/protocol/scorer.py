@@ -14,7 +14,7 @@ from ..data import Camera
 from ..data.columns import checked_fps
 from ..errors import InputError, UsageError
 from ..io.options import ReadOptions
-from ..io.tensors import TensorClip, check_value_range, split_clips
+from ..io.video.tensors import TensorClip, check_value_range, split_clips
 from ..kernels.arrays import Array, NDArray, on_gpu
 from ..metrics import Metric, Total
 from ..metrics.registry import checked_user_metrics

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import UsageError, required_clip
-from ..io.manifest_text import ManifestRow, manifest_csv
+from ..io.manifest import ManifestRow, manifest_csv
 from ..io.output import new_folder
 from ..pipeline import Progress
 from .cutting import pictures_in, stretches, write_stretch

@@ -9,8 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UsageError
-from ..io.checksum import blank_checksum, with_checksum
-from ..io.output import crc32, is_unedited, require_replaceable, write_atomically
+from ..io.output import (
+    blank_checksum,
+    crc32,
+    is_unedited,
+    require_replaceable,
+    with_checksum,
+    write_atomically,
+)
 from .grid import Cell, Column, Estimate, Grid
 from .latex import as_latex
 from .text import printable

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.discovery import LABELS_FILE, frame_files
-from ..io.sdd import find_scales_file
+from ..io.tables.sdd import find_scales_file
 from ..pipeline.clip import ClipSpec, Origin, Sidecar
 from ..timing import timed
 

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from ..io.manifest_names import LABELS
+from ..io.manifest import LABELS
 from ..pipeline.clip import ClipSpec
 from ..pipeline.inputs import folder_labels
 from .options import RunOptions

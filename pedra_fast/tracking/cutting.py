@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..data.boxes import height_at_foot
 from ..data.columns import TIME_SLACK
-from ..data.perspective import height_at_foot
 from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .pieces import Pieces

@@ -3,9 +3,8 @@
 import numpy as np
 
 from ..data import RowFlag, Tracks
-from ..data.boxes import area, edges_reached, intersection_area, iou, round_boxes
+from ..data.boxes import area, edges_reached, height_at_foot, intersection_area, iou, round_boxes
 from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows, run_offsets
-from ..data.perspective import height_at_foot
 from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .cues import Cues

@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..data import Detections, RowFlag
-from ..data.boxes import area, intersection_area
+from ..data.boxes import area, height_at_foot, intersection_area
 from ..data.columns import run_offsets
-from ..data.perspective import height_at_foot
 from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .nms import overlapping_pairs, without_duplicates, without_tails

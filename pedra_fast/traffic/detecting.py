@@ -31,7 +31,7 @@ _SURE = 0.7
 
 def picture_at(path: Path) -> NDArray:
     with needs_extra("video"):
-        from ..io.pictures import read_rgb_image
+        from ..io.video.pillow import read_rgb_image
     if not path.is_file():
         raise InputError("is no file; check the path", code="unreadable")
     return read_rgb_image(path)

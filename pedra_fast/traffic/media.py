@@ -18,7 +18,7 @@ from .records.files import checksum_of
 with needs_extra("video"):
     import av
 
-    from ..io.movie import open_container
+    from ..io.video.pyav import open_container
 
 _FPS = 24
 _CONTAINERS = {".mp4": "mp4", ".gif": "gif", ".mkv": "matroska"}

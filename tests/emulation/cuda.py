@@ -1,4 +1,4 @@
-"""Stands in for `cupy.cuda`. Work is done at once, and `card` records what was asked for."""
+"""Stands in for `cupy.cuda`. Work is done at once, and `gpu_state` records what was asked for."""
 
 import threading
 import weakref
@@ -11,7 +11,7 @@ import numpy as np
 
 
 @dataclass
-class Card:
+class GpuState:
     devices: int = 2
     capacity: float = float("inf")  # bytes
     used: int = 0
@@ -22,7 +22,7 @@ class Card:
     replays: int = 0
 
 
-card = Card()
+gpu_state = GpuState()
 _allocations = weakref.WeakValueDictionary()  # by address
 
 
@@ -42,9 +42,9 @@ class CUDARuntimeError(RuntimeError):
 
 
 def _device_count():
-    if not card.devices:
+    if not gpu_state.devices:
         raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
-    return card.devices
+    return gpu_state.devices
 
 
 runtime = SimpleNamespace(
@@ -57,16 +57,16 @@ memory = SimpleNamespace(OutOfMemoryError=OutOfMemoryError)
 
 class _Memory(np.ndarray):
     def __del__(self):
-        card.used -= getattr(self, "counted", 0)
+        gpu_state.used -= getattr(self, "counted", 0)
 
 
 def allocate(size):
     """Filled with rubbish, and no longer than asked for, so that ASan sees a stray access."""
-    if card.used + size > card.capacity:
+    if gpu_state.used + size > gpu_state.capacity:
         raise OutOfMemoryError(f"Out of memory allocating {size} bytes")
     block = _Memory(size, np.uint8)
     block[:], block.counted, block.device_id = 0xA5, size, current.device
-    card.used += size
+    gpu_state.used += size
     _allocations[block.ctypes.data] = block
     return block
 
@@ -113,7 +113,7 @@ class Device:
         if self.id >= _device_count():
             raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
         current.device = self.id
-        card.contexts.add(self.id)
+        gpu_state.contexts.add(self.id)
 
     def __enter__(self):
         vars(current).setdefault("devices", []).append(Device())
@@ -128,7 +128,7 @@ class Graph:
         self._work = work
 
     def launch(self, stream=None):
-        card.replays += 1
+        gpu_state.replays += 1
         for step in self._work:
             step()
 
@@ -154,11 +154,11 @@ class Stream:
         return SimpleNamespace(stream=self.ptr)
 
     def wait_event(self, event):
-        card.waits.append((self.ptr, event.stream))
+        gpu_state.waits.append((self.ptr, event.stream))
 
     def synchronize(self):
         assert self.ptr not in self.captures, "a capturing stream cannot be waited for"
-        card.round_trips += 1
+        gpu_state.round_trips += 1
 
     def begin_capture(self, mode=None):
         assert self.ptr, "the default stream cannot be captured"

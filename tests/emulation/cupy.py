@@ -102,7 +102,7 @@ def zeros(shape, dtype=float):
 def asarray(a, dtype=None, order=None):
     if not isinstance(a, ndarray) and hasattr(a, "__cuda_array_interface__"):
         interface = a.__cuda_array_interface__
-        cuda.card.round_trips += interface.get("stream") is not None
+        cuda.gpu_state.round_trips += interface.get("stream") is not None
         values = np.asarray(SimpleNamespace(__array_interface__=interface))
         device = cuda.memory_at(values.ctypes.data, 1)[1] if values.size else cuda.current.device
         a = ndarray(values, device, a)
@@ -133,6 +133,6 @@ class RawKernel:
     def __call__(self, grid, block, args):
         device, stream = cuda.current.device, cuda.get_current_stream().ptr
         assert all(a.device.id == device for a in args if isinstance(a, ndarray))
-        cuda.card.launches.append((self.name, device, stream))
+        cuda.gpu_state.launches.append((self.name, device, stream))
         self.reverse = not getattr(self, "reverse", False)
         compiler.run(self.code, self.name, *grid, *block, args, self.reverse)

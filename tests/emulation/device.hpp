@@ -52,9 +52,9 @@ SWITCHING void transfer(void** from, void** to) {
 }
 
 static void wait(State state, int line) {
-  Fibre& own = fibres[threadIdx.x];
-  own.state = state, own.line = line;
-  transfer(own.resume, scheduler);
+  Fibre& fibre = fibres[threadIdx.x];
+  fibre.state = state, fibre.line = line;
+  transfer(fibre.resume, scheduler);
 }
 
 static void live() {
@@ -107,7 +107,7 @@ static bool run_warp(int first, int flip) {
   return true;
 }
 
-// Returns false if threads wait at different places, which on a card may hang.
+// Returns false if threads wait at different places, which on a GPU may hang.
 static bool run_grid(int blocks, int threads, int flip) {
   gridDim.x = blocks;
   for (int block = 0; block < blocks; ++block) {

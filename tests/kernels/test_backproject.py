@@ -43,7 +43,7 @@ def test_single_points_equal_the_dense_result(rng, dtype):
     assert_array_equal(points, backproject(depth, *camera)[frame, v, u])
 
 
-def test_nan_depth_spoils_only_its_own_point(rng):
+def test_nan_depth_spoils_only_its_point(rng):
     depth = np.ones((1, 4, 19))
     depth[0, 2, 9] = np.nan
     points = backproject(depth, *cameras(rng, 1))
@@ -73,13 +73,13 @@ def test_out_may_be_strided_or_hold_the_depth(rng):
 
 
 @pytest.mark.cpu_only
-def test_a_read_only_out_is_refused(rng):
+def test_a_read_only_out_is_rejected(rng):
     frozen = np.broadcast_to(0.0, (2, 3, 4, 3))
     with pytest.raises(InputError, match="writable"):
         backproject(np.ones((2, 3, 4)), cameras(rng, 2)[0], out=frozen)
 
 
-def test_refusals(rng):
+def test_input_errors(rng):
     depth, (k, pose) = np.ones((2, 3, 4)), cameras(rng, 2)
     out = np.zeros((2, 3, 4, 3))
     uv, z = np.ones((2, 2)), np.ones(2)

@@ -104,7 +104,7 @@ def test_a_torch_out_is_filled_in_place():
 @pytest.mark.parametrize(
     "bad", [None, "text", [[1], [1, 2]], np.array([1j]), np.ma.masked_array([1.0], [True])]
 )
-def test_what_is_no_array_of_numbers_is_refused(name, bad):
+def test_what_is_no_array_of_numbers_is_rejected(name, bad):
     arrays, kernel = calls()[name]
     with pytest.raises(InputError):
         kernel(bad, *arrays[1:])
@@ -163,14 +163,14 @@ HOSTILE = [np.nan, np.inf, -np.inf, 0.0, -1.0, 1e-320, 1e-44, 3e38, -1e308]
     st.lists(st.sampled_from(HOSTILE), min_size=1, max_size=3),
     st.sampled_from([0.01, 0.5, 1]),
 )
-def test_hostile_values_never_crash(name, dtype, seed, size, values, share):
+def test_extreme_values_never_crash(name, dtype, seed, size, values, fraction):
     """Under the sanitizers this also finds any stray access."""
     arrays, kernel = calls(size=size, seed=seed)[name]
     shapes = [field.shape[1:] for field in fields(kernel(*arrays))]
     rng = np.random.default_rng(seed)
     victim = arrays[seed % len(arrays)]
-    spoilt = rng.random(victim.shape) < share
-    victim[spoilt] = rng.choice(values, spoilt.sum())
+    corrupted = rng.random(victim.shape) < fraction
+    victim[corrupted] = rng.choice(values, corrupted.sum())
     with np.errstate(over="ignore"):
         arrays = [a.astype(dtype) for a in arrays]
     assert [field.shape[1:] for field in fields(kernel(*arrays, check=False))] == shapes

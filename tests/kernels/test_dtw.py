@@ -75,7 +75,7 @@ def test_one_pair_has_the_bits_of_the_twin(rng, dtype, n, m):
 @settings(max_examples=10)
 @example(seed=0, length=600, most_repeats=1)
 @given(st.integers(0, 99), st.sampled_from([1, 13, 200, 600]), st.integers(1, 3))
-def test_pace_is_free_and_distance_is_not(dtype, seed, length, most_repeats):
+def test_speed_changes_cost_nothing_and_offsets_do(dtype, seed, length, most_repeats):
     """Without repeats, the only free warp goes through the corners of the tiles."""
     rng = np.random.default_rng(seed)
     path = np.column_stack([rng.normal(size=length), np.zeros(length)]).astype(dtype)
@@ -117,7 +117,7 @@ def test_shapes(rng):
         assert dtw(xy, xy, a_offsets=offsets, pairs=pairs).shape == (0,)
 
 
-def spoilt(row, value):
+def corrupted(row, value):
     xy = np.ones((9, 2))
     xy[row, 1] = value
     return xy
@@ -126,8 +126,8 @@ def spoilt(row, value):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"a": spoilt(4, np.nan)}, "a: .* NaN in row 4"),
-        ({"b": spoilt(8, np.inf), "pairs": np.empty((0, 2), int)}, "b: .* inf in row 8"),
+        ({"a": corrupted(4, np.nan)}, "a: .* NaN in row 4"),
+        ({"b": corrupted(8, np.inf), "pairs": np.empty((0, 2), int)}, "b: .* inf in row 8"),
         ({"a": np.ones((9, 3))}, r"a: expected shape \[N, 2\]"),
         ({"b": np.ones((0, 2))}, "b: .* none in path 0"),
         ({"a_offsets": np.array([0, 9, 9]), "pairs": [[0, 0]]}, "a: .* none in path 1"),
@@ -138,7 +138,7 @@ def spoilt(row, value):
         ({"pairs": [0, 0]}, r"pairs: expected shape \[P, 2\]"),
     ],
 )
-def test_refusals(change, message):
+def test_input_errors(change, message):
     call = {"a": np.ones((9, 2)), "b": np.ones((9, 2)), "a_offsets": [0, 4, 9]} | change
     with pytest.raises(InputError, match=message):
         dtw(call.pop("a"), **call)

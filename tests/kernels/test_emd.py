@@ -36,7 +36,7 @@ def test_every_length_is_sorted_exactly(rng, dtype):
     offsets = np.r_[0, lengths.cumsum()]
     rows = [np.arange(n, dtype=dtype) for n in lengths]
     shuffled = np.concatenate([rng.permutation(row) for row in rows])
-    # The weighted path has a sort of its own.
+    # The weighted path has a separate sort.
     ones = np.ones(offsets[-1], dtype)
     b = np.concatenate(rows)
     assert not emd(shuffled, b, a_offsets=offsets, b_offsets=offsets, b_weights=ones).any()
@@ -75,7 +75,7 @@ def test_normalize(rng):
     assert np.isnan(emd(a, [0.1, 0.1, 5], b_weights=[1, 2, 0], normalize=True))
 
 
-def test_refusals_name_the_row():
+def test_input_errors_name_the_row():
     good, bad = np.ones((3, 4)), np.ones((3, 4))
     bad[2, 1] = np.nan
     for call, message in [

@@ -19,8 +19,8 @@ def scene(rng, scale=2.0, noise=0.01, outliers=0.3, kind="scattered", shape=(3, 
     metric = rng.uniform(1, 40, shape)
     relative = metric / scale
     metric *= 1 + noise * rng.normal(size=shape)
-    spoilt = rng.random(shape) < outliers
-    metric[spoilt] *= OUTLIERS[kind](rng, spoilt.sum())
+    corrupted = rng.random(shape) < outliers
+    metric[corrupted] *= OUTLIERS[kind](rng, corrupted.sum())
     return relative, metric
 
 
@@ -111,6 +111,6 @@ def test_a_frame_without_valid_pixels_is_nan():
         ({"mask": np.ones((2, 4), bool)}, r"mask: expected shape \[2, 3\]"),
     ],
 )
-def test_refusals(options, message):
+def test_input_errors(options, message):
     with pytest.raises(InputError, match=message):
         fit_scale(np.ones((2, 3)), np.ones((2, 3)), **options)

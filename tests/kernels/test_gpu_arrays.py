@@ -59,7 +59,7 @@ def test_torch_in_torch_out(name, dtype, cuda_torch):
     assert {result.device for result in results} == {leader.device}
 
 
-def test_torch_bfloat16_is_float32_and_autograd_is_refused(cuda_torch):
+def test_torch_bfloat16_is_float32_and_autograd_is_rejected(cuda_torch):
     a, b = (cuda_torch.tensor(values).to("cuda") for values in ([1.0, 2], [4.0]))
     distance = kernels.emd(a.bfloat16(), b.bfloat16())
     assert (distance.item(), distance.shape, distance.dtype) == (2.5, (), cuda_torch.float32)
@@ -88,7 +88,7 @@ def test_the_array_interface_alone_gets_cupy_arrays(name, cupy):
 
 @pytest.mark.parametrize("library", ["cupy", "torch", "numba"])
 def test_nothing_is_copied_on_the_way_in_or_out(library, request, cupy, monkeypatch):
-    from pedra_fast.kernels.cuda import camera
+    from pedra_fast.kernels.cuda import depth as launcher
 
     place, address = {
         "cupy": (cupy.asarray, lambda a: a.data.ptr),
@@ -102,7 +102,7 @@ def test_nothing_is_copied_on_the_way_in_or_out(library, request, cupy, monkeypa
         ),
     }[library]
     launches = []
-    monkeypatch.setattr(camera, "launch", lambda *call, **_: launches.append(call))
+    monkeypatch.setattr(launcher, "launch", lambda *call, **_: launches.append(call))
     depth, k, out = map(place, (np.ones((1, 2, 2)), np.eye(3)[None], np.ones((1, 2, 2, 3))))
     for target in (None, out):
         points = kernels.backproject(depth, k, out=target, check=False)
@@ -111,7 +111,7 @@ def test_nothing_is_copied_on_the_way_in_or_out(library, request, cupy, monkeypa
     assert points is out
 
 
-def test_mixed_devices_are_refused(cupy):
+def test_mixed_devices_are_rejected(cupy):
     xy, offsets = np.zeros((3, 2)), np.array([0, 3])
     on_card = cupy.asarray(xy)
     for call, message in [

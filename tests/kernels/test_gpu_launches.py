@@ -17,7 +17,7 @@ pytestmark = pytest.mark.gpu_only
 def few_blocks(cupy, monkeypatch):
     from pedra_fast.kernels.cuda import library
 
-    monkeypatch.setattr(library, "_MOST_BLOCKS", 3)
+    monkeypatch.setattr(library, "_MAX_BLOCKS", 3)
 
 
 @pytest.fixture
@@ -77,9 +77,9 @@ def test_the_tree_finds_what_the_cpu_finds(dtype, always_a_tree, seed, sizes, sh
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -3e38])
 def test_unchecked_bad_points_do_not_spoil_the_tree(rng, dtype, always_a_tree, bad):
     xy = rng.normal(size=(3000, 2)).astype(dtype)
-    spoilt = np.r_[xy, np.where(rng.random((3000, 2)) < [1, 0.5], bad, xy).astype(dtype)]
-    found = nearest_neighbors(spoilt, [0, 6000], k=2, check=False)
-    assert_array_equal(found.index[:3000], kernels.nearest_neighbors(xy, [0, 3000], k=2).index)
+    corrupted = np.r_[xy, np.where(rng.random((3000, 2)) < [1, 0.5], bad, xy).astype(dtype)]
+    result = nearest_neighbors(corrupted, [0, 6000], k=2, check=False)
+    assert_array_equal(result.index[:3000], kernels.nearest_neighbors(xy, [0, 3000], k=2).index)
 
 
 def test_a_tiny_float32_radius_still_finds_duplicates():
@@ -99,7 +99,7 @@ BAD_OFFSETS = [[1, 9], [0, 8], [0, 10], [0, 2**62, 9], [0, -(2**63), 9], [0, 5, 
 
 @pytest.mark.parametrize("rows", [9, 9000])
 @pytest.mark.parametrize("offsets", BAD_OFFSETS)
-def test_bad_offsets_on_the_card_are_refused_or_else_harmless(offsets, rows):
+def test_bad_offsets_on_the_gpu_are_rejected_or_else_harmless(offsets, rows):
     offsets = np.array([entry + (rows - 9) * (7 < entry < 11) for entry in offsets])
     t, xy = np.arange(rows, dtype=float), np.ones((rows, 2))
     for call in [
@@ -114,7 +114,7 @@ def test_bad_offsets_on_the_card_are_refused_or_else_harmless(offsets, rows):
         call(False)
 
 
-def test_a_frame_that_does_not_exist_is_refused_or_else_nan(cupy):
+def test_a_frame_that_does_not_exist_is_rejected_or_else_nan(cupy):
     arrays = np.ones((3, 2)), np.ones(3), np.array([0, -(2**40), 1]), np.eye(3)[None]
     arrays = [cupy.asarray(array) for array in arrays]
     points = kernels.backproject_points(*arrays, check=False).get()
@@ -139,7 +139,7 @@ def test_a_small_grid_finds_every_long_pair(rng, dtype, check, few_blocks):
 
 
 @pytest.mark.parametrize("size", [40, 3000])
-def test_unchecked_calls_do_not_wait_for_the_card(name, size, cupy, card):
+def test_unchecked_calls_do_not_wait_for_the_gpu(name, size, cupy, card):
     arrays, kernel = calls(size=size, kernels=kernels, place=cupy.asarray)[name]
     kernel(*map(cupy.asarray, arrays), check=False)
     assert card.launches and card.round_trips == (name == "close_pairs")

@@ -19,12 +19,14 @@ pytestmark = pytest.mark.gpu_only
     ],
 )
 def test_crops_are_resized_as_opencv_does_it(cupy, rng, source, size):
-    from pedra_fast.kernels.cuda.images import fit_images
+    from pedra_fast.kernels.cuda.images import resize_and_pad
 
     frames = rng.integers(0, 256, (2, source[1] + 9, source[0] + 7, 3), np.uint8)
     window = np.s_[5 : 5 + source[1], 3 : 3 + source[0]]
     canvas = size[0] + 2, size[1] + 1
-    batch = fit_images([cupy.asarray(frame)[window] for frame in frames], size, canvas, 114).get()
+    batch = resize_and_pad(
+        [cupy.asarray(frame)[window] for frame in frames], size, canvas, 114
+    ).get()
 
     method = cv2.INTER_AREA if size[1] < source[1] else cv2.INTER_LINEAR
     expected = np.full((2, canvas[1], canvas[0], 3), 114)

@@ -22,9 +22,9 @@ def frames(seed, sizes, on_grid, dtype):
 @given(st.integers(0, 99), SIZES, st.booleans(), st.sampled_from([1, 2, 3, 4, 7, 9, 40]))
 def test_neighbours_equal_the_twin_ties_included(dtype, seed, sizes, on_grid, k):
     xy, offsets = frames(seed, sizes, on_grid, dtype)
-    found, twin = nearest_neighbors(xy, offsets, k=k), twins.nearest_neighbors(xy, offsets, k=k)
-    assert_array_equal(found.distance, twin.distance, strict=True)
-    assert_array_equal(found.index, twin.index, strict=True)
+    result, twin = nearest_neighbors(xy, offsets, k=k), twins.nearest_neighbors(xy, offsets, k=k)
+    assert_array_equal(result.distance, twin.distance, strict=True)
+    assert_array_equal(result.index, twin.index, strict=True)
 
 
 @given(st.integers(0, 99), SIZES, st.booleans(), st.sampled_from([0, 0.3, 1, 2**0.5, 5, np.inf]))
@@ -40,17 +40,17 @@ def test_mixed_frames_match_scipy(rng):
     apart = np.c_[xy, 1e6 * np.repeat(np.arange(5), np.diff(offsets))]
     tree = cKDTree(apart)
     distance, index = tree.query(apart, k=4)
-    found = nearest_neighbors(xy, offsets, k=3)
-    assert_allclose(found.distance, distance[:, 1:], rtol=1e-14)
-    assert_array_equal(found.index, index[:, 1:])
+    result = nearest_neighbors(xy, offsets, k=3)
+    assert_allclose(result.distance, distance[:, 1:], rtol=1e-14)
+    assert_array_equal(result.index, index[:, 1:])
     assert_array_equal(close_pairs(xy, offsets, 0.3), sorted(tree.query_pairs(0.3)))
 
 
 def test_a_million_duplicates_go_to_the_lowest_rows():
     # A quadratic search would need hours.
-    found = nearest_neighbors(np.ones((10**6, 2)), [0, 10**6], k=2)
-    assert found.index[:3].tolist() == [[1, 2], [0, 2], [0, 1]]
-    assert (found.index[3:] == [0, 1]).all() and not found.distance.any()
+    result = nearest_neighbors(np.ones((10**6, 2)), [0, 10**6], k=2)
+    assert result.index[:3].tolist() == [[1, 2], [0, 2], [0, 1]]
+    assert (result.index[3:] == [0, 1]).all() and not result.distance.any()
 
 
 def test_tight_clusters_far_apart(rng):
@@ -85,7 +85,7 @@ def test_bad_offsets(offsets, message, check):
         close_pairs(np.zeros((3, 2)), offsets, 1, check=check)
 
 
-def test_refusals():
+def test_input_errors():
     xy = np.zeros((50_000, 2), np.float32)
     xy[[9000, 45_000], 1] = np.nan
     for call, message in [

@@ -55,7 +55,7 @@ def test_map_coordinates_keep_their_precision(rng):
     assert_allclose(far.acceleration, near.acceleration, atol=1e-7)
 
 
-def test_refusals():
+def test_input_errors():
     t, xy = np.arange(4.0), np.zeros((4, 2))
     for call, message in [
         (lambda: smooth_tracks([0, 1, 1, 2], xy, [0, 4]), "increase .* 1 after 1 in row 2"),

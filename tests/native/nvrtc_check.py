@@ -1,4 +1,4 @@
-"""Compiles every kernel variant with CuPy's own NVRTC call, and fails on a warning or a spill.
+"""Compiles every kernel variant with CuPy's NVRTC call, and fails on a warning or a spill.
 
 Needs no GPU. It reads the sources of whichever pedra_fast is installed.
 """

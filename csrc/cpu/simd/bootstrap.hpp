@@ -13,11 +13,11 @@ void areas_between(const double* values, const int64_t* unit, const double* mass
   constexpr int lanes = kLanes<double>, vectors = kResampleBlock / lanes;
   Vec<double> difference[vectors] = {}, area[vectors] = {};
   for (int64_t i = 0; i + 1 < size; ++i) {
-    const double* own = weights + unit[i] * kResampleBlock;
+    const double* unit_weights = weights + unit[i] * kResampleBlock;
     const Vec<double> step = splat(values[i + 1] - values[i]), times = splat(mass[i]);
     PEDRA_UNROLL
     for (int v = 0; v < vectors; ++v) {
-      difference[v] += load(own + v * lanes) * times;
+      difference[v] += load(unit_weights + v * lanes) * times;
       area[v] += magnitude(difference[v]) * step;
     }
   }

@@ -6,12 +6,12 @@
 namespace pedra {
 namespace {
 
-constexpr int kMostQueryVectors = 2;
+constexpr int kMaxQueryVectors = 2;
 
 // A frame's points in separate columns, padded with points that are infinitely far.
 template <class T>
 struct Columns {
-  static constexpr int kPadding = kMostQueryVectors * kLanes<T>;
+  static constexpr int kPadding = kMaxQueryVectors * kLanes<T>;
   T x[kSmallFrame + kPadding], y[kSmallFrame + kPadding];
 
   Columns(const T* xy, int count) {
@@ -104,7 +104,7 @@ PEDRA_INLINE void search_block(const Columns<T>& points, const T* row_number, in
 template <class T, int K, bool Indexed>
 void nearest_fixed(const T* xy, int count, int k, int64_t first_row, T* distance, int64_t* index) {
   // Two vectors share the loop's overhead, where the registers hold both.
-  constexpr int vectors = K == 1 ? kMostQueryVectors : 1, block = vectors * kLanes<T>;
+  constexpr int vectors = K == 1 ? kMaxQueryVectors : 1, block = vectors * kLanes<T>;
   const Columns<T> points(xy, count);
   T row_number[kSmallFrame];
   if (Indexed) {

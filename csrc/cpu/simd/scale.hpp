@@ -81,15 +81,16 @@ class HuberBlock {
   }
 
   PEDRA_INLINE void add_to(HuberSums& sums) const {
-    HuberSums own{0, 0, 0};
+    HuberSums block_sums{0, 0, 0};
     for (int part = 0; part < kParts; ++part) {
       for (int lane = 0; lane < kLanes<S>; ++lane) {
-        own.slope += slope_[part][lane];
-        own.curvature += curvature_[part][lane];
+        block_sums.slope += slope_[part][lane];
+        block_sums.curvature += curvature_[part][lane];
       }
     }
-    for (int lane = 0; lane < kLanes<S>; ++lane) own.inliers += double(inliers_[lane]);
-    sums = {sums.slope + own.slope, sums.curvature + own.curvature, sums.inliers + own.inliers};
+    for (int lane = 0; lane < kLanes<S>; ++lane) block_sums.inliers += double(inliers_[lane]);
+    sums = {sums.slope + block_sums.slope, sums.curvature + block_sums.curvature,
+            sums.inliers + block_sums.inliers};
   }
 
  private:

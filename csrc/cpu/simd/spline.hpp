@@ -1,4 +1,4 @@
-// The spline's recurrences are serial along a track, so each lane takes a track of its own. Lanes
+// The spline's recurrences are serial along a track, so each lane takes a separate track. Lanes
 // past a track's end hold rows of zeros, which change nothing.
 #pragma once
 

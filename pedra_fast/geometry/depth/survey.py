@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data import Tracks, Views
-from ...io.cameras import resize_intrinsics
+from ...io.poses import resize_intrinsics
 from ...kernels import fit_scale
 from ...kernels.arrays import NDArray
 from .chunks import Source

@@ -1,15 +1,13 @@
 """Launches csrc/cuda through CuPy, on the current device and stream.
 
-Each function takes what its namesake in `_core` takes. Offsets and frame indices may still be on
-the host, where they are checked for free.
+Each function has the signature of its namesake in `_core`. Offsets and frame indices may be on the
+host, where checking them needs no synchronisation.
 """
 
-from .camera import backproject, backproject_points
+from .depth import backproject, backproject_points, fit_scale
+from .distances import dtw, emd
 from .neighbors import close_pairs, nearest_neighbors
-from .scale import fit_scale
 from .smoothing import smooth_tracks
-from .transport import emd
-from .warping import dtw
 
 __all__ = [
     "backproject",

@@ -1,3 +1,5 @@
+"""Launches the resizing of a network's input."""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +9,7 @@ from ..arrays import Array
 from .library import cupy, launch
 
 
-def fit_images(
+def resize_and_pad(
     images: Sequence[Array], size: tuple[int, int], canvas: tuple[int, int], padding: int
 ) -> Array:
     """Resizes uint8 images [H, W, 3], or crops of such, into one padded batch."""
@@ -15,5 +17,5 @@ def fit_images(
     table = cupy.asarray(np.array(rows, np.int64))
     batch = cupy.empty((len(images), canvas[1], canvas[0], 3), np.uint8)
     arguments = table.view(np.uint8), len(images), *size, *canvas, padding, batch
-    launch(programs.RESIZE, "fit_images", len(images) * canvas[1], *arguments)
+    launch(programs.RESIZE, "resize_and_pad", len(images) * canvas[1], *arguments)
     return batch

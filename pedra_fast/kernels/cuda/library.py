@@ -1,4 +1,4 @@
-"""CuPy itself, and how a kernel is launched with it."""
+"""Imports CuPy, and launches kernels with it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,10 +20,10 @@ except ImportError as error:
         f"{install_command('cuda13')}, or cuda12 for a driver older than 580"
     ) from error
 
-__all__ = ["cupy", "foreign_stream", "launch", "record", "scratch", "using_stream"]
+__all__ = ["cupy", "foreign_stream", "launch", "pack_struct", "scratch", "using_stream"]
 
-# Every kernel strides over whatever work its grid does not cover.
-_MOST_BLOCKS = 1 << 16
+# Every kernel has a grid-stride loop, so a capped grid still covers all the work.
+_MAX_BLOCKS = 1 << 16
 
 
 @cache
@@ -35,12 +35,12 @@ def launch(program: Program, name: str, work: int, *arguments: Any, per_block: i
     """Starts a block for each `per_block` of `work`. CuPy passes an int as int64, a float as
     float64 and None as a null pointer."""
     if work > 0:
-        blocks = min(-(-work // per_block), _MOST_BLOCKS)
+        blocks = min(-(-work // per_block), _MAX_BLOCKS)
         _kernel(program, name)((blocks,), (program.threads,), arguments)
 
 
-def record(*members: Any) -> Array:
-    """A struct to pass by value. Its members are arrays, None, ints and other records, all aligned
+def pack_struct(*members: Any) -> Array:
+    """A struct to pass by value. Its members are arrays, None, ints and other structs, each aligned
     to 8 bytes. It holds addresses, so the arrays must outlive the launch."""
     words: list[int] = []
     for member in members:
@@ -52,7 +52,7 @@ def record(*members: Any) -> Array:
 
 
 def scratch(count: int, item_bytes: int) -> Array:
-    """Room for structs that only the kernels read."""
+    """Device memory for structs that only the kernels read."""
     return cupy.empty(count * item_bytes, np.uint8)
 
 
@@ -70,10 +70,10 @@ def foreign_stream(address: int) -> Any:
 
 @contextmanager
 def using_stream(stream: Any) -> Iterator[None]:
-    """CuPy's own `with stream` would forget one that the caller has chosen with `use()`."""
-    before = cupy.cuda.get_current_stream()
+    """CuPy's `with stream` would forget a stream that the caller has chosen with `use()`."""
+    previous = cupy.cuda.get_current_stream()
     stream.use()
     try:
         yield
     finally:
-        before.use()
+        previous.use()

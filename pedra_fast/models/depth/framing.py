@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from ...data.views import Views
+from ...data.camera import Views
 from ...errors import UnmeasurableError, needs_extra
-from ...io.cameras import decode_vggt_poses
+from ...io.poses import decode_vggt_poses
 from ...kernels.arrays import NDArray
 from ..feeding import Size
 from ..runtime import Answer

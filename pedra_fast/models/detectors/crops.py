@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.boxes import centre
-from ...data.perspective import height_at_foot
+from ...data.boxes import centre, height_at_foot
 from ...kernels.arrays import NDArray
 from ..feeding import Size, Window
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ...io.footage import decode_error
 from ...io.video import Video
+from ...io.video.reader import decode_error
 from ...kernels.arrays import NDArray
 from ..page.picture import Picture
 from .events import Moment

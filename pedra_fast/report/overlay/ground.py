@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...data import Camera, Trajectories
-from ...io.cameras import invert_poses
+from ...io.poses import invert_poses
 from ...kernels.arrays import NDArray
 
 # The view holds all but this fraction of the rows at each side, and so many metres.

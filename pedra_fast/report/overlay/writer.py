@@ -9,8 +9,14 @@ from typing import BinaryIO
 import numpy as np
 
 from ...errors import UsageError, needs_extra, required_clip
-from ...io.checksum import blank_checksum, fill_checksum
-from ...io.output import is_unedited, output_errors, require_replaceable, staged_file
+from ...io.output import (
+    blank_checksum,
+    fill_checksum,
+    is_unedited,
+    output_errors,
+    require_replaceable,
+    staged_file,
+)
 from ...kernels.arrays import NDArray
 from ...pipeline import Progress
 from .ground import GroundView

@@ -7,8 +7,14 @@ from typing import Any
 
 from ... import __version__
 from ...errors import UsageError, needs_extra
-from ...io.checksum import blank_checksum, with_checksum
-from ...io.output import is_unedited, output_errors, require_replaceable, write_atomically
+from ...io.output import (
+    blank_checksum,
+    is_unedited,
+    output_errors,
+    require_replaceable,
+    with_checksum,
+    write_atomically,
+)
 from ..exports import FORMATS
 from ..grid import Estimate
 from ..text import counted, printable

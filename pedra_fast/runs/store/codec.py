@@ -12,7 +12,7 @@ from ...data import Camera, Detections, Frames, Notice, Tracks, Trajectories
 from ...data.columns import run_offsets
 from ...errors import UnmeasurableError
 from ...geometry import Placement
-from ...io.scene import camera_motion_json, parse_camera_motion
+from ...io.sidecars import camera_motion_json, parse_camera_motion
 from ...kernels.arrays import NDArray
 from ...metrics.events import Events
 from ...models.detectors.closeups import Closeups

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import UsageError
-from ...io.checksum import blank_checksum, has_checksum, with_checksum
+from ...io.output import blank_checksum, has_checksum, with_checksum
 from .arrow import Table, repeated
 from .schema import VERSION
 

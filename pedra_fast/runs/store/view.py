@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...io.manifest_names import LABELS
+from ...io.manifest import LABELS
 from ...metrics import METRICS, Metric
 from ...metrics.registry import clashes
 from ..keys import Keys

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import UsageError
-from ...io.manifest_text import ManifestRow, manifest_csv
-from ...io.mot import write_mot
+from ...io.manifest import ManifestRow, manifest_csv
 from ...io.output import output_errors
+from ...io.tables.mot import write_mot
 from .. import api
 from ..marking import as_png
 from ..new_files import write_new

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...data import Frames, RowFlag, Tracks
 from ...errors import InputError
-from ...io import mot
-from ...io.formats import mot_columns
 from ...io.options import ReadOptions, missing_fps_error
-from ...io.sequence import SequenceInfo, read_sequence_info
-from ...io.table import TextTable, parse_table, read_table_text
+from ...io.sidecars import SequenceInfo, read_sequence_info
+from ...io.tables import mot
+from ...io.tables.formats import mot_columns
+from ...io.tables.table import TextTable, parse_table, read_table_text
 from ...io.text import read_text
 from ...kernels.arrays import NDArray
 from ...settings import TrafficSettings

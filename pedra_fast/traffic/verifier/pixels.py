@@ -8,8 +8,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ...io.footage import decode_error
 from ...io.video import Video
+from ...io.video.reader import decode_error
 from ...kernels import get_num_threads
 from ...kernels.arrays import NDArray
 from ...motion import BackgroundMotion
