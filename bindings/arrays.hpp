@@ -1,5 +1,5 @@
-// The Python layer converts and allocates. These helpers only make sure that no array reaches the
-// core with another type or size than the core is told.
+// The Python layer converts and allocates. These helpers only check that each array has the type
+// and size that the core expects.
 #pragma once
 
 #include <pybind11/numpy.h>

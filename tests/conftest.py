@@ -61,9 +61,9 @@ def card(cupy):
     """The emulated GPU's fresh record of what it is asked to do."""
     if not gpu.is_emulated():
         pytest.skip("only the emulated GPU keeps a record")
-    vars(cupy.cuda.card).update(vars(cupy.cuda.Card(used=cupy.cuda.card.used)))
-    yield cupy.cuda.card
-    vars(cupy.cuda.card).update(vars(cupy.cuda.Card(used=cupy.cuda.card.used)))
+    vars(cupy.cuda.gpu_state).update(vars(cupy.cuda.GpuState(used=cupy.cuda.gpu_state.used)))
+    yield cupy.cuda.gpu_state
+    vars(cupy.cuda.gpu_state).update(vars(cupy.cuda.GpuState(used=cupy.cuda.gpu_state.used)))
 
 
 @pytest.fixture

@@ -151,14 +151,14 @@ def test_a_passing_bus_is_no_camera_motion():
     for index, image in enumerate(images):
         image[160:260, 10 * index : 10 * index + 280] = still[:100, :280]
     scene = scene_of(images)
-    assert (len(scene.cuts), [s.motion for s in scene.stretches]) == (0, ["static"])
+    assert (len(scene.cuts), [s.motion for s in scene.segments]) == (0, ["static"])
 
 
 def test_a_pan_made_by_cropping_says_nothing_of_the_lens():
     images = filmed("pan")[1]
     warped, homographies = filmed_by_hand([images[0]] * 20)
-    [stretch] = scene_of([image[20:-20, 30:-30] for image in warped]).stretches
-    assert (stretch.motion, stretch.focal_spread) == ("rotating", None)
+    [stretch] = scene_of([image[20:-20, 30:-30] for image in warped]).segments
+    assert (stretch.motion, stretch.log_focal_std) == ("rotating", None)
     pixels = homographies @ (300, 100, 1)
     pixels = np.c_[pixels[:, :2] / pixels[:, 2:] - (29.5, 19.5), np.ones(20)]
     rays = np.einsum("fij,fj->fi", stretch.to_rays, pixels)
@@ -196,7 +196,7 @@ def test_a_long_shot_is_joined_from_its_stretches(path, monkeypatch):
 
 
 def test_the_cameras_do_not_depend_on_the_threads():
-    one, many = (scene_of(filmed("forward")[1], threads=count).stretches[0] for count in (1, 4))
+    one, many = (scene_of(filmed("forward")[1], threads=count).segments[0] for count in (1, 4))
     assert np.array_equal(one.to_rays, many.to_rays) and np.array_equal(one.points, many.points)
 
 
@@ -216,14 +216,14 @@ def test_a_homography_follows_a_camera_that_zooms_or_travels():
 
 def test_a_fast_pan_through_a_long_lens_is_no_travel():
     street, images = filmed("pan", fov=15, height=2, pitch=4)
-    [stretch] = scene_of(images, tracks_of(street)).stretches
+    [stretch] = scene_of(images, tracks_of(street)).segments
     assert stretch.motion == "rotating"
     assert stretch.focal == pytest.approx(street.intrinsics[0, 0, 0], rel=0.15)
 
 
 def test_a_camera_may_stop():
     images = filmed("sideways")[1]
-    [stretch] = scene_of(images[:14] + 14 * images[13:14]).stretches
+    [stretch] = scene_of(images[:14] + 14 * images[13:14]).segments
     way = np.linalg.norm(stretch.centres - stretch.centres[0], axis=1)
     assert stretch.motion == "travelling" and np.ptp(way[14:]) < 0.02 * way[-1]
 
@@ -247,7 +247,7 @@ def edited(edit):
 )
 def test_what_is_a_cut(edit, cuts):
     scene = scene_of(edited(edit))
-    assert scene.cuts.tolist() == cuts and scene.stretches[-1].end == len(edited(edit))
+    assert scene.cuts.tolist() == cuts and scene.segments[-1].end == len(edited(edit))
 
 
 def test_a_plain_background_is_said_to_hide_the_camera():
@@ -316,4 +316,4 @@ def test_saved_tracks_keep_their_cuts_and_cameras(two_shots, pedra, tmp_path, bl
 def test_tiny_and_noisy_footage_has_no_camera_to_see(size, count):
     noise = np.random.default_rng(0).normal(100, 3, (count, *size, 1)).astype(np.uint8).repeat(3, 3)
     scene = scene_of(noise)
-    assert [(s.first, s.end, s.motion) for s in scene.stretches] == [(0, count, "unseen")]
+    assert [(s.first, s.end, s.motion) for s in scene.segments] == [(0, count, "unseen")]

@@ -93,12 +93,12 @@ void find_pairs(const T* xy, const int64_t* offsets, int64_t frames, T limit, bo
         continue;
       }
       packed.reserve(count * count / 2);
-      const int found =
+      const int pair_count =
           loops_for<T>().close_pairs(xy + 2 * first, int(count), limit, packed.data());
-      if (found == 0 || !runs.admit(found)) continue;
-      run.resize(run.size() + 2 * found);
-      int64_t* pairs = run.data() + run.size() - 2 * found;
-      for (int i = 0; i < found; ++i) {
+      if (pair_count == 0 || !runs.admit(pair_count)) continue;
+      run.resize(run.size() + 2 * pair_count);
+      int64_t* pairs = run.data() + run.size() - 2 * pair_count;
+      for (int i = 0; i < pair_count; ++i) {
         pairs[2 * i] = first + (packed[i] >> 16);
         pairs[2 * i + 1] = first + (packed[i] & 0xFFFF);
       }

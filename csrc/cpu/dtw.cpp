@@ -75,9 +75,9 @@ T warp_long(Path<T> rows, Path<T> columns) {
     const int64_t top = std::max<int64_t>(sum - across + 1, 0);
     parallel_for(std::min(sum + 1, down) - top, 1, [&](int64_t tile, int64_t) {
       const int64_t band = top + tile, i = band * kWarpTile, j = (sum - band) * kWarpTile;
-      const Path<T> stretch = part(columns, j);
-      const T corner = std::exchange(corners[band], above[j + stretch.count - 1]);
-      loop(part(rows, i), stretch, corner, &above[j], &left[i]);
+      const Path<T> tile_columns = part(columns, j);
+      const T corner = std::exchange(corners[band], above[j + tile_columns.count - 1]);
+      loop(part(rows, i), tile_columns, corner, &above[j], &left[i]);
     });
   }
   return above.back();

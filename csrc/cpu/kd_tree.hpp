@@ -66,18 +66,18 @@ class KdTree {
     if (far_bound < heap.front()) nearest(query, heap, far);
   }
 
-  // Calls found(row) for each later row whose squared distance is under `limit`.
-  template <class Found>
-  void later_rows_within(const Point& query, T limit, Found found, int64_t node = 1) const {
+  // Calls visit(row) for each later row whose squared distance is under `limit`.
+  template <class Visit>
+  void later_rows_within(const Point& query, T limit, Visit visit, int64_t node = 1) const {
     if (nodes_[node].highest_row <= query.row || !(bound(query, node).squared < limit)) return;
     if (node < first_leaf_) {
-      later_rows_within(query, limit, found, 2 * node);
-      later_rows_within(query, limit, found, 2 * node + 1);
+      later_rows_within(query, limit, visit, 2 * node);
+      later_rows_within(query, limit, visit, 2 * node + 1);
       return;
     }
     for (int64_t i = nodes_[node].begin; i < nodes_[node].end; ++i) {
       const Point& point = points_[i];
-      if (point.row > query.row && squared_distance(query, point) < limit) found(point.row);
+      if (point.row > query.row && squared_distance(query, point) < limit) visit(point.row);
     }
   }
 

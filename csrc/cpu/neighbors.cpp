@@ -17,21 +17,21 @@ void search_tree(const T* xy, int64_t first_row, int64_t end_row, int64_t k, T* 
                  int64_t* index) {
   using Neighbor = typename KdTree<T>::Neighbor;
   const KdTree<T> tree(xy, first_row, end_row);
-  const int64_t found = std::min(k, tree.size() - 1);
-  if (found < k || tree.size() < end_row - first_row) {
+  const int64_t neighbor_count = std::min(k, tree.size() - 1);
+  if (neighbor_count < k || tree.size() < end_row - first_row) {
     std::fill(distance + first_row * k, distance + end_row * k, kInfinity<T>);
     if (index) std::fill(index + first_row * k, index + end_row * k, -1);
   }
-  if (found < 1) return;
+  if (neighbor_count < 1) return;
 
   parallel_for(tree.size(), kRowsPerTask, [&](int64_t begin, int64_t end) {
     std::vector<Neighbor> heap;
     for (int64_t position = begin; position < end; ++position) {
-      heap.assign(found, Neighbor{kInfinity<T>, -1});
+      heap.assign(neighbor_count, Neighbor{kInfinity<T>, -1});
       tree.nearest(tree[position], heap);
       std::sort_heap(heap.begin(), heap.end());
       const int64_t first = tree[position].row * k;
-      for (int64_t i = 0; i < found; ++i) {
+      for (int64_t i = 0; i < neighbor_count; ++i) {
         distance[first + i] = std::sqrt(heap[i].squared);
         if (index) index[first + i] = heap[i].row;
       }

@@ -83,10 +83,10 @@ struct Strip {
 
   // An index that varies would move the strip out of the registers.
   PEDRA_DEVICE Real cost_in(Index column) const {
-    Real found = cost[0];
+    Real selected = cost[0];
 #pragma unroll
-    for (int j = 1; j < kStrip; ++j) found = j <= column ? cost[j] : found;
-    return found;
+    for (int j = 1; j < kStrip; ++j) selected = j <= column ? cost[j] : selected;
+    return selected;
   }
 };
 

@@ -88,13 +88,13 @@ PEDRA_DEVICE double weighted_partial_area(const Sample& a, const Sample& b) {
   const double a_total = a.total(), b_total = b.total();
   auto a_level = [&](Index i) { return i < 0 ? 0 : a.sums[i] / a_total; };
   auto b_level = [&](Index j) { return j < 0 ? 0 : b.sums[j] / b_total; };
-  const Index steps = a.size + b.size, stretch = (steps + kThreads - 1) / kThreads;
-  const Index rank = lesser(steps, threadIdx.x * stretch);
+  const Index steps = a.size + b.size, steps_per_thread = (steps + kThreads - 1) / kThreads;
+  const Index rank = lesser(steps, threadIdx.x * steps_per_thread);
   Index i = first_where(greater<Index>(0, rank - b.size), lesser(rank, a.size),
                         [&](Index left) { return b_level(rank - 1 - left) < a_level(left); });
   Index j = rank - i;
   double sum = 0, reached = greater(a_level(i - 1), b_level(j - 1));
-  while (i + j < rank + stretch && i < a.size && j < b.size) {
+  while (i + j < rank + steps_per_thread && i < a.size && j < b.size) {
     const double first = a_level(i), second = b_level(j), level = lesser(first, second);
     if (level > reached) sum += (level - reached) * magnitude(a.value(i) - b.value(j));
     reached = greater(reached, level);

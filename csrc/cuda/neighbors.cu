@@ -9,7 +9,7 @@ PEDRA_DEVICE bool nearer(Real squared, Index row, Real other_squared, Index othe
 }
 
 // One row of the result.
-struct Found {
+struct ResultRow {
   Real* distance;
   Index* index;
   int k;
@@ -22,9 +22,9 @@ struct Found {
 #if PEDRA_NEIGHBORS
 
 // Sorted, with the k that are asked for at the end. The places before those are never displaced.
-class Nearest : public Found {
+class Nearest : public ResultRow {
  public:
-  PEDRA_DEVICE Nearest(Found found, int, bool) : Found(found) {
+  PEDRA_DEVICE Nearest(ResultRow result_row, int, bool) : ResultRow(result_row) {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       squared_[i] = i < kHeld - k ? Real(-1) : infinity();
@@ -70,10 +70,10 @@ class Nearest : public Found {
 #else
 
 // A heap of squared distances, in the result itself.
-class Nearest : public Found {
+class Nearest : public ResultRow {
  public:
-  PEDRA_DEVICE Nearest(Found found, int frame_rows, bool active)
-      : Found(found), size_(lesser(k, frame_rows - 1)) {
+  PEDRA_DEVICE Nearest(ResultRow result_row, int frame_rows, bool active)
+      : ResultRow(result_row), size_(lesser(k, frame_rows - 1)) {
     for (int i = 0; i < k && active; ++i) distance[i] = infinity(), index[i] = -1;
   }
 

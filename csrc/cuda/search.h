@@ -75,9 +75,9 @@ PEDRA_DEVICE void search_tree(const Search& search, Visitors visitor_of) {
       visitor.offer(squared_norm(other.x - query.x, other.y - query.y), other.row);
     };
 
-    const Index seen = greater(first, place - visitor.reach());
-    const Index seen_end = lesser(end, place + visitor.reach() + 1);
-    for (Index at = seen; at < seen_end; ++at) {
+    const Index window_begin = greater(first, place - visitor.reach());
+    const Index window_end = lesser(end, place + visitor.reach() + 1);
+    for (Index at = window_begin; at < window_end; ++at) {
       if (at != place) offer(at);
     }
     // From left to right with no stack: down into a node that matters, and up after a last child.
@@ -92,7 +92,7 @@ PEDRA_DEVICE void search_tree(const Search& search, Visitors visitor_of) {
           continue;
         }
         for (; at < lesser(next, end); ++at) {
-          if (at < seen || at >= seen_end) offer(at);
+          if (at < window_begin || at >= window_end) offer(at);
         }
       }
       at = next;

@@ -29,8 +29,8 @@ PERSON = "person"
 
 class RowFlag(IntFlag):
     FEET_HIDDEN = 1  # the bottom of the box is not the foot, so the row gets no position
-    FILLED = 2  # nothing was detected; the box lies between those before and after
-    REPAIRED = 4  # the detector's box was cut short or overgrown, and has its track's size instead
+    FILLED = 2  # nothing was detected; the box is interpolated
+    REPAIRED = 4  # the detected box was truncated or merged, and was given its track's size
     PROPAGATED = 8  # optical flow carried the box here from a keyframe
     RIDING = 16  # the person sits on a bicycle or a motorcycle
 
@@ -66,12 +66,12 @@ class _Rows(Frozen):
         numbers, index = unique_inverse(frame)
         if frames is None:
             frames = Frames(number=numbers, time=numbers / checked_fps(fps))
-        places = np.searchsorted(frames.number, numbers)
-        if (places == len(frames)).any() or (frames.number[places] != numbers).any():
-            stray = frame[~np.isin(frame, frames.number)][0]
-            raise InputError(f"frame: {stray} is not among the clip's frames")
+        indices = np.searchsorted(frames.number, numbers)
+        if (indices == len(frames)).any() or (frames.number[indices] != numbers).any():
+            unknown = frame[~np.isin(frame, frames.number)][0]
+            raise InputError(f"frame: {unknown} is not among the clip's frames")
 
-        columns["_frame_index"] = places[index]
+        columns["_frame_index"] = indices[index]
         for name, values, bound in (("label", label, len(classes)), ("flags", flags, 256)):
             column = np.zeros(len(frame), np.uint8)
             if values is not None:
@@ -91,10 +91,10 @@ class _Rows(Frozen):
             self._set(offsets=np.searchsorted(self._frame_index, np.arange(len(self.frames) + 1)))
             return
         ids, frame = columns["id"], self.frame
-        twice = np.flatnonzero((ids[1:] == ids[:-1]) & (frame[1:] == frame[:-1]))
-        if len(twice):
+        duplicates = np.flatnonzero((ids[1:] == ids[:-1]) & (frame[1:] == frame[:-1]))
+        if len(duplicates):
             raise InputError(
-                f"id {ids[twice[0]]} has two rows in frame {frame[twice[0]]}; "
+                f"id {ids[duplicates[0]]} has two rows in frame {frame[duplicates[0]]}; "
                 "give each person one row a frame",
                 code="duplicate_rows",
             )
@@ -105,7 +105,7 @@ class _Rows(Frozen):
         return self if keep.all() else self._take(np.flatnonzero(keep))
 
     def _take(self, rows: NDArray) -> Self:
-        """`rows` must rise."""
+        """The rows at these ascending indices."""
         subset = object.__new__(type(self))
         subset._set(**vars(self))
         subset._fill({name: getattr(self, name)[rows] for name in self._columns})
@@ -152,9 +152,9 @@ class _Boxes(_Rows):
     ) -> dict[str, NDArray]:
         numbers = checked_integers("frame", frame, ("N",))
         boxes = checked_floats("box", box, (len(numbers), 4), limit=1e9)
-        flat = np.flatnonzero((boxes[:, 2] <= 0) | (boxes[:, 3] <= 0))
-        if len(flat):
-            raise InputError(f"box: expected a positive width and height in row {flat[0]}")
+        degenerate = np.flatnonzero((boxes[:, 2] <= 0) | (boxes[:, 3] <= 0))
+        if len(degenerate):
+            raise InputError(f"box: expected a positive width and height in row {degenerate[0]}")
         scores = np.full(len(numbers), np.nan)
         if score is not None:
             scores = to_host("score", score).astype(np.float64)
@@ -165,10 +165,12 @@ class _Boxes(_Rows):
         return {"frame": numbers, "box": boxes, "score": scores}
 
     def _rebuilt(self, rows: NDArray | slice = slice(None), **changes: Any) -> Self:
-        """Those rows, with `changes` as the constructor takes them, checked and sorted anew."""
-        own = {name: getattr(self, name)[rows] for name in self._columns if name != "_frame_index"}
+        """A validated, sorted copy of `rows`, with `changes` as the constructor's arguments."""
+        columns = {
+            name: getattr(self, name)[rows] for name in self._columns if name != "_frame_index"
+        }
         clip: dict[str, Any] = {"frames": self.frames, "size": self.size, "classes": self.classes}
-        return type(self)(**clip | own | changes)
+        return type(self)(**clip | columns | changes)
 
     @property
     def foot(self) -> NDArray:
@@ -220,14 +222,14 @@ class Tracks(_Boxes):
         super().__init__(columns, fps, frames, label, flags, classes)
 
     def _joined(self, other: Self) -> Self:
-        """With the rows of other tracks in the same frames."""
+        """These tracks and `other`, which has the same frames."""
         names = (name for name in self._columns if name != "_frame_index")
         return self._rebuilt(**{n: np.r_[getattr(self, n), getattr(other, n)] for n in names})
 
     def _with_rows(
         self, track: NDArray, frame: NDArray, box: NDArray, score: NDArray, flags: NDArray | int
     ) -> Self:
-        """More rows for existing tracks. `track` and `frame` are indices."""
+        """A copy with more rows for existing tracks. `track` and `frame` are indices."""
         if not len(track):
             return self
         first = self.offsets[track]

@@ -91,9 +91,9 @@ def _following(
 ) -> tuple[Camera, int]:
     """One homography is that of the first frame. This gives each frame's, and the number of frames
     up to a cut or a lost background, after which it is not known."""
-    first = scene.stretches[0]
+    first = scene.segments[0]
     end, travels = 0, False
-    for stretch in scene.stretches:
+    for stretch in scene.segments:
         if stretch.motion == "unsteady" or stretch.first >= max(end, 1):
             break
         end, travels = stretch.end, travels or stretch.motion == "travelling"

@@ -27,7 +27,7 @@ def _in_lockstep(velocity: NDArray) -> bool:
 def refuse_lockstep(tracks: Tracks | None, trajectories: Trajectories, scene: CameraMotion) -> None:
     """A camera that travels gives those who stand one velocity on the ground, and one that pans
     gives them one in the picture. `tracks` is None where a reconstruction has the pan."""
-    if any(stretch.motion != "unseen" for stretch in scene.stretches):
+    if any(stretch.motion != "unseen" for stretch in scene.segments):
         return
     on_ground = _velocities(trajectories, trajectories.xy)
     if len(on_ground) < _FEWEST or np.median(np.hypot(*on_ground.T)) < _LEAST_SPEED:

@@ -47,7 +47,7 @@ _FIELDS = {name: field for field, names in _SPELLINGS.items() for name in names.
 _OPTIONAL = [name for name, field in _FIELDS.items() if field != "path"]
 _FRAME_NUMBER = re.compile("startframe(id|idx|index|no|nr|num|number)")
 
-_MAX_HEADER_LINES = 100  # lines
+_MAX_HEADER_LINES = 100
 _MAX_LINE_LENGTH = 1 << 17
 _MAX_JSON_DEPTH = 16
 
@@ -191,7 +191,7 @@ def _csv_rows(lines: _LineReader, header: _CsvHeader) -> Iterator[_Row]:
         }
         if cells[0].startswith(_COMMENT_STARTS) and row.get("path", cells[0]) == cells[0]:
             continue
-        # Even an empty cell too many is refused, since "29,97" may have pushed it there.
+        # Even an empty cell too many is an error, since "29,97" may have pushed it there.
         if len(cells) > len(keys):
             raise InputError(
                 f"has {len(cells)} cells, but the header has {len(keys)}; "

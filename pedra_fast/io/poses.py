@@ -50,7 +50,7 @@ def decode_vggt_poses(
         return None
     intrinsics = np.tile(np.eye(3), (len(translation), 1, 1))
     intrinsics[:, [0, 1], [0, 1]] = np.divide(canvas, 2 * np.tan(fov[:, ::-1] / 2))
-    # VGGT's own decoder gives size / 2, which is half a pixel off the centre for OpenCV.
+    # VGGT's decoder gives size / 2, which is half a pixel off the centre for OpenCV.
     intrinsics[:, :2, 2] = np.subtract(size, 1) / 2
     return intrinsics, np.dstack([Rotation.from_quat(quaternion).as_matrix(), translation])
 

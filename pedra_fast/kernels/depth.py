@@ -109,10 +109,15 @@ def fit_scale(
     """For each frame, the s that minimises sum huber(s * relative - metric) over the inliers.
 
     relative, metric and mask are [B, ...]. Pixels that are NaN, infinite, not positive or false in
-    `mask` are skipped, whatever `check` is; a frame with none left gets NaN. RANSAC tries
-    `hypotheses` ratios of single pixels. A pixel is an inlier if
-    |s * relative - metric| < tolerance * metric. `delta` is Huber's threshold, in metres; by
-    default it is 1.345 robust standard deviations of the residuals.
+    `mask` are skipped, whatever `check` is; a frame with none left gets NaN. A pixel is an inlier
+    if |s * relative - metric| < tolerance * metric.
+
+    1. RANSAC samples up to 2,048 valid pixels evenly, and tries the ratios of `hypotheses` of them.
+    2. The winner moves to its inliers' median ratio, as the largest consensus is often off-centre.
+    3. The Huber loss is minimised over all of the frame's inliers to that scale.
+
+    `delta` is Huber's threshold, in metres; by default it is 1.345 robust standard deviations of
+    the residuals.
     """
     with Operands(relative=relative, metric=metric) as operands:
         source = operands.take("relative")

@@ -83,6 +83,10 @@ def dtw(
     a [N, 2] and b [M, 2] are each one path, or several with offsets [A + 1] and [B + 1]. The result
     is a scalar for two single paths, and otherwise [A, B]. With `pairs` [P, 2], each a path of `a`
     and one of `b`, it is [P]. The cost is not divided by any length.
+
+    On the CPU, pairs of similar length share a SIMD vector. If both paths have over 128 points,
+    vectors run along the antidiagonals of tiles, and threads share the tiles of a single pair. On
+    a GPU a thread takes each pair, or a warp if both paths have over 64 points.
     """
     with Operands(a=a, b=b) as operands:
         first, second = operands.take("a", ("N", 2)), operands.take("b", ("M", 2))

@@ -1,4 +1,9 @@
-"""Neighbour searches within frames. Frame f holds the rows offsets[f] to offsets[f + 1] of `xy`."""
+"""Neighbour searches within frames. Frame f holds the rows offsets[f] to offsets[f + 1] of `xy`.
+
+The CPU uses SIMD brute force for frames of up to 512 points and k up to 8, and otherwise a k-d
+tree. A GPU uses brute force through shared memory, or a tree along a Z-order curve if any frame has
+over 2,048 points.
+"""
 
 from dataclasses import dataclass
 

@@ -17,7 +17,7 @@ class SmoothTracks:
 def smooth_tracks(
     t: Array, xy: Array, offsets: Array, *, tau: float = 0.25, check: bool = True
 ) -> SmoothTracks:
-    """Each track's natural cubic smoothing spline g, and g' and g'', at the track's own times.
+    """Each track's natural cubic smoothing spline g, and g' and g'', at the track's times.
 
     g minimises sum |xy_i - g(t_i)|^2 + (tau^4 / dt) * integral |g''|^2, where dt is the mean of the
     steps that are at most 1.75 times the median step. Two points give a line; one stands still.

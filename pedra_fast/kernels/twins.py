@@ -154,7 +154,7 @@ def emd(
 
 
 def dtw(a: NDArray, b: NDArray) -> float:
-    """For one pair of paths, in their own precision."""
+    """For one pair of paths, in their precision."""
     distance = np.sqrt(((a[:, None] - b) ** 2).sum(axis=2))
     cost = np.full((len(a) + 1, len(b) + 1), np.inf, distance.dtype)
     cost[0, 0] = 0

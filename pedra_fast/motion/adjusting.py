@@ -144,7 +144,7 @@ class Adjuster:
                 self._damping = max(self._damping / 10, 1e-8)
                 return gain
             self._damping *= 30
-        self.solution, self._damping = replace(now, focal_spread=focal_spread), _FIRST_DAMPING
+        self.solution, self._damping = replace(now, log_focal_std=focal_spread), _FIRST_DAMPING
         return 0
 
     def settle(self, most_steps: int, nearness_spread: float = 1, held: Held = None) -> None:

@@ -124,4 +124,4 @@ def recover(frames: Sequence[Followed], times: NDArray, size: NDArray) -> Recove
     cameras = _between(solution.cameras, times[corners.keys], times)
     cameras = resected(corners.everywhere, solution, cameras, travels=travels)
     points = _points(bundle, solution) if travels else None
-    return Recovered(motion, cameras, solution.focal_spread, points, solution.noise)
+    return Recovered(motion, cameras, solution.log_focal_std, points, solution.noise)

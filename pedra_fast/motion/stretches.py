@@ -34,7 +34,7 @@ def _stretch(
     axes = cameras.rotation[:, 2]
     views = cameras.centre if found.motion == "travelling" else axes
     typical = np.linalg.norm(views - views.mean(axis=0), axis=1).argmin()
-    doubts = _OVERCONFIDENCE * found.focal_spread, _FALSE_TURN / (cameras.turn + 1e-9)
+    doubts = _OVERCONFIDENCE * found.log_focal_std, _FALSE_TURN / (cameras.turn + 1e-9)
     spread = math.hypot(*doubts, _LEAST_FOCAL_SPREAD)
     focal = cameras.focal[typical]
     shown = spread < _USEFUL_FOCAL_SPREAD and focal < _LONGEST_FOCAL * working.max()
@@ -57,10 +57,10 @@ def _stretch(
         to_rays=to_rays * np.r_[working / size, 1],
         centres=(cameras.centre - cameras.centre[typical]) @ into_view.T,
         focal=float(lens * max(size) / working.max()),
-        focal_spread=spread if shown else None,
+        log_focal_std=spread if shown else None,
         lines=lines,
         points=points,
-        misfit=found.misfit,
+        reprojection_error=found.reprojection_error,
     )
 
 
@@ -69,7 +69,7 @@ def _joined(parts: Sequence[CameraSegment]) -> CameraSegment:
     turns = [np.eye(3)]
     for earlier, later in pairwise(parts):
         turns.append(turns[-1] @ earlier.to_rays[-1] @ np.linalg.inv(later.to_rays[0]))
-    best = int(np.argmin([part.focal_spread or np.inf for part in parts]))
+    best = int(np.argmin([part.log_focal_std or np.inf for part in parts]))
     turned = list(zip(np.linalg.inv(turns[best]) @ turns, parts, strict=True))
     to_rays = np.concatenate(
         [(turn @ part.to_rays)[part is not parts[0] :] for turn, part in turned]

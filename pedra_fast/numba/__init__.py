@@ -1,4 +1,4 @@
-"""The kernels of `pedra_fast.kernels`, for use inside your own `@njit` functions.
+"""The kernels of `pedra_fast.kernels`, for use inside your `@njit` functions.
 
 They call the compiled core directly, with no interpreter and no GIL. Each takes NumPy arrays, and
 gives the same results and the same errors as its namesake.

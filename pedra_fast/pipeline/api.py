@@ -57,7 +57,7 @@ def detect(
         detections, context = detect_stage.detect(clip, models)
     assert isinstance(detections, Detections) and context.cues.scene
     # Plain data, with no frames and no pending work, so that many results fit in memory and pickle.
-    scene = replace(context.cues.scene, solve=partial(tuple, context.cues.scene.stretches))
+    scene = replace(context.cues.scene, solve=partial(tuple, context.cues.scene.segments))
     cues = replace(context.cues, scene=scene)
     context = replace(context, cues=cues, video=source, kept_frames={})
     fingerprint = _fingerprint(config, source.stamp)

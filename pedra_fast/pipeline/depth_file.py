@@ -190,7 +190,7 @@ def check_motion(file: DepthFile, rows: Detections | Tracks, scene: CameraMotion
     """Refuses cameras that move the background otherwise than the video shows, since the difference
     would read as walking."""
     known, flows = np.flatnonzero(file.entries >= 0), []
-    moving = [s for s in scene.stretches if s.motion in ("rotating", "travelling")]
+    moving = [s for s in scene.segments if s.motion in ("rotating", "travelling")]
     for stretch in moving[:: len(moving) // _PAIRS + 1]:
         frames = known[(known >= stretch.first) & (known < stretch.end)]
         pairs = _pairs(frames, rows.frames.time, np.arange(0))

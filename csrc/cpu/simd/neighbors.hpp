@@ -149,7 +149,7 @@ void nearest(const T* xy, int count, int k, int64_t first_row, T* distance, int6
 template <class T>
 int close_pairs(const T* xy, int count, T limit, uint32_t* pairs) {
   const Columns<T> points(xy, count);
-  int found = 0;
+  int pair_count = 0;
   for (int i = 0; i < count; ++i) {
     const T x = points.x[i], y = points.y[i];
     for (int first = i + 1; first < count; first += 64) {
@@ -158,10 +158,11 @@ int close_pairs(const T* xy, int count, T limit, uint32_t* pairs) {
         const Vec<T> squared = squared_norm(x - load(points.x + j), y - load(points.y + j));
         close |= uint64_t(bits(squared < limit)) << (j - first);
       }
-      for (; close; close &= close - 1) pairs[found++] = i << 16 | (first + __builtin_ctzll(close));
+      for (; close; close &= close - 1)
+        pairs[pair_count++] = i << 16 | (first + __builtin_ctzll(close));
     }
   }
-  return found;
+  return pair_count;
 }
 
 }  // namespace

@@ -121,7 +121,7 @@ def fit_pose(
     if stretch.motion == "travelling":
         ground = GroundCue.of(stretch.points, pose)
         pose, travel_spread = _travelling(pose, cues, ground)
-        share = np.hypot(_LEAST_TRAVEL_SPREAD, _SPREAD_BY_MISFIT * stretch.misfit)
+        share = np.hypot(_LEAST_TRAVEL_SPREAD, _SPREAD_BY_MISFIT * stretch.reprojection_error)
         travel_spread = float(np.hypot(travel_spread, share * pose[TRAVEL].item()))
         cues, free = [*cues, ground], [*free, TRAVEL]
 
@@ -138,8 +138,8 @@ def fit_pose(
     evidence["heights"] = likelihood(plain.cost)
     if fits is not plain:
         evidence["edges"] = likelihood(fits.cost - plain.cost)
-    if stretch.focal_spread:
-        evidence["motion"] = bell(-usual, stretch.focal_spread)
+    if stretch.log_focal_std:
+        evidence["motion"] = bell(-usual, stretch.log_focal_std)
     if settings.use_headings:
         # The edges' best poses jump from lens to lens, which would read as evidence.
         likeliest = weighed(evidence).value

@@ -33,17 +33,17 @@ def _without_pixels(frames: int, size: tuple[int, int]) -> CameraSegment:
         to_rays=np.broadcast_to(to_rays, (frames, 3, 3)),
         centres=np.zeros((frames, 3)),
         focal=focal,
-        focal_spread=None,
+        log_focal_std=None,
         lines=np.zeros((0, 2, 3)),
         points=np.zeros((0, 8)),
-        misfit=0,
+        reprojection_error=0,
     )
 
 
 def held_still(scene: CameraMotion, size: tuple[int, int]) -> CameraMotion:
     """One still camera for each shot, whatever the background seems to do."""
-    shots = pairwise([0, *scene.cuts.tolist(), scene.stretches[-1].end])
-    known = {stretch.first: stretch for stretch in scene.stretches if stretch.motion == "static"}
+    shots = pairwise([0, *scene.cuts.tolist(), scene.segments[-1].end])
+    known = {stretch.first: stretch for stretch in scene.segments if stretch.motion == "static"}
     stretches = tuple(
         known[first]
         if first in known and known[first].end == end
@@ -135,7 +135,7 @@ def place_by_people(
             "fitting a camera to boxes needs the image's size; pass --size WxH, or --homography",
             code="missing_size",
         )
-    stretches = scene.stretches if scene else [_without_pixels(len(tracks.frames), tracks.size)]
+    stretches = scene.segments if scene else [_without_pixels(len(tracks.frames), tracks.size)]
     parts = _parts(tracks, stretches, settings)
     placement = placement_of(tracks, *joined(tracks, parts), settings, MEND)
     sure = [part for part in parts if np.isfinite(part.located.spread)]

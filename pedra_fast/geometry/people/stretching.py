@@ -30,7 +30,7 @@ def place_stretched(
     size = round(tracks.size[0] * widening), tracks.size[1]
     scale = np.array([size[0] / tracks.size[0], 1, 1])
     square = tracks._rebuilt(box=tracks.box * np.tile(scale[:2], 2), size=size)
-    stretches = tuple(_widened(stretch, scale) for stretch in scene.stretches)
+    stretches = tuple(_widened(stretch, scale) for stretch in scene.segments)
     placement = place_by_people(
         square, settings, CameraMotion(cuts=scene.cuts, solve=lambda: stretches)
     )

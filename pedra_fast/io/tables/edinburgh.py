@@ -41,7 +41,7 @@ def _split_tracks(text: str) -> tuple[list[int], list[str]]:
             "has no line such as TRACK.R1=[[x y frame]]; check --format", code="no_rows"
         )
     if len(set(ids)) < len(ids):
-        raise InputError("has two tracks of one name; keep each day in its own file")
+        raise InputError("has two tracks of one name; keep each day in a separate file")
     return ids, points
 
 

@@ -27,7 +27,7 @@ _INSIDE_QUOTES = '[^"]*(?:""[^"]*)*'
 
 Column = Any  # a pyarrow.ChunkedArray of strings, with null for a missing value
 
-_BLOCK_BYTES = 1 << 24  # bytes; no row may be longer
+_BLOCK_BYTES = 1 << 24  # no row may be longer
 
 MAX_TABLE_BYTES = 1 << 30
 

@@ -77,6 +77,7 @@ def fit_scale(
     scale: Array,
     inlier_ratio: Array,
 ) -> None:
+    """One block takes each frame."""
     frames, pixels = relative.shape
     options = hypotheses, tolerance, delta
     if not 0 < tolerance < 1:

@@ -47,6 +47,7 @@ def emd(
     check: bool,
     distance: Array,
 ) -> None:
+    """Sorts both sides; one block then sums each row."""
     call = a, a_weights, a_offsets, b, b_weights, b_offsets, normalize, check, distance
     checks = InputChecks(check, _core.emd, *call)
     a_rows = RaggedGroups(a_offsets, a.size, checks)

@@ -121,13 +121,13 @@ def read_tracks(path: Path, options: ReadOptions, last: int | None = None) -> Ro
     columns = mot_columns(table)
     if (size := options.size or info.size) is None:
         raise InputError("does not give the picture's size; pass --size WxH", code="missing_size")
-    numbers = table.wholes(columns["frame"], "frame")
+    numbers = table.integers(columns["frame"], "frame")
     ids = table.ids(columns["id"]) if "id" in columns else np.full(len(numbers), -1)
-    box = mot.boxes_of(table, columns)
+    box = mot.read_boxes(table, columns)
     is_tracked = ids != ("-1" if ids.dtype.kind == "U" else -1)
     if not is_tracked.any():
         raise InputError("holds detections without ids; track them first, with `pedra track`")
-    keep = np.flatnonzero(is_tracked & mot.scores_of(table, columns, False, [])[1])
+    keep = np.flatnonzero(is_tracked & mot.read_scores(table, columns, False, [])[1])
     mot.require_inside(box[keep], size)
     distinct, track = np.unique(ids[keep], return_inverse=True)
     known, frames = [*map(str, distinct.tolist())], _frames(numbers, info, options.fps, last)
@@ -144,5 +144,5 @@ def read_tracks(path: Path, options: ReadOptions, last: int | None = None) -> Ro
         track=track,
         frame=frames.number.searchsorted(numbers[keep]),
         box=corners_of(box[keep]),
-        is_filled=mot.flags_of(table, columns, info)[keep] & RowFlag.FILLED > 0,
+        is_filled=mot.read_flags(table, columns, info)[keep] & RowFlag.FILLED > 0,
     )
