@@ -1,4 +1,4 @@
-"""What the background says of the camera, on rendered streets whose cameras are exact."""
+"""Camera motion and cuts, on rendered streets with known cameras."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -15,15 +15,15 @@ from warping import filmed_by_hand
 from pedra_fast import Camera, Frames, Settings, Tracks, Trajectories, score
 from pedra_fast.errors import UnmeasurableError
 from pedra_fast.geometry import place_by_homography, place_by_people
-from pedra_fast.motion import BackgroundMotion, stretches
-from pedra_fast.motion.bundle import Bundle, Cameras, Projection
+from pedra_fast.motion import BackgroundMotion, segments
+from pedra_fast.motion.bundle_adjustment import Bundle, Cameras, Reprojection
 
 GEOMETRY = Settings().geometry
-LONG_LENS = {"yaw": 35, "fov": 38, "height": 3, "pitch": 9}
+TELEPHOTO = {"yaw": 35, "fov": 38, "height": 3, "pitch": 9}
 
 
 @cache
-def filmed(path, seed=7, **view):
+def render(path, seed=7, **view):
     street = Street(seed, path, frames=25, size=(480, 270), **view)
     return street, street.images()
 
@@ -33,7 +33,7 @@ def tracks_of(street, jitter=0.01):
     return Tracks(**street.rows(jitter)[0], frames=frames, size=street.size)
 
 
-def scene_of(images, tracks=None, threads=2):
+def camera_motion_of(images, tracks=None, threads=2):
     with ThreadPoolExecutor(threads) as pool:
         background = BackgroundMotion(pool)
         for index, image in enumerate(images):
@@ -47,39 +47,41 @@ def velocity(rows):
 
 
 def check_speeds(street, placement, tolerance=0.1):
-    found, true = placement.trajectories, Trajectories(**street.rows()[1], fps=street.fps)
-    true = true._where(np.isin(true.id + 1j * true.frame, found.id + 1j * found.frame))
+    estimated, true = placement.trajectories, Trajectories(**street.rows()[1], fps=street.fps)
+    true = true._where(np.isin(true.id + 1j * true.frame, estimated.id + 1j * estimated.frame))
     assert len(true) > 0.7 * len(street.rows()[1]["id"])
-    assert velocity(found) == pytest.approx(velocity(true), rel=tolerance)
-    assert velocity(found._where(found.id <= street.standing)) < 0.15
-    return velocity(true) / velocity(found)
+    assert velocity(estimated) == pytest.approx(velocity(true), rel=tolerance)
+    assert velocity(estimated._where(estimated.id <= street.standing)) < 0.15
+    return velocity(true) / velocity(estimated)
 
 
-def placed(street, images, settings=GEOMETRY):
+def project(street, images, settings=GEOMETRY):
     tracks = tracks_of(street)
-    return place_by_people(tracks, settings, scene_of(images, tracks))
+    return place_by_people(tracks, settings, camera_motion_of(images, tracks))
 
 
-def test_the_bundles_slopes_are_those_of_its_errors():
+def test_the_jacobians_match_finite_differences():
     rng = np.random.default_rng(0)
-    turns = Rotation.from_rotvec(rng.normal(0, 0.1, (2, 3))).as_matrix()
-    cameras = Cameras(turns, rng.normal(0, 0.1, (2, 3)), np.array([500.0, 600]))
+    rotations = Rotation.from_rotvec(rng.normal(0, 0.1, (2, 3))).as_matrix()
+    cameras = Cameras(rotations, rng.normal(0, 0.1, (2, 3)), np.array([500.0, 600]))
     first, later = rng.normal(0, 100, (2, 9, 2))
     bundle = Bundle(np.zeros(9, int), first, np.arange(9), np.ones(9, int), later, np.ones(9))
-    nearness = rng.uniform(0.5, 2, 9)
-    seen = Projection(bundle, cameras, cameras, nearness)
-    for step, slope in zip(np.eye(14), [*seen.by_anchor(cameras), *seen.by_camera], strict=True):
-        moved = cameras.moved(1e-7 * step.reshape(2, 7))
-        change = Projection(bundle, moved, moved, nearness).error - seen.error
-        assert_allclose(change / 1e-7, slope, atol=0.01)
-    change = Projection(bundle, cameras, cameras, nearness + 1e-7).error - seen.error
-    assert_allclose(change / 1e-7, seen.by_nearness, atol=0.01)
+    inverse_depth = rng.uniform(0.5, 2, 9)
+    reprojection = Reprojection(bundle, cameras, cameras, inverse_depth)
+    jacobian = [*reprojection.jacobian_anchor, *reprojection.jacobian_camera]
+    for step, derivative in zip(np.eye(14), jacobian, strict=True):
+        updated = cameras.updated(1e-7 * step.reshape(2, 7))
+        residual = Reprojection(bundle, updated, updated, inverse_depth).residual
+        assert_allclose((residual - reprojection.residual) / 1e-7, derivative, atol=0.01)
+    residual = Reprojection(bundle, cameras, cameras, inverse_depth + 1e-7).residual
+    derivative = reprojection.jacobian_inverse_depth
+    assert_allclose((residual - reprojection.residual) / 1e-7, derivative, atol=0.01)
 
 
 @pytest.mark.parametrize(
     ("path", "view", "motion"),
     [
-        ("still", LONG_LENS, "static"),
+        ("still", TELEPHOTO, "static"),
         ("pan", {}, "rotating"),
         ("zoom", {"height": 5, "pitch": 20}, "rotating"),
         ("forward", {}, "travelling"),
@@ -90,42 +92,44 @@ def test_the_bundles_slopes_are_those_of_its_errors():
     ],
 )
 def test_the_camera_is_recovered_and_its_motion_is_not_walking(path, view, motion):
-    street, images = filmed(path, **view)
-    placement = placed(street, images)
+    street, images = render(path, **view)
+    placement = project(street, images)
     factor, details = check_speeds(street, placement), placement.details
     assert details["scale_interval"][0] < factor < details["scale_interval"][1] < 1.35
     assert details["camera_motion"] == motion
-    way = np.linalg.norm(street.centres[-1] - street.centres[0])
-    assert details["camera_travel"] == pytest.approx(way, rel=0.2, abs=0.01)
+    distance = np.linalg.norm(street.centres[-1] - street.centres[0])
+    assert details["camera_travel"] == pytest.approx(distance, rel=0.2, abs=0.01)
 
     camera, ends = placement.camera, [0, -1]
     assert_allclose(camera.intrinsics[ends, 0, 0], street.intrinsics[ends, 0, 0], rtol=0.2)
-    found, true = (Rotation.from_matrix(c.extrinsics[ends, :, :3]) for c in (camera, street))
-    turn, true_turn = ((pair[1] * pair[0].inv()).as_rotvec(degrees=True) for pair in (found, true))
-    assert_allclose(turn, true_turn, atol=1)
-    assert_allclose(found.apply([0, 0, 1]), true.apply([0, 0, 1]), atol=0.05)
+    estimated, true = (Rotation.from_matrix(c.extrinsics[ends, :, :3]) for c in (camera, street))
+    rotation, true_rotation = (
+        (pair[1] * pair[0].inv()).as_rotvec(degrees=True) for pair in (estimated, true)
+    )
+    assert_allclose(rotation, true_rotation, atol=1)
+    assert_allclose(estimated.apply([0, 0, 1]), true.apply([0, 0, 1]), atol=0.05)
 
 
 @pytest.mark.parametrize(
     ("path", "view", "cue"),
-    [("still", LONG_LENS, "edges"), ("orbit", {"fov": 75, "pitch": 0}, "motion")],
+    [("still", TELEPHOTO, "edges"), ("orbit", {"fov": 75, "pitch": 0}, "motion")],
 )
-def test_the_picture_shows_an_unusual_focal_length(path, view, cue):
-    street, images = filmed(path, **view)
+def test_an_unusual_focal_length_is_estimated(path, view, cue):
+    street, images = render(path, **view)
     settings = Settings(geometry={"use_headings": False}).geometry
-    details, true = placed(street, images, settings).details, street.intrinsics[0, 0, 0]
+    details, true = project(street, images, settings).details, street.intrinsics[0, 0, 0]
     assert cue in details["focal_from"]
     assert details["focal_length"] == pytest.approx(true, rel=0.12)
-    unaided = place_by_people(tracks_of(street), settings).details["focal_length"]
-    assert unaided != pytest.approx(true, rel=0.25)
+    without_video = place_by_people(tracks_of(street), settings).details["focal_length"]
+    assert without_video != pytest.approx(true, rel=0.25)
 
 
 def test_a_given_field_of_view_is_that_of_the_first_frame():
-    street, images = filmed("zoom", height=5, pitch=20)
+    street, images = render("zoom", height=5, pitch=20)
     first = street.intrinsics[0, 0, 0]
     settings = Settings(geometry={"fov": float(np.degrees(2 * np.arctan(240 / first)))}).geometry
     assert_allclose(
-        placed(street, images, settings).camera.intrinsics[:, 0, 0],
+        project(street, images, settings).camera.intrinsics[:, 0, 0],
         street.intrinsics[:, 0, 0],
         rtol=0.01,
     )
@@ -139,97 +143,99 @@ def with_flicker(index, image, images):
     return cv2.convertScaleAbs(image, alpha=1 + 0.1 * np.sin(index) + 0.5 * (index == 12))
 
 
-@pytest.mark.parametrize("spoil", [with_bonnet, with_flicker])
-def test_what_is_not_the_scene_does_not_mislead(spoil):
-    street, images = filmed("forward")
-    check_speeds(street, placed(street, [spoil(*frame, images) for frame in enumerate(images)]))
+@pytest.mark.parametrize("corrupt", [with_bonnet, with_flicker])
+def test_a_bonnet_or_flicker_does_not_bias_speeds(corrupt):
+    street, images = render("forward")
+    check_speeds(street, project(street, [corrupt(*frame, images) for frame in enumerate(images)]))
 
 
 def test_a_passing_bus_is_no_camera_motion():
-    still = filmed("pan")[1][0]
+    still = render("pan")[1][0]
     images = [still.copy() for _ in range(20)]
     for index, image in enumerate(images):
         image[160:260, 10 * index : 10 * index + 280] = still[:100, :280]
-    scene = scene_of(images)
-    assert (len(scene.cuts), [s.motion for s in scene.segments]) == (0, ["static"])
+    motion = camera_motion_of(images)
+    assert (len(motion.cuts), [s.motion for s in motion.segments]) == (0, ["static"])
 
 
-def test_a_pan_made_by_cropping_says_nothing_of_the_lens():
-    images = filmed("pan")[1]
+def test_a_pan_made_by_cropping_leaves_the_focal_length_unknown():
+    images = render("pan")[1]
     warped, homographies = filmed_by_hand([images[0]] * 20)
-    [stretch] = scene_of([image[20:-20, 30:-30] for image in warped]).segments
-    assert (stretch.motion, stretch.log_focal_std) == ("rotating", None)
+    [segment] = camera_motion_of([image[20:-20, 30:-30] for image in warped]).segments
+    assert (segment.motion, segment.log_focal_std) == ("rotating", None)
     pixels = homographies @ (300, 100, 1)
     pixels = np.c_[pixels[:, :2] / pixels[:, 2:] - (29.5, 19.5), np.ones(20)]
-    rays = np.einsum("fij,fj->fi", stretch.to_rays, pixels)
+    rays = np.einsum("fij,fj->fi", segment.to_rays, pixels)
     assert np.ptp(pixels[:, 0]) > 20 and np.ptp(rays[:, :2] / rays[:, 2:], axis=0).max() < 1 / 480
 
 
-def test_a_background_that_flows_is_unmeasurable():
-    street, images = filmed("pan")
+def test_a_non_rigid_background_is_unmeasurable():
+    street, images = render("pan")
     y, x = np.mgrid[:270, :480].astype("f4")
     flowing = [
         cv2.remap(image, x + i * np.sin(y / 30 + x / 50), y + i * np.cos(x / 40), cv2.INTER_LINEAR)
         for i, image in enumerate(images)
     ]
     with pytest.raises(UnmeasurableError) as error:
-        placed(street, flowing)
+        project(street, flowing)
     assert error.value.code == "unsteady_background"
 
 
-def test_travel_over_ground_that_is_not_seen_is_unmeasurable():
-    street, images = filmed("sideways")
+def test_travel_over_textureless_ground_is_unmeasurable():
+    street, images = render("sideways")
     with pytest.raises(UnmeasurableError) as error:
-        placed(street, [np.vstack([image[:115], np.zeros_like(image[115:])]) for image in images])
+        project(street, [np.vstack([image[:115], np.zeros_like(image[115:])]) for image in images])
     assert error.value.code in ("no_ground", "uncertain_geometry")
 
 
 @pytest.mark.parametrize("path", ["pan", "sideways"])
-def test_a_long_shot_is_joined_from_its_stretches(path, monkeypatch):
-    monkeypatch.setattr(stretches, "_LONGEST_SECONDS", 1.3)
-    street, images = filmed(path)
-    placement = placed(street, images)
+def test_a_long_shot_is_joined_from_its_segments(path, monkeypatch):
+    monkeypatch.setattr(segments, "_MAX_SECONDS", 1.3)
+    street, images = render(path)
+    placement = project(street, images)
     check_speeds(street, placement)
-    found = placement.trajectories
-    steps = np.hypot(*np.diff(found.xy, axis=0).T) / np.diff(found.time)
-    assert steps[np.diff(found.id) == 0].max() < 3
+    estimated = placement.trajectories
+    steps = np.hypot(*np.diff(estimated.xy, axis=0).T) / np.diff(estimated.time)
+    assert steps[np.diff(estimated.id) == 0].max() < 3
 
 
 def test_the_cameras_do_not_depend_on_the_threads():
-    one, many = (scene_of(filmed("forward")[1], threads=count).segments[0] for count in (1, 4))
+    one, many = (
+        camera_motion_of(render("forward")[1], threads=count).segments[0] for count in (1, 4)
+    )
     assert np.array_equal(one.to_rays, many.to_rays) and np.array_equal(one.points, many.points)
 
 
 def test_a_homography_follows_a_camera_that_zooms_or_travels():
-    for path, lens, tolerance in (("zoom", {}, 0.02), ("backward", {"fov": 45}, 0.05)):
-        street, images = filmed(path, height=5, pitch=20, **lens)
+    for path, view, tolerance in (("zoom", {}, 0.02), ("backward", {"fov": 45}, 0.05)):
+        street, images = render(path, height=5, pitch=20, **view)
         to_boxes = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
         first = np.linalg.inv(
             (to_boxes @ street.intrinsics[0] @ street.extrinsics[0])[:, [0, 1, 3]]
         )
         tracks = tracks_of(street, 0)
         placement = place_by_homography(
-            tracks, Camera(homography=first), GEOMETRY, scene_of(images, tracks)
+            tracks, Camera(homography=first), GEOMETRY, camera_motion_of(images, tracks)
         )
         check_speeds(street, placement, tolerance)
 
 
-def test_a_fast_pan_through_a_long_lens_is_no_travel():
-    street, images = filmed("pan", fov=15, height=2, pitch=4)
-    [stretch] = scene_of(images, tracks_of(street)).segments
-    assert stretch.motion == "rotating"
-    assert stretch.focal == pytest.approx(street.intrinsics[0, 0, 0], rel=0.15)
+def test_a_fast_telephoto_pan_is_not_translation():
+    street, images = render("pan", fov=15, height=2, pitch=4)
+    [segment] = camera_motion_of(images, tracks_of(street)).segments
+    assert segment.motion == "rotating"
+    assert segment.focal == pytest.approx(street.intrinsics[0, 0, 0], rel=0.15)
 
 
 def test_a_camera_may_stop():
-    images = filmed("sideways")[1]
-    [stretch] = scene_of(images[:14] + 14 * images[13:14]).segments
-    way = np.linalg.norm(stretch.centres - stretch.centres[0], axis=1)
-    assert stretch.motion == "travelling" and np.ptp(way[14:]) < 0.02 * way[-1]
+    images = render("sideways")[1]
+    [segment] = camera_motion_of(images[:14] + 14 * images[13:14]).segments
+    distance = np.linalg.norm(segment.centres - segment.centres[0], axis=1)
+    assert segment.motion == "travelling" and np.ptp(distance[14:]) < 0.02 * distance[-1]
 
 
 def edited(edit):
-    first, second = filmed("still", **LONG_LENS)[1], filmed("zoom", height=5, pitch=20)[1]
+    first, second = render("still", **TELEPHOTO)[1], render("zoom", height=5, pitch=20)[1]
     blends = np.clip((np.arange(25) - 8) / 8, 0, 1)
     return {
         "bars": [np.pad(image, ((120, 120), (0, 0), (0, 0))) for image in first[:12] + second[12:]],
@@ -245,25 +251,25 @@ def edited(edit):
 @pytest.mark.parametrize(
     ("edit", "cuts"), [("bars", [12]), ("dissolve", [12]), ("flash", []), ("fade", [])]
 )
-def test_what_is_a_cut(edit, cuts):
-    scene = scene_of(edited(edit))
-    assert scene.cuts.tolist() == cuts and scene.segments[-1].end == len(edited(edit))
+def test_cuts_and_dissolves_are_detected_but_flashes_and_fades_are_not(edit, cuts):
+    motion = camera_motion_of(edited(edit))
+    assert motion.cuts.tolist() == cuts and motion.segments[-1].end == len(edited(edit))
 
 
-def test_a_plain_background_is_said_to_hide_the_camera():
-    street, images = filmed("still", **LONG_LENS)
-    blind, alone = (
-        placed(street, [0 * image for image in images]),
+def test_a_textureless_background_warns_and_widens_the_interval():
+    street, images = render("still", **TELEPHOTO)
+    textureless, alone = (
+        project(street, [0 * image for image in images]),
         place_by_people(tracks_of(street), GEOMETRY),
     )
-    assert "camera_unseen" in [notice.code for notice in blind.notices]
-    assert blind.details["scale_interval"][1] > 1.1 * alone.details["scale_interval"][1]
+    assert "camera_unseen" in [notice.code for notice in textureless.notices]
+    assert textureless.details["scale_interval"][1] > 1.1 * alone.details["scale_interval"][1]
 
 
 @pytest.fixture
 def two_shots(tmp_path):
-    """A film with one cut, and another tool's tracks, whose ids go on across it."""
-    (first, before), (second, after) = filmed("forward"), filmed("zoom", height=5, pitch=20)
+    """A video with one cut, and another tracker's output, whose ids continue across it."""
+    (first, before), (second, after) = render("forward"), render("zoom", height=5, pitch=20)
     early, late = first.rows()[0], second.rows()[0]
     late["frame"] += len(first)
     boxes = {name: np.concatenate([early[name], late[name]]) for name in early}
@@ -278,7 +284,7 @@ def test_tracks_end_at_a_cut_and_do_not_disappear_there(two_shots):
     assert len(at_cut) > 20 and {(e["cause"], e["counted"]) for e in at_cut} == {("cut", False)}
     alone = [
         Trajectories(**s.rows()[1], fps=10)
-        for s, _ in (filmed("forward"), filmed("zoom", height=5, pitch=20))
+        for s, _ in (render("forward"), render("zoom", height=5, pitch=20))
     ]
     assert clip.metrics["velocity"] == pytest.approx(score(alone).summary["velocity"], rel=0.1)
 
@@ -296,14 +302,14 @@ def test_saved_tracks_keep_their_cuts_and_cameras(two_shots, pedra, tmp_path, bl
     doubled = score(saved, size=(960, 540), box_size=(480, 270)).clips[0].geometry
     assert doubled["focal_length"] == pytest.approx(2 * direct.geometry["focal_length"], rel=0.05)
 
-    beside = tmp_path / "saved.txt.camera.json"
-    whole = beside.read_text()
+    sidecar = tmp_path / "saved.txt.camera.json"
+    whole = sidecar.read_text()
     for text, cause in [
         (whole[:999], "cannot be read"),
         (whole.replace('"version": 1', '"version": 9'), "newer pedra_fast"),
         (whole.replace('"cuts": [25]', '"cuts": [3]'), "other frames"),
     ]:
-        beside.write_text(text)
+        sidecar.write_text(text)
         [clip] = score(saved).clips
         assert (clip.status, clip.reason_code) == (
             "failed",
@@ -313,7 +319,7 @@ def test_saved_tracks_keep_their_cuts_and_cameras(two_shots, pedra, tmp_path, bl
 
 @pytest.mark.parametrize("size", [(1, 1), (9, 300), (40, 30)])
 @pytest.mark.parametrize("count", [1, 2, 6])
-def test_tiny_and_noisy_footage_has_no_camera_to_see(size, count):
+def test_tiny_and_noisy_footage_gives_an_unseen_camera(size, count):
     noise = np.random.default_rng(0).normal(100, 3, (count, *size, 1)).astype(np.uint8).repeat(3, 3)
-    scene = scene_of(noise)
-    assert [(s.first, s.end, s.motion) for s in scene.segments] == [(0, count, "unseen")]
+    motion = camera_motion_of(noise)
+    assert [(s.first, s.end, s.motion) for s in motion.segments] == [(0, count, "unseen")]

@@ -6,7 +6,7 @@ from scenes import blob_detector, detect, painted
 
 from pedra_fast import Detections, Settings
 from pedra_fast.models.detectors.detector import Boxes
-from pedra_fast.tracking.native import unduplicated
+from pedra_fast.tracking.nms import nms_per_frame
 
 SETTINGS = Settings()
 
@@ -23,7 +23,7 @@ def grid(columns, rows, size, person):
 
 def assert_finds(people, boxes, pixels=3):
     rows = Detections(frame=np.ones(len(people.box)), box=people.box, score=people.score, fps=1)
-    found = rows.box[unduplicated(rows, 0.5, 0.85)]
+    found = rows.box[nms_per_frame(rows, 0.5, 0.85)]
     assert len(found) == len(boxes)
     assert np.abs(found[:, None] - boxes).max(axis=2).min(axis=0).max() <= pixels
 

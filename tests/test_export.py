@@ -26,7 +26,7 @@ from pedra_fast.models.feeding import Crop
 from pedra_fast.models.hardware import Hardware
 from pedra_fast.models.tensorrt.building import build_plan
 from pedra_fast.models.tensorrt.library import tensorrt_library
-from pedra_fast.tracking.native import unduplicated
+from pedra_fast.tracking.nms import nms_per_frame
 
 EXAMPLE = Path(__file__).parents[1] / "examples/pets.mp4"
 LABELS = {"id2label": {0: "cone", 1: "pedestrian"}, "label2id": {"cone": 0, "pedestrian": 1}}
@@ -207,7 +207,7 @@ def test_crops_find_the_small_people_of_a_mosaic(frame):
         detector = load(Settings().detector.model, cpu_precision="int8", **options)
         [people] = search(detector, image)
         rows = Detections(frame=0 * people.score, box=people.box, score=people.score, fps=1)
-        return (rows.score[unduplicated(rows, 0.5, 0.85)] > 0.8).sum()
+        return (rows.score[nms_per_frame(rows, 0.5, 0.85)] > 0.8).sum()
 
     mosaic, people = np.tile(frame, (3, 3, 1)), 9 * sure_people(frame)
     assert sure_people(mosaic, max_tiles=1) < people / 2

@@ -19,8 +19,8 @@ from pedra_fast.pipeline.detect import KEPT_BYTES, detect
 from pedra_fast.pipeline.models import Models
 from pedra_fast.pipeline.track import track
 from pedra_fast.tracking import Cues
-from pedra_fast.tracking.classes import without_mounts
-from pedra_fast.tracking.occlusion import with_whole_bodies
+from pedra_fast.tracking.classes import flag_riders
+from pedra_fast.tracking.occlusion import complete_amodal_boxes
 
 pytestmark = pytest.mark.usefixtures("blobs_for_people")
 DETECTOR = {"short_side": 240, "max_tiles": 1}
@@ -157,7 +157,7 @@ def test_a_rider_is_flagged_and_someone_beside_or_before_a_bicycle_is_not():
     people = [[100, 100, 50, 130], [300, 100, 50, 160], [500, 110, 50, 170]]
     bicycles = [[70, 165, 110, 90], [330, 170, 110, 90], [470, 165, 110, 90]]
     found = Boxes(np.array(people + bicycles, float), np.full(6, 0.9), np.repeat([0, 1], 3))
-    kept, flags = without_mounts(found, ("person", "bicycle"), 1)
+    kept, flags = flag_riders(found, ("person", "bicycle"), 1)
     assert kept.box.tolist() == people and flags.tolist() == [RowFlag.RIDING, 0, 0]
 
 
@@ -170,7 +170,7 @@ def test_legs_behind_someone_are_put_back_and_a_child_in_the_open_stays_short():
     behind = np.array([box[5, 0], box[5, 1] - 70, 44, 111])
     box = np.r_[box, [behind * (1, 1, 1, 0.6), [600, 380, 30, 75]]]
     tracks = Tracks(frame=np.ones(12), id=np.arange(12), box=box, fps=10, size=(640, 480))
-    completed = with_whole_bodies(tracks).box
+    completed = complete_amodal_boxes(tracks).box
     assert completed[10, 3] == pytest.approx(111, rel=0.05)
     assert_allclose(np.delete(completed, 10, 0), np.delete(box, 10, 0), atol=0.01)
 

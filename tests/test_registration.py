@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from pedra_fast import Settings, score
 from pedra_fast.io.video import Video
-from pedra_fast.motion.registering import register
+from pedra_fast.motion.registration import register
 
 SIZE = 320, 240
 PADDED = Change((0, 0, *SIZE), (240, 160), (80, 20, 100, 60))
@@ -21,7 +21,7 @@ def ground(seed=0):
 
 
 def scene_rows():
-    """One goes on, one leaves by the right, one by the bottom, and one vanishes."""
+    """One stays, one leaves by the right, one by the bottom, and one vanishes."""
     walks = [(20, 20, 4, 0, 20), (254, 60, 4, 0, 11), (100, 150, 0, 4, 13), (150, 60, 4, 0, 11)]
     rows = [
         (frame + 1, id, x + frame * dx, y + frame * dy, 24, 60, 1)
@@ -32,7 +32,7 @@ def scene_rows():
 
 
 @pytest.fixture
-def shoot(tmp_path, monkeypatch):
+def write_clip(tmp_path, monkeypatch):
     """Writes a clip with its tracks and manifest, and gives the options that score it."""
     monkeypatch.chdir(tmp_path)
     rows = scene_rows()
@@ -53,7 +53,7 @@ def shoot(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def pets(data):
     video = Video(data / "pets/video.mp4", fps=None, rate=100).at(np.r_[1:11, 100])
-    return [picture.image for picture in video]
+    return [frame.image for frame in video]
 
 
 @pytest.mark.parametrize(
@@ -64,13 +64,13 @@ def pets(data):
         Change((90, 100, 600, 576), (640, 480), (0, 80, 60, 0)),
     ],
 )
-def test_a_redrawn_copy_is_found_off_centre(pets, change):
+def test_a_redrawn_off_centre_crop_is_registered(pets, change):
     copy = redrawn(change.of_image(pets[0]), np.random.default_rng(0))
     match = register(pets[0], copy)
-    corners = np.reshape(change.picture, (2, 2)) * match.map[0] + match.map[1]
+    corners = np.reshape(change.picture, (2, 2)) * match.transform[0] + match.transform[1]
     assert corners.ravel() == pytest.approx(change.crop, abs=0.5)
     assert match.picture == pytest.approx(change.picture, abs=2) and match.changed < 0.005
-    assert np.array_equal(register(pets[0], copy).map, match.map)
+    assert np.array_equal(register(pets[0], copy).transform, match.transform)
 
 
 def test_pets_keeps_its_velocity(data, pets, tmp_path):
@@ -92,59 +92,59 @@ def test_pets_keeps_its_velocity(data, pets, tmp_path):
     real, *changed, unregistered = (clip.metrics["velocity"] for clip in clips)
     assert changed == pytest.approx([real] * 4, rel=0.005)
     assert unregistered != pytest.approx(real, rel=0.03)
-    warned = [[own.code for own in clip.warnings] for clip in clips[1:5]]
+    warned = [[warning.code for warning in clip.warnings] for clip in clips[1:5]]
     assert warned == [[], [], ["start_frame_cropped"], []]
 
 
-def test_another_moment_of_the_same_view_shows(pets):
+def test_a_later_frame_of_the_same_view_counts_as_changed(pets):
     assert register(pets[0], pets[-1]).changed > 0.01
 
 
-def test_padding_is_outside_the_picture(shoot):
-    [real] = score(**shoot(Change((0, 0, *SIZE), SIZE))).clips
+def test_padding_is_outside_the_image(write_clip):
+    [real] = score(**write_clip(Change((0, 0, *SIZE), SIZE))).clips
     assert real.geometry["registration"]["scale"] == [1, 1]
     assert real.metrics["disappearance"] == 25 and real.geometry["rows_left_out"]["feet_hidden"]
     on_the_bar = [(frame, 9, 20, 50 + frame, 20, 40, 1) for frame in range(1, 21)]
-    [padded] = score(**shoot(PADDED, more_rows=on_the_bar)).clips
+    [padded] = score(**write_clip(PADDED, more_rows=on_the_bar)).clips
     assert padded.geometry["registration"]["picture"] == PADDED.picture
     for name, value in real.metrics.items():
         assert padded.metrics[name] == (value and pytest.approx(value, rel=0.005, abs=0.002)), name
     assert padded.geometry["rows_left_out"] == real.geometry["rows_left_out"]
-    for own, true in zip(padded.events, real.events, strict=True):
-        assert own["cause"] == true["cause"]
-        assert own["x"] == pytest.approx(80 + 0.75 * true["x"], abs=0.1)
-    assert score(**shoot(PADDED, None)).summary["disappearance"] == 75
+    for event, true in zip(padded.events, real.events, strict=True):
+        assert event["cause"] == true["cause"]
+        assert event["x"] == pytest.approx(80 + 0.75 * true["x"], abs=0.1)
+    assert score(**write_clip(PADDED, None)).summary["disappearance"] == 75
 
 
 @pytest.mark.parametrize(
-    ("picture", "status", "code"),
+    ("image", "status", "code"),
     [
         (ground(1), "unmeasurable", "not_start_frame"),
         (ground()[:, ::-1], "unmeasurable", "not_start_frame"),
         (0 * ground(), "unmeasurable", "not_start_frame"),
         (ground()[:1, :1], "unmeasurable", "not_start_frame"),
-        (b"no picture", "failed", "bad_start_frame"),
+        (b"no image", "failed", "bad_start_frame"),
         (None, "failed", "bad_start_frame"),
     ],
 )
-def test_another_picture_gives_no_metres(shoot, tmp_path, picture, status, code):
-    if isinstance(picture, bytes):
-        (tmp_path / "other.png").write_bytes(picture)
-    elif picture is not None:
-        Image.fromarray(picture).save("other.png")
-    [clip] = score(**shoot(PADDED, "other.png")).clips
+def test_another_image_gives_no_metres(write_clip, tmp_path, image, status, code):
+    if isinstance(image, bytes):
+        (tmp_path / "other.png").write_bytes(image)
+    elif image is not None:
+        Image.fromarray(image).save("other.png")
+    [clip] = score(**write_clip(PADDED, "other.png")).clips
     assert (clip.status, clip.reason_code, clip.metrics["velocity"]) == (status, code, None)
     assert "start frame" in clip.reason
 
 
-def test_boxes_alone_cannot_be_registered(shoot, tmp_path):
-    shoot(PADDED)
+def test_boxes_alone_cannot_be_registered(write_clip, tmp_path):
+    write_clip(PADDED)
     (tmp_path / "boxes.csv").write_text("path,start_frame\ntracks.txt,start.png\n")
     assert score("boxes.csv", fps=10, size=(420, 240)).clips[0].reason_code == "missing_video"
 
 
-def test_a_changed_start_frame_repeats_only_the_geometry(shoot, tmp_path, planted):
-    options = {"manifest": shoot(PADDED)["manifest"], "out": "run", "workers": 0}
+def test_a_changed_start_frame_repeats_only_the_geometry(write_clip, tmp_path, planted):
+    options = {"manifest": write_clip(PADDED)["manifest"], "out": "run", "workers": 0}
     start = (tmp_path / "start.png").rename(tmp_path / "kept.png")
     assert score(**options).clips[0].reason_code == "bad_start_frame"
     assert planted.work()[0] == 0
@@ -158,6 +158,6 @@ def test_a_changed_start_frame_repeats_only_the_geometry(shoot, tmp_path, plante
     assert score(**options).clips[0].reason_code == "bad_start_frame"
     start.rename("start.png")
     assert score(**options).to_dict()["clips"] == first
-    no_matter = Settings(metrics={"fastest_walk": 9})
-    assert score(**options, settings=no_matter).to_dict()["clips"] == first
+    unrelated = Settings(metrics={"fastest_walk": 9})
+    assert score(**options, settings=unrelated).to_dict()["clips"] == first
     assert planted.work()[0] == 0

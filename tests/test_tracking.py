@@ -8,8 +8,10 @@ from scipy.optimize import linear_sum_assignment
 from pedra_fast import Detections, Frames, InputError, Settings
 from pedra_fast.data import RowFlag
 from pedra_fast.tracking import Cues, track
-from pedra_fast.tracking.classes import classes_to_detect, track_classes, wanted_classes
-from pedra_fast.tracking.native import best_matching, running_median, unduplicated
+from pedra_fast.tracking.association import hungarian_matching
+from pedra_fast.tracking.boxes import running_median
+from pedra_fast.tracking.classes import classes_to_detect, parse_classes, track_classes
+from pedra_fast.tracking.nms import nms_per_frame
 
 SETTINGS = Settings().tracker
 
@@ -30,14 +32,13 @@ def walkers(*paths):
     return {"frame": np.tile(step + 1, len(paths)), "id": ids, "box": np.concatenate(box)}
 
 
-def people_of_tracks(tracks, truth):
-    """For each track, the set of true people whose boxes it holds."""
+def true_ids(tracks, truth):
+    """For each track, the ground truth ids whose boxes it holds."""
     tracks = tracks._where(tracks.flags & RowFlag.FILLED == 0)
     elsewhere = 1e9 * (tracks.frame[:, None] != truth["frame"])
-    found = truth["id"][
-        (np.abs(tracks.box[:, None] - truth["box"]).sum(axis=2) + elsewhere).argmin(1)
-    ]
-    return sorted(sorted(set(part.tolist())) for part in np.split(found, tracks.offsets[1:-1]))
+    distance = np.abs(tracks.box[:, None] - truth["box"]).sum(axis=2) + elsewhere
+    ids = truth["id"][distance.argmin(1)]
+    return sorted(sorted(set(part.tolist())) for part in np.split(ids, tracks.offsets[1:-1]))
 
 
 @given(st.integers(0, 9999), st.integers(1, 25), st.sampled_from([0.1, 0.5, 1]), st.booleans())
@@ -46,7 +47,7 @@ def test_matching_is_optimal(seed, nodes, density, ties):
     gain = rng.normal(1, 2, (nodes, nodes)) * (rng.random((nodes, nodes)) < density)
     gain = gain.round() if ties else gain
     left, right = np.nonzero(gain)
-    partner = best_matching(left, right.copy(), gain[left, right], nodes, nodes)
+    partner = hungarian_matching(left, right.copy(), gain[left, right], nodes, nodes)
     paired = np.flatnonzero(partner >= 0)
     assert len(set(partner[paired])) == len(paired)
     best = gain.clip(0)[linear_sum_assignment(gain.clip(0), maximize=True)].sum()
@@ -64,7 +65,7 @@ def test_the_running_median_is_that_of_nine_probes():
         assert medians[first:end] == pytest.approx(expected)
 
 
-def test_duplicates_go_but_neighbours_stay():
+def test_nms_drops_duplicates_and_keeps_neighbours():
     box = [
         [100, 100, 40, 100],
         [102, 101, 40, 100],  # the same, with a better score
@@ -73,13 +74,8 @@ def test_duplicates_go_but_neighbours_stay():
         [110, 110, 12, 30],  # someone far behind
     ]
     rows = detections({"frame": [1] * 5, "box": box}, score=np.array([0.8, 0.9, 0.7, 0.6, 0.6]))
-    assert unduplicated(rows, SETTINGS.max_iou, SETTINGS.max_containment).tolist() == [
-        False,
-        True,
-        False,
-        True,
-        True,
-    ]
+    keep = nms_per_frame(rows, SETTINGS.max_iou, SETTINGS.max_containment)
+    assert keep.tolist() == [False, True, False, True, True]
 
 
 @pytest.mark.parametrize("fps", [4, 10, 30])
@@ -89,43 +85,45 @@ def test_a_noisy_crowd_keeps_its_identities_at_any_rate(fps):
     truth["box"] += rng.normal(0, 1, truth["box"].shape)
     truth = subset(truth, rng.random(40 * fps) > 0.1)
     tracks = track(detections(truth, fps, count=5 * fps), SETTINGS)
-    assert people_of_tracks(tracks, truth) == [[id] for id in range(1, 9)]
+    assert true_ids(tracks, truth) == [[id] for id in range(1, 9)]
 
 
 def test_two_who_cross_do_not_swap():
     truth = walkers((0, 6, 100), (300, -6, 104))
-    assert people_of_tracks(track(detections(truth), SETTINGS), truth) == [[0], [1]]
+    assert true_ids(track(detections(truth), SETTINGS), truth) == [[0], [1]]
 
 
-def test_an_occlusion_is_bridged_with_rows_that_are_marked():
+def test_an_occlusion_is_interpolated_with_flagged_rows():
     whole = walkers((0, 6, 100), (900, -5, 100))
-    seen = (whole["frame"] < 12) | (whole["frame"] > 38)
-    tracks = track(detections(subset(whole, seen)), SETTINGS)
+    is_detected = (whole["frame"] < 12) | (whole["frame"] > 38)
+    tracks = track(detections(subset(whole, is_detected)), SETTINGS)
     assert tracks.box == pytest.approx(whole["box"])
     assert (
-        (tracks.flags == RowFlag.FILLED).tolist() == np.isnan(tracks.score).tolist() == list(~seen)
+        (tracks.flags == RowFlag.FILLED).tolist()
+        == np.isnan(tracks.score).tolist()
+        == list(~is_detected)
     )
     unfilled = track(
-        detections(subset(whole, seen)), Settings(tracker={"fill_gaps": False}).tracker
+        detections(subset(whole, is_detected)), Settings(tracker={"fill_gaps": False}).tracker
     )
-    assert (len(unfilled), len(unfilled.offsets)) == (seen.sum(), 3)
+    assert (len(unfilled), len(unfilled.offsets)) == (is_detected.sum(), 3)
 
 
 def test_someone_who_comes_out_just_before_the_clip_ends_has_not_vanished():
     truth = walkers((20, 6, 100))
-    seen = subset(truth, (truth["frame"] < 40) | (truth["frame"] > 48))
-    assert len(track(detections(seen), SETTINGS)) == 50
+    observed = subset(truth, (truth["frame"] < 40) | (truth["frame"] > 48))
+    assert len(track(detections(observed), SETTINGS)) == 50
 
 
-def test_colour_tells_who_is_who_after_two_meet_and_turn_back():
+def test_colour_keeps_the_identities_of_two_who_meet_and_turn_back():
     truth = walkers((100, 4, 100), (296, -4, 100))
     back = truth["frame"] > 25
     truth["box"][back, 0] = 396 - truth["box"][back, 0]
     truth = subset(truth, np.abs(truth["frame"] - 25.5) > 5)
     rows, order = detections(truth), np.argsort(truth["frame"], kind="stable")
-    clothes = np.random.default_rng(0).uniform(60, 200, (2, 18))[truth["id"][order]]
-    assert people_of_tracks(track(rows, SETTINGS), truth) == [[0, 1], [0, 1]]
-    assert people_of_tracks(track(rows, SETTINGS, Cues(colours=clothes)), truth) == [[0], [1]]
+    colours = np.random.default_rng(0).uniform(60, 200, (2, 18))[truth["id"][order]]
+    assert true_ids(track(rows, SETTINGS), truth) == [[0, 1], [0, 1]]
+    assert true_ids(track(rows, SETTINGS, Cues(colours=colours)), truth) == [[0], [1]]
 
 
 def test_a_shaking_camera_is_compensated():
@@ -135,49 +133,49 @@ def test_a_shaking_camera_is_compensated():
     truth["box"][:, :2] -= (shift / zoom[:, None])[truth["frame"] - 1]
     tracks = track(detections(truth), SETTINGS, Cues(to_first_frame=np.c_[zoom, shift @ (1, 1j)]))
     assert tracks.box == pytest.approx(truth["box"], abs=0.02)
-    assert people_of_tracks(track(detections(truth), SETTINGS), truth) != [[0], [1], [2]]
+    assert true_ids(track(detections(truth), SETTINGS), truth) != [[0], [1], [2]]
 
 
-def test_a_cone_goes_but_those_who_stand_still_stay():
+def test_clutter_is_dropped_and_stationary_people_are_kept():
     truth = walkers(
         (0, 6, 100), (500, 0, 300), (600, 0, 200), (700, 0, 200), (900, -6, 350), (700, 6, 50)
     )
-    truth["box"][100:200, 2:] = 14, 35  # a cone, and a small child of whom the detector is certain
+    truth["box"][100:200, 2:] = 14, 35  # a cone, and a small child with a near-certain score
     score = np.repeat([0.99, 0.88, 0.88, 0.99, 0.99, 0.99], 50)
     tracks = track(detections(truth, score=score), SETTINGS)
-    assert people_of_tracks(tracks, truth) == [[0], [1], [3], [4], [5]]
+    assert true_ids(tracks, truth) == [[0], [1], [3], [4], [5]]
 
 
-@pytest.mark.parametrize("lost", [(0, 0, 0, 35), (0, -30, 0, 30), (0, 0, -40, -25)])
-def test_a_box_that_loses_a_part_or_takes_in_more_is_repaired(lost):
-    truth, spoilt = walkers((20, 6, 100)), np.s_[20:27]
-    seen = truth | {"box": truth["box"].astype(float)}
-    seen["box"][spoilt] -= lost
-    tracks = track(detections(seen), SETTINGS)
+@pytest.mark.parametrize("error", [(0, 0, 0, 35), (0, -30, 0, 30), (0, 0, -40, -25)])
+def test_a_truncated_or_oversized_box_is_repaired(error):
+    truth, corrupted = walkers((20, 6, 100)), np.s_[20:27]
+    observed = truth | {"box": truth["box"].astype(float)}
+    observed["box"][corrupted] -= error
+    tracks = track(detections(observed), SETTINGS)
     assert tracks.foot == pytest.approx(truth["box"][:, :2] + np.array([15, 80]), abs=1.5)
-    assert tracks.flags[spoilt].all() and not tracks.flags[:20].any()
+    assert tracks.flags[corrupted].all() and not tracks.flags[:20].any()
 
 
-@pytest.mark.parametrize("hidden", [np.s_[19:32], np.s_[14:38], np.s_[25:50], np.s_[:20]])
-@pytest.mark.parametrize("left", [0.5, 0.75])
-def test_legs_that_stay_hidden_make_no_second_person(hidden, left):
+@pytest.mark.parametrize("occluded", [np.s_[19:32], np.s_[14:38], np.s_[25:50], np.s_[:20]])
+@pytest.mark.parametrize("visible", [0.5, 0.75])
+def test_a_long_occlusion_of_the_legs_does_not_split_a_track(occluded, visible):
     truth = walkers((20, 6, 100), (900, -5, 300))
-    seen = truth | {"box": truth["box"].astype(float)}
-    seen["box"][hidden, 3] *= left
-    assert track(detections(seen), SETTINGS).box == pytest.approx(truth["box"], abs=1)
+    observed = truth | {"box": truth["box"].astype(float)}
+    observed["box"][occluded, 3] *= visible
+    assert track(detections(observed), SETTINGS).box == pytest.approx(truth["box"], abs=1)
 
 
-@pytest.mark.parametrize("faint", [np.s_[:20], np.s_[20:50]])
-def test_someone_who_is_faint_for_a_while_is_followed_throughout(faint):
+@pytest.mark.parametrize("weak", [np.s_[:20], np.s_[20:50]])
+def test_a_run_of_low_scores_does_not_end_a_track(weak):
     truth, score = walkers((20, 6, 100), (900, -5, 300)), np.full(100, 0.99)
-    score[faint] = 0.8
+    score[weak] = 0.8
     tracks = track(detections(truth, score=score), SETTINGS)
-    assert people_of_tracks(tracks, truth) == [[0], [1]] and len(tracks) == 100
+    assert true_ids(tracks, truth) == [[0], [1]] and len(tracks) == 100
 
 
 def test_two_certain_boxes_that_overlap_are_two_people():
     truth = walkers((20, 6, 100), (29, 6, 100))
-    assert people_of_tracks(track(detections(truth, score=0.99), SETTINGS), truth) == [[0], [1]]
+    assert true_ids(track(detections(truth, score=0.99), SETTINGS), truth) == [[0], [1]]
 
 
 def test_someone_who_comes_nearer_keeps_their_size_to_the_ends():
@@ -186,7 +184,7 @@ def test_someone_who_comes_nearer_keeps_their_size_to_the_ends():
     assert track(detections(truth), SETTINGS).box == pytest.approx(truth["box"], abs=0.05)
 
 
-def test_a_persons_own_jerks_are_not_smoothed_away():
+def test_real_jerks_are_not_smoothed_away():
     truth = walkers((20, 6, 100))
     truth["box"][:, :2] += np.random.default_rng(0).integers(-3, 4, (50, 2))
     assert track(detections(truth), SETTINGS).box.tolist() == truth["box"].tolist()
@@ -194,32 +192,34 @@ def test_a_persons_own_jerks_are_not_smoothed_away():
 
 def test_someone_who_leaves_by_the_side_keeps_their_width():
     truth = walkers((230, -5, 100))
-    seen = truth | {"box": truth["box"] + np.outer(truth["box"][:, 0].clip(max=0), (-1, 0, 1, 0))}
-    assert track(detections(seen, size=(640, 480)), SETTINGS).box == pytest.approx(
+    observed = truth | {
+        "box": truth["box"] + np.outer(truth["box"][:, 0].clip(max=0), (-1, 0, 1, 0))
+    }
+    assert track(detections(observed, size=(640, 480)), SETTINGS).box == pytest.approx(
         truth["box"], abs=0.3
     )
 
 
-@pytest.mark.parametrize(("width", "carried_on"), [(150, True), (60, False)])
-def test_someone_hidden_is_carried_on_unless_they_should_have_come_out(width, carried_on):
+@pytest.mark.parametrize(("width", "extrapolated"), [(150, True), (60, False)])
+def test_an_occluded_track_is_extrapolated_unless_it_should_have_reappeared(width, extrapolated):
     truth = walkers((100, 4, 100), (200, 0, 60))
     truth["box"][50:, 2:] = width, 300
     tracks = track(detections(subset(truth, (truth["id"] == 1) | (truth["frame"] < 24))), SETTINGS)
-    assert np.diff(tracks.offsets).tolist() == [50 if carried_on else 23, 50]
+    assert np.diff(tracks.offsets).tolist() == [50 if extrapolated else 23, 50]
     assert set(tracks.flags[23:50]) == (
-        {RowFlag.FILLED | RowFlag.FEET_HIDDEN} if carried_on else {0}
+        {RowFlag.FILLED | RowFlag.FEET_HIDDEN} if extrapolated else {0}
     )
 
 
 def test_fast_vehicles_keep_one_class_and_riders_are_cyclists():
     truth = walkers((0, 60, 400), (0, 12, 100), (0, 12, 140), (900, -5, 100), (1200, 0, 300))
-    classes = classes_to_detect(wanted_classes("ALL"))
+    classes = classes_to_detect(parse_classes("ALL"))
     names = np.repeat(["car", "person", "bicycle", "person", "bicycle"], 50).astype(object)
     names[:50:3] = "truck"
     rows = detections(truth, label=[classes.index(name) for name in names], classes=classes)
 
     def tracked(text):
-        tracks = track_classes(rows, wanted_classes(text), SETTINGS, Cues())
+        tracks = track_classes(rows, parse_classes(text), SETTINGS, Cues())
         assert set(np.diff(tracks.offsets)) == {50}
         return sorted(
             {(tracks.classes[c], id) for c, id in zip(tracks.label, tracks.id, strict=True)}
@@ -233,14 +233,14 @@ def test_fast_vehicles_keep_one_class_and_riders_are_cyclists():
 def test_someone_who_vanishes_is_not_linked_to_a_stranger():
     truth = walkers((0, 6, 100), (0, 6, 300))
     truth = subset(truth, (truth["frame"] < 20) == (truth["id"] == 0))
-    assert people_of_tracks(track(detections(truth), SETTINGS), truth) == [[0], [1]]
+    assert true_ids(track(detections(truth), SETTINGS), truth) == [[0], [1]]
 
 
-def test_unsure_boxes_continue_a_track_but_start_none():
+def test_low_scores_continue_a_track_but_start_none():
     truth = walkers((0, 6, 100), (500, 0, 300))
     score = np.where((truth["id"] == 0) & (truth["frame"] % 10 < 6), 0.99, 0.6)
     tracks = track(detections(truth, score=score), SETTINGS)
-    assert people_of_tracks(tracks, truth) == [[0]] and len(tracks) == 50
+    assert true_ids(tracks, truth) == [[0]] and len(tracks) == 50
 
 
 def test_no_detections_give_no_tracks():
@@ -255,7 +255,7 @@ def test_too_many_boxes_in_a_frame_are_refused():
 
 
 @given(st.integers(0, 999), st.sampled_from([1e-9, 1e-3, 1, 1e6]), st.sampled_from([1e-3, 10, 1e5]))
-def test_random_boxes_give_sound_tracks(seed, scale, fps):
+def test_random_boxes_give_valid_tracks(seed, scale, fps):
     rng = np.random.default_rng(seed)
     boxes = {"frame": rng.integers(1, 51, 600), "box": scale * rng.integers(1, 9, (600, 4))}
     rows = detections(boxes, fps, rng.random(600), size=(640, 480) if seed % 2 else None)

@@ -1,4 +1,4 @@
-"""The tracker on pixels, and on public sequences with true boxes."""
+"""The tracker on pixels, and on public sequences with ground truth."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -13,19 +13,19 @@ from scenes import walkers, write_movie, write_rows
 from pedra_fast import score
 from pedra_fast.io.video import Video
 from pedra_fast.motion import BackgroundMotion
-from pedra_fast.tracking.cues import colours_of
+from pedra_fast.tracking.cues import colour_descriptors
 
 EXAMPLE = Path(__file__).parents[1] / "examples/pets.mp4"
 
 
-def test_a_turning_zooming_camera_is_followed():
-    scene = next(iter(Video(EXAMPLE, fps=None, rate=1))).image
+def test_global_motion_follows_rotation_and_zoom():
+    image = next(iter(Video(EXAMPLE, fps=None, rate=1))).image
     views = [cv2.getRotationMatrix2D((300, 200), 0.3 * i, 1 + 0.01 * i) for i in range(12)]
     with ThreadPoolExecutor(2) as threads:
         background = BackgroundMotion(threads)
         for i, view in enumerate(views):
             view[:, 2] -= 60 + 6 * i, 40
-            background.add(cv2.warpAffine(scene, view, (600, 450)), i / 10, np.empty((0, 4)))
+            background.add(cv2.warpAffine(image, view, (600, 450)), i / 10, np.empty((0, 4)))
         scale, shift = background.to_first_frame[-1]
     first, last = (complex(*view @ (400, 300, 1)) for view in (views[0], views[-1]))
     assert abs(first - last) > 40 and abs(scale * last + shift - first) < 1.5
@@ -34,9 +34,9 @@ def test_a_turning_zooming_camera_is_followed():
 def test_colours_come_from_the_middle_of_each_band():
     image = np.full((100, 100, 3), (0, 255, 0), np.uint8)
     image[20:50, 46:54], image[50:80, 46:54] = 255, 0
-    [bands] = colours_of(image, np.array([[42.0, 20, 16, 60]])).reshape(1, -1, 3)
+    [bands] = colour_descriptors(image, np.array([[42.0, 20, 16, 60]])).reshape(1, -1, 3)
     assert bands.tolist() == 3 * [[255, 128, 128]] + 3 * [[0, 128, 128]]
-    assert colours_of(image, np.empty((0, 4))).shape == (0, 18)
+    assert colour_descriptors(image, np.empty((0, 4))).shape == (0, 18)
 
 
 def test_the_command_tracks_other_classes(pedra, tmp_path, blobs_for_people):
@@ -58,22 +58,22 @@ def test_the_command_tracks_other_classes(pedra, tmp_path, blobs_for_people):
 @pytest.fixture
 def sequence(data, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks/tracking")
-    return lambda name: import_module("sequences").Sequence.read(data, name)
+    return lambda name: import_module("sequences").MotSequence.read(data, name)
 
 
 @pytest.mark.parametrize("name", ["PETS, DETR", "PETS, Faster R-CNN", "MOT17-02", "TUD-Stadtmitte"])
 def test_real_footage_shows_few_more_disappearances_than_it_has(sequence, name):
     windows = sequence(name).windows()
     true = score([part.truth.tracks for part in windows]).summary
-    found = score([part.truth.without_ignored(part.tracked()) for part in windows]).summary
-    assert found["disappearance"] <= true["disappearance"] + 15
+    tracked = score([part.truth.without_ignored(part.tracked()) for part in windows]).summary
+    assert tracked["disappearance"] <= true["disappearance"] + 15
 
 
-def test_planted_failures_are_found_with_the_right_kind(sequence):
-    planting = import_module("planting")
-    found = [
-        failure.is_found(planting.in_detections(window, failure).tracked())
+def test_planted_failures_give_the_right_events(sequence):
+    failures = import_module("failures")
+    detected = [
+        failure.is_detected(failures.plant_in_detections(window, failure).tracked())
         for window in sequence("PETS, DETR").windows()
-        for failure in planting.failures(window)
+        for failure in failures.possible_failures(window)
     ]
-    assert len(found) > 50 and np.mean(found) >= 0.85
+    assert len(detected) > 50 and np.mean(detected) >= 0.85

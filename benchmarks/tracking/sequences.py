@@ -1,4 +1,4 @@
-"""The public sequences with true boxes, and detections for them."""
+"""The public sequences with ground truth, and detections for them."""
 
 from dataclasses import dataclass
 
@@ -12,15 +12,16 @@ WINDOW_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Sequence:
+class MotSequence:
     truth: Truth
     detections: Detections
     homography: np.ndarray | None = None
 
     @classmethod
     def read(cls, data, name):
-        boxes, found, fps, size = FILES[name]
-        truth, rows = Truth.read(data / boxes, fps, size), np.loadtxt(data / found, delimiter=",")
+        truth_file, detection_file, fps, size = FILES[name]
+        truth = Truth.read(data / truth_file, fps, size)
+        rows = np.loadtxt(data / detection_file, delimiter=",")
         columns = {"frame": rows[:, 0], "box": rows[:, 2:6], "score": rows[:, 6]}
         homography = np.loadtxt(data / "pets/H.txt") if name.startswith("PETS") else None
         return cls(truth, Detections(**columns, frames=truth.frames, size=size), homography)
@@ -29,17 +30,20 @@ class Sequence:
         return track(self.detections, Settings().tracker)
 
     def between(self, first, end):
-        """Of the frames at those places."""
+        """The frames with these indices."""
         whole, rows = self.detections, slice(*self.detections.offsets[[first, end]])
         frames = Frames(number=whole.frames.number[first:end], time=whole.frames.time[first:end])
         columns = {name: getattr(whole, name)[rows] for name in ("frame", "box", "score")}
-        found = Detections(**columns, frames=frames, size=whole.size)
-        return Sequence(self.truth.during(frames), found, self.homography)
+        detections = Detections(**columns, frames=frames, size=whole.size)
+        return MotSequence(self.truth.during(frames), detections, self.homography)
 
     def windows(self, step=WINDOW_SECONDS):
-        """One starts every `step` seconds."""
+        """A window starts every `step` seconds."""
         time = self.detections.frames.time
         length, stride = (
             round(seconds / (time[1] - time[0])) for seconds in (WINDOW_SECONDS, step)
         )
-        return [self.between(at, at + length) for at in range(0, len(time) - length + 1, stride)]
+        return [
+            self.between(first, first + length)
+            for first in range(0, len(time) - length + 1, stride)
+        ]

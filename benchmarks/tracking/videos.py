@@ -1,4 +1,4 @@
-"""The public videos with true boxes, in 5-second windows, and what the pipeline makes of them."""
+"""The public videos with ground truth, in 5-second windows, and the pipeline's tracks for them."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -29,48 +29,50 @@ class Window:
     video: Video
 
 
-def whole(data, name):
-    path, boxes = SCENES[name]
+def full_video(data, name):
+    path, truth_file = SCENES[name]
     video = Video(data / path, fps=None, rate=Settings().video.analysis_rate)
-    truth = Truth.read(data / boxes, video.fps, next(iter(video)).size)
+    truth = Truth.read(data / truth_file, video.fps, next(iter(video)).size)
     return Window(truth.during(video.frames), video)
 
 
 def windows(data, name):
-    scene = whole(data, name)
+    scene = full_video(data, name)
     numbers, length = scene.video.numbers, (scene.video.frames.time < WINDOW_SECONDS - 1e-3).sum()
-    parts = (numbers[at : at + length] for at in range(0, len(numbers) - length + 1, length))
+    parts = (
+        numbers[first : first + length] for first in range(0, len(numbers) - length + 1, length)
+    )
     videos = map(scene.video.at, parts)
     return [Window(scene.truth.during(video.frames), video) for video in videos]
 
 
-def seen(reader, pictures):
+def track_frames(reader, frames):
     """The reading and the confirmed tracks of a clip that holds these frames alone."""
-    pictures, settings = list(pictures), Settings()
-    reel = InMemoryVideo(pictures, pictures[-1].time - pictures[0].time)
+    frames, settings = list(frames), Settings()
+    reel = InMemoryVideo(frames, frames[-1].time - frames[0].time)
     reading = reader.watch(reel, reel)
     people = reading.people(settings)
     return reading, confirm_events(people, reading, lambda: reel, reader.detector, settings, {})
 
 
 @cache
-def _stock_detector():
+def _baseline_detector():
     return Detector.load(
         Settings(detector={"cpu_precision": "float32"}).detector, print, Hardware()
     )
 
 
-def by_stock_tools(video):
+def track_baseline(video):
     """The float32 network on every frame, whole, and then ByteTrack."""
-    detector, found = _stock_detector(), []
-    for picture in video:
-        size = frame_input_size(detector, picture.size)
-        found += detector.detect([Crop.whole(picture)], size, ("person",))
+    detector, per_frame = _baseline_detector(), []
+    for frame in video:
+        size = frame_input_size(detector, frame.size)
+        per_frame += detector.detect([Crop.whole(frame)], size, ("person",))
     detections = Detections(
-        frame=np.repeat(video.numbers, [*map(len, found)]),
-        box=np.concatenate([boxes.box for boxes in found]),
-        score=np.concatenate([boxes.score for boxes in found]),
+        frame=np.repeat(video.numbers, [*map(len, per_frame)]),
+        box=np.concatenate([boxes.box for boxes in per_frame]),
+        score=np.concatenate([boxes.score for boxes in per_frame]),
         frames=video.frames,
-        size=picture.size,
+        size=frame.size,
     )
     return peers.track_with("ByteTrack", detections)

@@ -161,10 +161,10 @@ def track(
     """Track the people in one clip, and write MOT tracks."""
     from ..pipeline.models import Models
     from ..pipeline.track_file import track_file
-    from ..tracking.classes import classes_to_detect, wanted_classes
+    from ..tracking.classes import classes_to_detect, parse_classes
     from .progress import shown_progress
 
-    wanted = None if classes is None else wanted_classes(classes)
+    wanted = None if classes is None else parse_classes(classes)
     config = _config(context, "input", "out", "force", "classes")
     config = dataclasses.replace(config, classes=classes_to_detect(wanted or ()))
     with shown_progress() as progress:

@@ -6,7 +6,7 @@ from ..data import RowFlag, Tracks
 from ..data.boxes import edges_reached, height_at_foot
 from ..kernels.arrays import NDArray
 from ..settings import GeometrySettings
-from ..tracking.native import running_median
+from ..tracking.boxes import running_median
 
 # A box is compared with those of its track over these seconds to either side.
 _REACH = 1.5

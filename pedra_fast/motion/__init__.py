@@ -1,4 +1,15 @@
-"""How the background moves between frames, and what that says of the camera."""
+"""Image motion, and the camera motion that it implies.
+
+background         the entry point: feeds a clip's frames to the next five modules
+features           keypoints, line segments and a thumbnail of one frame
+klt                tracks the background's keypoints from frame to frame
+cuts               shot boundary detection
+segments           splits each shot into segments that are short enough to solve
+sfm                structure from motion on one segment
+bundle_adjustment  its least-squares solver
+median_flow        moves people's boxes between frames, for the tracker
+registration       aligns a clip's first frame with the image that it was generated from
+"""
 
 from .background import BackgroundMotion
 

@@ -1,3 +1,5 @@
+"""Global motion estimation: tracks a clip's background, and gives its cuts and cameras."""
+
 from collections import deque
 from concurrent.futures import Executor, Future
 from functools import cached_property, partial
@@ -7,78 +9,85 @@ import numpy as np
 from ..data import CameraMotion
 from ..kernels.arrays import NDArray
 from .cuts import find_cuts
-from .following import Followed, first_frame, follow
-from .looks import Look, look_at, working_size
-from .stretches import solve_stretches
+from .features import FrameFeatures, extract_features, working_size
+from .klt import KltFrame, start_keypoints, track_keypoints
+from .segments import solve_segments
 
-# A camera that drives on zooms without end, and the numbers must not.
-_WIDEST_ZOOM = 100
-_SECONDS_BETWEEN_LINES = 1.5
+# Bounds the accumulated scale, which grows without limit while a camera drives forward.
+_MAX_ZOOM = 100
+_LINE_INTERVAL = 1.5  # seconds between the frames in which line segments are detected
 
 
-def _follow(last: Future[Followed], first: Future[Look], second: Future[Look]) -> Followed:
-    return follow(last.result(), first.result(), second.result())
+def _track_when_ready(
+    previous: Future[KltFrame], source: Future[FrameFeatures], target: Future[FrameFeatures]
+) -> KltFrame:
+    return track_keypoints(previous.result(), source.result(), target.result())
 
 
 class BackgroundMotion:
-    """Watches what is not a person, on threads, since one core would not keep up with a GPU.
-    `threads` must start its jobs in order."""
+    """Takes a clip's frames in order, and tracks keypoints outside the people's boxes.
 
-    def __init__(self, threads: Executor, most_waiting: int = 2) -> None:
-        """Frames that wait for a thread are kept in memory."""
-        self._threads, self._most_waiting = threads, most_waiting
-        self._last: tuple[Future[Followed], Future[Look]] | None = None
-        self._waiting: deque[Future[Followed]] = deque()
-        self._frames: list[Followed] = []
+    The work runs on `threads`, since one core would not keep up with a detector on a GPU. The
+    executor must start its jobs in order. At most `max_pending` frames wait in memory for it.
+    """
+
+    def __init__(self, threads: Executor, max_pending: int = 2) -> None:
+        self._threads, self._max_pending = threads, max_pending
+        self._previous: tuple[Future[KltFrame], Future[FrameFeatures]] | None = None
+        self._pending: deque[Future[KltFrame]] = deque()
+        self._frames: list[KltFrame] = []
         self._times: list[float] = []
-        self._size, self._lines_due = (1, 1), -np.inf
+        self._size, self._next_line_time = (1, 1), -np.inf
 
     def add(self, image: NDArray, time: float, boxes: NDArray) -> None:
+        """`image` is RGB, `time` is in seconds, and `boxes` [N, 4] are masked out."""
         self._size = image.shape[1], image.shape[0]
-        if for_lines := time >= self._lines_due:
-            self._lines_due = time + _SECONDS_BETWEEN_LINES
-        look = self._threads.submit(look_at, image, boxes, for_lines=for_lines)
-        if self._last is None:
-            followed = self._threads.submit(lambda: first_frame(look.result()))
+        if detect_lines := time >= self._next_line_time:
+            self._next_line_time = time + _LINE_INTERVAL
+        features = self._threads.submit(extract_features, image, boxes, detect_lines=detect_lines)
+        if self._previous is None:
+            frame = self._threads.submit(lambda: start_keypoints(features.result()))
         else:
-            followed = self._threads.submit(_follow, *self._last, look)
-        self._last = followed, look
+            frame = self._threads.submit(_track_when_ready, *self._previous, features)
+        self._previous = frame, features
         self._times.append(time)
-        self._waiting.append(followed)
-        self._collect(self._most_waiting)
+        self._pending.append(frame)
+        self._collect(self._max_pending)
 
-    def _collect(self, leaving: int = 0) -> list[Followed]:
-        while len(self._waiting) > leaving:
-            self._frames.append(self._waiting.popleft().result())
+    def _collect(self, max_pending: int = 0) -> list[KltFrame]:
+        while len(self._pending) > max_pending:
+            self._frames.append(self._pending.popleft().result())
         return self._frames
 
     @property
     def speed(self) -> float | None:
-        """The mean speed of the typical corner, in long sides of the image a second."""
-        travel = np.array([frame.travel for frame in self._collect()[1:]], float)
-        seconds = np.diff(self._times)[~np.isnan(travel)].sum()
-        side = max(working_size(*self._size))
-        return float(np.nansum(travel) / seconds / side) if seconds else None
+        """The median optical flow, averaged over time, in long sides of the image per second."""
+        flow = np.array([frame.median_flow for frame in self._collect()[1:]], float)
+        seconds = np.diff(self._times)[~np.isnan(flow)].sum()
+        long_side = max(working_size(*self._size))
+        return float(np.nansum(flow) / seconds / long_side) if seconds else None
 
     @property
     def to_first_frame(self) -> NDArray:
-        """[F, 2], complex a and b: pixel z of a frame shows what a z + b does in its shot's
-        first."""
-        enlarged, frames = max(self._size) / max(working_size(*self._size)), [(1 + 0j, 0j)]
-        cuts = set(self._cuts.tolist())
-        for index, step in enumerate(self._collect()[1:], 1):
-            scale, shift = (1 + 0j, 0j) if index in cuts else frames[-1]
-            bounded = 1 / _WIDEST_ZOOM < abs(scale * step.scale) < _WIDEST_ZOOM
-            onward = scale * step.scale, scale * step.shift * enlarged + shift
-            frames.append(onward if bounded else frames[-1])
-        return np.array(frames)
+        """[F, 2], complex (a, b): the similarity transform z -> a z + b from the pixels z = x + iy
+        of each frame to those of its shot's first frame."""
+        upscale, identity = max(self._size) / max(working_size(*self._size)), (1 + 0j, 0j)
+        transforms, cuts = [identity], set(self._cuts.tolist())
+        for index, frame in enumerate(self._collect()[1:], 1):
+            scale, shift = identity if index in cuts else transforms[-1]
+            is_bounded = 1 / _MAX_ZOOM < abs(scale * frame.scale) < _MAX_ZOOM
+            composed = scale * frame.scale, scale * frame.shift * upscale + shift
+            transforms.append(composed if is_bounded else transforms[-1])
+        return np.array(transforms)
 
     @cached_property
     def _cuts(self) -> NDArray:
-        """Asked for once every frame has been added."""
+        """Valid only once every frame has been added."""
         return find_cuts(self._collect(), np.array(self._times))
 
     @property
     def scene(self) -> CameraMotion:
-        seen = self._collect(), np.array(self._times), self._cuts, self._size
-        return CameraMotion(cuts=self._cuts, solve=partial(solve_stretches, *seen))
+        """The cuts, and the cameras, which are solved on first use."""
+        frames, times = self._collect(), np.array(self._times)
+        solve = partial(solve_segments, frames, times, self._cuts, self._size)
+        return CameraMotion(cuts=self._cuts, solve=solve)

@@ -1,95 +1,128 @@
-"""Carries boxes from frame to frame by the median Lucas-Kanade flow of points on each torso."""
+"""A KLT tracker for the background's keypoints: pyramidal Lucas-Kanade optical flow with a
+forward-backward check, and a similarity transform between consecutive frames."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..errors import needs_extra
 from ..kernels.arrays import NDArray
+from .features import KLT_WINDOW, FrameFeatures
 
 with needs_extra("video"):
     import cv2
 
-# A box is followed on the pyramid level where it is from one to two times this tall, so that the
-# window sees a part of the body, and little else.
-_WORKING_HEIGHT, _LEVELS = 32, 6
+MIN_KEYPOINTS = 12  # for any estimate of motion
 _LUCAS_KANADE = {
-    "winSize": (8, 8),
-    "maxLevel": 2,
-    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
-    "flags": cv2.OPTFLOW_USE_INITIAL_FLOW,
+    "winSize": (KLT_WINDOW, KLT_WINDOW),
+    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02),
 }
+_FORWARD = _LUCAS_KANADE | {"maxLevel": 3}
+# The backward pass starts at its expected solution, so it needs no pyramid.
+_BACKWARD = _LUCAS_KANADE | {"maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+_MAX_FORWARD_BACKWARD_ERROR = 0.7  # pixels
+# Relative to the window's standard deviation. Windows of pure noise differ by more.
+_MAX_PHOTOMETRIC_ERROR = 0.6
+# In grey levels. A larger change of exposure would drag keypoints along the image gradient.
+_MAX_FLICKER = 1.0
+_MAX_PER_CELL = 2
+_MIN_FLOW = 0.08  # pixels; less is noise
+# A similarity transform is rejected with fewer RANSAC inliers, or with more zoom and rotation.
+_MIN_INLIER_RATIO, _MAX_SCALE_CHANGE = 0.4, 0.25
+# Tracking is lost if a smaller fraction of the keypoints survives. A watermark's survive a cut.
+_MIN_SURVIVAL = 0.15
 
 
-def _grid(across: NDArray, down: NDArray) -> NDArray:
-    return np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
+@dataclass(frozen=True, slots=True)
+class KltFrame:
+    """One frame's keypoints, and the motion since the previous frame."""
+
+    ids: NDArray  # [N], increasing; a keypoint keeps its id while it is tracked
+    keypoints: NDArray  # [N, 2]
+    lines: NDArray  # as in FrameFeatures
+    thumbnail: NDArray
+    first_new_id: int  # keypoints with this id or a higher one were detected in this frame
+    lost: bool | None = None  # whether tracking was lost; None with too few keypoints to tell
+    median_flow: float | None = None  # pixels; None with too few keypoints
+    # The similarity transform z -> scale z + shift, with z = x + iy, to the previous frame.
+    scale: complex = 1
+    shift: complex = 0
 
 
-# As shares of the box. Legs and arms swing, so the points keep to the head and torso.
-_POINTS = _grid(np.linspace(0.35, 0.65, 3), np.linspace(0.12, 0.55, 4))
-_PATCH = _grid(np.linspace(0.3, 0.7, 5), np.linspace(0.08, 0.65, 12))
-# This share of the points must pass the forward-backward check, within so many pixels.
-_MIN_INLIERS, _MAX_ROUND_TRIP = 0.3, 1.0
-# The mean change of a patch since its keyframe, in grey levels, beyond which it shows something
-# else: a floor for noise, and a share of the patch's contrast.
-_NOISE, _MAX_CHANGE = 8.0, 0.7
+def start_keypoints(features: FrameFeatures) -> KltFrame:
+    ids = np.arange(len(features.keypoints))
+    return KltFrame(ids, features.keypoints, features.lines, features.thumbnail, first_new_id=0)
 
 
-def pyramid(image: NDArray) -> list[NDArray]:
-    levels = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)]
-    while len(levels) < _LEVELS:
-        levels.append(cv2.pyrDown(levels[-1]))
-    return levels
+def track_keypoints(previous: KltFrame, source: FrameFeatures, target: FrameFeatures) -> KltFrame:
+    """Tracks the keypoints of `previous` from `source` into `target`, and refills empty cells."""
+    moved, is_valid = _optical_flow(source, target, previous.keypoints)
+
+    # Survival counts neither new keypoints, which may be noise, nor those that a person now covers.
+    is_established = previous.ids < previous.first_new_id
+    is_established |= (previous.first_new_id == 0) | bool(previous.lost)
+    survived = is_valid[is_established & target.is_background(previous.keypoints)]
+    lost = bool(survived.mean() < _MIN_SURVIVAL) if len(survived) >= MIN_KEYPOINTS else None
+
+    keep = is_valid & target.is_background(moved) & (not lost)
+    motion = _global_motion(previous.keypoints[keep], moved[keep])
+
+    keep[keep] = _limit_per_cell(target.cell_of(moved[keep]))
+    new = target.keypoints[~np.isin(target.cell_of(target.keypoints), target.cell_of(moved[keep]))]
+    first_new_id = previous.first_new_id + int((previous.ids >= previous.first_new_id).sum())
+    ids = np.r_[previous.ids[keep], first_new_id + np.arange(len(new))]
+    keypoints = np.vstack([moved[keep], new])
+    return KltFrame(ids, keypoints, target.lines, target.thumbnail, first_new_id, lost, *motion)
 
 
-def _level_of(box: NDArray) -> NDArray:
-    return np.asarray(np.log2(box[:, 3] / _WORKING_HEIGHT).clip(0, _LEVELS - 1).astype(int))
-
-
-def _points(box: NDArray, grid: NDArray, level: int) -> NDArray:
-    return np.asarray((box[:, None, :2] + grid * box[:, None, 2:] - 0.5) / 2**level, np.float32)
-
-
-def patches(levels: list[NDArray], box: NDArray) -> NDArray:
-    """[N, P]: the grey levels of each box's head and torso."""
-    values, level_of = np.zeros((len(box), len(_PATCH)), np.float32), _level_of(box)
-    for level in np.unique(level_of).tolist():
-        at = _points(box[level_of == level], _PATCH, level)
-        values[level_of == level] = cv2.remap(
-            levels[level], at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-        )
-    return values
-
-
-def _median_flow(
-    first: NDArray, second: NDArray, points: NDArray, guess: NDArray
+def _optical_flow(
+    source: FrameFeatures, target: FrameFeatures, points: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """Of each box's points [N, P, 2], and whether enough of them passed the check."""
-    start, guess = points.reshape(-1, 2), guess.repeat(points.shape[1], axis=0).astype(np.float32)
-    end, found, _ = cv2.calcOpticalFlowPyrLK(first, second, start, start + guess, **_LUCAS_KANADE)
-    back, returned, _ = cv2.calcOpticalFlowPyrLK(second, first, end, end - guess, **_LUCAS_KANADE)
-    inlier = (found & returned > 0).ravel() & (np.hypot(*(back - start).T) < _MAX_ROUND_TRIP)
-    flow = np.sort(np.where(inlier[:, None], end - start, np.inf).reshape(points.shape), axis=1)
-    count, rows = inlier.reshape(len(points), -1).sum(axis=1), np.arange(len(points))
-    median = (flow[rows, (count - 1) // 2] + flow[rows, count // 2]) / 2
-    return median, count >= _MIN_INLIERS * points.shape[1]
+    """Each point's position in `target`, and whether it passed the checks."""
+    if not len(points):
+        return points, np.zeros(0, bool)
+    flow, grey = cv2.calcOpticalFlowPyrLK, target.grey
+    moved, status, error = flow(source.grey, grey, points, None, **_FORWARD)
+    compensated = _match_exposure(source, target, points, np.where(status, moved, points))
+    if compensated is not None:
+        grey = compensated
+        moved, status, error = flow(source.grey, grey, points, None, **_FORWARD)
+    returned, back_status, _ = flow(grey, source.grey, moved, points.copy(), **_BACKWARD)
+    converged = (status & back_status > 0).ravel()
+    is_consistent = np.hypot(*(returned - points).T) < _MAX_FORWARD_BACKWARD_ERROR
+    is_similar = error.ravel() < _MAX_PHOTOMETRIC_ERROR * source.std_at(points)
+    return moved, converged & is_consistent & is_similar
 
 
-def step(
-    first: list[NDArray], second: list[NDArray], box: NDArray, guess: NDArray
-) -> tuple[NDArray, NDArray]:
-    """Each box's shift between two frames' pyramids, and whether the flow gave it. Where the flow
-    fails, the shift is `guess`."""
-    shift, found, level_of = guess.copy(), np.zeros(len(box), bool), _level_of(box)
-    for level in np.unique(level_of).tolist():
-        rows = np.flatnonzero(level_of == level)
-        points = _points(box[rows], _POINTS, level)
-        flow, found[rows] = _median_flow(
-            first[level], second[level], points, guess[rows] / 2**level
-        )
-        shift[rows[found[rows]]] = flow[found[rows]] * 2**level
-    return shift, found
+def _match_exposure(
+    source: FrameFeatures, target: FrameFeatures, source_points: NDArray, target_points: NDArray
+) -> NDArray | None:
+    """`target` with the histogram of `source` around the points, or None if the two agree."""
+    quantiles = np.linspace(0.05, 0.95, 7)
+    old = np.quantile(source.mean_at(source_points), quantiles)
+    new = np.quantile(target.mean_at(target_points), quantiles)
+    if np.abs(old - new).mean() < _MAX_FLICKER:
+        return None
+    table = np.arange(256) + np.interp(np.arange(256), new, old - new)
+    return np.asarray(cv2.LUT(target.grey, table.round().clip(0, 255).astype(np.uint8)))
 
 
-def resembles(patch: NDArray, template: NDArray) -> NDArray:
-    """False once someone has faded or been covered, and the flow follows what is left."""
-    change = np.abs(patch - template).mean(axis=1)
-    return np.asarray(change < _NOISE + _MAX_CHANGE * template.std(axis=1))
+def _global_motion(before: NDArray, after: NDArray) -> tuple[float | None, complex, complex]:
+    """The `median_flow`, `scale` and `shift` of a KltFrame. A failed fit gives the identity."""
+    if len(before) < MIN_KEYPOINTS:
+        return None, 1, 0
+    median_flow = float(np.median(np.hypot(*(after - before).T)))
+    if median_flow >= _MIN_FLOW:
+        matrix, inliers = cv2.estimateAffinePartial2D(after, before, ransacReprojThreshold=3)
+        has_consensus = matrix is not None and inliers.mean() >= _MIN_INLIER_RATIO
+        if has_consensus and abs(complex(*matrix[:, 0]) - 1) < _MAX_SCALE_CHANGE:
+            return median_flow, complex(*matrix[:, 0]), complex(*matrix[:, 2])
+    return median_flow, 1, 0
+
+
+def _limit_per_cell(cells: NDArray) -> NDArray:
+    """Marks the oldest keypoints of each cell. Keypoints converge while a camera moves back."""
+    order = np.argsort(cells, kind="stable")
+    keep = np.empty(len(cells), bool)
+    keep[order] = np.arange(len(cells)) - cells[order].searchsorted(cells[order]) < _MAX_PER_CELL
+    return keep

@@ -24,8 +24,8 @@ from ..kernels import get_num_threads
 from ..settings import Settings
 from ..timing import timed
 from ..tracking import Cues, split_at_cuts
-from ..tracking.classes import TWO_WHEELERS, kinds_of, without_mounts
-from ..tracking.cues import BANDS, colours_of
+from ..tracking.classes import TWO_WHEELERS, flag_riders, superclass_ids
+from ..tracking.cues import COLOUR_BANDS, colour_descriptors
 from .clip import ClipSpec, Rows, sidecar_path
 from .context import ClipContext
 from .models import Models
@@ -34,7 +34,7 @@ from .video import VideoPrefetcher, VideoSource, closeup_frames
 
 if TYPE_CHECKING:
     from ..models.detectors.detector import Detector
-    from ..tracking.propagation import Targets
+    from ..tracking.propagation import FlowBoxes
 
 # The frames for confirming events are kept if they fit, which spares a short clip a second decode.
 KEPT_BYTES = 128 << 20
@@ -103,7 +103,7 @@ def detect_video(
             box, score = observed.box.round(2), observed.score.round(4)
             numbers.append(frame.number)
             times.append(frame.time)
-            colours = colours_of(frame.image, box)
+            colours = colour_descriptors(frame.image, box)
             rows.append((box, score, observed.label, observed.flags, observed.tracklet, colours))
             if frame.number in to_keep and (len(kept) + 1) * frame.image.nbytes <= KEPT_BYTES:
                 kept[frame.number] = replace(frame, on_gpu=None)
@@ -137,15 +137,15 @@ def detect_video(
 
 def _boxes_by_frame(
     frames: Iterable[Frame], classes: Sequence[str], detector: "Detector"
-) -> Iterator[tuple[Frame, "Targets"]]:
+) -> Iterator[tuple[Frame, "FlowBoxes"]]:
     """Each frame with its boxes, one interval between keyframes at a time."""
     from ..models.detectors.search import KeyframeSearch
-    from ..tracking.propagation import Propagator
+    from ..tracking.propagation import BoxPropagator
 
     # Two-wheelers tell a rider from a pedestrian.
     mounts = [name for name in TWO_WHEELERS if name not in classes and detector.knows(name)]
     searched = (*classes, *mounts)
-    search, propagator = KeyframeSearch(detector, searched), Propagator(kinds_of(classes))
+    search, propagator = KeyframeSearch(detector, searched), BoxPropagator(superclass_ids(classes))
     next_keyframe_time = -np.inf
     for frame, next_frame in pairwise(chain(frames, [None])):
         assert frame
@@ -156,7 +156,7 @@ def _boxes_by_frame(
             search.start_shot()
         if midpoint >= next_keyframe_time - TIME_SLACK or is_cut or propagator.has_failed:
             next_keyframe_time = frame.time + detector.settings.keyframe_interval
-            boxes, flags = without_mounts(search(frame), searched, len(classes))
+            boxes, flags = flag_riders(search(frame), searched, len(classes))
             yield from propagator.close_interval(boxes, flags)
 
 
@@ -216,13 +216,13 @@ def cues_for_boxes(frames: Iterable[Frame], rows: Detections | Tracks, progress:
 
     order = np.argsort(rows._frame_index, kind="stable")
     offsets = rows._frame_index[order].searchsorted(np.arange(len(rows.frames) + 1))
-    colours = np.zeros((len(rows), 3 * BANDS), np.float32)
+    colours = np.zeros((len(rows), 3 * COLOUR_BANDS), np.float32)
     progress.frames(0, len(rows.frames))
     with ThreadPoolExecutor(get_num_threads()) as threads:
         background = BackgroundMotion(threads)
         for index, frame in enumerate(frames):
             in_frame = order[offsets[index] : offsets[index + 1]]
             background.add(frame.image, frame.time, rows.box[in_frame])
-            colours[in_frame] = colours_of(frame.image, rows.box[in_frame])
+            colours[in_frame] = colour_descriptors(frame.image, rows.box[in_frame])
             progress.frames(index + 1, len(rows.frames))
     return Cues(colours=colours, to_first_frame=background.to_first_frame, scene=background.scene)

@@ -18,7 +18,7 @@ from ..metrics.registry import Measurements, builtin_totals
 from ..models.runtime import RuntimeRecord
 from ..settings import MetricSettings, Settings
 from ..timing import timed
-from ..tracking.occlusion import SUPPOSED
+from ..tracking.occlusion import EXTRAPOLATED
 from .clip import ClipSpec, Rows, origin_of
 from .config import ScoreConfig
 from .context import ClipContext
@@ -94,7 +94,7 @@ class ClipRecord:
             events = self.measurements.events = _events(tracks, scene, registration, settings)
             self._by_height = count_by_height(tracks, events)
         # Someone who is only supposed to be behind another has no measured position.
-        tracks = tracks._where(tracks.flags & SUPPOSED != SUPPOSED)
+        tracks = tracks._where(tracks.flags & EXTRAPOLATED != EXTRAPOLATED)
         origin = origin_of(self.clip.data)
         self.geometry |= {
             "method": (origin and origin.method) or config.geometry_method(self.clip),

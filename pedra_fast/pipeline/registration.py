@@ -31,7 +31,7 @@ def _read_start_frame(path: Path) -> NDArray:
 def register_start_frame(video: Video, start_frame: Path) -> Registration | UnmeasurableError:
     """Its figures are rounded, so that those of a stored run give the same metres."""
     start = _read_start_frame(start_frame)
-    from ..motion.registering import register
+    from ..motion.registration import register
 
     match = register(start, next(iter(video.at(np.array([1])))).image)
     if match.likeness < _MIN_SIMILARITY:

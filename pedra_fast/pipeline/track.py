@@ -10,9 +10,9 @@ from ..models.detectors.closeups import CloseupSearch
 from ..settings import Settings
 from ..timing import timed
 from ..tracking import track as track_detections
-from ..tracking.classes import without_riders
-from ..tracking.occlusion import SUPPOSED
-from ..tracking.tracker import finished
+from ..tracking.classes import drop_riders
+from ..tracking.occlusion import EXTRAPOLATED
+from ..tracking.tracker import finalise_tracks
 from ..tracking.voting import half_vote_odds
 from .context import ClipContext
 from .video import FrameBuffer, closeup_frames
@@ -27,7 +27,7 @@ def track(boxes: Detections | Tracks, context: ClipContext, settings: Settings) 
         return boxes._people()
     is_person = boxes._is_person()
     people, cues = boxes._where(is_person), context.cues.of_rows(is_person)
-    tracks = without_riders(track_detections(people, settings.tracker, cues))
+    tracks = drop_riders(track_detections(people, settings.tracker, cues))
     return confirm_events(tracks, boxes, context, settings)
 
 
@@ -38,23 +38,33 @@ def confirm_events(
     person is there. `context.closeups` gains the new searches."""
     if not (context.is_detected and context.video and settings.tracker.confirm_events):
         return tracks
-    from ..tracking.confirmation import REACH, Confirmer, End  # a table needs no OpenCV
+    from ..tracking.confirmation import (
+        SEARCH_SECONDS,
+        EventConfirmer,
+        TrackEndpoint,  # a table needs no OpenCV
+    )
 
     assert tracks.size is not None
     frames, cues, models = tracks.frames, context.cues, context.video.models
     usable = closeup_frames(frames)
-    frame_at = FrameBuffer(context.video, frames.number[usable], 2 * REACH, context.kept_frames)
+    frame_at = FrameBuffer(
+        context.video, frames.number[usable], 2 * SEARCH_SECONDS, context.kept_frames
+    )
     search = CloseupSearch(lambda: models.detector, frame_at, tracks.size, context.closeups)
     half_vote = half_vote_odds(detections._people(), settings.tracker)
 
-    tracks = tracks._where(tracks.flags & SUPPOSED != SUPPOSED)
+    tracks = tracks._where(tracks.flags & EXTRAPOLATED != EXTRAPOLATED)
     for round_index in range(_CONFIRMATION_ROUNDS):
         # Supposed rows may make a brief track count, and must not hide a long one's event.
-        variants = tracks, finished(tracks, cues, settings.tracker)
-        ends = {End(*end) for each in variants for end in _counted_ends(each, cues.cuts, settings)}
+        variants = tracks, finalise_tracks(tracks, cues, settings.tracker)
+        ends = {
+            TrackEndpoint(*end)
+            for each in variants
+            for end in _counted_ends(each, cues.cuts, settings)
+        }
         if not ends:
             break
-        tracks = Confirmer(
+        tracks = EventConfirmer(
             tracks=tracks,
             cues=cues,
             settings=settings.tracker,
@@ -65,7 +75,7 @@ def confirm_events(
             follows_pixels=not round_index,
         ).confirmed([*ends])
     context.kept_frames.clear()
-    return finished(tracks, cues, settings.tracker)
+    return finalise_tracks(tracks, cues, settings.tracker)
 
 
 def _counted_ends(tracks: Tracks, cuts: NDArray, settings: Settings) -> list[tuple[int, bool]]:

@@ -12,7 +12,7 @@ from ..kernels.arrays import NDArray
 from ..runs.reader import RunReader
 from ..runs.store.arrow import Table, to_numpy
 from ..runs.store.schema import BOX
-from ..tracking.occlusion import SUPPOSED
+from ..tracking.occlusion import EXTRAPOLATED
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class StoredTracks:
     def unfilled_rows(self) -> tuple[int, int]:
         """And all rows, of the tracks that are long enough to measure."""
         flags = self.lasting().flags
-        flags = flags[flags & SUPPOSED != SUPPOSED]
+        flags = flags[flags & EXTRAPOLATED != EXTRAPOLATED]
         return int(np.count_nonzero(flags & RowFlag.FILLED == 0)), len(flags)
 
 

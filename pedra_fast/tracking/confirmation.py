@@ -1,10 +1,11 @@
-"""Checks in the pixels that a track really starts or ends, before that counts as an event.
+"""Re-detection: checks in the pixels that a track really starts or ends, before that is an event.
 
-The person's course is followed beyond the end, and searched enlarged. If they are still there, the
-track goes on. If a faint track shows nobody even before its end, it was nobody.
+The track is extrapolated beyond its endpoint, and the detector searches close-ups along the way. If
+the person is still there, the track is extended, or merged with the track that has that box. A weak
+track whose close-ups are empty even before the endpoint is a false positive, and is dropped.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,178 +16,188 @@ from ..data.boxes import centre, iou
 from ..data.columns import group_of_rows
 from ..kernels.arrays import NDArray
 from ..models.detectors.detector import Boxes
-from ..motion import klt
+from ..motion.median_flow import build_pyramid, matches_template, sample_patches, track_boxes
 from ..settings import TrackerSettings
+from .boxes import interpolate_gaps
 from .cues import Cues
-from .extrapolation import Courses
-from .gaps import with_filled_gaps
-from .occlusion import covered_share
+from .occlusion import TrackExtrapolator, occluded_fraction
 from .voting import vote
 
-# Seconds that one round follows a course for, and the looks that may miss in a row.
-REACH, _MAX_MISSES = 2.0, 2
-# The vote that carries a track on, and the one without which a faint track is nobody.
-_ONWARD_VOTE, _BEFORE_VOTE = 0.15, 0.4
-# A track is faint if its votes near the end are lower, on average.
-_FAINT_VOTE = 0.8
-# Someone who is this far behind others is not looked for.
-_HIDDEN = 0.7
-# How far a box may be from the course, in body heights: at once, a second, and in log height.
+SEARCH_SECONDS = 2.0  # how far one round searches from an endpoint
+_MAX_MISSES = 2  # consecutive empty close-ups
+# The vote that extends a track, and the vote without which a weak track is dropped.
+_EXTEND_VOTE, _VERIFY_VOTE = 0.15, 0.4
+_WEAK_VOTE = 0.8  # a track is weak if its mean vote near the endpoint is lower
+_MAX_OCCLUSION = 0.7  # a predicted box that is more occluded is not searched
+# The gate around a prediction: in body heights, its growth per second, and in log height.
 _GATE, _GATE_GROWTH, _SIZE_GATE = 0.15, 0.2, 0.35
-# With another track's box, for a detection to be that one's.
-_CLAIMED_IOU = 0.5
-# How far each detection draws the track's size towards its own.
-_SIZE_GAIN = 0.3
+_SAME_BOX_IOU = 0.5  # for a detection to belong to an existing track
+_SIZE_GAIN = 0.3  # how far each detection pulls the predicted size
 
 
-class End(NamedTuple):
+class TrackEndpoint(NamedTuple):
     track: int  # an index
-    is_last: bool  # or else it is the track's start
+    is_end: bool  # or else the start
 
 
 @dataclass
 class _Extension:
     # Frame, box, score and flags.
     rows: list[tuple[int, NDArray, float, int]] = field(default_factory=list)
-    successor: int | None = None  # the track that turned out to be the same person
+    same_person: int | None = None  # the track with which this one merges
 
 
 @dataclass(frozen=True, kw_only=True)
-class Confirmer:
-    """One round, over `tracks` as they stand. Frames are indices into the clip's."""
+class EventConfirmer:
+    """One round of confirmation. Frames are indices into the clip's frames."""
 
     tracks: Tracks
     cues: Cues
     settings: TrackerSettings
-    half_vote: float  # in odds
-    frames: NDArray  # those that can be looked at
-    image: Callable[[int], NDArray]
-    search: Callable[[int, NDArray], Boxes]  # a frame, enlarged around a box
-    # Whether optical flow may prolong faint tracks. Done again and again, it would drift.
-    follows_pixels: bool
+    half_vote: float  # from `half_vote_odds`
+    frames: NDArray  # those that may be searched
+    image: Callable[[int], NDArray]  # a frame's RGB pixels
+    search: Callable[[int, NDArray], Boxes]  # the detections in a frame's close-up around a box
+    extend_by_flow: bool  # for weak tracks; repeated over several rounds, the flow would drift
 
-    def confirmed(self, ends: Sequence[End]) -> Tracks:
-        count, settled = len(self.tracks.offsets) - 1, set[End]()
-        courses = [
-            Courses.of(self.tracks, self.cues, self.settings, forwards=is_last)
-            for is_last in (False, True)
+    def confirm(self, endpoints: Sequence[TrackEndpoint]) -> Tracks:
+        """The tracks, after extending, merging or dropping those with these endpoints."""
+        tracks, count = self.tracks, len(self.tracks.offsets) - 1
+        extrapolators = [
+            TrackExtrapolator.fit(tracks, self.cues, self.settings, forwards=is_end)
+            for is_end in (False, True)
         ]
-        person, is_real, added = np.arange(count), np.ones(count, bool), []
-        for end in sorted(ends, key=lambda end: (courses[end.is_last].frame[end.track], end)):
-            if end in settled or not is_real[end.track]:
+        identity, is_real = np.arange(count), np.ones(count, bool)
+        resolved, added = set[TrackEndpoint](), []
+        for endpoint in sorted(
+            endpoints, key=lambda e: (extrapolators[e.is_end].frame[e.track], e)
+        ):
+            track, is_end = endpoint
+            if endpoint in resolved or not is_real[track]:
                 continue
-            extension = self._followed(end, courses[end.is_last])
-            successor = extension.successor
-            other = None if successor is None else End(successor, not end.is_last)
-            if other and other not in settled and is_real[other.track]:
-                settled |= {end, other}
-                person[person == person[other.track]] = person[end.track]
+            extension = self._extend(endpoint, extrapolators[is_end])
+            same = extension.same_person
+            other = None if same is None else TrackEndpoint(same, not is_end)
+            if other and other not in resolved and is_real[other.track]:
+                resolved |= {endpoint, other}
+                identity[identity == identity[other.track]] = identity[track]
             elif extension.rows:
-                settled.add(end)
-                added += [(end.track, *row) for row in extension.rows]
-            elif End(end.track, not end.is_last) not in settled:
-                is_real[end.track] = not self._is_nobody(end)
+                resolved.add(endpoint)
+                added += [(track, *row) for row in extension.rows]
+            elif TrackEndpoint(track, not is_end) not in resolved:
+                is_real[track] = not self._is_false_positive(endpoint)
 
-        tracks = self.tracks
         if added:
             tracks = tracks._with_rows(*map(np.array, zip(*added, strict=True)))
-        owner, names = group_of_rows(tracks.offsets), tracks.id[tracks.offsets[:-1]]
-        keep = is_real[owner]
-        return with_filled_gaps(tracks._rebuilt(keep, id=names[person[owner[keep]]]), self.cues)
+        track_index, ids = group_of_rows(tracks.offsets), tracks.id[tracks.offsets[:-1]]
+        keep = is_real[track_index]
+        return interpolate_gaps(
+            tracks._rebuilt(keep, id=ids[identity[track_index[keep]]]), self.cues
+        )
 
-    def _recent_rows(self, end: End) -> NDArray:
-        """The observed ones within `REACH` of the end, from there on inwards."""
-        tracks, rows = self.tracks, np.arange(*self.tracks.offsets[end.track : end.track + 2])
-        rows = rows[tracks.flags[rows] & RowFlag.FILLED == 0][:: -1 if end.is_last else 1]
-        time = tracks.frames.time[tracks._frame_index[rows]]
-        return np.asarray(rows[np.abs(time - time[0]) <= REACH])
-
-    def _faint_rows(self, end: End) -> NDArray | None:
-        """The recent rows that can be looked at, best first. None for a clear detection."""
-        rows = self._recent_rows(end)
-        if vote(self.tracks.score[rows], self.half_vote).mean() >= _FAINT_VOTE:
-            return None
-        rows = rows[np.isin(self.tracks._frame_index[rows], self.frames)]
-        return np.asarray(rows[np.argsort(-self.tracks.score[rows], kind="stable")])
-
-    def _is_nobody(self, end: End) -> bool:
-        if (rows := self._faint_rows(end)) is None:
-            return False
-        tracks = self.tracks
-        for row in rows[:_MAX_MISSES].tolist():
-            found, _ = self._candidates(int(tracks._frame_index[row]), tracks.box[row], 0)
-            if (vote(found.score, self.half_vote) >= _BEFORE_VOTE).any():
-                return False
-        return True
-
-    def _candidates(self, frame: int, box: NDArray, elapsed: float) -> tuple[Boxes, NDArray]:
-        """What may be the person who is expected in `box`, best first, with each one's vote."""
-        found = self.search(frame, box)
-        distance = np.hypot(*(centre(found.box) - centre(box)).T) / box[3]
-        distance /= _GATE + _GATE_GROWTH * elapsed
-        resized = np.abs(np.log(found.box[:, 3] / box[3])) / _SIZE_GATE
-        votes = vote(found.score, self.half_vote)
-        order = np.argsort(distance**2 + resized**2 - votes, kind="stable")
-        order = order[((distance < 1) & (resized < 1))[order]]
-        return found.where(order), votes[order]
-
-    def _frames_beyond(self, end: End, courses: Courses) -> Iterator[int]:
-        at, limit, sign = courses.frame[end.track], courses.limit[end.track], 2 * end.is_last - 1
-        frames = self.frames[::sign]
-        is_near = np.abs(courses.times[frames] - courses.times[at]) <= REACH
-        is_beyond = (sign * (frames - at) > 0) & (sign * (limit - frames) >= 0)
-        yield from frames[is_near & is_beyond].tolist()
-
-    def _claimant(self, end: End, at: int, frame: int, box: NDArray) -> tuple[int | None, bool]:
-        """The track that has this box already, if any, and whether it lies wholly beyond the end,
-        which is at the frame `at`."""
-        tracks, rows = self.tracks, np.flatnonzero(self.tracks._frame_index == frame)
-        overlap = iou(box, tracks.box[rows])
-        if not (overlap > _CLAIMED_IOU).any():
-            return None, False
-        other = int(tracks.offsets.searchsorted(rows[overlap.argmax()], "right")) - 1
-        first, last = tracks._frame_index[[tracks.offsets[other], tracks.offsets[other + 1] - 1]]
-        return other, bool(first > at if end.is_last else last < at)
-
-    def _unchanged(self, row: int, frame: int, expected: NDArray) -> list[NDArray]:
-        """The row's box in `frame`, if optical flow finds the same pixels near `expected`."""
-        box = self.tracks.box[[row]]
-        then, now = (klt.pyramid(self.image(at)) for at in (self.tracks._frame_index[row], frame))
-        shift, found = klt.step(then, now, box, centre(expected) - centre(box))
-        moved = box + np.c_[shift, 0, 0]
-        is_same = found & klt.resembles(klt.patches(now, moved), klt.patches(then, box))
-        return list(moved[is_same])
-
-    def _followed(self, end: End, courses: Courses) -> _Extension:
-        tracks, extension, faint = self.tracks, _Extension(), self._faint_rows(end)
-        at = int(courses.frame[end.track])
-        correction, seen_at, misses = np.zeros(4), courses.times[at], 0
-        for frame in self._frames_beyond(end, courses):
-            where = np.array([frame])
-            box = courses.boxes(np.array([end.track]), where)[0] + correction
-            if box[2:].min() < 1 or not ((centre(box) > 0) & (centre(box) < tracks.size)).all():
+    def _extend(self, endpoint: TrackEndpoint, extrapolator: TrackExtrapolator) -> _Extension:
+        """Searches along the predicted path, which each detection corrects."""
+        tracks, times, extension = self.tracks, extrapolator.times, _Extension()
+        weak_rows, end_frame = self._weak_rows(endpoint), int(extrapolator.frame[endpoint.track])
+        correction, last_hit, misses = np.zeros(4), times[end_frame], 0
+        for frame in self._frames_beyond(endpoint, extrapolator):
+            frames = np.array([frame])
+            predicted = extrapolator.predict(np.array([endpoint.track]), frames)[0] + correction
+            in_image = ((centre(predicted) > 0) & (centre(predicted) < tracks.size)).all()
+            if predicted[2:].min() < 1 or not in_image:
                 break
-            if covered_share(where, box[None], tracks)[0] > _HIDDEN:
+            if occluded_fraction(frames, predicted[None], tracks)[0] > _MAX_OCCLUSION:
                 continue
-            found, votes = self._candidates(frame, box, abs(courses.times[frame] - seen_at))
-            found = found.where(votes >= _ONWARD_VOTE)
-            sightings = [(*pair, 0) for pair in zip(found.box, found.score, strict=True)]
-            # The detector's word on a faint figure comes and goes, where its pixels stay.
-            if self.follows_pixels and faint is not None and len(faint):
-                score, flag = tracks.score[faint[-1]], int(RowFlag.PROPAGATED)
-                sightings += [(same, score, flag) for same in self._unchanged(faint[0], frame, box)]
-            for seen, score, flags in sightings:
-                other, is_successor = self._claimant(end, at, frame, seen)
-                if is_successor:
-                    extension.successor = other
-                    return extension
+
+            detections, votes = self._detect_near(frame, predicted, abs(times[frame] - last_hit))
+            detections = detections.where(votes >= _EXTEND_VOTE)
+            candidates = [(*pair, 0) for pair in zip(detections.box, detections.score, strict=True)]
+            # Detections of a faint figure flicker, while its pixels stay.
+            if self.extend_by_flow and weak_rows is not None and len(weak_rows):
+                score, flags = tracks.score[weak_rows[-1]], int(RowFlag.PROPAGATED)
+                boxes = self._track_by_flow(weak_rows[0], frame, predicted)
+                candidates += [(box, score, flags) for box in boxes]
+
+            for box, score, flags in candidates:
+                other = self._track_with_box(frame, box)
                 if other is None:
-                    size = box[2:] + _SIZE_GAIN * (seen[2:] - box[2:])
-                    seen = np.r_[centre(seen) - size / 2, size]
-                    correction, seen_at, misses = correction + seen - box, courses.times[frame], 0
-                    extension.rows.append((frame, seen, round(score, 4), flags))
+                    size = predicted[2:] + _SIZE_GAIN * (box[2:] - predicted[2:])
+                    box = np.r_[centre(box) - size / 2, size]
+                    correction, last_hit, misses = correction + box - predicted, times[frame], 0
+                    extension.rows.append((frame, box, round(score, 4), flags))
                     break
+                if self._lies_beyond(other, endpoint, end_frame):
+                    extension.same_person = other
+                    return extension
             else:
                 if (misses := misses + 1) == _MAX_MISSES:
                     break
         return extension
+
+    def _is_false_positive(self, endpoint: TrackEndpoint) -> bool:
+        """Whether the track is weak, and close-ups of its best rows show nobody."""
+        if (rows := self._weak_rows(endpoint)) is None:
+            return False
+        tracks = self.tracks
+        for row in rows[:_MAX_MISSES].tolist():
+            _, votes = self._detect_near(int(tracks._frame_index[row]), tracks.box[row], 0)
+            if (votes >= _VERIFY_VOTE).any():
+                return False
+        return True
+
+    def _weak_rows(self, endpoint: TrackEndpoint) -> NDArray | None:
+        """The observed rows near the endpoint in frames that may be searched, by falling score.
+        None unless the track is weak there."""
+        tracks = self.tracks
+        rows = np.arange(*tracks.offsets[endpoint.track : endpoint.track + 2])
+        rows = rows[tracks.flags[rows] & RowFlag.FILLED == 0][:: -1 if endpoint.is_end else 1]
+        time = tracks.frames.time[tracks._frame_index[rows]]
+        rows = rows[np.abs(time - time[0]) <= SEARCH_SECONDS]
+        if vote(tracks.score[rows], self.half_vote).mean() >= _WEAK_VOTE:
+            return None
+        rows = rows[np.isin(tracks._frame_index[rows], self.frames)]
+        return np.asarray(rows[np.argsort(-tracks.score[rows], kind="stable")])
+
+    def _frames_beyond(self, endpoint: TrackEndpoint, extrapolator: TrackExtrapolator) -> list[int]:
+        """Those to search, from the endpoint outwards, within its shot."""
+        end, limit = extrapolator.frame[endpoint.track], extrapolator.limit[endpoint.track]
+        direction = 1 if endpoint.is_end else -1
+        frames, times = self.frames[::direction], extrapolator.times
+        is_near = np.abs(times[frames] - times[end]) <= SEARCH_SECONDS
+        is_beyond = (direction * (frames - end) > 0) & (direction * (limit - frames) >= 0)
+        return list(frames[is_near & is_beyond].tolist())
+
+    def _detect_near(self, frame: int, predicted: NDArray, elapsed: float) -> tuple[Boxes, NDArray]:
+        """The detections within the gate, best first, and their votes. `elapsed` is the number of
+        seconds since the person was last observed."""
+        detections = self.search(frame, predicted)
+        distance = np.hypot(*(centre(detections.box) - centre(predicted)).T) / predicted[3]
+        distance /= _GATE + _GATE_GROWTH * elapsed
+        size_error = np.abs(np.log(detections.box[:, 3] / predicted[3])) / _SIZE_GATE
+        votes = vote(detections.score, self.half_vote)
+        order = np.argsort(distance**2 + size_error**2 - votes, kind="stable")
+        order = order[((distance < 1) & (size_error < 1))[order]]
+        return detections.where(order), votes[order]
+
+    def _track_by_flow(self, row: int, frame: int, predicted: NDArray) -> list[NDArray]:
+        """The row's box in `frame`, if optical flow finds the same patch near `predicted`."""
+        box, row_frame = self.tracks.box[[row]], self.tracks._frame_index[row]
+        source, target = build_pyramid(self.image(row_frame)), build_pyramid(self.image(frame))
+        shift, is_valid = track_boxes(source, target, box, centre(predicted) - centre(box))
+        moved = box + np.c_[shift, 0, 0]
+        is_valid &= matches_template(sample_patches(target, moved), sample_patches(source, box))
+        return list(moved[is_valid])
+
+    def _track_with_box(self, frame: int, box: NDArray) -> int | None:
+        """The index of the track that already has this box, if any."""
+        rows = np.flatnonzero(self.tracks._frame_index == frame)
+        overlap = iou(box, self.tracks.box[rows])
+        if not (overlap > _SAME_BOX_IOU).any():
+            return None
+        return int(self.tracks.offsets.searchsorted(rows[overlap.argmax()], "right")) - 1
+
+    def _lies_beyond(self, track: int, endpoint: TrackEndpoint, end_frame: int) -> bool:
+        """Whether all of `track` comes after an end, or before a start."""
+        offsets = self.tracks.offsets
+        first, last = self.tracks._frame_index[[offsets[track], offsets[track + 1] - 1]]
+        return bool(first > end_frame if endpoint.is_end else last < end_frame)

@@ -1,141 +1,193 @@
-"""What nearer people hide: legs, and at a shot's start or end, whole people."""
+"""Occlusion by other people: amodal boxes, gaps that no occluder explains, and extrapolation of
+tracks that start or end behind someone. Frames are indices into the clip's frames."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from ..data import RowFlag, Tracks
-from ..data.boxes import area, edges_reached, height_at_foot, intersection_area, iou, round_boxes
+from ..data.boxes import area, height_at_foot, intersection_area, iou, round_boxes
 from ..data.columns import TIME_SLACK, equal_pairs, expand_ranges, group_of_rows, run_offsets
 from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .cues import Cues
-from .extrapolation import Courses
+from .linking import fit_end_states
+from .tracklets import Tracklets, at_border
 
-SUPPOSED = RowFlag.FILLED | RowFlag.FEET_HIDDEN
-# In so many of the frames, so much of the box must lie behind others.
-_SHARE_OF_FRAMES, _SHARE_OF_BOX = 0.8, 0.5
-# Ground truth bears a course out for about this long. A detection file, which has no close-ups to
-# find someone again, needs longer.
-_MAX_SUPPOSED_SECONDS = 1.5
-# Two who meet are carried on for so long, if this share of the box stays covered.
-_MEETING_SECONDS, _MEETING_SHARE = 0.3, 0.3
-# Seconds for which a pole or a sign, which are not known, may hide someone.
-_MAX_OPEN_GAP = 1.2
-# Someone whose feet are lower by this share of the height is nearer, and so is someone this much
-# taller. Behind anyone else there is no room: the two would have merged.
+# The flags of a row that `extrapolate_occluded` added. It gets no position on the ground.
+EXTRAPOLATED = RowFlag.FILLED | RowFlag.FEET_HIDDEN
+
+# An occluder's feet are lower by this fraction of the height, or it is this many times as tall.
+# There is no room behind anyone else: the two would have merged.
 _NEARER_FEET, _NEARER_HEIGHT = 0.12, 1.3
-# A head says where the feet are only under a raised camera, where a box's height grows by under
-# this share of its way down the image. It takes so many tracks to know that.
-_MAX_SLOPE, _MIN_TRACKS = 0.6, 8
-# A box of this much of the full height is completed, if its track's legs are this far covered.
-_VISIBLE_SHARE, _COVERED_LEGS = (0.35, 0.9), 0.1
-# A narrower box has a part of the body behind someone, unless the image's edge cuts it.
-_MIN_ASPECT, _EDGE_MARGIN = 0.38, 0.04
+_MIN_OCCLUSION = 0.5  # of a box's area, for it to count as occluded
+_MIN_OCCLUDED_FRAMES = 0.8  # of an extrapolation's frames
+# Ground truth supports a video's extrapolations for about this long. A detection file, which has
+# no close-ups to find someone again, needs longer ones.
+_MAX_EXTRAPOLATION_SECONDS = 1.5
+# Someone who walks into another is extrapolated for this long, if the overlap stays this large.
+_MERGE_SECONDS, _MERGE_OVERLAP = 0.3, 0.3
+_MAX_UNEXPLAINED_SECONDS = 1.2  # for which an unknown occluder, such as a pole, may hide someone
+
+# A head locates the feet only under a raised camera, where the height of a box grows by less than
+# this per pixel down the image. Fitting that slope takes this many tracks.
+_MAX_HEIGHT_SLOPE, _MIN_TRACKS = 0.6, 8
+# A box is completed if this range of the full height is visible, and its track's legs are occluded
+# by this fraction on average.
+_VISIBLE_RANGE, _MIN_LEG_OCCLUSION = (0.35, 0.9), 0.1
+_MIN_ASPECT_RATIO = 0.38  # width over height; a narrower body is partly occluded
 
 
-def _touching(frame: NDArray, box: NDArray, tracks: Tracks) -> tuple[NDArray, NDArray, NDArray]:
-    """Pairs of a box and a track's box in its frame, and whether the track's is nearer."""
-    which, other = equal_pairs(frame, tracks._frame_index)
-    left, right = tracks.box[other, 0], tracks.box[other, 0] + tracks.box[other, 2]
-    near = (left < (box[:, 0] + box[:, 2])[which]) & (right > box[which, 0])
-    which, a, b = which[near], box[which[near]], tracks.box[other[near]]
-    lower = b[:, 1] + b[:, 3] - a[:, 1] - a[:, 3] > _NEARER_FEET * a[:, 3]
-    return which, b, lower | (b[:, 3] > _NEARER_HEIGHT * a[:, 3])
-
-
-def covered_share(
+def occluded_fraction(
     frame: NDArray, box: NDArray, tracks: Tracks, *, by_anyone: bool = False
 ) -> NDArray:
-    """How much of each box lies behind nearer people in its frame, which is an index."""
-    which, other, is_nearer = _touching(frame, box, tracks)
-    covered = intersection_area(box[which], other) * (is_nearer | by_anyone)
-    return np.asarray(np.bincount(which, covered, len(box)) / area(box))
+    """The fraction of each box that the nearer people in its frame cover, summed over them."""
+    row, other, is_nearer = _neighbours(frame, box, tracks)
+    covered = intersection_area(box[row], other) * (is_nearer | by_anyone)
+    return np.asarray(np.bincount(row, covered, len(box)) / area(box))
 
 
-def _hidden_legs(tracks: Tracks, in_view: NDArray) -> NDArray:
-    """The height that each box lacks. `in_view` says whether its bottom is inside the image."""
-    box, foot, owner = tracks.box, tracks.foot, group_of_rows(tracks.offsets)
-    expected = height_at_foot(box, in_view + 1e-3, np.r_[foot, [[0, 0], [0, 1]]])
-    if (slope := expected[-1] - expected[-2]) > _MAX_SLOPE:
-        return np.zeros(len(box))
-    missing = ((expected[:-2] - box[:, 3]) / (1 - slope)).clip(0)
-    legs = np.column_stack([box[:, 0], foot[:, 1], box[:, 2], missing.clip(1)])
-    covered = covered_share(tracks._frame_index, legs, tracks, by_anyone=True)
-    is_behind = np.bincount(owner, covered) > _COVERED_LEGS * np.diff(tracks.offsets)
-    visible = box[:, 3] / (box[:, 3] + missing)
-    is_partial = (visible > _VISIBLE_SHARE[0]) & (visible < _VISIBLE_SHARE[1])
-    return np.asarray(missing * (in_view & is_behind[owner] & is_partial))
+def _neighbours(frame: NDArray, box: NDArray, tracks: Tracks) -> tuple[NDArray, NDArray, NDArray]:
+    """For each pair of a box and a track that overlap along x in one frame: the index of the box,
+    the track's box, and whether the track is nearer to the camera."""
+    i, j = equal_pairs(frame, tracks._frame_index)
+    left, right = tracks.box[j, 0], tracks.box[j, 0] + tracks.box[j, 2]
+    overlaps = (left < (box[:, 0] + box[:, 2])[i]) & (right > box[i, 0])
+    i, a, b = i[overlaps], box[i[overlaps]], tracks.box[j[overlaps]]
+    is_lower = b[:, 1] + b[:, 3] - a[:, 1] - a[:, 3] > _NEARER_FEET * a[:, 3]
+    return i, b, is_lower | (b[:, 3] > _NEARER_HEIGHT * a[:, 3])
 
 
-def with_whole_bodies(tracks: Tracks) -> Tracks:
-    """Amodal completion. A detector boxes what it sees, so someone in a queue is a head and
-    shoulders for the whole clip. Such a box gets the height that the others suggest there, and
-    any box a body's width."""
+def complete_amodal_boxes(tracks: Tracks) -> Tracks:
+    """A detector boxes only what is visible, so someone in a queue is a head and shoulders for the
+    whole clip. Such a box gets the height that the perspective gives there, and every box gets at
+    least a body's width."""
     assert tracks.size is not None
     box = tracks.box.copy()
-    left, _, right, bottom = edges_reached(box, tracks.size, _EDGE_MARGIN * box[:, 3:]).T
-    hidden = _hidden_legs(tracks, ~bottom) if len(tracks.offsets) > _MIN_TRACKS else 0 * box[:, 3]
-    box[:, 3] += hidden
-    widening = (_MIN_ASPECT * box[:, 3] - box[:, 2]).clip(0) * ~(left | right)
+    left, _, right, bottom = at_border(box, tracks.size).T
+    has_perspective = len(tracks.offsets) > _MIN_TRACKS
+    missing = _occluded_height(tracks, ~bottom) if has_perspective else np.zeros(len(box))
+    box[:, 3] += missing
+    widening = (_MIN_ASPECT_RATIO * box[:, 3] - box[:, 2]).clip(0) * ~(left | right)
     box += widening[:, None] * (-0.5, 0, 1, 0)
-    flags = tracks.flags | (hidden > 0) * int(RowFlag.REPAIRED)
+    flags = tracks.flags | (missing > 0) * int(RowFlag.REPAIRED)
     return tracks._rebuilt(box=round_boxes(box), flags=flags)
 
 
-def split_at_open_gaps(tracks: Tracks) -> Tracks:
-    """Undoes the links across which someone would have been in plain view, and yet was not seen.
-    Ids count from 1 again."""
+def _occluded_height(tracks: Tracks, bottom_in_view: NDArray) -> NDArray:
+    """The pixels of height that each box lacks because other people hide the legs."""
+    box, foot, track = tracks.box, tracks.foot, group_of_rows(tracks.offsets)
+    # Two more query points, one pixel apart, give the slope.
+    expected = height_at_foot(box, bottom_in_view + 1e-3, np.r_[foot, [[0, 0], [0, 1]]])
+    if (slope := expected[-1] - expected[-2]) > _MAX_HEIGHT_SLOPE:
+        return np.zeros(len(box))
+    missing = ((expected[:-2] - box[:, 3]) / (1 - slope)).clip(0)
+    legs = np.column_stack([box[:, 0], foot[:, 1], box[:, 2], missing.clip(1)])
+    leg_occlusion = occluded_fraction(tracks._frame_index, legs, tracks, by_anyone=True)
+    is_occluded = np.bincount(track, leg_occlusion) > _MIN_LEG_OCCLUSION * np.diff(tracks.offsets)
+    visible = box[:, 3] / (box[:, 3] + missing)
+    is_partial = (visible > _VISIBLE_RANGE[0]) & (visible < _VISIBLE_RANGE[1])
+    return np.asarray(missing * (bottom_in_view & is_occluded[track] & is_partial))
+
+
+def split_at_unoccluded_gaps(tracks: Tracks) -> Tracks:
+    """Undoes the links across which someone would have been in plain view for long, and yet was
+    not detected. Renumbers the tracks from 1."""
     filled = np.flatnonzero(tracks.flags & RowFlag.FILLED)
-    is_open = covered_share(tracks._frame_index[filled], tracks.box[filled], tracks) < _SHARE_OF_BOX
-    gaps = run_offsets(filled - np.arange(len(filled)))
-    seconds = (tracks.time[filled] - tracks.time[filled - 1]) * is_open
-    is_cut = np.bincount(group_of_rows(gaps), seconds, len(gaps) - 1) > _MAX_OPEN_GAP + TIME_SLACK
+    occlusion = occluded_fraction(tracks._frame_index[filled], tracks.box[filled], tracks)
+    seconds_in_view = (tracks.time[filled] - tracks.time[filled - 1]) * (occlusion < _MIN_OCCLUSION)
+    offsets = run_offsets(filled - np.arange(len(filled)))
+    gap = group_of_rows(offsets)
+    split = (
+        np.bincount(gap, seconds_in_view, len(offsets) - 1) > _MAX_UNEXPLAINED_SECONDS + TIME_SLACK
+    )
     starts, keep = np.zeros(len(tracks), bool), np.ones(len(tracks), bool)
-    starts[np.r_[tracks.offsets[:-1], filled[gaps[:-1][is_cut]]]] = True
-    keep[filled[is_cut[group_of_rows(gaps)]]] = False
+    starts[np.r_[tracks.offsets[:-1], filled[offsets[:-1][split]]]] = True
+    keep[filled[split[gap]]] = False
     return tracks._rebuilt(keep, id=starts.cumsum()[keep])
 
 
-def _meetings(tracks: Tracks, courses: Courses, which: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """The last steps of those who walk into someone. Keyframes lose one of two before they meet."""
-    times, at, limit = courses.times, courses.frame[which], courses.limit[which]
-    reach = times.searchsorted([times[at] - _MEETING_SECONDS, times[at] + _MEETING_SECONDS])
-    first, end = np.where(
-        limit > at, [at + 1, np.minimum(reach[1], limit + 1)], [np.maximum(reach[0], limit), at]
-    )
-    place, frame = expand_ranges(first, end)
-    box = courses.boxes(which[place], frame)
-    is_open = covered_share(frame, box, tracks, by_anyone=True) < _MEETING_SHARE
-    meets = (np.bincount(place, is_open, len(which)) == 0)[place]
-    place, frame, box = place[meets], frame[meets], box[meets]
+@dataclass(frozen=True)
+class TrackExtrapolator:
+    """Predicts every track beyond one of its ends, at constant velocity over the background."""
 
-    # Two at the same depth become one figure, so the course closes in on the other's box.
-    row, other, is_nearer = _touching(frame, box, tracks)
-    overlap, target = iou(box[row], other) * ~is_nearer, box.copy()
-    by_overlap = np.argsort(overlap, kind="stable")[np.sum(overlap < _MEETING_SHARE) :]
-    target[row[by_overlap]] = other[by_overlap]
-    progress = np.abs(times[frame] - times[at[place]]) / _MEETING_SECONDS
-    return which[place], frame, box + progress[:, None] * (target - box)
+    cues: Cues
+    times: NDArray  # [F]
+    frame: NDArray  # [T], of the end
+    limit: NDArray  # [T], the shot's last frame in that direction
+    box: NDArray  # [T, 4], stabilised
+    velocity: NDArray  # [T, 2]
+    at_border: NDArray  # [T]
+
+    @classmethod
+    def fit(cls, tracks: Tracks, cues: Cues, settings: TrackerSettings, *, forwards: bool) -> Self:
+        stabilised, times, cuts = Tracklets.from_tracks(tracks, cues), tracks.frames.time, cues.cuts
+        rows = stabilised.last if forwards else stabilised.first
+        states = fit_end_states(stabilised, rows, settings)
+        frame, box = tracks._frame_index[rows], stabilised.observations.box[rows]
+        shot_limits = np.r_[cuts, len(times)] - 1 if forwards else np.r_[0, cuts]
+        limit = shot_limits[cuts.searchsorted(frame, "right")]
+        return cls(cues, times, frame, limit, box, states.velocity, states.at_border)
+
+    def predict(self, track: NDArray, frame: NDArray) -> NDArray:
+        """The box of each pair of a track and a frame, in that frame's pixels."""
+        box, elapsed = self.box[track], self.times[frame] - self.times[self.frame[track]]
+        box[:, :2] += self.velocity[track] * elapsed[:, None]
+        return self.cues.unstabilise(box, frame)
 
 
-def with_supposed_rows(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:
-    """Carries on those who are behind someone until the shot ends, or were since it began. Nothing
-    says that they are gone. Someone who should have come out again is not carried on."""
+def extrapolate_occluded(tracks: Tracks, cues: Cues, settings: TrackerSettings) -> Tracks:
+    """Extends a track to the end or the start of its shot if its predicted box stays occluded,
+    since nothing then shows that the person is gone."""
     if not len(tracks):
         return tracks
-    found, times = [], tracks.frames.time
+    added, times = [], tracks.frames.time
     is_video = cues.tracklets is not None
-    longest = min(_MAX_SUPPOSED_SECONDS if is_video else np.inf, settings.max_link_gap)
+    max_seconds = min(_MAX_EXTRAPOLATION_SECONDS if is_video else np.inf, settings.max_link_gap)
     for forwards in (True, False):
-        courses = Courses.of(tracks, cues, settings, forwards=forwards)
-        at, limit = courses.frame, courses.limit
-        first, end = (at + 1, limit + 1) if forwards else (limit, at)
-        reachable = (np.abs(times[limit] - times[at]) <= longest + TIME_SLACK) & ~courses.at_edge
-        track, frame = expand_ranges(first, np.where(reachable, end, first))
-        box = courses.boxes(track, frame)
-        hidden = np.bincount(track, covered_share(frame, box, tracks) >= _SHARE_OF_BOX, len(at))
-        stays = (hidden >= _SHARE_OF_FRAMES * (end - first))[track]
-        found.append((track[stays], frame[stays], box[stays]))
+        extrapolator = TrackExtrapolator.fit(tracks, cues, settings, forwards=forwards)
+        end, limit = extrapolator.frame, extrapolator.limit
+        first, stop = (end + 1, limit + 1) if forwards else (limit, end)
+        in_range = np.abs(times[limit] - times[end]) <= max_seconds + TIME_SLACK
+        track, frame = expand_ranges(
+            first, np.where(in_range & ~extrapolator.at_border, stop, first)
+        )
+        box = extrapolator.predict(track, frame)
+        is_occluded = occluded_fraction(frame, box, tracks) >= _MIN_OCCLUSION
+        occluded_frames = np.bincount(track, is_occluded, len(end))
+        keep = (occluded_frames >= _MIN_OCCLUDED_FRAMES * (stop - first))[track]
+        added.append((track[keep], frame[keep], box[keep]))
         if is_video:
-            found.append(_meetings(tracks, courses, np.setdiff1d(np.arange(len(at)), track[stays])))
-    track, frame, box = map(np.concatenate, zip(*found, strict=True))
-    return tracks._with_rows(track, frame, box, np.full(len(track), np.nan), SUPPOSED)
+            others = np.setdiff1d(np.arange(len(end)), track[keep])
+            added.append(_extrapolate_merges(tracks, extrapolator, others))
+    track, frame, box = map(np.concatenate, zip(*added, strict=True))
+    return tracks._with_rows(track, frame, box, np.full(len(track), np.nan), EXTRAPOLATED)
+
+
+def _extrapolate_merges(
+    tracks: Tracks, extrapolator: TrackExtrapolator, candidates: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The tracks, frames and boxes of the last steps of those `candidates` who walk into someone.
+    Keyframes lose one of two people a little before they meet."""
+    times = extrapolator.times
+    end, limit = extrapolator.frame[candidates], extrapolator.limit[candidates]
+    earliest, latest = times.searchsorted(
+        [times[end] - _MERGE_SECONDS, times[end] + _MERGE_SECONDS]
+    )
+    first, stop = np.where(
+        limit > end, [end + 1, np.minimum(latest, limit + 1)], [np.maximum(earliest, limit), end]
+    )
+    index, frame = expand_ranges(first, stop)
+    box = extrapolator.predict(candidates[index], frame)
+    is_apart = occluded_fraction(frame, box, tracks, by_anyone=True) < _MERGE_OVERLAP
+    merges = (np.bincount(index, is_apart, len(candidates)) == 0)[index]
+    index, frame, box = index[merges], frame[merges], box[merges]
+
+    # Two people at the same depth become one figure, so the box converges on the other's.
+    row, other, is_nearer = _neighbours(frame, box, tracks)
+    overlap, target = iou(box[row], other) * ~is_nearer, box.copy()
+    by_overlap = np.argsort(overlap, kind="stable")[np.sum(overlap < _MERGE_OVERLAP) :]
+    target[row[by_overlap]] = other[by_overlap]
+    progress = np.abs(times[frame] - times[end[index]]) / _MERGE_SECONDS
+    return candidates[index], frame, box + progress[:, None] * (target - box)

@@ -1,96 +1,80 @@
-"""Fills the frames between keyframes with boxes, by optical flow, and joins them into tracklets.
+"""Propagates boxes between keyframes by optical flow, and joins them into tracklets.
 
-Each interval is crossed both ways: forwards from the tracklets, and backwards from the next
-keyframe's detections. Two paths that overlap are one person's, and are blended. So drift cancels at
-both ends, while a jerk that the flow saw stays in.
+Each interval is tracked both ways: forwards from the tracklets, and backwards from the next
+keyframe's detections. Hungarian matching on mean IoU pairs the forward and backward paths, and each
+pair is blended. So drift cancels at both keyframes, while a jerk that the flow measured stays in.
 """
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..data import RowFlag
-from ..data.boxes import iou
+from ..data.boxes import centre, iou
 from ..data.columns import TIME_SLACK
 from ..io.video import Frame
 from ..kernels.arrays import NDArray
 from ..models.detectors.detector import Boxes
-from ..motion import klt
-from .native import best_matching
+from ..motion.median_flow import build_pyramid, matches_template, sample_patches, track_boxes
+from .association import hungarian_matching
 
-# The mean IoU over an interval, for two paths to be one person's.
-_MIN_IOU = 0.4
-# Seconds for which the flow carries a tracklet that no keyframe sees again.
-_MAX_UNSEEN = 0.9
-# The flow has failed once it has lost this share of the last keyframe's total score.
-_LOST_SHARE = 0.6
-# At a cut, the thumbnail changes by this share of the two frames' contrasts together.
+_MIN_IOU = 0.4  # averaged over an interval, for two paths to match
+_MAX_AGE = 0.9  # seconds for which a tracklet is propagated after its last detection
+# The flow has failed once it has lost this fraction of the last keyframe's boxes, by weight.
+_MAX_LOST_FRACTION = 0.6
+# At a cut, the coarsest pyramid level changes by this fraction of the sum of its two contrasts.
 _CUT_CHANGE = 0.3
-# The weight in a blend of a path whose flow has failed, against one whose flow holds.
-_LOST_WEIGHT = 0.05
-
-
-def _priority(score: NDArray) -> NDArray:
-    """Confident boxes are matched first. The logarithm tells scores near 1 apart."""
-    return np.asarray((1 - np.log(1.002 - score)) ** 2)
+_LOST_WEIGHT = 0.05  # of a path whose flow is lost, relative to one whose flow is valid
 
 
 @dataclass(frozen=True)
-class Targets:
-    """Boxes in one frame, with what the flow needs to carry them on."""
+class FlowBoxes:
+    """The N boxes of one frame, with the state that propagates them."""
 
-    tracklet: NDArray
+    tracklet: NDArray  # ids
     box: NDArray
-    score: NDArray  # at the last keyframe that saw it, like the next four
+    velocity: NDArray  # [N, 2], pixels per second
+    flow_valid: NDArray  # whether the flow has tracked the box ever since its detection
+    # Of that detection:
+    score: NDArray
     label: NDArray
     flags: NDArray
-    template: NDArray
-    seen_at: NDArray  # in seconds
-    velocity: NDArray  # pixels a second
-    held: NDArray  # whether the flow has followed it all the way from that keyframe
+    template: NDArray  # from `sample_patches`
+    detection_time: NDArray
 
     def where(self, keep: NDArray) -> Self:
         return type(self)(*(getattr(self, field.name)[keep] for field in fields(self)))
 
-    def plus(self, other: Self) -> Self:
-        names = (field.name for field in fields(self))
-        return type(self)(*(np.r_[getattr(self, n), getattr(other, n)] for n in names))
+    def concatenate(self, *others: Self) -> Self:
+        columns = ([getattr(part, f.name) for part in (self, *others)] for f in fields(self))
+        return type(self)(*map(np.concatenate, columns))
+
+    @property
+    def weight(self) -> NDArray:
+        return np.where(self.flow_valid, 1, _LOST_WEIGHT)
 
 
-@dataclass(frozen=True)
-class _Frame:
-    picture: Frame
+class _PyramidFrame(NamedTuple):
+    frame: Frame
     pyramid: list[NDArray]
 
 
-def _carried(targets: Targets, first: _Frame, second: _Frame) -> Targets:
-    """Forwards or backwards in time. A lost box keeps its velocity."""
-    seconds, held = second.picture.time - first.picture.time, targets.held.copy()
-    box, shift = targets.box.copy(), targets.velocity * seconds
-    shift[held], held[targets.held] = klt.step(
-        first.pyramid, second.pyramid, box[held], shift[held]
-    )
-    box[:, :2] += shift
-    held[held] = klt.resembles(klt.patches(second.pyramid, box[held]), targets.template[held])
-    velocity = np.where(held[:, None], shift / seconds, targets.velocity)
-    box[:, :2] = targets.box[:, :2] + velocity * seconds
-    return replace(targets, box=box, velocity=velocity, held=held)
+class BoxPropagator:
+    """Takes a clip's frames in order, and holds only those since the last keyframe.
 
+    `superclass` has an id for each label. Only boxes of one superclass are matched.
+    """
 
-class Propagator:
-    """Takes a clip's frames in order. `kinds` has a number for each label; only boxes of one kind
-    are joined. It holds the frames since the last keyframe, and no others."""
+    def __init__(self, superclass: NDArray) -> None:
+        self._superclass, self._next_id = superclass, 0
+        self._frames: list[_PyramidFrame] = []
+        self._forward: list[FlowBoxes] = []  # for each of those frames
 
-    def __init__(self, kinds: NDArray) -> None:
-        self._kinds, self._tracklets = kinds, 0
-        self._frames: list[_Frame] = []
-        self._forward: list[Targets] = []  # for each of those frames
-
-    def add(self, picture: Frame) -> None:
-        self._frames.append(_Frame(picture, klt.pyramid(picture.image)))
+    def add(self, frame: Frame) -> None:
+        self._frames.append(_PyramidFrame(frame, build_pyramid(frame.image)))
         if self._forward:
-            self._forward.append(_carried(self._forward[-1], *self._frames[-2:]))
+            self._forward.append(_propagate(self._forward[-1], *self._frames[-2:]))
 
     @property
     def is_cut(self) -> bool:
@@ -102,86 +86,112 @@ class Propagator:
 
     @property
     def has_failed(self) -> bool:
-        """Whether the flow has lost most of the last keyframe's boxes."""
-        targets = self._forward[-1]
-        weight = targets.score**4 * (targets.seen_at == self._frames[0].picture.time)
-        return bool(weight @ ~targets.held > _LOST_SHARE * weight.sum())
+        """Whether the flow has lost most of the last keyframe's confident boxes."""
+        boxes = self._forward[-1]
+        weight = boxes.score**4 * (boxes.detection_time == self._frames[0].frame.time)
+        return bool(weight @ ~boxes.flow_valid > _MAX_LOST_FRACTION * weight.sum())
 
-    def close_interval(self, found: Boxes, flags: NDArray) -> list[tuple[Frame, Targets]]:
-        """Makes the last frame a keyframe with these detections, and gives the boxes of each frame
-        since the keyframe before."""
-        frames, forward, keyframe = self._frames, self._forward, self._frames[-1]
-        detected = Targets(
-            tracklet=self._tracklets + np.arange(len(found)),
-            box=found.box,
-            score=found.score,
-            label=found.label,
+    def close_interval(self, detections: Boxes, flags: NDArray) -> list[tuple[Frame, FlowBoxes]]:
+        """Makes the last frame a keyframe with these detections. Returns the boxes of each frame
+        after the previous keyframe."""
+        frames, keyframe, count = self._frames, self._frames[-1], len(detections)
+        detected = FlowBoxes(
+            tracklet=self._next_id + np.arange(count),
+            box=detections.box,
+            velocity=self._initial_velocity(detections.box),
+            flow_valid=np.ones(count, bool),
+            score=detections.score,
+            label=detections.label,
             flags=flags,
-            template=klt.patches(keyframe.pyramid, found.box),
-            seen_at=np.full(len(found), keyframe.picture.time),
-            velocity=self._likely_velocity(found.box),
-            held=np.ones(len(found), bool),
+            template=sample_patches(keyframe.pyramid, detections.box),
+            detection_time=np.full(count, keyframe.frame.time),
         )
-        self._tracklets += len(found)
-        rows = [detected]
-        if forward:
+        self._next_id += count
+        boxes = [detected]
+        if self._forward:
             backward = [detected]
             for later, earlier in zip(frames[:0:-1], frames[-2::-1], strict=True):
-                backward.insert(0, _carried(backward[0], later, earlier))
-            rows = self._joined(forward, backward)
-        self._frames, self._forward = [keyframe], rows[-1:]
-        return [(frame.picture, row) for frame, row in zip(frames[-len(rows) :], rows, strict=True)]
+                backward.insert(0, _propagate(backward[0], later, earlier))
+            boxes = self._merge_paths(self._forward, backward)
+        self._frames, self._forward = [keyframe], boxes[-1:]
+        return list(zip([frame for frame, _ in frames[-len(boxes) :]], boxes, strict=True))
 
-    def _likely_velocity(self, box: NDArray) -> NDArray:
-        """That of the tracklet under each box, as the flow's first guess."""
-        if not self._forward or not len((targets := self._forward[-1]).box):
+    def _initial_velocity(self, box: NDArray) -> NDArray:
+        """That of the tracklet which overlaps each box most, as the flow's initial guess."""
+        if not self._forward or not len((propagated := self._forward[-1]).box):
             return np.zeros((len(box), 2))
-        overlap = iou(box[:, None], targets.box)
-        return np.asarray(
-            targets.velocity[overlap.argmax(axis=1)] * (overlap.max(axis=1) > 0)[:, None]
-        )
+        overlap = iou(box[:, None], propagated.box)
+        velocity = propagated.velocity[overlap.argmax(axis=1)]
+        return np.asarray(velocity * (overlap.max(axis=1) > 0)[:, None])
 
-    def _matches(self, forward: list[Targets], backward: list[Targets]) -> tuple[NDArray, NDArray]:
+    def _match_paths(
+        self, forward: list[FlowBoxes], backward: list[FlowBoxes]
+    ) -> tuple[NDArray, NDArray]:
+        """The indices of the matched forward paths, and of their backward partners."""
         old, new = forward[0], backward[0]
-        total, weight = np.zeros((2, len(old.box), len(new.box)))
-        for ahead, back in zip(forward, backward, strict=True):
-            trust = np.outer(*(np.where(path.held, 1, _LOST_WEIGHT) for path in (ahead, back)))
-            total += trust * iou(ahead.box[:, None], back.box)
-            weight += trust
-        gain = (total / weight - _MIN_IOU) * np.outer(_priority(old.score), _priority(new.score))
-        i, j = np.nonzero((gain > 0) & (self._kinds[old.label, None] == self._kinds[new.label]))
-        partner = best_matching(i, j, gain[i, j], len(old.box), len(new.box))
+        iou_sum, weight_sum = np.zeros((2, len(old.box), len(new.box)))
+        for a, b in zip(forward, backward, strict=True):
+            weight = np.outer(a.weight, b.weight)
+            iou_sum += weight * iou(a.box[:, None], b.box)
+            weight_sum += weight
+        priority = np.outer(_priority(old.score), _priority(new.score))
+        gain = (iou_sum / weight_sum - _MIN_IOU) * priority
+        same_superclass = self._superclass[old.label, None] == self._superclass[new.label]
+        i, j = np.nonzero((gain > 0) & same_superclass)
+        partner = hungarian_matching(i, j, gain[i, j], len(old.box), len(new.box))
         return np.flatnonzero(partner >= 0), partner[partner >= 0]
 
-    def _joined(self, forward: list[Targets], backward: list[Targets]) -> list[Targets]:
-        """The boxes of each frame of the interval but the first."""
-        old, new = self._matches(forward, backward)
-        times = np.array([frame.picture.time for frame in self._frames])
-        shares = (times - times[0]) / (times[-1] - times[0])
-        is_fresh = times[-1] - forward[0].seen_at <= _MAX_UNSEEN + TIME_SLACK
-        is_fresh[old] = False
+    def _merge_paths(self, forward: list[FlowBoxes], backward: list[FlowBoxes]) -> list[FlowBoxes]:
+        """For each frame of the interval but the first: the matched paths blended, the new
+        tracklets, and the unmatched tracklets that are not too old."""
+        old, new = self._match_paths(forward, backward)
+        times = np.array([frame.time for frame, _ in self._frames])
+        fractions = (times - times[0]) / (times[-1] - times[0])
+        is_coasting = times[-1] - forward[0].detection_time <= _MAX_AGE + TIME_SLACK
+        is_coasting[old] = False
         is_new = ~np.isin(np.arange(len(backward[0].box)), new)
-        rows = []
-        for share, ahead, back in zip(shares[1:], forward[1:], backward[1:], strict=True):
-            if share < 1:
-                back = replace(back, flags=back.flags | RowFlag.PROPAGATED)
-            ahead = replace(ahead, flags=ahead.flags | RowFlag.PROPAGATED)
-            both = _blended(ahead.where(old), back.where(new), share)
-            rows.append(both.plus(back.where(is_new)).plus(ahead.where(is_fresh)))
-        return rows
+        merged = []
+        for fraction, a, b in zip(fractions[1:], forward[1:], backward[1:], strict=True):
+            a = replace(a, flags=a.flags | RowFlag.PROPAGATED)
+            if fraction < 1:
+                b = replace(b, flags=b.flags | RowFlag.PROPAGATED)
+            blended = _blend(a.where(old), b.where(new), fraction)
+            merged.append(blended.concatenate(b.where(is_new), a.where(is_coasting)))
+        return merged
 
 
-def _blended(ahead: Targets, back: Targets, share: float) -> Targets:
-    """`share` is how far the frame lies from the earlier keyframe to the later one."""
-    early, late = (np.where(path.held, 1, _LOST_WEIGHT) for path in (ahead, back))
-    weight = (share * late / (share * late + (1 - share) * early))[:, None]
-    size = ahead.box[:, 2:] + share * (back.box[:, 2:] - ahead.box[:, 2:])
-    first, second = (path.box[:, :2] + path.box[:, 2:] / 2 for path in (ahead, back))
+def _propagate(boxes: FlowBoxes, source: _PyramidFrame, target: _PyramidFrame) -> FlowBoxes:
+    """By one frame, forwards or backwards in time. A lost box keeps its velocity."""
+    seconds, valid = target.frame.time - source.frame.time, boxes.flow_valid.copy()
+    box, shift = boxes.box.copy(), boxes.velocity * seconds
+    shift[valid], valid[boxes.flow_valid] = track_boxes(
+        source.pyramid, target.pyramid, box[valid], shift[valid]
+    )
+    box[:, :2] += shift
+    valid[valid] = matches_template(
+        sample_patches(target.pyramid, box[valid]), boxes.template[valid]
+    )
+    velocity = np.where(valid[:, None], shift / seconds, boxes.velocity)
+    box[:, :2] = boxes.box[:, :2] + velocity * seconds
+    return replace(boxes, box=box, velocity=velocity, flow_valid=valid)
+
+
+def _priority(score: NDArray) -> NDArray:
+    """Makes confident boxes win a match. The logarithm separates scores near 1."""
+    return np.asarray((1 - np.log(1.002 - score)) ** 2)
+
+
+def _blend(forward: FlowBoxes, backward: FlowBoxes, fraction: float) -> FlowBoxes:
+    """`fraction` is how far the frame lies from the earlier keyframe to the later one."""
+    early, late = (1 - fraction) * forward.weight, fraction * backward.weight
+    weight = (late / (late + early))[:, None]
+    size = forward.box[:, 2:] + fraction * (backward.box[:, 2:] - forward.box[:, 2:])
+    a, b = centre(forward.box), centre(backward.box)
     return replace(
-        back,
-        tracklet=ahead.tracklet,
-        box=np.hstack([first + weight * (second - first) - size / 2, size]),
-        score=ahead.score + share * (back.score - ahead.score),
-        velocity=np.where(ahead.held[:, None], ahead.velocity, back.velocity),
-        held=ahead.held | back.held,
+        backward,
+        tracklet=forward.tracklet,
+        box=np.hstack([a + weight * (b - a) - size / 2, size]),
+        score=forward.score + fraction * (backward.score - forward.score),
+        velocity=np.where(forward.flow_valid[:, None], forward.velocity, backward.velocity),
+        flow_valid=forward.flow_valid | backward.flow_valid,
     )

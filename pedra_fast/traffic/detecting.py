@@ -19,13 +19,13 @@ from ..pipeline.context import ClipContext
 from ..pipeline.detect import detect_video
 from ..pipeline.inputs import ClipList
 from ..pipeline.models import Models
-from ..tracking.classes import classes_to_detect, track_classes, wanted_classes
-from ..tracking.native import unduplicated
+from ..tracking.classes import classes_to_detect, parse_classes, track_classes
+from ..tracking.nms import nms_per_frame
 from .plane import corners_of
 from .readers.classes import IGNORED, class_of
 from .readers.voc import Still
 
-_WANTED = wanted_classes("all")
+_WANTED = parse_classes("all")
 _SURE = 0.7
 
 
@@ -72,7 +72,7 @@ class Finder:
         if keep.any():
             tracker, frame = self.plan.settings.tracker, np.ones(keep.sum(), int)
             rows = Detections(frame=frame, box=found.box[keep], score=found.score[keep], fps=1)
-            keep[keep] = unduplicated(rows, tracker.max_iou, tracker.max_containment)
+            keep[keep] = nms_per_frame(rows, tracker.max_iou, tracker.max_containment)
         return Still(size, corners_of(found.box[keep]) / np.tile(size, 2), kinds[keep].tolist())
 
 

@@ -9,7 +9,7 @@ from ...data import CameraSegment, Tracks
 from ...errors import UnmeasurableError
 from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
-from ...tracking.native import running_median
+from ...tracking.boxes import running_median
 from ..feet import hidden_feet, touches_edges, whole_boxes
 from ..placement import SPREAD_PER_DEVIATION, scale_interval
 from ..steadying import leftover_speed, steadied

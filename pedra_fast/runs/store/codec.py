@@ -22,7 +22,7 @@ from ...pipeline.clip import Rows
 from ...pipeline.context import ClipContext
 from ...pipeline.results import ClipScore
 from ...tracking import Cues
-from ...tracking.cues import BANDS
+from ...tracking.cues import COLOUR_BANDS
 from .arrow import Table, to_numpy
 from .schema import BOX, TABLES
 from .store import Columns
@@ -172,7 +172,7 @@ def decode_detections(video: Table, rows: Table) -> tuple[Detections | Tracks, C
     }
     boxes = Tracks(id=_decode_ids(rows), **columns) if is_tracked else Detections(**columns)
     cues = Cues(
-        colours=None if is_tracked else to_numpy(rows["colours"]).reshape(-1, 3 * BANDS),
+        colours=None if is_tracked else to_numpy(rows["colours"]).reshape(-1, 3 * COLOUR_BANDS),
         tracklets=None if is_tracked or rows["track"].null_count else to_numpy(rows["track"]),
         to_first_frame=to_numpy(video["to_first_frame"]).view(complex).reshape(-1, 2),
         scene=parse_camera_motion(cells["camera"], boxes),

@@ -21,7 +21,7 @@ from .sightings import Framing
 with needs_extra("video"):
     import cv2
 
-    from ...motion.overlap import grey
+    from ...motion.registration import to_grey
 
 _SAME_BOX, _NEAR = 0.4, 1.2
 # A box is unchanged if so few of its pixels differ by so many levels.
@@ -85,7 +85,7 @@ def judge_edit(
     canvas = Canvas(site.extent, observed.shape[1])
     plain = Framing.stretched((observed.shape[1], observed.shape[0]), site.extent)
     pair = [canvas.drawn(i, f.map) for i, f in ((observed, plain), (edited, framing))]
-    before, after = map(grey, pair)
+    before, after = map(to_grey, pair)
     boxes = framing.placed(found.boxes * np.tile(edited.shape[1::-1], 2))
 
     def likeness(box: NDArray) -> float:

@@ -10,8 +10,7 @@ from .sightings import Framing
 with needs_extra("video"):
     import cv2
 
-    from ...motion.overlap import shrunk
-    from ...motion.registering import register
+    from ...motion.registration import downsample, register
 
 _WIDTH, _LEAST_LIKENESS, _NARROWEST = 960, 0.3, 6
 # In grey levels: a patch with less contrast could match anything, and a change that counts.
@@ -41,7 +40,7 @@ class Canvas:
     def drawn(self, image: NDArray, map: NDArray) -> NDArray:
         scale, shift = map * self.zoom
         size = np.array(image.shape[1::-1])
-        small = shrunk(image, size * scale.clip(max=1))
+        small = downsample(image, size * scale.clip(max=1))
         scale = scale * size / small.shape[1::-1]
         warp = np.c_[np.diag(scale), shift + scale / 2 - 0.5]
         return np.asarray(

@@ -13,7 +13,7 @@ from ...io.video.reader import decode_error
 from ...kernels import get_num_threads
 from ...kernels.arrays import NDArray
 from ...motion import BackgroundMotion
-from ...motion.overlap import grey
+from ...motion.registration import to_grey
 from ..cast import Cast
 from ..plane import overlap_of, sides_of, size_of, spells_of
 from .camera import steadied
@@ -44,7 +44,7 @@ class Pixels:
         self._observed = None
         if observed is not None:
             stretched = Framing.stretched((observed.shape[1], observed.shape[0]), extent)
-            self._observed = grey(canvas.drawn(observed, stretched.map))
+            self._observed = to_grey(canvas.drawn(observed, stretched.map))
 
     def _watch(
         self, video: Video, seen: Sightings, framing: Framing, background: BackgroundMotion
@@ -55,7 +55,7 @@ class Pixels:
         self._flutter = np.zeros(small[::-1])
         for picture in video.at(np.arange(1, seen.number[-1] + 1)):
             colours = canvas.drawn(picture.image, framing.map)
-            image, frame = grey(colours), len(self._frames)
+            image, frame = to_grey(colours), len(self._frames)
             if picture.number >= seen.number[frame]:
                 self._frames.append(image)
                 corners = seen.box[seen.is_seen[:, frame], frame] * canvas.zoom
