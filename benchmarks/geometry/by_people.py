@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from footage import BOX_JITTER, PETS, WINDOW_SECONDS, travelling_streets, true_windows
 from scenes import write_movie
-from videos import seen
+from videos import track_frames
 from warping import filmed_by_hand
 from windows import cues_of, outcome, placed, velocity
 
@@ -38,7 +38,7 @@ def rendered_streets():
 
 def _velocities(reader, pictures, homographies):
     """With no camera data, and of the same rows through the true homographies."""
-    reading, tracks = seen(reader, pictures)
+    reading, tracks = track_frames(reader, pictures)
     if (found := placed(tracks, reading.cues).trajectories) is None:
         return np.nan, np.nan
     same = tracks._where(np.isin(tracks.id + 1j * tracks.frame, found.id + 1j * found.frame))
@@ -61,6 +61,6 @@ def pets_in_hand(reader, pictures, homography, first_seed):
 
 def generated_clips(data, reader):
     for path in sorted((data / "generated").iterdir()):
-        reading, tracks = seen(reader, reader.open_video(path))
+        reading, tracks = track_frames(reader, reader.open_video(path))
         clip = placed(tracks, reading.cues)
         yield path.name, clip, clip.trajectories and velocity(clip.trajectories)

@@ -41,7 +41,7 @@ def register_start_frame(video: Video, start_frame: Path) -> Registration | Unme
             "check the manifest's start_frame, and that the generator begins with that image",
             code="not_start_frame",
         )
-    scale, shift = match.map
+    scale, shift = match.transform
     area = np.prod((match.picture[2:] - match.picture[:2]) * scale)
     return Registration(
         scale=scale.round(6).tolist(),

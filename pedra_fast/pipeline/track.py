@@ -26,7 +26,7 @@ def track(boxes: Detections | Tracks, context: ClipContext, settings: Settings) 
     if isinstance(boxes, Tracks):
         return boxes._people()
     is_person = boxes._is_person()
-    people, cues = boxes._where(is_person), context.cues.of_rows(is_person)
+    people, cues = boxes._where(is_person), context.cues.select(is_person)
     tracks = drop_riders(track_detections(people, settings.tracker, cues))
     return confirm_events(tracks, boxes, context, settings)
 
@@ -72,8 +72,8 @@ def confirm_events(
             frames=usable,
             image=lambda frame: frame_at(int(frames.number[frame])).image,
             search=lambda frame, box: search(int(frames.number[frame]), box),
-            follows_pixels=not round_index,
-        ).confirmed([*ends])
+            extend_by_flow=not round_index,
+        ).confirm([*ends])
     context.kept_frames.clear()
     return finalise_tracks(tracks, cues, settings.tracker)
 

@@ -16,7 +16,7 @@ from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .boxes import TrackGaps
 from .nms import nms_per_frame
-from .tracklets import BoxObservations, Tracklets
+from .tracklets import StabilisedBoxes, Tracklets
 
 # The threshold of near-certain scores lies this far from the confident one to the clip's best.
 _CERTAIN_FRACTION = 0.75
@@ -63,7 +63,7 @@ def distinct_detections(detections: Detections, settings: TrackerSettings) -> ND
 
 
 def associate(
-    observations: BoxObservations,
+    observations: StabilisedBoxes,
     start_score: float,
     settings: TrackerSettings,
     *,

@@ -21,7 +21,7 @@ from .boxes import interpolate_gaps, repair_boxes
 from .cues import NO_CUES, Cues
 from .linking import link_tracklets
 from .occlusion import complete_amodal_boxes, extrapolate_occluded, split_at_unoccluded_gaps
-from .tracklets import BoxObservations, Tracklets
+from .tracklets import StabilisedBoxes, Tracklets
 
 
 def track(
@@ -53,7 +53,7 @@ def _track_shot(
     detections, cues = detections._where(keep), cues.select(keep)
 
     # 2. Compensate the camera's motion.
-    observations = BoxObservations.from_rows(detections, cues)
+    observations = StabilisedBoxes.from_rows(detections, cues)
 
     # 3. Form tracklets, link them, and drop the false positives.
     if cues.tracklets is None:
@@ -96,7 +96,7 @@ def _link_flow_tracklets(
 
 def _link_kalman_tracklets(
     detections: Detections,
-    observations: BoxObservations,
+    observations: StabilisedBoxes,
     settings: TrackerSettings,
     pedestrians: bool,
 ) -> Tracklets:

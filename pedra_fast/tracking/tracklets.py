@@ -22,8 +22,8 @@ def at_border(box: NDArray, size: tuple[int, int]) -> NDArray:
 
 
 @dataclass(frozen=True)
-class BoxObservations:
-    """N boxes, with the camera's motion compensated."""
+class StabilisedBoxes:
+    """The tracker's N observations: boxes with the camera's motion compensated."""
 
     frame: NDArray  # [N], indices into `times`
     times: NDArray  # [F], seconds
@@ -54,12 +54,12 @@ class Tracklets:
     Tracklet t has the observations `rows[offsets[t] : offsets[t + 1]]`, in the order of time.
     """
 
-    observations: BoxObservations
+    observations: StabilisedBoxes
     rows: NDArray  # [R]
     offsets: NDArray  # [T + 1]
 
     @classmethod
-    def from_ids(cls, observations: BoxObservations, ids: NDArray) -> Self:
+    def from_ids(cls, observations: StabilisedBoxes, ids: NDArray) -> Self:
         """`ids` [N] has each observation's tracklet, or -1."""
         rows = np.flatnonzero(ids >= 0)
         rows = rows[np.argsort(ids[rows], kind="stable")]
@@ -68,7 +68,7 @@ class Tracklets:
     @classmethod
     def from_tracks(cls, tracks: Tracks, cues: Cues) -> Self:
         """`cues` belong to the detections, so only the camera's motion is used."""
-        observations = BoxObservations.from_rows(tracks, Cues(to_first_frame=cues.to_first_frame))
+        observations = StabilisedBoxes.from_rows(tracks, Cues(to_first_frame=cues.to_first_frame))
         return cls(observations, np.arange(len(tracks)), tracks.offsets)
 
     def to_ids(self, labels: NDArray | None = None) -> NDArray:

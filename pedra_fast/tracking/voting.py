@@ -16,7 +16,7 @@ from ..data.columns import split_at_gaps
 from ..kernels.arrays import NDArray
 from ..settings import TrackerSettings
 from .nms import overlapping_pairs, temporal_nms, trim_flow_tails
-from .tracklets import BoxObservations, Tracklets
+from .tracklets import StabilisedBoxes, Tracklets
 
 # A detection gets half a vote at odds this many times below those of the clip's best ones.
 _HALF_VOTE_RATIO = 25
@@ -62,7 +62,7 @@ def detection_votes(detections: Detections, settings: TrackerSettings) -> NDArra
 
 
 def apply_height_prior(
-    votes: NDArray, detections: Detections, observations: BoxObservations, settings: TrackerSettings
+    votes: NDArray, detections: Detections, observations: StabilisedBoxes, settings: TrackerSettings
 ) -> NDArray:
     """Lowers the votes of boxes that are far too short or tall for a person at their foot point:
     heads, posters, groups, and mannequins in raised windows."""

@@ -27,7 +27,7 @@ def framing_of(observed: NDArray | None, image: NDArray, extent: NDArray) -> Fra
     match = register(observed, image)
     if match.likeness < _LEAST_LIKENESS:
         return plain._replace(likeness=max(match.likeness, 0))
-    map = match.map * extent / observed.shape[1::-1]
+    map = match.transform * extent / observed.shape[1::-1]
     view = (match.picture.reshape(2, 2) * map[0] + map[1]).clip(0, extent).ravel()
     return Framing(map, view, match.likeness)
 
