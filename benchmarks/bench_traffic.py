@@ -13,11 +13,10 @@ import pytest
 from pedra_fast import kernels
 from pedra_fast.io.manifest import manifest_csv
 from pedra_fast.io.tables.mot import write_mot
-from pedra_fast.traffic.example.faults import FAULTS, planted
-from pedra_fast.traffic.example.junction import SIZE, Junction
-from pedra_fast.traffic.example.rendering import frame_of, write_frames
-from pedra_fast.traffic.example.scenes import PARTNERS, Scene
-from pedra_fast.traffic.records.files import as_document
+from pedra_fast.traffic.example.rendering import render_frame, write_frames
+from pedra_fast.traffic.example.scenes import FAULTS, PARTNERS, SyntheticScene, inject_faults
+from pedra_fast.traffic.example.simulation import SIZE, Junction
+from pedra_fast.traffic.records.files import to_json
 
 pytestmark = pytest.mark.once
 
@@ -29,19 +28,23 @@ def folder(tmp_path_factory):
     """The paper's 20 scenarios. Every other output has a fault."""
     folder, rng, rows = tmp_path_factory.mktemp("traffic"), np.random.default_rng(0), []
     junction = Junction(1)
-    (folder / "topology.json").write_text(as_document(junction.topology))
-    cases = [(Scene(seed, junction), kind) for seed in range(10) for kind in PARTNERS]
+    (folder / "topology.json").write_text(to_json(junction.topology))
+    cases = [(SyntheticScene(seed, junction), kind) for seed in range(10) for kind in PARTNERS]
     (folder / "s").mkdir()
-    for at, (scene, kind) in enumerate(cases):
-        (folder / f"s/{at}.json").write_text(as_document(scene.scenario(kind)))
+    for index, (scene, kind) in enumerate(cases):
+        (folder / f"s/{index}.json").write_text(to_json(scene.scenario(kind)))
     for number in range(OUTPUTS):
-        scene, kind = cases[at := number // 2 % len(cases)]
-        faults = rng.choice([name for name, own in FAULTS.items() if kind in own.kinds], number % 2)
-        take = planted(scene, kind, faults, rng)
-        write_mot(folder / f"{number}.txt", take.tracks(rng, FPS))
-        rows.append({"path": f"{number}.txt", "scenario": f"s/{at}.json"})
+        scene, kind = cases[index := number // 2 % len(cases)]
+        faults = rng.choice(
+            [name for name, fault in FAULTS.items() if kind in fault.kinds], number % 2
+        )
+        rollout = inject_faults(scene, kind, faults, rng)
+        write_mot(folder / f"{number}.txt", rollout.tracks(rng, FPS))
+        rows.append({"path": f"{number}.txt", "scenario": f"s/{index}.json"})
     (folder / "outputs.csv").write_text(manifest_csv(rows))
-    write_frames(folder / "one.mp4", (frame_of(take, n / FPS, SIZE) for n in range(8 * FPS)), FPS)
+    write_frames(
+        folder / "one.mp4", (render_frame(rollout, n / FPS, SIZE) for n in range(8 * FPS)), FPS
+    )
     return folder
 
 

@@ -35,7 +35,7 @@ class Blind:
 
 def blind(set):
     set(Detector, "load", lambda *_: Blind())
-    set(Scheduler, "prepare_models", lambda *_: {})
+    set(Scheduler, "ready_models", lambda *_: {})
 
 
 def write_experiment(folder, text, scenarios=("removal.json",), **keys):
@@ -50,8 +50,8 @@ def write_experiment(folder, text, scenarios=("removal.json",), **keys):
 
 def records(folder, name):
     return {
-        own["id"]: own
-        for own in map(json.loads, (folder / f"{name}.jsonl").read_text().splitlines())
+        record["id"]: record
+        for record in map(json.loads, (folder / f"{name}.jsonl").read_text().splitlines())
     }
 
 

@@ -62,8 +62,8 @@ class Finish(NamedTuple):
 
 def _error(provider, trouble):
     if not isinstance(trouble, Refusal):
-        told = "Incorrect key provided:" if trouble == "bad_key" else "It went wrong for"
-        trouble = _STATUSES[trouble], _CODES[provider].get(trouble, "error"), f"{told} {KEY}"
+        message = "Incorrect key provided:" if trouble == "bad_key" else "It went wrong for"
+        trouble = _STATUSES[trouble], _CODES[provider].get(trouble, "error"), f"{message} {KEY}"
     status, code, message = trouble
     return status, {
         "google": {"error": {"code": status, "status": code, "message": message}},
@@ -224,9 +224,10 @@ class _Handler(BaseHTTPRequestHandler):
             return json.loads(content)
         form = message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + content, policy=HTTP)
         parts = (
-            (own.get_param("name", header="content-disposition"), own) for own in form.iter_parts()
+            (part.get_param("name", header="content-disposition"), part)
+            for part in form.iter_parts()
         )
-        return {name: own.get_payload(decode=True) for name, own in parts}
+        return {name: part.get_payload(decode=True) for name, part in parts}
 
     def do_POST(self):
         server, body = self.server, self.body()

@@ -10,11 +10,10 @@ import pytest
 from providers import KEY, PREFIXES, FailedJob, Finish, Refusal
 
 from pedra_fast import ModelError, UsageError
-from pedra_fast.traffic.adapters import ADAPTERS, adapter_of
-from pedra_fast.traffic.adapters.failures import of_status
-from pedra_fast.traffic.adapters.interfaces import Request
-from pedra_fast.traffic.chain.calls import Call, CallStore
-from pedra_fast.traffic.chain.policy import Caller
+from pedra_fast.traffic.adapters import ADAPTERS, load_adapter
+from pedra_fast.traffic.adapters.hosted import error_from_status
+from pedra_fast.traffic.adapters.interfaces import ModelRequest
+from pedra_fast.traffic.experiment.calls import CallRunner, CallStore, ModelCall
 from pedra_fast.traffic.records.experiment import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore:The Sora API")
@@ -25,7 +24,7 @@ GENERATORS = [name for name, stage in HOSTED if stage == "generator"]
 
 
 def called(folder, model, stage, prompt="Go on."):
-    request = Request(
+    request = ModelRequest(
         stage=stage,
         prompt=prompt,
         images={"a.png": PNG},
@@ -34,8 +33,11 @@ def called(folder, model, stage, prompt="Go on."):
         size=(1280, 720),
         seed=7,
     )
-    return Caller(
-        Call(model, request), adapter_of(model, stage, folder), CallStore(folder), threading.Event()
+    return CallRunner(
+        ModelCall(model, request),
+        load_adapter(model, stage, folder),
+        CallStore(folder),
+        threading.Event(),
     ).run()
 
 
@@ -48,7 +50,7 @@ def call(providers, tmp_path):
         return called(tmp_path, Model(**usual | fields), stage)
 
     yield run
-    assert all(KEY.encode() not in own.read_bytes() for own in tmp_path.rglob("*.*"))
+    assert all(KEY.encode() not in file.read_bytes() for file in tmp_path.rglob("*.*"))
 
 
 @pytest.mark.parametrize(("adapter", "stage"), HOSTED)
@@ -69,7 +71,7 @@ def test_a_block_is_never_retried(call, providers, adapter, stage):
 
 
 @pytest.mark.parametrize("adapter", PREFIXES)
-def test_other_troubles(call, providers, adapter):
+def test_other_provider_errors(call, providers, adapter):
     stage = next(iter(ADAPTERS[adapter][1]))
     assert call(adapter, stage, "bad_request").state.error_code == "rejected"
     assert call(adapter, stage, *["server_error"] * 3).state.error_code == "server_error"
@@ -137,17 +139,17 @@ def test_a_download_is_repeated_and_its_call_is_not(call, providers, adapter, st
 
 
 @pytest.mark.parametrize("adapter", GENERATORS)
-def test_a_bad_poll_gives_no_job_up(call, providers, adapter):
+def test_a_failed_poll_does_not_abandon_the_job(call, providers, adapter):
     providers.poll_troubles[:] = "not_found", "gateway_timeout"
     assert call(adapter, "generator").is_ok and len(providers.paid) == 1
 
 
-def test_what_is_wrong_with_the_experiment_is_not_paid_for_again(call, providers):
+def test_a_misconfigured_call_is_not_retried(call, providers):
     with pytest.raises(UsageError, match="check `model`"):
         call("openai", "reasoner", "not_found")
     state, _ = call("openai", "reasoner", "out_of_tokens")
     assert "ran out of tokens" in state.message and len(providers.paid) == 2
-    assert of_status(400, "Invalid value for 'moderation'").code == "bad_request"
+    assert error_from_status(400, "Invalid value for 'moderation'").code == "bad_request"
 
 
 LOW_CREDIT = Refusal(400, "invalid_request_error", "Your credit balance is too low to access it.")
@@ -205,7 +207,7 @@ def test_a_job_outlasts_an_empty_account(call, providers):
         ("openai", Refusal(400, "invalid_value", "Supported values are 720x1280"), "size"),
     ],
 )
-def test_what_a_model_does_not_offer_stops_the_run(call, providers, adapter, trouble, fix):
+def test_an_unsupported_option_stops_the_run(call, providers, adapter, trouble, fix):
     with pytest.raises(UsageError, match=f"does not offer what is asked.*`{fix}`"):
         call(adapter, "generator", trouble)
     assert len(providers.paid) == 1
@@ -236,7 +238,7 @@ def test_a_rate_limit_is_neither_an_empty_account_nor_a_failed_job(call, provide
         ("dashscope", "editor", Refusal(200, "DataInspectionFailed", "No.")),
     ],
 )
-def test_a_block_in_other_words_is_sent_once(call, providers, adapter, stage, trouble):
+def test_a_policy_block_in_any_wording_is_not_retried(call, providers, adapter, stage, trouble):
     state, _ = call(adapter, stage, *[trouble] * 3)
     assert (state.error_code, len(providers.paid)) == ("policy_block", 1)
 

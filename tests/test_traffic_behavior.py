@@ -5,16 +5,16 @@ import json
 import numpy as np
 import pytest
 from sklearn import metrics
-from traffic_helpers import scene, take_of
+from traffic_helpers import rollout_of, scene
 
 from pedra_fast import InputError, traffic
-from pedra_fast.traffic.behavior.answers import labels_in
+from pedra_fast.traffic.behavior.answers import parse_labels
 from pedra_fast.traffic.records.behavior import BEHAVIORS
 
 SIDE, SIZE = 40, (2000, 2000)
 
 
-def rows_of(centres, name="car", id=1):
+def track_table(centres, name="car", id=1):
     return [
         [frame, id, x - 20, y - 20, SIDE, SIDE, 1, name] for frame, (x, y) in enumerate(centres, 1)
     ]
@@ -27,7 +27,7 @@ def cut(tmp_path, rows, fps=6, **options):
 
 
 def driven(speeds, turns=0.0):
-    """From sizes a second and degrees to the left in each frame, starting up the picture."""
+    """From sizes a second and degrees to the left in each frame, starting up the image."""
     heading = np.radians(90 + np.cumsum(np.broadcast_to(turns, len(speeds))))
     steps = np.c_[np.cos(heading), -np.sin(heading)] * np.c_[speeds] * SIDE / 6
     return np.array([1000, 1500]) + steps.cumsum(axis=0)
@@ -57,12 +57,12 @@ SWERVE = np.r_[np.zeros(16), np.full(4, 7), np.full(4, -7), np.zeros(16)]
 )
 def test_the_nine_labels(tmp_path, centres, labels):
     jitter = np.random.default_rng(0).normal(0, 0.4, centres.shape)
-    assert cut(tmp_path, rows_of(centres + jitter))[1][0]["labels"] == labels
+    assert cut(tmp_path, track_table(centres + jitter))[1][0]["labels"] == labels
 
 
 def test_the_rules_know_the_class_and_their_margin(tmp_path):
     def first(speed, name):
-        return cut(tmp_path, rows_of(driven(STEADY * 0 + speed), name))[1][0]
+        return cut(tmp_path, track_table(driven(STEADY * 0 + speed), name))[1][0]
 
     assert [first(0.25, name)["labels"][0] for name in ("car", "PED")] == [
         "keep_moving",
@@ -76,14 +76,14 @@ def test_the_rules_know_the_class_and_their_margin(tmp_path):
 
 
 def test_windows_are_16_and_9_frames_at_6_a_second_from_any_rate(tmp_path):
-    _, at_6 = cut(tmp_path, rows_of(np.c_[100 + 10 * np.arange(30), np.full(30, 500)]))
+    _, at_6 = cut(tmp_path, track_table(np.c_[100 + 10 * np.arange(30), np.full(30, 500)]))
     assert len(at_6) == 6 and at_6[1]["frames"] == [*range(2, 27)]
     assert (len(at_6[0]["history"]), len(at_6[0]["future"])) == (16, 9)
     for fps in (10, 30):
         count = int(np.ceil(29 / 6 * fps)) + 1
-        rows = rows_of(np.c_[100 + 60 * np.arange(count) / fps, np.full(count, 500)])
-        assert [own["future"] for own in cut(tmp_path, rows, fps)[1]] == [
-            own["future"] for own in at_6
+        rows = track_table(np.c_[100 + 60 * np.arange(count) / fps, np.full(count, 500)])
+        assert [sample["future"] for sample in cut(tmp_path, rows, fps)[1]] == [
+            sample["future"] for sample in at_6
         ]
     assert len(cut(tmp_path, rows, fps, stride=4)[1]) == 2
     with pytest.raises(InputError, match="too few for samples"):
@@ -91,8 +91,8 @@ def test_windows_are_16_and_9_frames_at_6_a_second_from_any_rate(tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["invalid_box", "missing_link", "duplicate_id", "displacement"])
-def test_a_fault_costs_only_the_windows_that_hold_it(tmp_path, fault):
-    rows = rows_of(driven(np.full(60, 1.0)))
+def test_a_fault_rejects_only_the_windows_that_contain_it(tmp_path, fault):
+    rows = track_table(driven(np.full(60, 1.0)))
     if fault == "invalid_box":
         rows[29][4] = 0
     elif fault == "displacement":
@@ -103,30 +103,30 @@ def test_a_fault_costs_only_the_windows_that_hold_it(tmp_path, fault):
     lost = 24 if fault == "displacement" else 25
     assert {k: n for k, n in counts["rejected"].items() if n} == {fault: lost}
     assert len(samples) == 36 - lost
-    assert {tuple(own["labels"]) for own in samples} == {("keep_moving", "straight_trend")}
+    assert {tuple(sample["labels"]) for sample in samples} == {("keep_moving", "straight_trend")}
 
 
-def test_a_step_that_a_car_can_make_is_a_jump_on_foot(tmp_path):
+def test_the_displacement_limit_depends_on_the_class(tmp_path):
     fast = driven(np.full(25, 8.0))
-    assert [cut(tmp_path, rows_of(fast, name))[0]["samples"] for name in ("car", "person")] == [
+    assert [cut(tmp_path, track_table(fast, name))[0]["samples"] for name in ("car", "person")] == [
         1,
         0,
     ]
 
 
 def test_the_topology_gives_each_track_its_route(scenarios):
-    boxes = take_of("both").boxes(np.arange(48) / 6)[:2] * (1280, 720, 1280, 720)
+    boxes = rollout_of("both").boxes(np.arange(48) / 6)[:2] * (1280, 720, 1280, 720)
     track, frame = np.nonzero(~np.isnan(boxes[..., 0]))
-    own = boxes[track, frame]
-    rows = np.c_[frame + 1, track + 1, own[:, :2], own[:, 2:] - own[:, :2]]
+    track_data = boxes[track, frame]
+    rows = np.c_[frame + 1, track + 1, track_data[:, :2], track_data[:, 2:] - track_data[:, :2]]
     np.savetxt(plain := scenarios / "a.txt", rows, "%g,%g,%g,%g,%g,%g,1,car")
     topology, out = scenarios.parent / "topology.json", scenarios / "s.jsonl"
     traffic.samples(plain, out=out, topology=topology, fps=6, size=(1280, 720))
     samples = [*map(json.loads, out.read_text().splitlines())]
     for track, id in (("1", "A"), ("2", "B")):
         trend = scene().turns[id].replace("straight", "straight_trend")
-        own = [sample["labels"] for sample in samples if sample["track"] == track]
-        assert own and all(trend in labels for labels in own)
+        track_data = [sample["labels"] for sample in samples if sample["track"] == track]
+        assert track_data and all(trend in labels for labels in track_data)
 
 
 @pytest.mark.parametrize(
@@ -144,10 +144,10 @@ def test_the_topology_gives_each_track_its_route(scenarios):
     ids=range(10),
 )
 def test_parsing(response, labels):
-    assert labels_in(response) == labels
+    assert parse_labels(response) == labels
 
 
-def audit(tmp_path, truth, said, ambiguous=()):
+def audit(tmp_path, truth, predicted, ambiguous=()):
     box = [0.1, 0.1, 0.2, 0.2]
     common = {
         "track": "1",
@@ -157,18 +157,18 @@ def audit(tmp_path, truth, said, ambiguous=()):
         "future": [box] * 9,
     }
     samples, responses = [], []
-    for at, (own, answer) in enumerate(zip(truth, said, strict=True)):
-        labels = [np.array(BEHAVIORS)[mask].tolist() for mask in (own, answer)]
+    for index, (true_mask, answer) in enumerate(zip(truth, predicted, strict=True)):
+        labels = [np.array(BEHAVIORS)[mask].tolist() for mask in (true_mask, answer)]
         fields = {
-            "id": f"s{at}",
-            "clip": f"c{at % 12}",
+            "id": f"s{index}",
+            "clip": f"c{index % 12}",
             "labels": labels[0],
-            "is_ambiguous": at in ambiguous,
+            "is_ambiguous": index in ambiguous,
         }
         samples.append(json.dumps(common | fields))
-        if labels[1] or at % 2:
+        if labels[1] or index % 2:
             responses.append(
-                json.dumps({"sample": f"s{at}", "response": json.dumps({"labels": labels[1]})})
+                json.dumps({"sample": f"s{index}", "response": json.dumps({"labels": labels[1]})})
             )
     (tmp_path / "s.jsonl").write_text("\n".join(samples))
     (tmp_path / "r.jsonl").write_text("\n\n".join(responses))
@@ -176,38 +176,42 @@ def audit(tmp_path, truth, said, ambiguous=()):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_figures_are_scikit_learns(tmp_path, seed):
+def test_the_metrics_match_scikit_learn(tmp_path, seed):
     rng = np.random.default_rng(seed)
     truth = rng.random((300, 9)) < np.r_[np.linspace(0.6, 0.02, 8), 0]
     truth[~truth.any(axis=1), 0] = True
-    said = (truth ^ (rng.random(truth.shape) < 0.1 * bool(seed))) & (rng.random((300, 1)) > 0.05)
-    found = audit(tmp_path, truth, said)
+    predicted = (truth ^ (rng.random(truth.shape) < 0.1 * bool(seed))) & (
+        rng.random((300, 1)) > 0.05
+    )
+    figures = audit(tmp_path, truth, predicted)
     expected = {
-        "parse_success": said.any(axis=1).mean(),
-        "set_f1": metrics.f1_score(truth, said, average="samples", zero_division=0),
-        "macro_f1": metrics.f1_score(truth, said, average="macro", zero_division=0),
-        "exact_match": metrics.accuracy_score(truth, said),
+        "parse_success": predicted.any(axis=1).mean(),
+        "set_f1": metrics.f1_score(truth, predicted, average="samples", zero_division=0),
+        "macro_f1": metrics.f1_score(truth, predicted, average="macro", zero_division=0),
+        "exact_match": metrics.accuracy_score(truth, predicted),
         "any_overlap": np.mean(
             [
                 bool({*np.flatnonzero(a)} & {*np.flatnonzero(b)})
-                for a, b in zip(truth, said, strict=True)
+                for a, b in zip(truth, predicted, strict=True)
             ]
         ),
     }
-    assert {k: found[k]["value"] / 100 for k in expected} == pytest.approx(expected)
-    assert found["set_f1"]["low"] < found["set_f1"]["value"] < found["set_f1"]["high"]
-    assert found["parse_success"]["low"] is None
-    *theirs, support = metrics.precision_recall_fscore_support(truth, said, zero_division=0)
+    assert {k: figures[k]["value"] / 100 for k in expected} == pytest.approx(expected)
+    assert figures["set_f1"]["low"] < figures["set_f1"]["value"] < figures["set_f1"]["high"]
+    assert figures["parse_success"]["low"] is None
+    *theirs, support = metrics.precision_recall_fscore_support(truth, predicted, zero_division=0)
     for name, values in zip(("precision", "recall", "f1"), theirs, strict=True):
-        assert [(own[name]["value"] or 0) / 100 for own in found["labels"]] == pytest.approx(values)
-    assert [own["support"] for own in found["labels"]] == support.tolist()
+        assert [(label[name]["value"] or 0) / 100 for label in figures["labels"]] == pytest.approx(
+            values
+        )
+    assert [label["support"] for label in figures["labels"]] == support.tolist()
 
 
 def test_an_ambiguous_sample_keeps_only_its_route_label(tmp_path):
-    truth, said = np.zeros((2, 2, 9), bool)
-    truth[:, [0, 4]] = said[:, [1, 4]] = True
-    found = audit(tmp_path, truth, said, ambiguous={0})
-    assert (found["exact_match"]["value"], found["labels"][0]["support"]) == (50, 1)
+    truth, predicted = np.zeros((2, 2, 9), bool)
+    truth[:, [0, 4]] = predicted[:, [1, 4]] = True
+    figures = audit(tmp_path, truth, predicted, ambiguous={0})
+    assert (figures["exact_match"]["value"], figures["labels"][0]["support"]) == (50, 1)
     (tmp_path / "r.jsonl").write_text('{"sample": "s9", "labels": ["stationary"]}')
     with pytest.raises(InputError, match=r"r\.jsonl, line 1: the sample 's9' is unknown"):
         traffic.grade(tmp_path / "s.jsonl", tmp_path / "r.jsonl", model="m")

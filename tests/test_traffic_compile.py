@@ -11,9 +11,9 @@ from traffic_helpers import edited
 
 from pedra_fast import Settings, UsageError, traffic
 from pedra_fast.traffic.compiler.conditions import Conditions
-from pedra_fast.traffic.compiler.prompt import prompt_of, task_of
-from pedra_fast.traffic.loading import Loader
+from pedra_fast.traffic.compiler.prompt import rater_instructions, video_prompt
 from pedra_fast.traffic.records.results import REPAIRABLE, VARIANTS
+from pedra_fast.traffic.scenario.loader import SceneLoader
 
 
 def compiled(scenarios, kind="insertion", name="out", **options):
@@ -28,15 +28,19 @@ def pixels(path):
 
 
 def test_each_variant_adds_to_the_one_before(scenarios):
-    found = {name: compiled(scenarios, name=name, variant=name) for name in VARIANTS}
+    results = {name: compiled(scenarios, name=name, variant=name) for name in VARIANTS}
     groups = ["anchor", "program", "binding", "routes", "invariants"]
-    assert [[*own["groups"]] for own in found.values()] == [groups[:n] for n in (0, 1, 2, 3, 5)]
+    assert [[*result["groups"]] for result in results.values()] == [
+        groups[:n] for n in (0, 1, 2, 3, 5)
+    ]
     words = ["has been added", "A passes first", "in the box (", "corridor", "does not pan"]
-    for own in found.values():
-        said = [group for group, word in zip(groups, words, strict=True) if word in own["prompt"]]
-        assert said == [*own["groups"]]
-        text = (scenarios / own["variant"] / "prompt.txt").read_bytes()
-        assert hashlib.sha256(text).hexdigest() == own["prompt_sha256"]
+    for result in results.values():
+        present = [
+            group for group, word in zip(groups, words, strict=True) if word in result["prompt"]
+        ]
+        assert present == [*result["groups"]]
+        text = (scenarios / result["variant"] / "prompt.txt").read_bytes()
+        assert hashlib.sha256(text).hexdigest() == result["prompt_sha256"]
     first = {name: pixels(scenarios / name / "first_frame.png") for name in VARIANTS}
     assert (first["direct"] == pixels(scenarios / "alone.png")).all()
     assert all((first[name] == pixels(scenarios / "insertion.png")).all() for name in VARIANTS[1:])
@@ -47,9 +51,9 @@ def test_each_variant_adds_to_the_one_before(scenarios):
 
 
 def test_the_marks_lie_where_the_conditions_say(scenarios):
-    found = compiled(scenarios, single_image=True)
-    assert found["references"] == ["marked.png"] and "second picture" not in found["prompt"]
-    left, _, right, bottom = np.multiply(found["groups"]["binding"]["A"], [1280, 720] * 2).astype(
+    result = compiled(scenarios, single_image=True)
+    assert result["references"] == ["marked.png"] and "second picture" not in result["prompt"]
+    left, _, right, bottom = np.multiply(result["groups"]["binding"]["A"], [1280, 720] * 2).astype(
         int
     )
     assert tuple(pixels(scenarios / "out/marked.png")[bottom - 1, (left + right) // 2]) == (
@@ -57,46 +61,51 @@ def test_the_marks_lie_where_the_conditions_say(scenarios):
         48,
         48,
     )
-    for route in found["groups"]["routes"].values():
-        names = [own["name"] for own in route["anchors"]]
+    for route in result["groups"]["routes"].values():
+        names = [anchor["name"] for anchor in route["anchors"]]
         assert (names[0], names[-1]) == ("entry", "exit") and "conflict zone centre" in names
         corridor = shapely.Polygon(route["corridor"][0])
-        assert all(corridor.contains(shapely.Point(own["point"])) for own in route["anchors"])
+        assert all(corridor.contains(shapely.Point(anchor["point"])) for anchor in route["anchors"])
 
 
 def test_a_removal_and_the_users_constraints(scenarios):
     edited(scenarios / "removal.json", {"constraints": ["Nobody\novertakes."]})
-    found = compiled(scenarios, "removal")
-    assert "A" not in found["groups"]["binding"] and found["groups"]["invariants"]["removed"] == "A"
+    result = compiled(scenarios, "removal")
     assert (
-        "red car does not come back" in found["prompt"] and "- Nobody overtakes." in found["prompt"]
+        "A" not in result["groups"]["binding"] and result["groups"]["invariants"]["removed"] == "A"
+    )
+    assert (
+        "red car does not come back" in result["prompt"]
+        and "- Nobody overtakes." in result["prompt"]
     )
 
 
 @pytest.mark.parametrize("repair", ["route_drift:4", "scale_or_heading"])
 def test_no_id_reads_as_a_count(repair):
-    cast = Loader(Settings().traffic).cast(EXAMPLE / "insertion.json")
-    for own in cast.programs.values():
-        cast.programs[own.actor] = own.model_copy(update={"reach_exit": True})
-    prompt = prompt_of(Conditions(cast, "full", repair), is_single=False)
-    for text in (prompt, "\n".join(task_of(cast))):
+    traffic_scene = SceneLoader(Settings().traffic).load(EXAMPLE / "insertion.json")
+    for record in traffic_scene.programs.values():
+        traffic_scene.programs[record.actor] = record.model_copy(update={"reach_exit": True})
+    prompt = video_prompt(Conditions(traffic_scene, "full", repair), is_single=False)
+    for text in (prompt, "\n".join(rater_instructions(traffic_scene))):
         assert "Actor 4 passes first, and actor 7 only after it." in text
         assert not re.search(r"(?<![Aa]ctor )(?<![\w.])[47T](,| (?!s\b))", text)
 
 
 def test_an_order_says_who_an_actor_without_a_record_is(scenarios):
     edited(scenarios / "both.json", {"program.0": None})
-    found = traffic.compile(scenarios / "both.json", out=scenarios / "out", variant="program")
-    assert re.search(r"Actor A \(the red car in the .*\) passes first", found["prompt"])
+    result = traffic.compile(scenarios / "both.json", out=scenarios / "out", variant="program")
+    assert re.search(r"Actor A \(the red car in the .*\) passes first", result["prompt"])
 
 
 @pytest.mark.parametrize("rule", REPAIRABLE)
 def test_a_repair_adds_one_condition(scenarios, rule):
     actor = {"route_drift": ":A", "non_target_motion": ":P1"}.get(rule, "")
-    plain, mended = compiled(scenarios), compiled(scenarios, name="again", repair=rule + actor)
-    assert "Above all" in mended["prompt"] and "Above all" not in plain["prompt"]
-    before, after = (own["groups"]["routes"]["A"] for own in (plain, mended))
-    areas = [sum(shapely.Polygon(part).area for part in own["corridor"]) for own in (before, after)]
+    plain, repaired = compiled(scenarios), compiled(scenarios, name="again", repair=rule + actor)
+    assert "Above all" in repaired["prompt"] and "Above all" not in plain["prompt"]
+    before, after = (result["groups"]["routes"]["A"] for result in (plain, repaired))
+    areas = [
+        sum(shapely.Polygon(part).area for part in route["corridor"]) for route in (before, after)
+    ]
     assert (
         len(after["anchors"]) - len(before["anchors"])
         == (areas[1] < areas[0])
@@ -105,7 +114,7 @@ def test_a_repair_adds_one_condition(scenarios, rule):
 
 
 @pytest.mark.parametrize(
-    ("options", "told"),
+    ("options", "expected"),
     [
         ({"variant": "ful"}, "did you mean full"),
         ({"repair": "coupled"}, "there is no 'coupled'"),
@@ -113,8 +122,8 @@ def test_a_repair_adds_one_condition(scenarios, rule):
         ({"repair": "hallucination", "variant": "direct"}, "for the full variant"),
     ],
 )
-def test_wrong_calls(scenarios, options, told):
-    with pytest.raises(UsageError, match=told):
+def test_wrong_calls(scenarios, options, expected):
+    with pytest.raises(UsageError, match=expected):
         compiled(scenarios, **options)
 
 

@@ -19,7 +19,7 @@ from traffic_helpers import PREDICATES, Records, edited
 from pedra_fast import InputError, UsageError, traffic
 from pedra_fast.io.discovery import is_footage
 from pedra_fast.io.video import Video
-from pedra_fast.traffic.media import bare_copy
+from pedra_fast.traffic.results.export import remux_without_metadata
 
 SECRETS = b"modelalpha", b"modelbeta", b"painterx", b"Somebody"
 
@@ -56,8 +56,8 @@ def made(tmp_path_factory):
         traffic.verify(
             folder / "list.csv", scenario=folder / "removal.json", out=folder / "results", workers=0
         )
-    found = traffic.rate(folder / "results", out=folder / "pages")
-    assert (found["videos"], found["edits"], len(found["pages"])) == (2, 1, 3)
+    result = traffic.rate(folder / "results", out=folder / "pages")
+    assert (result["videos"], result["edits"], len(result["pages"])) == (2, 1, 3)
     return folder
 
 
@@ -66,13 +66,13 @@ def folder(made, tmp_path):
     return shutil.copytree(made, tmp_path / "copy")
 
 
-def test_nothing_in_the_raters_folder_tells_the_model(made):
-    files = [own for own in (made / "pages").rglob("*") if own.is_file()]
-    for own in files:
-        assert not any(word in own.read_bytes() + own.name.encode() for word in SECRETS)
+def test_the_raters_folder_does_not_reveal_the_model(made):
+    files = [file for file in (made / "pages").rglob("*") if file.is_file()]
+    for file in files:
+        assert not any(word in file.read_bytes() + file.name.encode() for word in SECRETS)
     kinds = set()
-    for own in (made / "pages").rglob("*.mp4"):
-        with av.open(own) as container:
+    for file in (made / "pages").rglob("*.mp4"):
+        with av.open(file) as container:
             stream = container.streams.video[0]
             kinds.add(
                 (
@@ -89,10 +89,11 @@ def test_nothing_in_the_raters_folder_tells_the_model(made):
     )
 
 
-def test_each_rater_has_an_order_of_their_own(folder):
+def test_each_rater_gets_a_different_order(folder):
     traffic.rate(folder / "results", out=folder / "many", raters=24)
     firsts = {
-        own.read_text().partition('"video": "')[2][:18] for own in (folder / "many").glob("*.html")
+        page.read_text().partition('"video": "')[2][:18]
+        for page in (folder / "many").glob("*.html")
     }
     assert len(firsts) == 2
 
@@ -111,8 +112,11 @@ def rated(browser, page, keys):
 def test_the_page_by_keyboard(browser, folder):
     tab, heard = browser.new_page(offline=True), []
     for event in ("console", "pageerror", "dialog"):
-        tab.on(event, lambda own: heard.append(str(own)))
-    tab.on("request", lambda own: own.url.startswith(("file:", "data:")) or heard.append(own.url))
+        tab.on(event, lambda payload: heard.append(str(payload)))
+    tab.on(
+        "request",
+        lambda request: request.url.startswith(("file:", "data:")) or heard.append(request.url),
+    )
     tab.goto((folder / "pages/rater-1.html").as_uri())
     tab.wait_for_selector("video")
     tab.evaluate(
@@ -140,8 +144,8 @@ def test_the_page_by_keyboard(browser, folder):
     other.goto(tab.url)
     other.set_input_files("#load", saved.value.path())
     other.wait_for_selector("text=2 of 3; 1 done")
-    found = traffic.ratings(folder / "results", saved.value.path())
-    assert found["ratings"] == 1 and "unfinished" in found["warnings"][0]["message"] and not heard
+    result = traffic.ratings(folder / "results", saved.value.path())
+    assert result["ratings"] == 1 and "unfinished" in result["warnings"][0]["message"] and not heard
 
 
 def test_from_pages_to_an_adjudicated_summary(browser, folder, pedra):
@@ -151,24 +155,27 @@ def test_from_pages_to_an_adjudicated_summary(browser, folder, pedra):
     assert status == 0 and "Added 9 ratings" in out and "differ on 2 outputs" in out
 
     def summary():
-        found = traffic.summarize(folder / "results")
-        return found, found["generators"][0]["variants"]["full"]["success"]
+        result = traffic.summarize(folder / "results")
+        return result, result["generators"][0]["variants"]["full"]["success"]
 
-    found, success = summary()
-    assert found["decided_by"]["people"] == 3 and (success["count"], success["undecided"]) == (0, 1)
+    result, success = summary()
+    assert result["decided_by"]["people"] == 3 and (success["count"], success["undecided"]) == (
+        0,
+        1,
+    )
     assert (
-        found["editors"][0]["removal"]["value"] == 100
-        and found["warnings"][0]["code"] == "disputed"
+        result["editors"][0]["removal"]["value"] == 100
+        and result["warnings"][0]["code"] == "disputed"
     )
     [page] = traffic.rate(folder / "results", out=folder / "second", adjudicate=True)["pages"]
     assert '"behavior": {"fail": 1, "pass": 2}' in (folder / page).read_text()
     assert not traffic.ratings(folder / "results", rated(browser, folder / page, "y" * 8))[
         "disputed"
     ]
-    found, success = summary()
-    assert success["value"] == 100 and not found["warnings"]
+    result, success = summary()
+    assert success["value"] == 100 and not result["warnings"]
     # Nothing was removed, whatever these raters say.
-    assert found["agreement"][0]["automatic"] == {"outputs": 2, "agreement": 0, "kappa": 0}
+    assert result["agreement"][0]["automatic"] == {"outputs": 2, "agreement": 0, "kappa": 0}
     with pytest.raises(UsageError, match="the raters agree"):
         traffic.rate(folder / "results", out=folder / "third", adjudicate=True)
 
@@ -185,7 +192,7 @@ def test_ratings_of_other_results_change_nothing(folder):
 
 def test_two_files_of_one_rater_that_differ_are_refused(folder):
     aliases = records(folder / "results", "aliases").values()
-    name = next(own["id"] for own in aliases if "modelalpha" in own["output"])
+    name = next(alias["id"] for alias in aliases if "modelalpha" in alias["output"])
     for verdict in ("pass", "fail"):
         ratings = {"rater": "a", "ratings": {name: dict.fromkeys(PREDICATES, verdict)}}
         (folder / f"{verdict}.json").write_text(json.dumps(ratings))
@@ -201,14 +208,14 @@ def test_videos_that_fit_no_mp4_are_copied_too(tmp_path, name, codec):
         for shade in range(0, 250, 50):
             container.mux(stream.encode(av.VideoFrame.from_image(Image.new("L", (64, 48), shade))))
         container.mux(stream.encode())
-    content, suffix = bare_copy(tmp_path / name)
+    content, suffix = remux_without_metadata(tmp_path / name)
     (copy := tmp_path / f"b{suffix}").write_bytes(content)
-    given, copied = (Video(own, fps=None, rate=5) for own in (tmp_path / name, copy))
+    given, copied = (Video(path, fps=None, rate=5) for path in (tmp_path / name, copy))
     assert is_footage(copy) and copied.frames.time == pytest.approx(given.frames.time)
-    assert np.array_equal([own.image for own in given], [own.image for own in copied])
+    assert np.array_equal([frame.image for frame in given], [frame.image for frame in copied])
 
 
-def test_the_kappas_are_those_of_statsmodels_and_scikit_learn(tmp_path):
+def test_the_kappas_match_statsmodels_and_scikit_learn(tmp_path):
     rng, results = np.random.default_rng(0), Records(tmp_path)
     truth = rng.random(80) < 0.6
     votes, automatic = (truth ^ (rng.random((3, 80)) < 0.15)).T, truth ^ (rng.random(80) < 0.2)
@@ -216,12 +223,12 @@ def test_the_kappas_are_those_of_statsmodels_and_scikit_learn(tmp_path):
     def verdict(passes):
         return dict.fromkeys(PREDICATES, "pass") | {"behavior": "pass" if passes else "fail"}
 
-    for at, own in enumerate(votes):
+    for index, vote in enumerate(votes):
         people = {
-            "raters": dict(zip("abc", map(verdict, own), strict=True)),
-            "adjudicated": verdict(own.sum() > 1),
+            "raters": dict(zip("abc", map(verdict, vote), strict=True)),
+            "adjudicated": verdict(vote.sum() > 1),
         }
-        results.add(f"s{at}", 1, automatic[at], score=people)
+        results.add(f"s{index}", 1, automatic[index], score=people)
     initial, behavior, *_ = results.summary()["agreement"]
     assert behavior["raters"]["kappa"] == pytest.approx(
         fleiss_kappa(np.c_[votes.sum(1), (~votes).sum(1)])
@@ -232,10 +239,10 @@ def test_the_kappas_are_those_of_statsmodels_and_scikit_learn(tmp_path):
     assert initial["raters"] == {"outputs": 80, "agreement": 100, "kappa": None}
 
 
-def test_an_export_stands_alone_and_names_nobody(folder, tmp_path):
+def test_an_export_is_self_contained_and_anonymous(folder, tmp_path):
     edited_scores = [
-        own | {"raters": {"Somebody": own["automatic"]}} if own["automatic"] else own
-        for own in records(folder / "results", "scores").values()
+        score | {"raters": {"Somebody": score["automatic"]}} if score["automatic"] else score
+        for score in records(folder / "results", "scores").values()
     ]
     (folder / "results/scores.jsonl").write_text("\n".join(map(json.dumps, edited_scores)))
     summary = traffic.summarize(folder / "results")
@@ -246,26 +253,26 @@ def test_an_export_stands_alone_and_names_nobody(folder, tmp_path):
         "warnings": [],
     }
     with av.open(folder / "modelalpha.mp4") as container:
-        frames = [own.to_ndarray() for own in container.decode()]
+        frames = [frame.to_ndarray() for frame in container.decode()]
     shutil.rmtree(folder)
     assert (
         traffic.summarize(out, report=tmp_path / "a.html") == summary
         and "<image" in (tmp_path / "a.html").read_text()
     )
-    for own in (own for own in out.rglob("*") if own.is_file()):
+    for file in (file for file in out.rglob("*") if file.is_file()):
         assert not any(
-            word in own.read_bytes() for word in (b"Somebody", b"../", str(tmp_path).encode())
+            word in file.read_bytes() for word in (b"Somebody", b"../", str(tmp_path).encode())
         )
     files = [
-        own[key]
-        for own in records(out, "executions").values()
+        execution[key]
+        for execution in records(out, "executions").values()
         for key in ("output", "anchor")
-        if own[key]
+        if execution[key]
     ]
     assert len(files) == 4
     assert all(
-        hashlib.sha256((out / own["path"]).read_bytes()).hexdigest() == own["sha256"]
-        for own in files
+        hashlib.sha256((out / file["path"]).read_bytes()).hexdigest() == file["sha256"]
+        for file in files
     )
     with av.open(out / files[0]["path"]) as container:
-        assert np.array_equal([own.to_ndarray() for own in container.decode()], frames)
+        assert np.array_equal([frame.to_ndarray() for frame in container.decode()], frames)

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from traffic_helpers import SMALL, edited, problems, scene, take_of, verified
+from traffic_helpers import SMALL, edited, problems, rollout_of, scene, verified
 
 from pedra_fast import InputError, Settings, Tracks, traffic
 from pedra_fast.io.options import ReadOptions
 from pedra_fast.io.tables.mot import write_mot
-from pedra_fast.traffic.example.rendering import film
-from pedra_fast.traffic.loading import load_site
-from pedra_fast.traffic.readers.tracks import read_tracks
-from pedra_fast.traffic.readers.voc import read_voc
+from pedra_fast.traffic.example.rendering import render_video
+from pedra_fast.traffic.scenario.loader import load_site
+from pedra_fast.traffic.scenario.readers import read_tracks, read_voc
 
 USUAL = Settings().traffic
 
@@ -33,7 +32,9 @@ def drawing(path, *others):
         *others,
     ]
     keys = "label", "shape_type", "points"
-    shapes = [dict(zip(keys, own, strict=True)) | {"group_id": None, "flags": {}} for own in shapes]
+    shapes = [
+        dict(zip(keys, shape, strict=True)) | {"group_id": None, "flags": {}} for shape in shapes
+    ]
     whole = {"version": "5.4.1", "shapes": shapes, "imageData": "QQ==", "imagePath": "a.png"}
     path.write_text(json.dumps(whole | {"imageWidth": 400, "imageHeight": 200}))
     return path
@@ -45,21 +46,21 @@ def test_a_whole_topology_from_labelme(tmp_path):
     assert (topology.site, topology.size) == ("plaza", (400, 200))
     assert [lane.id for lane in topology.lanes] == ["south", "North", "west"]
     assert topology.lanes[0].polygon == [(0.25, 0.6), (0.3, 0.6), (0.3, 1), (0.25, 1)]
-    # Driving up the picture, the picture's left is the driver's.
-    assert [own.maneuver for own in topology.connections] == ["straight", "left_turn"]
-    assert [bool(own.corridor) for own in topology.connections] == [False, True]
+    # Driving up the image, the image's left is the driver's.
+    assert [connection.maneuver for connection in topology.connections] == ["straight", "left_turn"]
+    assert [bool(connection.corridor) for connection in topology.connections] == [False, True]
     parts = "conflict_zones", "stop_lines", "crosswalks", "entry_regions", "occluders"
     assert all(len(getattr(topology, part)) == 1 for part in parts)
 
 
 @pytest.mark.parametrize(
-    ("shape", "told"),
+    ("shape", "expected"),
     [
         (("lame east", "rectangle", [[0, 0], [9, 9]]), "did you mean lane?"),
         (("lane", "rectangle", [[0, 0], [9, 9]]), "needs a name"),
         (("lane east", "circle", [[0, 0], [9, 9]]), "is a circle"),
         (("lane east", "polygon", [[0, 0], [9, 9], [9, 0], [0, 9]]), "crosses itself"),
-        (("lane east", "rectangle", [[0, 0], [900, 9]]), "outside the picture"),
+        (("lane east", "rectangle", [[0, 0], [900, 9]]), "outside the image"),
         (("lane west", "rectangle", [[0, 0], [9, 9]]), "is also"),
         (("connection west", "line", [[5, 90], [110, 5]]), "expected two lanes"),
         (("connection west -> nort", "line", [[5, 90], [110, 5]]), "did you mean North?"),
@@ -69,9 +70,9 @@ def test_a_whole_topology_from_labelme(tmp_path):
         (("corridor west -> North", "rectangle", [[0, 0], [9, 9]]), "has no connection"),
     ],
 )
-def test_a_bad_shape_is_named(tmp_path, shape, told):
-    [found] = problems(drawing(tmp_path / "plaza.json", shape))
-    assert found.startswith(f"shapes[10] {shape[0]!r}: ") and told in found
+def test_a_bad_shape_is_named(tmp_path, shape, expected):
+    [problem] = problems(drawing(tmp_path / "plaza.json", shape))
+    assert problem.startswith(f"shapes[10] {shape[0]!r}: ") and expected in problem
 
 
 @pytest.mark.parametrize("name", ["brest", "cars_cyclist"])
@@ -96,29 +97,29 @@ def test_voc_in_the_six_classes(tmp_path):
     names = ["HDV", "av", " Ped ", "bicycle", "E-Scooter", "MC", "tram", "cone"]
     path = voc(tmp_path / "a.xml", *((name, 21, "11,0", 60, 50.0) for name in names))
     settings = Settings(traffic={"classes": {"Tram": "hdv", "cone": "ignore"}}).traffic
-    found = read_voc(path, settings)
-    assert found.kinds == ["HDV", "AV", "PED", "BC", "SCO", "MC", "HDV"]
-    assert found.size == (200, 100) and found.boxes[0].tolist() == [0.1, 0.1, 0.3, 0.5]
+    annotation = read_voc(path, settings)
+    assert annotation.kinds == ["HDV", "AV", "PED", "BC", "SCO", "MC", "HDV"]
+    assert annotation.size == (200, 100) and annotation.boxes[0].tolist() == [0.1, 0.1, 0.3, 0.5]
     with pytest.raises(InputError, match=r"a\.xml: has the class 'tram'.*traffic\.classes"):
         read_voc(path, USUAL)
 
 
 @pytest.mark.parametrize(
-    ("box", "told"),
+    ("box", "expected"),
     [
         ((9, 9, 5, 20), "object 1: its box is empty"),
-        ((9, 9, 500, 20), "outside the picture"),
+        ((9, 9, 500, 20), "outside the image"),
         ((0.1, 0.1, 0.3, 0.3), "give pixels"),
         ((9, "top", 20, 20), "object 1: bndbox/ymin is 'top'"),
         ((9, "<", 20, 20), "is not XML"),
     ],
 )
-def test_bad_voc(tmp_path, box, told):
-    with pytest.raises(InputError, match=told):
+def test_bad_voc(tmp_path, box, expected):
+    with pytest.raises(InputError, match=expected):
         read_voc(voc(tmp_path / "a.xml", ("car", *box)), USUAL)
 
 
-def test_voc_expands_no_entities_without_end(tmp_path):
+def test_voc_entity_expansion_is_bounded(tmp_path):
     steps = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
     (path := tmp_path / "a.xml").write_text(f'<!DOCTYPE a [<!ENTITY e0 "x">{steps}]><a>&e10;</a>')
     with pytest.raises(InputError, match="is not XML"):
@@ -157,12 +158,12 @@ def test_a_class_is_never_guessed_but_can_be_set_for_each_track(tmp_path):
 
 @pytest.fixture(scope="module")
 def clip(tmp_path_factory):
-    folder, take = tmp_path_factory.mktemp("clip"), take_of("both")
-    film(take, folder / "clip.mp4", SMALL)
-    boxes = take.boxes(np.arange(80) / 10) * np.tile(SMALL, 2)
+    folder, rollout = tmp_path_factory.mktemp("clip"), rollout_of("both")
+    render_video(rollout, folder / "clip.mp4", SMALL)
+    boxes = rollout.boxes(np.arange(80) / 10) * np.tile(SMALL, 2)
     track, frame = np.nonzero(~np.isnan(boxes[..., 0]))
     box = np.c_[boxes[track, frame, :2], boxes[track, frame, 2:] - boxes[track, frame, :2]]
-    ids = np.array([own.id for own in take.agents])[track]
+    ids = np.array([agent.id for agent in rollout.agents])[track]
     names = {"label": (ids == "W") * 1, "classes": ("car", "person")}
     write_mot(
         folder / "clip.txt", Tracks(frame=frame + 1, id=ids, box=box, fps=10, size=SMALL, **names)
@@ -176,12 +177,12 @@ def test_init_drafts_what_the_clip_shows(clip, scenarios, pedra):
     status, printed, _ = pedra("traffic", "init", *arguments, "--remove", "A")
     assert status == 0 and "A and B may meet in centre" in printed
     draft, truth = json.loads((out / "scenario.json").read_text()), scene().scenario("both")
-    actors = {own["id"]: own for own in draft["actors"]}
-    for own in truth.actors:
-        assert actors[own.id]["class"] == own.kind
-        assert np.abs(np.subtract(actors[own.id]["box"], own.box)).max() < 0.02
-    for drafted, own in zip(draft["program"], truth.program[:2], strict=True):
-        assert (drafted["route"], drafted["mode"]) == (own.route.model_dump(), own.mode)
+    actors = {actor["id"]: actor for actor in draft["actors"]}
+    for record in truth.actors:
+        assert actors[record.id]["class"] == record.kind
+        assert np.abs(np.subtract(actors[record.id]["box"], record.box)).max() < 0.02
+    for drafted, record in zip(draft["program"], truth.program[:2], strict=True):
+        assert (drafted["route"], drafted["mode"]) == (record.route.model_dump(), record.mode)
     assert draft["program"][1]["order"][0] == {"zone": "centre", "passes": "after", "actor": "A"}
     assert draft["source"] == {"clip": draft["source"]["clip"], "frames": [1, 1]}
     assert (out / draft["source"]["clip"]).samefile(clip) and (out / "actors.png").exists()
@@ -198,9 +199,9 @@ def test_init_later_in_the_clip_and_from_voc(clip, scenarios):
     common = {"topology": scenarios.parent / "topology.json"}
     later = traffic.init(clip, **common, tracks=clip.with_suffix(".txt"), at=3, out=scenarios / "a")
     assert later["scenario"]["source"]["frames"] == [5, 31] and later["seconds_left"] == 4.9
-    walker = next(own for own in later["scenario"]["actors"] if own["id"] == "W")
-    take = take_of("both")
-    truth = take.boxes(np.array([3]))[[own.id for own in take.agents].index("W"), 0]
+    walker = next(actor for actor in later["scenario"]["actors"] if actor["id"] == "W")
+    rollout = rollout_of("both")
+    truth = rollout.boxes(np.array([3]))[[agent.id for agent in rollout.agents].index("W"), 0]
     assert np.abs(walker["box"] - truth).max() < 0.002
     boxes = voc(scenarios / "a.xml", ("AV", 129, 73, 256, 144), size=(1280, 720))
     [actor] = traffic.init(scenarios / "both.png", **common, tracks=boxes, out=scenarios / "b")[

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from traffic_helpers import PREDICATES, Records, edited, take_of, write_tracks
+from traffic_helpers import PREDICATES, Records, edited, rollout_of, write_tracks
 
 from pedra_fast import UsageError, traffic
-from pedra_fast.traffic.examining import Examiner
+from pedra_fast.traffic.verifier.examiner import Examiner
 
 STORED = Path(__file__).parent / "stored/traffic_v1"
 
@@ -21,19 +21,19 @@ def rate(figure):
 def test_33_of_60_and_37_after_27_repairs(tmp_path, pedra):
     records = Records(tmp_path)
     for slot in range(60):
-        place = f"s{slot % 20}", slot // 20
+        position = f"s{slot % 20}", slot // 20
         parent = records.add(
-            *place, slot < 33, score={"dominant": None if slot < 33 else "route_drift"}
+            *position, slot < 33, score={"dominant": None if slot < 33 else "route_drift"}
         )
-        records.add(*place, slot < 14, variant="direct")
+        records.add(*position, slot < 14, variant="direct")
         if slot >= 33:
-            records.add(*place, slot < 37, relation={"parent": parent, "rule": "route_drift"})
-    found = records.generator()
-    assert rate(found["variants"]["full"]["success"]) == (33, 60, 55.0)
-    assert rate(found["variants"]["direct"]["success"]) == (14, 60, 23.3)
-    assert rate(found["repaired"]["success"]) == (37, 60, 61.7)
-    assert (found["repaired"]["calls"], found["repaired"]["recovered"]) == (27, 4)
-    assert round(found["gain"]["value"], 1) == 31.7 and found["failures"] == {"route_drift": 27}
+            records.add(*position, slot < 37, relation={"parent": parent, "rule": "route_drift"})
+    metrics = records.generator()
+    assert rate(metrics["variants"]["full"]["success"]) == (33, 60, 55.0)
+    assert rate(metrics["variants"]["direct"]["success"]) == (14, 60, 23.3)
+    assert rate(metrics["repaired"]["success"]) == (37, 60, 61.7)
+    assert (metrics["repaired"]["calls"], metrics["repaired"]["recovered"]) == (27, 4)
+    assert round(metrics["gain"]["value"], 1) == 31.7 and metrics["failures"] == {"route_drift": 27}
     status, out, _ = pedra("traffic", "summarize", tmp_path, "--tables", tmp_path / "tables")
     assert status == 0 and "55.0" in out and "61.7" in out and "verdicts are automatic" in out
     assert "automatic" in (tmp_path / "tables/conditions.md").read_text()
@@ -65,8 +65,8 @@ def test_36_valid_pairs_of_45_with_30_consistent(tmp_path):
             partner = records.add(f"{name} factual", slot % 3, is_valid or slot % 2, score=factual)
             links = {"relation": {"factual_partner": partner}, "intervention": kind}
             records.add(name, slot % 3, is_valid or not slot % 2, score=other, **links)
-    found = records.generator()
-    removal, insertion, overall = found["pairs"].values()
+    metrics = records.generator()
+    removal, insertion, overall = metrics["pairs"].values()
     assert (rate(overall["valid"]), rate(overall["irc"])) == ((36, 45, 80.0), (30, 36, 83.3))
     names = "valid", "irc", "entry_change", "wait_change", "order_change"
     assert [removal[name]["value"] for name in names] == pytest.approx(
@@ -75,7 +75,7 @@ def test_36_valid_pairs_of_45_with_30_consistent(tmp_path):
     assert [insertion[name]["value"] for name in names] == pytest.approx(
         [76.19, 81.25, 1.2, 1.4, 68.75], abs=0.01
     )
-    assert found["variants"]["full"]["outputs"] == 45
+    assert metrics["variants"]["full"]["outputs"] == 45
 
 
 def test_oracles_failed_calls_and_the_undecided(tmp_path):
@@ -85,10 +85,12 @@ def test_oracles_failed_calls_and_the_undecided(tmp_path):
     records.add("c", 1, True, score={"automatic": undecided})
     records.add("d", 1, True, score={"automatic": None})
     records.add("a", 1, True, relation={"substituted": ["anchor"]})
-    found = records.generator()
-    success = found["variants"]["full"]["success"]
+    metrics = records.generator()
+    success = metrics["variants"]["full"]["success"]
     assert (rate(success), success["undecided"]) == ((1, 4, 25), 2)
-    assert [(own["substituted"], own["success"]["value"]) for own in found["oracles"]] == [
+    assert [
+        (oracle["substituted"], oracle["success"]["value"]) for oracle in metrics["oracles"]
+    ] == [
         ([], 25),
         (["anchor"], 100),
     ]
@@ -110,7 +112,7 @@ def test_a_repair_that_is_not_permitted_changes_nothing(tmp_path, dominant, pass
     assert (repaired["success"]["value"], repaired["calls"], repaired["credited"]) == (final, 1, 0)
 
 
-def test_peoples_decisions_come_first(tmp_path):
+def test_human_verdicts_take_precedence(tmp_path):
     records, good = Records(tmp_path), dict.fromkeys(PREDICATES, "pass")
     bad = good | {"initial": "fail"}
     records.add("a", 1, False, score={"adjudicated": good, "raters": {"r1": bad}})
@@ -129,16 +131,16 @@ def test_the_bootstrap_draws_scenarios(tmp_path):
     for scenario, repeat in np.ndindex(40, 5):
         for variant in ("full", "direct"):
             records.add(f"s{scenario}", repeat, scenario % 2, variant=variant)
-    found = records.generator()
-    success = found["variants"]["full"]["success"]
+    metrics = records.generator()
+    success = metrics["variants"]["full"]["success"]
     assert success["high"] - success["low"] == pytest.approx(2 * 2.02 * 50 / 39**0.5, rel=0.12)
-    assert found["gain"] == {"value": 0, "low": 0, "high": 0}
+    assert metrics["gain"] == {"value": 0, "low": 0, "high": 0}
 
 
 @pytest.fixture
 def verify(scenarios, pedra):
-    write_tracks(scenarios / "good.txt", take_of("removal"))
-    write_tracks(scenarios / "bad.txt", take_of("removal", "extra_vehicle"))
+    write_tracks(scenarios / "good.txt", rollout_of("removal"))
+    write_tracks(scenarios / "bad.txt", rollout_of("removal", "extra_vehicle"))
 
     def run(*rows, header="path,repeat,repair,error", options=()):
         (scenarios / "list.csv").write_text("\n".join([header, *rows]))
@@ -171,10 +173,10 @@ def test_a_repair_never_overwrites_its_first_pass(scenarios, verify):
         lines(scenarios, "scores")[0] == first
         and lines(scenarios, "relations")[-1]["parent"] == first["id"]
     )
-    [found] = traffic.summarize(scenarios / "results")["generators"]
+    [metrics] = traffic.summarize(scenarios / "results")["generators"]
     assert (
-        found["variants"]["full"]["success"]["value"],
-        found["repaired"]["success"]["value"],
+        metrics["variants"]["full"]["success"]["value"],
+        metrics["repaired"]["success"]["value"],
     ) == (0, 100)
     assert verify("good.txt,1,,", options=["--replace"])[0] == 0
     assert lines(scenarios, "scores")[0]["automatic"]["success"] == "pass"
@@ -193,7 +195,7 @@ def test_ratings_outlive_a_second_verification(scenarios, verify):
     assert not traffic.summarize(scenarios / "results")["warnings"]
 
 
-def test_verifying_again_with_less_loses_nothing(scenarios, verify):
+def test_verifying_again_with_fewer_fields_keeps_the_stored_ones(scenarios, verify):
     verify("good.txt,7,Completed", header="path,seed,status")
     before = lines(scenarios, "executions"), lines(scenarios, "scores")
     (scenarios / "good.txt.frames.json").unlink()
@@ -204,15 +206,18 @@ def test_verifying_again_with_less_loses_nothing(scenarios, verify):
 
 
 @pytest.mark.parametrize(
-    ("frames", "told"), [((1, 100), "has only 1 frames"), (range(101, 181), "rows begin at 10.0 s")]
+    ("frames", "expected"),
+    [((1, 100), "has only 1 frames"), (range(101, 181), "rows begin at 10.0 s")],
 )
-def test_frames_that_miss_the_horizon_are_not_the_models_fault(scenarios, verify, frames, told):
-    (scenarios / "a.txt").write_text("".join(f"{own},1,10,10,50,50\n" for own in frames))
+def test_frames_that_miss_the_horizon_are_not_the_models_fault(scenarios, verify, frames, expected):
+    (scenarios / "a.txt").write_text("".join(f"{frame},1,10,10,50,50\n" for frame in frames))
     status, out, err = verify("a.txt,,,", options=["--fps", "10", "--size", "1280x720"])
-    assert status == 1 and told in err and "1 undecided" in out
+    assert status == 1 and expected in err and "1 undecided" in out
 
 
-def test_failed_calls_are_records_and_the_users_slips_are_not_the_models(scenarios, verify):
+def test_failed_calls_are_recorded_and_user_errors_do_not_count_against_the_model(
+    scenarios, verify
+):
     (scenarios / "broken.mp4").write_text("no video")
     (scenarios / "plain.txt").write_text("1,1,5,5,9,9\n")
     rows = (
@@ -224,21 +229,21 @@ def test_failed_calls_are_records_and_the_users_slips_are_not_the_models(scenari
     )
     status, _, err = verify(*rows, header="File,Error,Requested size")
     assert status == 1 and err.count("\n") == 1 and "plain.txt" in err and "--size" in err
-    codes = [own["error_code"] for own in lines(scenarios, "executions")]
+    codes = [execution["error_code"] for execution in lines(scenarios, "executions")]
     assert codes == ["missing_output", "Policy block", "unreadable_video", "wrong_size", None]
     success = traffic.summarize(scenarios / "results")["generators"][0]["variants"]["full"][
         "success"
     ]
     assert (success["total"], success["undecided"]) == (5, 1)
     assert str(scenarios) not in "".join(
-        own.read_text() for own in (scenarios / "results").glob("*.json*")
+        file.read_text() for file in (scenarios / "results").glob("*.json*")
     )
     assert verify("bad.txt,1,,")[0] == 0  # a file that was missing may be made up for
     assert "(Policy block)" in verify("bad.txt,2,,")[2]
 
 
 @pytest.mark.parametrize(
-    ("header", "row", "told"),
+    ("header", "row", "expected"),
     [
         ("path,varient", "good.txt,full", "did you mean variant?"),
         ("path,variant", "good.txt,best", "line 2: variant: expected 'direct'"),
@@ -249,11 +254,11 @@ def test_failed_calls_are_records_and_the_users_slips_are_not_the_models(scenari
         ("path,scenario", "good.txt,gone.json", "gone.json: cannot be read"),
     ],
 )
-def test_a_bad_manifest(scenarios, verify, header, row, told):
+def test_a_bad_manifest(scenarios, verify, header, row, expected):
     status, _, err = verify(row, header=header)
     assert (
         status == 2
-        and told in err
+        and expected in err
         and err.count("\n") == 1
         and not (scenarios / "results").exists()
     )
@@ -269,7 +274,7 @@ def test_processes_change_no_record(scenarios, verify, monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr("pedra_fast.traffic.sharing._WORTH_A_PROCESS", 1)
     examine, here = Examiner.examine, []
-    monkeypatch.setattr(Examiner, "examine", lambda *own: here.append(1) or examine(*own))
+    monkeypatch.setattr(Examiner, "examine", lambda *args: here.append(1) or examine(*args))
     assert traffic.verify(files, scenario=scenarios / "removal.json", workers=2) == alone
     assert len(here) == 2
 
@@ -277,7 +282,7 @@ def test_processes_change_no_record(scenarios, verify, monkeypatch):
 def test_a_folder_that_is_not_ours(tmp_path, scenarios):
     with pytest.raises(UsageError, match="holds other things"):
         traffic.verify(
-            write_tracks(tmp_path / "a.txt", take_of("both")),
+            write_tracks(tmp_path / "a.txt", rollout_of("both")),
             scenario=scenarios / "both.json",
             out=tmp_path,
         )

@@ -12,14 +12,14 @@ BOW_TIE = [[0.1, 0.1], [0.3, 0.3], [0.3, 0.1], [0.1, 0.3]]
 AFTER_B = {"zone": "centre", "passes": "after", "actor": "B"}
 
 
-def test_sound_files_are_valid(scenarios, pedra):
+def test_correct_files_are_valid(scenarios, pedra):
     files = [scenarios / f"{kind}.json" for kind in KINDS]
     status, out, _ = pedra("traffic", "validate", scenarios.parent / "topology.json", *files)
     assert status == 0 and out.count(": valid") == 5 and "warning" not in out
 
 
 @pytest.mark.parametrize(
-    ("changes", "told"),
+    ("changes", "expected"),
     [
         (
             {"lanes.2.polygon": BOW_TIE},
@@ -33,7 +33,7 @@ def test_sound_files_are_valid(scenarios, pedra):
             {"lanes.0.polygon": [[0, 0], [0.5, 0.5], [1, 1]]},
             "lanes[0].polygon: the polygon has no area",
         ),
-        ({"lanes.0.polygon.1.1": -0.2}, "lanes[0].polygon[1][1]: -0.2 is outside the picture"),
+        ({"lanes.0.polygon.1.1": -0.2}, "lanes[0].polygon[1][1]: -0.2 is outside the image"),
         (
             {"conflict_zone": []},
             "conflict_zone: this key is not known; did you mean conflict_zones?",
@@ -52,9 +52,9 @@ def test_sound_files_are_valid(scenarios, pedra):
         ({"version": 2, "new": 1}, "version: is 2, and only 1 is known"),
     ],
 )
-def test_a_topologys_problem(scenarios, changes, told):
-    [found] = problems(edited(scenarios.parent / "topology.json", changes))
-    assert found.startswith(told)
+def test_a_topologys_problem(scenarios, changes, expected):
+    [problem] = problems(edited(scenarios.parent / "topology.json", changes))
+    assert problem.startswith(expected)
 
 
 def test_a_path_that_is_drawn_backwards(scenarios):
@@ -64,7 +64,7 @@ def test_a_path_that_is_drawn_backwards(scenarios):
 
 
 @pytest.mark.parametrize(
-    ("kind", "changes", "field", "told"),
+    ("kind", "changes", "field", "expected"),
     [
         ("both", {"program.2.actor": "Z"}, "program[2].actor", "there is no actor 'Z'"),
         ("both", {"program.2.actor": "A"}, "program[2].actor", "is also program[0]"),
@@ -151,9 +151,11 @@ def test_a_path_that_is_drawn_backwards(scenarios):
         ),
     ],
 )
-def test_a_scenarios_problem(scenarios, kind, changes, field, told):
-    found = problems(edited(scenarios / f"{kind}.json", changes))
-    assert any(own.startswith(f"{field}: ") and told in own for own in found), found
+def test_a_scenarios_problem(scenarios, kind, changes, field, expected):
+    messages = problems(edited(scenarios / f"{kind}.json", changes))
+    assert any(message.startswith(f"{field}: ") and expected in message for message in messages), (
+        messages
+    )
 
 
 def test_a_heading_against_the_lane(scenarios):
@@ -161,16 +163,16 @@ def test_a_heading_against_the_lane(scenarios):
         "heading"
     ]
     assert not problems(edited(path, {"intervention.heading": heading + 20}))
-    [found] = problems(edited(path, {"intervention.heading": heading + 90}))
-    assert found.startswith("intervention.heading: is")
+    [problem] = problems(edited(path, {"intervention.heading": heading + 90}))
+    assert problem.startswith("intervention.heading: is")
 
 
 def test_a_cycle_of_three(scenarios):
     changes = {"program.2.mode": "start_moving", "program.2.order": [AFTER_B]}
     assert not problems(edited(scenarios / "both.json", changes))
     path = edited(scenarios / "both.json", {"program.0.order": [AFTER_B | {"actor": "C"}]})
-    [found] = problems(path)
-    assert "is a cycle" in found and found.count(" before ") == 3
+    [problem] = problems(path)
+    assert "is a cycle" in problem and problem.count(" before ") == 3
 
 
 def test_uncertainty_overrides_nothing(scenarios):
@@ -205,7 +207,7 @@ def test_letter_case_a_bom_and_numbers_as_names(scenarios):
 
 
 @pytest.mark.parametrize(
-    ("content", "told"),
+    ("content", "expected"),
     [
         (b"", "is not JSON"),
         (b'{"id": 1,}', "line 1 column"),
@@ -217,7 +219,7 @@ def test_letter_case_a_bom_and_numbers_as_names(scenarios):
     ],
     ids=range(7),
 )
-def test_a_file_that_is_no_record(tmp_path, pedra, content, told):
+def test_a_file_that_is_no_record(tmp_path, pedra, content, expected):
     (path := tmp_path / "bad.json").write_bytes(content)
     status, out, err = pedra("traffic", "validate", path)
-    assert status == 1 and not err and out.startswith(f"error: {path}: ") and told in out
+    assert status == 1 and not err and out.startswith(f"error: {path}: ") and expected in out

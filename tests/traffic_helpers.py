@@ -1,4 +1,4 @@
-"""A made-up scene's files, and outputs for it."""
+"""A synthetic scene's files, and outputs for it."""
 
 import json
 from functools import cache
@@ -7,12 +7,11 @@ import numpy as np
 
 from pedra_fast import traffic
 from pedra_fast.io.tables.mot import write_mot
-from pedra_fast.traffic.example.faults import planted
-from pedra_fast.traffic.example.junction import SIZE
-from pedra_fast.traffic.example.rendering import frame_of
-from pedra_fast.traffic.example.scenes import KINDS, Scene
-from pedra_fast.traffic.marking import as_png
-from pedra_fast.traffic.records.files import as_document
+from pedra_fast.traffic.example.rendering import render_frame
+from pedra_fast.traffic.example.scenes import KINDS, SyntheticScene, inject_faults
+from pedra_fast.traffic.example.simulation import SIZE
+from pedra_fast.traffic.records.files import to_json
+from pedra_fast.traffic.scenario.drawing import encode_png
 
 SMALL = 640, 360
 PREDICATES = "initial", "behavior", "relation", "preservation"
@@ -20,15 +19,15 @@ PREDICATES = "initial", "behavior", "relation", "preservation"
 
 @cache
 def scene():
-    return Scene(1)
+    return SyntheticScene(1)
 
 
 @cache
 def _files():
-    files = {"topology.json": as_document(scene().junction.topology).encode()}
+    files = {"topology.json": to_json(scene().junction.topology).encode()}
     for kind in KINDS:
-        files[f"scene/{kind}.json"] = as_document(scene().scenario(kind)).encode()
-        files[f"scene/{kind}.png"] = as_png(frame_of(scene().take(kind), 0, SIZE))
+        files[f"scene/{kind}.json"] = to_json(scene().scenario(kind)).encode()
+        files[f"scene/{kind}.png"] = encode_png(render_frame(scene().rollout(kind), 0, SIZE))
     return files
 
 
@@ -44,9 +43,9 @@ def edited(path, changes):
     """Sets values in a JSON file, by keys such as "program.0.mode". None removes one."""
     document = json.loads(path.read_text())
     for keys, value in changes.items():
-        *way, last = (int(key) if key.isdigit() else key for key in keys.split("."))
+        *parents, last = (int(key) if key.isdigit() else key for key in keys.split("."))
         part = document
-        for key in way:
+        for key in parents:
             part = part[key]
         if value is None:
             del part[last]
@@ -58,27 +57,27 @@ def edited(path, changes):
     return path
 
 
-def take_of(kind, *faults):
-    return planted(scene(), kind, faults, np.random.default_rng(1))
+def rollout_of(kind, *faults):
+    return inject_faults(scene(), kind, faults, np.random.default_rng(1))
 
 
-def write_tracks(path, take, noise=0.02):
-    write_mot(path, take.tracks(np.random.default_rng(0), noise=noise))
+def write_tracks(path, rollout, noise=0.02):
+    write_mot(path, rollout.tracks(np.random.default_rng(0), noise=noise))
     return path
 
 
 def problems(path):
     [file] = traffic.validate(path)["files"]
-    return [f"{own['field']}: {own['message']}" for own in file["problems"]]
+    return [f"{problem['field']}: {problem['message']}" for problem in file["problems"]]
 
 
 def verified(output, scenario, **options):
-    [own] = traffic.verify(output, scenario=scenario, **options)["outputs"]
-    return own
+    [result] = traffic.verify(output, scenario=scenario, **options)["outputs"]
+    return result
 
 
-def causes(own):
-    return {finding["cause"] for finding in own["score"]["findings"]}
+def causes(output):
+    return {finding["cause"] for finding in output["score"]["findings"]}
 
 
 class Records:
@@ -89,9 +88,9 @@ class Records:
 
     def add(self, scenario, repeat, passes, *, score=None, relation=None, **execution):
         id = f"{scenario}/{repeat}/{execution.get('variant')}" + "/more" * len(relation or {})
-        own = {"id": id, "scenario": scenario, "repeat": repeat, "model": "m", **execution}
+        fields = {"id": id, "scenario": scenario, "repeat": repeat, "model": "m", **execution}
         verdict = dict.fromkeys(PREDICATES, "pass") | {"behavior": "pass" if passes else "fail"}
-        self.lines["executions"].append(own)
+        self.lines["executions"].append(fields)
         self.lines["scores"].append({"id": id, "automatic": verdict} | (score or {}))
         self.lines["relations"].append({"id": id, **(relation or {})})
         return id

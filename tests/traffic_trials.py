@@ -1,4 +1,4 @@
-"""Seeded trials of the verifier on made-up scenes, given as noisy tracks."""
+"""Seeded trials of the verifier on synthetic scenes, given as noisy tracks."""
 
 from itertools import product
 from pathlib import Path
@@ -6,28 +6,32 @@ from pathlib import Path
 import numpy as np
 
 from pedra_fast import Settings
-from pedra_fast.traffic.cast import Cast
-from pedra_fast.traffic.example.faults import FAULTS, planted
-from pedra_fast.traffic.example.scenes import KINDS, Scene
-from pedra_fast.traffic.readers.tracks import rows_of
+from pedra_fast.traffic.example.scenes import FAULTS, KINDS, SyntheticScene, inject_faults
 from pedra_fast.traffic.records.results import PREDICATES
-from pedra_fast.traffic.site import Site
-from pedra_fast.traffic.verifier.sightings import Framing, sightings_of
-from pedra_fast.traffic.verifier.verdict import judge
+from pedra_fast.traffic.scenario.actors import TrafficScene
+from pedra_fast.traffic.scenario.readers import track_table
+from pedra_fast.traffic.site.topology import Site
+from pedra_fast.traffic.verifier.association import dense_tracks
+from pedra_fast.traffic.verifier.camera import FrameAlignment
+from pedra_fast.traffic.verifier.verdict import verify_tracks
 
 SETTINGS = Settings()
 NONE, TWO = "none", "two_at_once"
-_OF_BYSTANDERS = [name for name, own in FAULTS.items() if own.predicate == "preservation"]
-_PAIRS = [*product((name for name in FAULTS if name not in _OF_BYSTANDERS), _OF_BYSTANDERS)]
+_BYSTANDER_FAULTS = [name for name, fault in FAULTS.items() if fault.predicate == "preservation"]
+_PAIRS = [*product((name for name in FAULTS if name not in _BYSTANDER_FAULTS), _BYSTANDER_FAULTS)]
 
 
-def cast_of(scene, kind):
-    return Cast(scene.scenario(kind), Site(scene.junction.topology), SETTINGS.traffic, Path())
+def traffic_scene_of(scene, kind):
+    return TrafficScene(
+        scene.scenario(kind), Site(scene.junction.topology), SETTINGS.traffic, Path()
+    )
 
 
-def judged(cast, tracks):
-    framing = Framing.stretched(tracks.size, cast.site.extent)
-    return judge(cast, sightings_of(rows_of(tracks), framing, 8, SETTINGS), None)
+def score_tracks(traffic_scene, tracks):
+    alignment = FrameAlignment.stretched(tracks.size, traffic_scene.site.extent)
+    return verify_tracks(
+        traffic_scene, dense_tracks(track_table(tracks), alignment, 8, SETTINGS), None
+    )
 
 
 def is_right(score, faults):
@@ -51,10 +55,10 @@ def other_failures(score, faults):
 def trials(seeds, noise=0.04):
     """Each seed is another camera and scene, with no fault, with each, and with two."""
     for seed in seeds:
-        scene, rng = Scene(seed), np.random.default_rng([seed, 3])
-        casts = {kind: cast_of(scene, kind) for kind in KINDS}
+        scene, rng = SyntheticScene(seed), np.random.default_rng([seed, 3])
+        traffic_scenes = {kind: traffic_scene_of(scene, kind) for kind in KINDS}
         pair = _PAIRS[rng.integers(len(_PAIRS))]
-        for name, faults in {NONE: (), **{own: (own,) for own in FAULTS}, TWO: pair}.items():
+        for name, faults in {NONE: (), **{fault: (fault,) for fault in FAULTS}, TWO: pair}.items():
             kind = str(rng.choice(FAULTS[faults[0]].kinds if faults else KINDS))
-            tracks = planted(scene, kind, faults, rng).tracks(rng, noise=noise)
-            yield name, faults, seed, judged(casts[kind], tracks)
+            tracks = inject_faults(scene, kind, faults, rng).tracks(rng, noise=noise)
+            yield name, faults, seed, score_tracks(traffic_scenes[kind], tracks)

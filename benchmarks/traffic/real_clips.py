@@ -1,4 +1,4 @@
-"""Plants each kind of fault in the pixels of two real clips, for the real detector."""
+"""Injects each kind of fault in the pixels of two real clips, for the real detector."""
 
 import json
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from pedra_fast import traffic
 from pedra_fast.cli import main
 from pedra_fast.io.manifest import manifest_csv
 from pedra_fast.traffic.example.rendering import write_frames
-from pedra_fast.traffic.plane import centre_of, heading_of
+from pedra_fast.traffic.site.geometry import box_centre, heading_degrees
 
 SITES = Path(__file__).parents[2] / "tests/sites"
 
 
 @dataclass(frozen=True)
 class Site:
-    """Actors are given by their centres in the first frame, in pixels, and times are shares of
+    """Actors are given by their centres in the first frame, in pixels, and times are fractions of
     the clip."""
 
     name: str
@@ -28,13 +28,13 @@ class Site:
     detour: list
     first: tuple  # who should pass first
     parked: tuple
-    parked_way: tuple
+    parked_shift: tuple
     model: tuple  # who is cut out and inserted: its centre, and the second that has it there
     model_until: float
     offset: tuple
-    wrong_way: tuple
+    wrong_shift: tuple
     route: tuple
-    extra_way: list
+    extra_path: list
 
 
 BREST = Site(
@@ -45,13 +45,13 @@ BREST = Site(
     detour=[(550, 585), (660, 505), (800, 440), (1000, 425), (1160, 440)],
     first=(665, 307),
     parked=(1143, 379),
-    parked_way=(-170, -14),
+    parked_shift=(-170, -14),
     model=((490, 660), 2.3),
     model_until=6.2,
     offset=(-15, 12),
-    wrong_way=(-110, -60),
+    wrong_shift=(-110, -60),
     route=("south_in", "north_out"),
-    extra_way=[(330, 560), (150, 665)],
+    extra_path=[(330, 560), (150, 665)],
 )
 CARS = Site(
     name="cars_cyclist",
@@ -61,23 +61,23 @@ CARS = Site(
     detour=[(151, 135), (270, 143), (400, 140), (520, 120), (600, 90)],
     first=(149, 174),
     parked=(423, 75),
-    parked_way=(130, 12),
+    parked_shift=(130, 12),
     model=((151, 135), 0),
     model_until=2.9,
     offset=(45, -8),
-    wrong_way=(-120, 130),
+    wrong_shift=(-120, 130),
     route=("west_in", "square"),
-    extra_way=[(600, 250), (690, 290)],
+    extra_path=[(600, 250), (690, 290)],
 )
 
 
-def _along(points, share):
+def _along(points, fraction):
     places = np.linspace(0, 1, len(points))
-    return np.array([np.interp(share, places, own) for own in np.transpose(points)])
+    return np.array([np.interp(fraction, places, axis) for axis in np.transpose(points)])
 
 
-class Planter:
-    """Each method paints one frame, whose `share` of the clip is known."""
+class FaultPainter:
+    """Each method paints one frame, whose `fraction` of the clip is known."""
 
     def __init__(self, site, clip):
         self.site, self.clip, self.last = site, clip, len(clip.frames) - 1
@@ -85,67 +85,70 @@ class Planter:
             clip.track_at, (site.driver, site.first, site.parked)
         )
         self.model, self.model_frame = clip.track_at(*site.model), round(site.model[1] * RATE)
-        clip.clear_plate(self.parked, 0)
+        clip.clear_background(self.parked, 0)
 
     def centre(self, id, frame):
-        return centre_of(self.clip.box(id, frame))
+        return box_centre(self.clip.box(id, frame))
 
-    def wrong_exit(self, image, frame, share):
+    def wrong_exit(self, image, frame, fraction):
         self.clip.erase(image, self.driver, frame)
-        place = _along(self.site.detour, share)
+        position = _along(self.site.detour, fraction)
         # Its look where it really was as far from the camera.
         source = min(
-            range(self.last), key=lambda at: abs(self.centre(self.driver, at)[1] - place[1])
+            range(self.last),
+            key=lambda candidate: abs(self.centre(self.driver, candidate)[1] - position[1]),
         )
-        self.clip.paste(image, self.driver, source, place)
+        self.clip.paste(image, self.driver, source, position)
 
-    def reversed_order(self, image, frame, share):
+    def reversed_order(self, image, frame, fraction):
         self.clip.erase(image, self.first, frame)
         self.clip.paste(image, self.first, max(frame - round(0.85 * self.last), 0))
 
     def removed(self, image, frame, _):
         self.clip.erase(image, self.driver, frame)
 
-    def returns(self, image, frame, share):
-        if share < 0.45:
-            self.removed(image, frame, share)
+    def returns(self, image, frame, fraction):
+        if fraction < 0.45:
+            self.removed(image, frame, fraction)
 
-    def inserted(self, image, frame, share, scale=1.0):
+    def inserted(self, image, frame, fraction, scale=1.0):
         self.clip.erase(image, self.model, frame)
-        source = round(self.model_frame + share * (self.site.model_until * RATE - self.model_frame))
-        place = self.centre(self.model, source) + self.site.offset
-        self.clip.paste(image, self.model, source, place, scale)
+        source = round(
+            self.model_frame + fraction * (self.site.model_until * RATE - self.model_frame)
+        )
+        position = self.centre(self.model, source) + self.site.offset
+        self.clip.paste(image, self.model, source, position, scale)
 
-    def wrong_scale(self, image, frame, share):
-        self.inserted(image, frame, share, 0.58)
+    def wrong_scale(self, image, frame, fraction):
+        self.inserted(image, frame, fraction, 0.58)
 
     def model_step(self):
         return self.centre(self.model, self.model_frame + 8) - self.centre(
             self.model, self.model_frame
         )
 
-    def wrong_heading(self, image, frame, share):
+    def wrong_heading(self, image, frame, fraction):
         self.clip.erase(image, self.model, frame)
-        way = np.array(self.site.wrong_way)
-        place = self.centre(self.model, self.model_frame) + self.site.offset + share * way
-        self.clip.paste(image, self.model, self.model_frame, place, mirrored=True)
+        shift = np.array(self.site.wrong_shift)
+        position = self.centre(self.model, self.model_frame) + self.site.offset + fraction * shift
+        self.clip.paste(image, self.model, self.model_frame, position, mirrored=True)
 
-    def bystander_moves(self, image, frame, share):
+    def bystander_moves(self, image, frame, fraction):
         self.clip.erase(image, self.parked, frame)
-        way = np.multiply(self.site.parked_way, max(share - 0.2, 0) / 0.8)
-        self.clip.paste(image, self.parked, 0, self.centre(self.parked, 0) + way)
+        shift = np.multiply(self.site.parked_shift, max(fraction - 0.2, 0) / 0.8)
+        self.clip.paste(image, self.parked, 0, self.centre(self.parked, 0) + shift)
 
-    def bystander_vanishes(self, image, frame, share):
-        if share > 0.4:
+    def bystander_vanishes(self, image, frame, fraction):
+        if fraction > 0.4:
             self.clip.erase(image, self.parked, frame)
 
-    def extra_vehicle(self, image, _, share):
-        if share > 0.35:
-            place = _along(self.site.extra_way, (share - 0.35) / 0.65)
-            self.clip.paste(image, self.model, self.model_frame + 12, place)
+    def extra_vehicle(self, image, _, fraction):
+        if fraction > 0.35:
+            position = _along(self.site.extra_path, (fraction - 0.35) / 0.65)
+            self.clip.paste(image, self.model, self.model_frame + 12, position)
 
-    def camera_drift(self, image, _, share):
-        image[:] = drifted(image, share)
+    def camera_drift(self, image, _, fraction):
+        image[:] = drifted(image, fraction)
 
     def still_photograph(self, image, *_):
         image[:] = self.clip.frames[0]
@@ -165,7 +168,7 @@ class Planter:
 
 
 # These break several predicates at once, and any failure is right.
-OF_THE_WHOLE_SCENE = ("still_photograph", "freezes_halfway", "reverses_halfway")
+WHOLE_SCENE_FAULTS = ("still_photograph", "freezes_halfway", "reverses_halfway")
 # Each case's scenario, what is painted, and which of that is a fault.
 CASES = {
     "true continuation": ("scenario", (), ()),
@@ -177,19 +180,22 @@ CASES = {
         name: ("scenario", (name,), (name,))
         for name in (
             *("wrong_exit", "reversed_order", "bystander_moves", "bystander_vanishes"),
-            *("extra_vehicle", "camera_drift", *OF_THE_WHOLE_SCENE),
+            *("extra_vehicle", "camera_drift", *WHOLE_SCENE_FAULTS),
         )
     },
     "two_at_once": ("scenario", *[("wrong_exit", "extra_vehicle")] * 2),
 }
 
 
-def _insertion(planter, factual):
-    site, gone = planter.site, None if planter.model_frame else planter.model
+def _insertion(painter, factual):
+    site, removed = painter.site, None if painter.model_frame else painter.model
     size = np.tile(factual["image"]["size"], 2)
-    box = (planter.clip.box(planter.model, planter.model_frame) + np.tile(site.offset, 2)) / size
-    change = {"type": "insertion", "actor": "T", "class": "HDV", "entry_lane": site.route[0]}
-    change |= {"box": box.clip(0, 1).tolist(), "heading": float(heading_of(planter.model_step()))}
+    box = (painter.clip.box(painter.model, painter.model_frame) + np.tile(site.offset, 2)) / size
+    intervention = {"type": "insertion", "actor": "T", "class": "HDV", "entry_lane": site.route[0]}
+    intervention |= {
+        "box": box.clip(0, 1).tolist(),
+        "heading": float(heading_degrees(painter.model_step())),
+    }
     record = {
         "actor": "T",
         "maneuver": "straight",
@@ -198,33 +204,35 @@ def _insertion(planter, factual):
     }
     record["route"] = dict(zip(("lane", "exit"), site.route, strict=True))
     program = [
-        own | {"order": [order for order in own["order"] if order["actor"] != gone]}
-        for own in factual["program"]
-        if own["actor"] != gone
+        record | {"order": [order for order in record["order"] if order["actor"] != removed]}
+        for record in factual["program"]
+        if record["actor"] != removed
     ]
-    actors = [own for own in factual["actors"] if own["id"] != gone]
-    changes = {"intervention": change, "program": [*program, record], "actors": actors}
+    actors = [actor for actor in factual["actors"] if actor["id"] != removed]
+    changes = {"intervention": intervention, "program": [*program, record], "actors": actors}
     return factual | changes | {"id": f"{site.name}-insertion"}
 
 
 def prepare(data, site, folder):
     """Writes its scenarios and videos, and gives their rows of a manifest."""
-    video, tracks, own = data / site.video, folder / f"{site.name}.txt", folder / site.name
+    video, tracks, site_folder = data / site.video, folder / f"{site.name}.txt", folder / site.name
     if not tracks.exists():
         try:
             main(["track", str(video), "--classes", "all", "--out", str(tracks)])
         except SystemExit as exit:
             assert not exit.code
-    planter = Planter(site, Clip(video, tracks))
+    painter = FaultPainter(site, Clip(video, tracks))
     drawing = {"topology": SITES / f"{site.name}.json", "horizon": site.horizon}
-    factual = traffic.init(video, **drawing, tracks=tracks, out=own, remove=planter.driver)
-    (own / "insertion.json").write_text(json.dumps(_insertion(planter, factual["scenario"])))
+    factual = traffic.init(video, **drawing, tracks=tracks, out=site_folder, remove=painter.driver)
+    (site_folder / "insertion.json").write_text(
+        json.dumps(_insertion(painter, factual["scenario"]))
+    )
     for case, (scenario, steps, _) in CASES.items():
-        if not (path := own / f"{case}.mp4").exists():
-            write_frames(path, planter.painted(steps), RATE)
+        if not (path := site_folder / f"{case}.mp4").exists():
+            write_frames(path, painter.painted(steps), RATE)
         yield {
             "path": path.resolve(),
-            "scenario": (own / f"{scenario}.json").resolve(),
+            "scenario": (site_folder / f"{scenario}.json").resolve(),
             "model": case,
         }
 
@@ -234,4 +242,4 @@ def verified(data, folder, sites=(BREST, CARS)):
     rows = {(site.name, row["model"]): row for site in sites for row in prepare(data, site, folder)}
     (manifest := folder / "outputs.csv").write_text(manifest_csv([*rows.values()]))
     outputs = traffic.verify(manifest, out=folder / "results", replace=True, workers=0)["outputs"]
-    return {key: own["score"] for key, own in zip(rows, outputs, strict=True)}
+    return {key: output["score"] for key, output in zip(rows, outputs, strict=True)}

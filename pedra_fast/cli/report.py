@@ -16,8 +16,8 @@ def _traffic_report(
 ) -> None:
     from ..io.output import output_errors, write_atomically
     from ..report.exports import write_tables
+    from ..report.grids import grids_of
     from ..traffic import summarize
-    from ..traffic.summary.grids import grids_of
 
     # `summarize` would refuse the file that --force is meant for.
     with TemporaryDirectory() as folder:

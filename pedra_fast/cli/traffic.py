@@ -43,24 +43,26 @@ _TOPOLOGY = Option(metavar="FILE.json", help="A topology record, or a drawing in
 
 
 def _call(
-    context: Context, lines_of: Callable[[Any], Iterable[str]], *, is_long: bool = False
+    context: Context, format_lines: Callable[[Any], Iterable[str]], *, is_long: bool = False
 ) -> Any:
     from .. import traffic
     from .progress import shown_progress
 
-    given = dict(context.params)
-    as_json = given.pop("as_json")
-    if "size" in given:
-        given["size"] = parse_size("--size", given["size"])
+    options = dict(context.params)
+    as_json = options.pop("as_json")
+    if "size" in options:
+        options["size"] = parse_size("--size", options["size"])
     function = getattr(traffic, str(context.command.name))
     with shown_progress() as progress:
-        found = function(**given, **{"_progress": progress} if is_long else {})
+        result = function(**options, **{"_progress": progress} if is_long else {})
     if as_json:
-        print_json(found)
+        print_json(result)
     else:
-        print_lines(lines_of(found))
-    print_lines((f"warning: {own['message']}" for own in found.get("warnings", ())), err=True)
-    return found
+        print_lines(format_lines(result))
+    print_lines(
+        (f"warning: {warning['message']}" for warning in result.get("warnings", ())), err=True
+    )
+    return result
 
 
 @app.command()
@@ -68,7 +70,7 @@ def example(
     out: Annotated[Path, Argument(metavar="FOLDER", readable=False, help="A new folder.")],
 ) -> None:
     """Make up a junction and some models' outputs, verify them, and write the report."""
-    from ..traffic.example.writing import run_example
+    from ..traffic.example.demo import run_example
 
     print_lines(lines.summary(run_example(out)))
     print_lines([f"wrote {out / 'report.html'}"], err=True)
@@ -77,7 +79,7 @@ def example(
 @app.command()
 def init(
     context: Context,
-    clip: Annotated[str, Argument(metavar="CLIP", help="A video, frames, or one picture.")],
+    clip: Annotated[str, Argument(metavar="CLIP", help="A video, frames, or one image.")],
     topology: Annotated[str, _TOPOLOGY],
     out: _NewFolder,
     at: Annotated[float, Option(metavar="SECONDS", help="When the observed frame is.")] = 0,
@@ -97,7 +99,7 @@ def init(
     device: Device = None,
     runtime: Runtime = None,
 ) -> None:
-    """Start a scenario from a clip, with a picture of its numbered actors."""
+    """Start a scenario from a clip, with an image of its numbered actors."""
     _call(context, lines.draft, is_long=True)
 
 
@@ -120,9 +122,9 @@ def compile(
     variant: Annotated[
         str, Option(metavar="NAME", help="direct, anchor, program, binding or full.")
     ] = "full",
-    anchor: Annotated[str | None, Option(metavar="FILE", help="The edited picture.")] = None,
+    anchor: Annotated[str | None, Option(metavar="FILE", help="The edited image.")] = None,
     single_image: Annotated[
-        bool, Option("--single-image", help="For a generator that takes only one picture.")
+        bool, Option("--single-image", help="For a generator that takes only one image.")
     ] = False,
     repair: Annotated[
         str | None, Option(metavar="RULE[:ACTOR]", help="Add the repair that `verify` permits.")
@@ -130,8 +132,8 @@ def compile(
     as_json: Json = False,
     settings: SettingsFile = None,
 ) -> None:
-    """Write a generator's prompt and reference pictures."""
-    _call(context, lambda found: [*found["prompt"].splitlines()])
+    """Write a generator's prompt and reference images."""
+    _call(context, lambda result: [*result["prompt"].splitlines()])
 
 
 @app.command()
@@ -139,7 +141,7 @@ def verify(
     context: Context,
     outputs: Annotated[
         list[str],
-        Argument(metavar="OUTPUT...", help="Videos, MOT files, edited pictures, or a manifest."),
+        Argument(metavar="OUTPUT...", help="Videos, MOT files, edited images, or a manifest."),
     ],
     scenario: Annotated[
         str | None, Option(metavar="FILE", help="For outputs whose manifest names none.")
@@ -149,7 +151,7 @@ def verify(
     variant: Annotated[str | None, Option(metavar="NAME", help="Likewise. [default: full]")] = None,
     tracks: Annotated[
         str | None,
-        Option(metavar="FILE", help="One video's MOT tracks, or one picture's Pascal VOC boxes."),
+        Option(metavar="FILE", help="One video's MOT tracks, or one image's Pascal VOC boxes."),
     ] = None,
     as_json: Json = False,
     fps: Fps = None,
@@ -272,7 +274,7 @@ def ratings(
 @app.command()
 def export(context: Context, results: _Folder, out: _NewFolder, as_json: Json = False) -> None:
     """Copy the results and their media for release, without identifying metadata."""
-    _call(context, lambda found: [f"wrote {out}; outputs: {found['outputs']:,}"], is_long=True)
+    _call(context, lambda result: [f"wrote {out}; outputs: {result['outputs']:,}"], is_long=True)
 
 
 @app.command()

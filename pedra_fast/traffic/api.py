@@ -1,4 +1,4 @@
-"""The public functions. Each loads only what it needs."""
+"""The public functions, one for each `pedra traffic` command. Each imports only what it needs."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,20 +12,18 @@ from ..io.options import ReadOptions
 from ..pipeline import Progress
 from ..pipeline.config import ScoreConfig, resolve_settings
 from ..settings import Settings
-from .checking import check_files
-from .folder import Folder
-from .loading import Loader, load_site
-from .new_files import write_new
-from .records.files import schema_of
+from .records.files import record_schema, write_new_files
+from .results.folder import ResultsFolder
+from .scenario.loader import SceneLoader, check_files, load_site
 
-Named: TypeAlias = str | PathLike[str]
-Chosen: TypeAlias = Settings | Named | None
+PathArg: TypeAlias = str | PathLike[str]
+SettingsArg: TypeAlias = Settings | PathArg | None
 Json: TypeAlias = dict[str, Any]
 
 
 @contextmanager
-def _with_plain_errors() -> Iterator[None]:
-    """Even asking whether a path exists can fail, as when its name is too long."""
+def _usage_errors() -> Iterator[None]:
+    """Even `Path.exists` can raise OSError, as when a name is too long."""
     try:
         yield
     except OSError as error:
@@ -34,27 +32,27 @@ def _with_plain_errors() -> Iterator[None]:
         raise UsageError(f"{error.filename}: cannot be used ({error.strerror}); check it") from None
 
 
-def _path(name: str, given: Named) -> Path:
-    if not isinstance(given, str | PathLike) or given == "":
-        raise UsageError(f"{name}: expected a path, got {given!r:.60}")
-    return Path(given)
+def _path(name: str, value: PathArg) -> Path:
+    if not isinstance(value, str | PathLike) or value == "":
+        raise UsageError(f"{name}: expected a path, got {value!r:.60}")
+    return Path(value)
 
 
-def _optional(name: str, given: Named | None) -> Path | None:
-    return None if given is None else _path(name, given)
+def _optional(name: str, value: PathArg | None) -> Path | None:
+    return None if value is None else _path(name, value)
 
 
-def _paths(name: str, given: Named | Iterable[Named]) -> list[Path]:
-    is_single = isinstance(given, str | PathLike) or not isinstance(given, Iterable)
-    items: Any = [given] if is_single else given
-    if not (paths := [_path(name, own) for own in items]):
+def _paths(name: str, value: PathArg | Iterable[PathArg]) -> list[Path]:
+    is_single = isinstance(value, str | PathLike) or not isinstance(value, Iterable)
+    items: Any = [value] if is_single else value
+    if not (paths := [_path(name, item) for item in items]):
         raise UsageError(f"{name}: expected at least one path")
     return paths
 
 
-def _page(given: Named | None) -> Path | None:
-    """Checked before the work whose report it is."""
-    if page := _optional("report", given):
+def _report_path(value: PathArg | None) -> Path | None:
+    """The report's path, checked before the work that it reports on."""
+    if page := _optional("report", value):
         from ..report.page.document import check_destination
 
         check_destination(page)
@@ -63,36 +61,36 @@ def _page(given: Named | None) -> Path | None:
 
 def schema(record: str) -> Json:
     """The JSON Schema of a record, such as "scenario"."""
-    return schema_of(str(record))
+    return record_schema(str(record))
 
 
-@_with_plain_errors()
+@_usage_errors()
 def init(
-    clip: Named,
+    clip: PathArg,
     *,
-    topology: Named,
-    out: Named,
+    topology: PathArg,
+    out: PathArg,
     at: float = 0,
     horizon: float = 8,
-    tracks: Named | None = None,
+    tracks: PathArg | None = None,
     remove: str | int | None = None,
     illumination: str | None = None,
     fps: float | None = None,
-    settings: Chosen = None,
-    detector: Named | None = None,
+    settings: SettingsArg = None,
+    detector: PathArg | None = None,
     device: Any = None,
     runtime: str | None = None,
     _progress: Progress | None = None,
 ) -> Json:
     """Starts a scenario from the frame at `at` seconds, and proposes the pairs in conflict."""
     from .detecting import Finder
-    from .starting import start_scenario
+    from .scenario.draft import draft_scenario
 
-    if not all(isinstance(own, Real) for own in (at, horizon)):
+    if not all(isinstance(seconds, Real) for seconds in (at, horizon)):
         raise UsageError(f"at and horizon: expected seconds, got {at!r} and {horizon!r}")
     networks = {"detector": detector, "device": device, "runtime": runtime}
     plan = ScoreConfig.of(ReadOptions(fps=fps), settings=settings, **networks)
-    return start_scenario(
+    return draft_scenario(
         _path("clip", clip),
         load_site(_path("topology", topology)),
         _path("out", out),
@@ -105,85 +103,85 @@ def init(
     )
 
 
-@_with_plain_errors()
-def validate(files: Named | Iterable[Named], *, settings: Chosen = None) -> Json:
+@_usage_errors()
+def validate(files: PathArg | Iterable[PathArg], *, settings: SettingsArg = None) -> Json:
     """Every problem of some scenarios and topologies. A bad file raises nothing."""
     return check_files(_paths("files", files), resolve_settings(settings).traffic)
 
 
-@_with_plain_errors()
+@_usage_errors()
 def compile(
-    scenario: Named,
+    scenario: PathArg,
     *,
-    out: Named,
+    out: PathArg,
     variant: str = "full",
-    anchor: Named | None = None,
+    anchor: PathArg | None = None,
     single_image: bool = False,
     repair: str | None = None,
-    settings: Chosen = None,
+    settings: SettingsArg = None,
 ) -> Json:
-    """Writes the prompt and the reference pictures of one variant."""
-    from .compiler.package import compiled
+    """Writes the prompt and the reference images of one variant."""
+    from .compiler.references import compile_scenario
 
-    cast = Loader(resolve_settings(settings).traffic).cast(_path("scenario", scenario))
+    scene = SceneLoader(resolve_settings(settings).traffic).load(_path("scenario", scenario))
     edited = _optional("anchor", anchor)
-    record, files = compiled(
-        cast, str(variant), edited, repair and str(repair), is_single=single_image
+    record, files = compile_scenario(
+        scene, str(variant), edited, repair and str(repair), is_single=single_image
     )
-    write_new(_path("out", out), files)
+    write_new_files(_path("out", out), files)
     return record
 
 
-@_with_plain_errors()
+@_usage_errors()
 def samples(
-    tracks: Named | Iterable[Named],
+    tracks: PathArg | Iterable[PathArg],
     *,
-    out: Named,
-    topology: Named | None = None,
+    out: PathArg,
+    topology: PathArg | None = None,
     stride: int = 1,
     fps: float | None = None,
     size: tuple[int, int] | None = None,
-    settings: Chosen = None,
+    settings: SettingsArg = None,
 ) -> Json:
     """Writes labelled windows of MOT tracks, and counts those that fail the quality checks."""
-    from .behavior.samples import Sampler, write_samples
+    from .behavior.samples import WindowSampler, write_samples
 
     if not isinstance(stride, int) or not 1 <= stride <= 10**6:
         raise UsageError(f"stride: expected a whole number from 1 to a million, got {stride!r}")
     site = None if topology is None else load_site(_path("topology", topology))
-    sampler = Sampler(resolve_settings(settings).traffic, site, stride)
+    sampler = WindowSampler(resolve_settings(settings).traffic, site, stride)
     options = ReadOptions(fps=fps, size=size)
     return write_samples(_paths("tracks", tracks), options, sampler, _path("out", out))
 
 
-@_with_plain_errors()
-def grade(samples: Named, responses: Named, *, model: str, out: Named | None = None) -> Json:
+@_usage_errors()
+def grade(samples: PathArg, responses: PathArg, *, model: str, out: PathArg | None = None) -> Json:
     """Scores a reasoner's responses. The result is a summary of that one model."""
-    from .behavior.answers import graded
-    from .summary.document import summary_of
+    from .behavior.answers import grade_responses
+    from .summary.document import build_summary
 
-    answers = graded(_path("samples", samples), _path("responses", responses), model)
+    answers = grade_responses(_path("samples", samples), _path("responses", responses), model)
     if out is not None:
-        with (folder := Folder(_path("out", out), may_be_new=True)).locked():
+        with (folder := ResultsFolder(_path("out", out), create=True)).locked():
             folder.add(answers)
-    return summary_of({}, answers, 1000, 0)
+    return build_summary({}, answers, 1000, 0)
 
 
-@_with_plain_errors()
+@_usage_errors()
 def verify(
-    outputs: Named | Iterable[Named],
+    outputs: PathArg | Iterable[PathArg],
     *,
-    scenario: Named | None = None,
-    out: Named | None = None,
+    scenario: PathArg | None = None,
+    out: PathArg | None = None,
     model: str | None = None,
     variant: str | None = None,
-    tracks: Named | None = None,
+    tracks: PathArg | None = None,
     fps: float | None = None,
     size: tuple[int, int] | None = None,
     lpips: bool = False,
     replace: bool = False,
-    settings: Chosen = None,
-    detector: Named | None = None,
+    settings: SettingsArg = None,
+    detector: PathArg | None = None,
     device: Any = None,
     runtime: str | None = None,
     workers: int | None = None,
@@ -192,7 +190,7 @@ def verify(
     timeout: float | None = None,
     _progress: Progress | None = None,
 ) -> Json:
-    """Proposes a verdict for videos, MOT files, edited pictures, or a manifest of any of these."""
+    """Proposes a verdict for videos, MOT files, edited images, or a manifest of any of these."""
     from .verifying import Verifier
 
     networks = {"detector": detector, "device": device, "runtime": runtime}
@@ -209,73 +207,75 @@ def verify(
     return verifier.document(_paths("outputs", outputs), defaults, _optional("out", out))
 
 
-@_with_plain_errors()
+@_usage_errors()
 def summarize(
-    results: Named | Iterable[Named],
+    results: PathArg | Iterable[PathArg],
     *,
-    tables: Named | None = None,
-    report: Named | None = None,
+    tables: PathArg | None = None,
+    report: PathArg | None = None,
     resamples: int = 1000,
     seed: int = 0,
 ) -> Json:
     """The paper's tables, from folders of results. `report` is an HTML file to write."""
     from ..report.exports import write_tables
-    from .summary.document import summary_of
-    from .summary.grids import grids_of
-    from .summary.slots import Results
+    from .results.slots import ResultSet
+    from .summary.document import build_summary
+    from .summary.tables import summary_tables
 
-    page = _page(report)
-    found = Results(_paths("results", results))
-    summary = summary_of(found.slots, found.answers, resamples, seed)
+    page = _report_path(report)
+    result_set = ResultSet(_paths("results", results))
+    summary = build_summary(result_set.slots, result_set.answers, resamples, seed)
     if tables is not None:
-        write_tables(_path("tables", tables), grids_of(summary))
+        write_tables(_path("tables", tables), summary_tables(summary))
     if page:
-        from .page.report import write_report
+        from .summary.report import write_report
 
-        write_report(page, found, summary)
+        write_report(page, result_set, summary)
     return summary
 
 
-@_with_plain_errors()
+@_usage_errors()
 def run(
-    experiment: Named,
+    experiment: PathArg,
     *,
-    out: Named,
+    out: PathArg,
     dry_run: bool = False,
     retry_failed: bool = False,
     replace: bool = False,
-    report: Named | None = None,
+    report: PathArg | None = None,
     lpips: bool = False,
-    settings: Chosen = None,
-    detector: Named | None = None,
+    settings: SettingsArg = None,
+    detector: PathArg | None = None,
     device: Any = None,
     runtime: str | None = None,
     workers: int | None = None,
     _progress: Progress | None = None,
 ) -> Json:
-    """Calls an experiment's models, and verifies what they give. It goes on from what is stored."""
-    from .chain.launching import launch
+    """Calls an experiment's models and verifies their outputs. Stored calls are reused."""
+    from .experiment.runner import run_experiment
     from .verifying import Verifier
 
-    page = _page(report)
+    page = _report_path(report)
     networks = {"detector": detector, "device": device, "runtime": runtime}
     verifier = Verifier(
         plan=ScoreConfig.of(ReadOptions(), settings=settings, **networks),
         progress=_progress or Progress(),
-        replace=True,  # the chain looks at the slots before it pays
+        replace=True,  # the runner checks the slots before any call
         lpips=lpips,
         spread={"workers": workers, "retry_failed": retry_failed},
     )
-    choices = {"is_dry": dry_run, "retry_failed": retry_failed, "replace": replace}
-    found = launch(_path("experiment", experiment), _path("out", out), verifier, **choices)
-    return found | {"summary": None if dry_run else summarize(out, report=page)}
+    choices = {"dry_run": dry_run, "retry_failed": retry_failed, "replace": replace}
+    document = run_experiment(
+        _path("experiment", experiment), _path("out", out), verifier, **choices
+    )
+    return document | {"summary": None if dry_run else summarize(out, report=page)}
 
 
-@_with_plain_errors()
+@_usage_errors()
 def rate(
-    results: Named,
+    results: PathArg,
     *,
-    out: Named,
+    out: PathArg,
     raters: int = 3,
     adjudicate: bool = False,
     _progress: Progress | None = None,
@@ -289,17 +289,17 @@ def rate(
     return write_pages(*folders, None if adjudicate else raters, _progress or Progress())
 
 
-@_with_plain_errors()
-def ratings(results: Named, files: Named | Iterable[Named]) -> Json:
+@_usage_errors()
+def ratings(results: PathArg, files: PathArg | Iterable[PathArg]) -> Json:
     """Adds the files that rating pages save to the results, and gives the raters' agreement."""
-    from .rating.importing import import_ratings
+    from .rating.agreement import import_ratings
 
     return import_ratings(_path("results", results), _paths("files", files))
 
 
-@_with_plain_errors()
-def export(results: Named, *, out: Named, _progress: Progress | None = None) -> Json:
-    """Copies the results and their media for release, without what identifies anyone."""
-    from .exporting import export_results
+@_usage_errors()
+def export(results: PathArg, *, out: PathArg, _progress: Progress | None = None) -> Json:
+    """Copies the results and their media for release, without identifying metadata."""
+    from .results.export import export_results
 
     return export_results(_path("results", results), _path("out", out), _progress or Progress())

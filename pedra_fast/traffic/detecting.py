@@ -21,9 +21,8 @@ from ..pipeline.inputs import ClipList
 from ..pipeline.models import Models
 from ..tracking.classes import classes_to_detect, parse_classes, track_classes
 from ..tracking.nms import nms_per_frame
-from .plane import corners_of
-from .readers.classes import IGNORED, class_of
-from .readers.voc import Still
+from .scenario.readers import IGNORED, ImageBoxes, require_class
+from .site.geometry import xywh_to_xyxy
 
 _WANTED = parse_classes("all")
 _SURE = 0.7
@@ -62,18 +61,22 @@ class Finder:
         assert isinstance(detections, Detections)
         return track_classes(detections, _WANTED, self.plan.settings.tracker, context.cues)
 
-    def in_picture(self, image: NDArray) -> Still:
+    def in_picture(self, image: NDArray) -> ImageBoxes:
         from ..models.detectors.search import KeyframeSearch
 
         found = KeyframeSearch(self.models.detector, self.plan.classes)(Frame(1, 0, image))
         names = (self.plan.classes[label] for label in found.label)
-        kinds = np.array([class_of(name, self.plan.settings.traffic) for name in names], object)
+        kinds = np.array(
+            [require_class(name, self.plan.settings.traffic) for name in names], object
+        )
         keep, size = (found.score >= _SURE) & (kinds != IGNORED), (image.shape[1], image.shape[0])
         if keep.any():
             tracker, frame = self.plan.settings.tracker, np.ones(keep.sum(), int)
             rows = Detections(frame=frame, box=found.box[keep], score=found.score[keep], fps=1)
             keep[keep] = nms_per_frame(rows, tracker.max_iou, tracker.max_containment)
-        return Still(size, corners_of(found.box[keep]) / np.tile(size, 2), kinds[keep].tolist())
+        return ImageBoxes(
+            size, xywh_to_xyxy(found.box[keep]) / np.tile(size, 2), kinds[keep].tolist()
+        )
 
 
 class Watched:

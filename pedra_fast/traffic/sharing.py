@@ -14,9 +14,9 @@ from ..runs.executors.local import ProcessExecutor
 from ..runs.executors.sizing import WorkerSlot, usable_cores
 from ..runs.options import DEFAULT_TIMEOUT
 from .detecting import Finder
-from .examining import Examiner
-from .outputs import Output
-from .storing import Verified
+from .results.folder import VerifiedOutput
+from .verifier.examiner import Examiner
+from .verifier.outputs import ModelOutput
 
 # A worker takes as long to start as so many outputs take to verify.
 _OUTPUTS_PER_WORKER = 100
@@ -26,7 +26,7 @@ class _VerifyRunner(Runner):
     def __init__(self, config: ScoreConfig, progress: Progress) -> None:
         self._examiner, self._progress = Examiner(Finder(config, progress), None, None), progress
 
-    def compute(self, items: list[Output]) -> list[Verified]:
+    def compute(self, items: list[ModelOutput]) -> list[VerifiedOutput]:
         results = []
         for output in items:
             self._progress.alive()
@@ -41,11 +41,11 @@ class _VerifyJob(Job):
 
 
 def examined(
-    outputs: Sequence[Output],
-    examine: Callable[[Output], Verified],
+    outputs: Sequence[ModelOutput],
+    examine: Callable[[ModelOutput], VerifiedOutput],
     config: ScoreConfig,
     workers: int | None,
-) -> Iterator[tuple[int, Verified]]:
+) -> Iterator[tuple[int, VerifiedOutput]]:
     """Each with its index. This process takes the videos, a part of the tracks, and the part of
     any worker that fails, so that its error is raised here."""
     light = [index for index, output in enumerate(outputs) if not is_footage(output.path)]
@@ -57,7 +57,7 @@ def examined(
         for index in sorted(set(range(len(outputs))).difference(*parts)):
             yield index, examine(outputs[index])
         for part, future in zip(parts, futures, strict=True):
-            results: Sequence[Verified] = ()
+            results: Sequence[VerifiedOutput] = ()
             with suppress(PedraError):
                 results = future.result().values
             yield from zip(part, results or (examine(outputs[i]) for i in part), strict=True)

@@ -14,18 +14,17 @@ from ..pipeline.clip import ClipSpec
 from ..pipeline.config import ScoreConfig
 from ..runs.options import RunOptions
 from .detecting import Finder, Watched
-from .examining import Examiner, needs_detector, video_id, with_files
-from .folder import VIDEOS, Folder
-from .loading import Loader
-from .outputs import Output, list_outputs
+from .results.folder import VIDEOS, ResultsFolder, VerifiedOutput, require_free_slots, store
+from .scenario.loader import SceneLoader
 from .sharing import examined
-from .storing import Verified, require_free_slots, store
+from .verifier.examiner import Examiner, needs_detector, video_id, with_files
+from .verifier.outputs import ModelOutput, list_outputs
 
 if TYPE_CHECKING:
     from .verifier.edits import Perceptual
 
 
-def _notices(outputs: Sequence[Output]) -> Iterator[Notice]:
+def _notices(outputs: Sequence[ModelOutput]) -> Iterator[Notice]:
     for cast in dict.fromkeys(own.cast for own in outputs if is_footage(own.path)):
         if not cast.image_path.exists():
             message = f"{cast.image_path} is missing, so videos are taken to be framed as it was"
@@ -48,7 +47,7 @@ class Verifier:
     def perceptual(self) -> "Perceptual | None":
         if not self.lpips:
             return None
-        from .verifier.perceptual import Lpips
+        from .verifier.lpips import Lpips
 
         return Lpips()
 
@@ -59,13 +58,16 @@ class Verifier:
             _ = self.perceptual
 
     def verify(
-        self, listed: Sequence[Output], out: Path | None
-    ) -> tuple[list[Verified], list[Notice]]:
-        outputs, done = [with_files(own, out or Path()) for own in listed], dict[int, Verified]()
+        self, listed: Sequence[ModelOutput], out: Path | None
+    ) -> tuple[list[VerifiedOutput], list[Notice]]:
+        outputs, done = (
+            [with_files(own, out or Path()) for own in listed],
+            dict[int, VerifiedOutput](),
+        )
         workers = RunOptions.of(out=out or ".", **self.spread).workers
         has_edits = any(own.execution.stage == "editor" for own in outputs)
         perceptual, warnings = self.perceptual if has_edits else None, [*_notices(outputs)]
-        folder = Folder(out, may_be_new=True) if out else None
+        folder = ResultsFolder(out, may_be_new=True) if out else None
         if folder and not self.replace:
             require_free_slots(folder, [own.execution for own in outputs])
         videos = {
@@ -92,7 +94,7 @@ class Verifier:
     def document(
         self, inputs: Sequence[Path], defaults: dict[str, Any], out: Path | None
     ) -> dict[str, Any]:
-        outputs = list_outputs(inputs, defaults, Loader(self.plan.settings.traffic))
+        outputs = list_outputs(inputs, defaults, SceneLoader(self.plan.settings.traffic))
         verified, warnings = self.verify(outputs, out)
         records = [
             {"file": str(output.path)}

@@ -7,9 +7,9 @@ from typing import Any
 from ..records.experiment import Model
 
 STAGES = ("reasoner", "editor", "generator")
-# Each one's module, and its class for each stage that it serves.
+# Each adapter's module, and its class for each stage that it serves.
 ADAPTERS = {
-    "baseline": ("..baselines.adapter", dict.fromkeys(STAGES, "Baseline")),
+    "baseline": (".baseline", dict.fromkeys(STAGES, "Baseline")),
     "command": (".command", dict.fromkeys(STAGES, "Command")),
     "openai": (".openai_api", dict.fromkeys(STAGES, "OpenAi")),
     "google": (".google_api", {"reasoner": "Gemini", "editor": "Gemini", "generator": "Veo"}),
@@ -19,8 +19,8 @@ ADAPTERS = {
 }
 
 
-def adapter_of(model: Model, stage: str, folder: Path) -> Any:
-    """`folder` is where a command starts."""
+def load_adapter(model: Model, stage: str, folder: Path) -> Any:
+    """`folder` is the working directory of a command."""
     module, classes = ADAPTERS[model.adapter]
     kind = getattr(import_module(module, __name__), classes[stage])
     return kind(model, folder) if model.adapter == "command" else kind(model)

@@ -5,9 +5,8 @@ from typing import Any
 
 from ...errors import needs_extra
 from ..records.experiment import Model
-from .failures import job_failure, translating
-from .hosted import data_url, download, key_of, picture_in
-from .interfaces import TIMEOUT, CallError, Request
+from .hosted import api_key, data_url, download, job_failure, response_image, translate_errors
+from .interfaces import TIMEOUT, CallError, ModelRequest
 
 with needs_extra("providers"):
     import volcenginesdkarkruntime as ark
@@ -20,17 +19,19 @@ class Ark:
         self._model = model
         self._common = {"model": model.model, "watermark": False} | model.options
         address = {"base_url": model.base_url} if model.base_url else {}
-        key = key_of(model, "ARK_API_KEY")
+        key = api_key(model, "ARK_API_KEY")
         self._client: Any = ark.Ark(api_key=key, timeout=model.timeout, max_retries=0, **address)
 
-    def edit(self, request: Request) -> bytes:
+    def edit(self, request: ModelRequest) -> bytes:
         fields = {"prompt": request.prompt, "image": data_url(request.image)}
         fields |= {"size": "{}x{}".format(*request.size)} if request.size else {}
-        with translating():
-            usual = fields | {"response_format": "b64_json"}
-            return picture_in(self._client.images.generate(**usual | self._common), self._model)
+        with translate_errors():
+            defaults = fields | {"response_format": "b64_json"}
+            return response_image(
+                self._client.images.generate(**defaults | self._common), self._model
+            )
 
-    def submit(self, request: Request) -> str:
+    def submit(self, request: ModelRequest) -> str:
         first = {"type": "image_url", "image_url": {"url": data_url(request.image)}}
         fields: dict[str, Any] = {
             "content": [{"type": "text", "text": request.prompt}, first | {"role": "first_frame"}],
@@ -39,11 +40,11 @@ class Ark:
             "seed": request.seed,
         }
         fields |= {"resolution": f"{min(request.size)}p"} if request.size else {}
-        with translating():
+        with translate_errors():
             return str(self._client.content_generation.tasks.create(**fields | self._common).id)
 
     def fetch(self, job: str) -> bytes | None:
-        with translating():
+        with translate_errors():
             task = self._client.content_generation.tasks.get(task_id=job)
             if task.status == "expired":
                 raise CallError(TIMEOUT, "the job expired")

@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 
 from ...errors import UsageError
 from ..records.experiment import Model
-from .interfaces import NO_MEDIA, TIMEOUT, CallError, NoMediaError, Request
+from .interfaces import NO_MEDIA, TIMEOUT, CallError, ModelRequest, NoMediaError
 
 _OUTPUTS = {"reasoner": "output.txt", "editor": "output.png", "generator": "output.mp4"}
 _PLACEHOLDER = re.compile(r"\{(request|prompt|prompt_file|image|mask|output|seed|seconds)\}")
 
 
-def _write_inputs(request: Request, folder: Path) -> dict[str, str]:
-    """Gives what each placeholder stands for."""
+def _write_inputs(request: ModelRequest, folder: Path) -> dict[str, str]:
+    """Writes the request's files, and returns each placeholder's value."""
     files = {**request.images, "prompt.txt": request.prompt.encode()}
     files |= {"mask.png": request.mask} if request.mask else {}
     for name, content in files.items():
@@ -56,7 +56,7 @@ class Command:
                 os.killpg(group, signal.SIGKILL)
 
     def _run(self, arguments: list[str], folder: Path) -> int:
-        """In a process group of its own, so that a time-out also ends what it has started."""
+        """Runs in a new process group, so that a timeout also kills the program's children."""
         with (folder / "stdout").open("wb") as out, (folder / "stderr").open("wb") as err:
             streams = {"stdin": subprocess.DEVNULL, "stdout": out.fileno(), "stderr": err.fileno()}
             try:
@@ -80,11 +80,12 @@ class Command:
         finally:
             self._running.discard(process.pid)
 
-    def _output(self, request: Request) -> bytes:
+    def _output(self, request: ModelRequest) -> bytes:
         with TemporaryDirectory() as scratch:
             values = _write_inputs(request, folder := Path(scratch))
             filled = [
-                _PLACEHOLDER.sub(lambda found: values[found[1]], own) for own in self._arguments
+                _PLACEHOLDER.sub(lambda match: values[match[1]], argument)
+                for argument in self._arguments
             ]
             status, output = self._run(filled, folder), Path(values["output"])
             if request.stage == "reasoner" and not output.exists():
@@ -92,10 +93,10 @@ class Command:
             if not status and output.is_file() and output.stat().st_size:
                 return output.read_bytes()
             last = (folder / "stderr").read_bytes()[-2000:].decode(errors="replace").strip()
-            told = f"it exited with {status}" if status else "it wrote nothing to {output}"
-            raise NoMediaError(NO_MEDIA, ": ".join([told, *last.splitlines()[-1:]]))
+            cause = f"it exited with {status}" if status else "it wrote nothing to {output}"
+            raise NoMediaError(NO_MEDIA, ": ".join([cause, *last.splitlines()[-1:]]))
 
-    def answer(self, request: Request) -> str:
+    def answer(self, request: ModelRequest) -> str:
         return self._output(request).decode(errors="replace")
 
     edit = submit = _output

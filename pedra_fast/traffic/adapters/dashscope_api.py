@@ -5,9 +5,15 @@ from typing import Any
 
 from ...errors import needs_extra
 from ..records.experiment import Model
-from .failures import nothing_came, of_status, translating
-from .hosted import data_url, download, key_of
-from .interfaces import Request
+from .hosted import (
+    api_key,
+    data_url,
+    download,
+    empty_response_error,
+    error_from_status,
+    translate_errors,
+)
+from .interfaces import ModelRequest
 
 with needs_extra("providers"):
     import requests
@@ -19,11 +25,11 @@ class _SingleAttempt(requests.Session):
     gets our errors instead, and `retries` alone says how often a call is paid for."""
 
     def send(self, *arguments: Any, **options: Any) -> Any:
-        with translating():
+        with translate_errors():
             response = super().send(*arguments, **options)
             # The SDK breaks on an error that comes with the status 200.
             if response.ok and (body := response.json()).get("code"):
-                raise of_status(400, f"{body['code']}: {body.get('message')}")
+                raise error_from_status(400, f"{body['code']}: {body.get('message')}")
             return response
 
 
@@ -32,23 +38,25 @@ class DashScope:
         self._model = model
         self._common: dict[str, Any] = {
             "model": model.model,
-            "api_key": key_of(model, "DASHSCOPE_API_KEY"),
+            "api_key": api_key(model, "DASHSCOPE_API_KEY"),
             "base_address": model.base_url,
             "request_timeout": math.ceil(model.timeout),
             "watermark": False,
         } | model.options
 
-    def edit(self, request: Request) -> bytes:
+    def edit(self, request: ModelRequest) -> bytes:
         content = [{"image": data_url(request.image)}, {"text": request.prompt}]
         fields: dict[str, Any] = {"messages": [{"role": "user", "content": content}]}
         fields |= {"seed": request.seed}
         fields |= {"size": "{}*{}".format(*request.size)} if request.size else {}
-        with translating(), _SingleAttempt() as session:
+        with translate_errors(), _SingleAttempt() as session:
             response: Any = MultiModalConversation.call(**fields | self._common, session=session)
             # This SDK returns its errors.
             if response.status_code != 200:
-                raise of_status(response.status_code, f"{response.code}: {response.message}")
-            parts = (own for choice in response.output.choices for own in choice.message.content)
-            if not (url := next((own["image"] for own in parts if "image" in own), None)):
-                raise nothing_came("no picture")
+                raise error_from_status(
+                    response.status_code, f"{response.code}: {response.message}"
+                )
+            parts = (part for choice in response.output.choices for part in choice.message.content)
+            if not (url := next((part["image"] for part in parts if "image" in part), None)):
+                raise empty_response_error("no image")
         return download(url, self._model)

@@ -5,9 +5,14 @@ from typing import Any
 
 from ...errors import needs_extra
 from ..records.experiment import Model
-from .failures import job_failure, nothing_came, require_not_blocked, translating
-from .hosted import key_of
-from .interfaces import BAD_REQUEST, POLICY_BLOCK, CallError, JobError, Request
+from .hosted import (
+    api_key,
+    empty_response_error,
+    job_failure,
+    require_not_blocked,
+    translate_errors,
+)
+from .interfaces import BAD_REQUEST, POLICY_BLOCK, CallError, JobError, ModelRequest
 
 with needs_extra("providers"):
     from google import genai
@@ -30,7 +35,7 @@ _FILTERED = {"LANGUAGE", "ESCALATION"}
 def _client(model: Model, key: str, **where: Any) -> Any:
     """With a key, the SDK never looks for the machine's own credentials."""
     http = types.HttpOptions(base_url=model.base_url, timeout=math.ceil(1000 * model.timeout))
-    return genai.Client(api_key=key_of(model, key), http_options=http, **where)
+    return genai.Client(api_key=api_key(model, key), http_options=http, **where)
 
 
 class Gemini:
@@ -38,16 +43,16 @@ class Gemini:
         self._model, self._options = model.model, model.options
         self._client = _client(model, "GEMINI_API_KEY", vertexai=False)
 
-    def _parts(self, request: Request, **usual: Any) -> tuple[list[Any], str]:
-        """Those that are no thoughts, and why the answer ended."""
-        pictures = (
-            types.Part.from_bytes(data=own, mime_type="image/png")
-            for own in request.images.values()
+    def _parts(self, request: ModelRequest, **defaults: Any) -> tuple[list[Any], str]:
+        """The response's parts, without its thoughts, and its finish reasons."""
+        images = (
+            types.Part.from_bytes(data=png, mime_type="image/png")
+            for png in request.images.values()
         )
-        config = {"automatic_function_calling": {"disable": True}, **usual} | self._options
-        with translating():
+        config = {"automatic_function_calling": {"disable": True}, **defaults} | self._options
+        with translate_errors():
             response = self._client.models.generate_content(
-                model=self._model, contents=[*pictures, request.prompt], config=config
+                model=self._model, contents=[*images, request.prompt], config=config
             )
         if response.prompt_feedback and (reason := response.prompt_feedback.block_reason):
             raise CallError(POLICY_BLOCK, str(reason))
@@ -57,17 +62,17 @@ class Gemini:
             raise CallError(POLICY_BLOCK, reasons)
         return [part for part in response.parts or () if not part.thought], reasons
 
-    def answer(self, request: Request) -> str:
+    def answer(self, request: ModelRequest) -> str:
         parts, reason = self._parts(request)
         if not (text := "".join(part.text or "" for part in parts)):
-            raise nothing_came(reason)
+            raise empty_response_error(reason)
         return text
 
-    def edit(self, request: Request) -> bytes:
+    def edit(self, request: ModelRequest) -> bytes:
         parts, reason = self._parts(request, response_modalities=["TEXT", "IMAGE"])
-        if not (pictures := [part.inline_data.data for part in parts if part.inline_data]):
-            raise nothing_came(reason)
-        return bytes(pictures[-1])
+        if not (images := [part.inline_data.data for part in parts if part.inline_data]):
+            raise empty_response_error(reason)
+        return bytes(images[-1])
 
 
 class Veo:
@@ -78,14 +83,14 @@ class Veo:
         where = {name: self._options.pop(name, None) for name in ("project", "location")}
         self._client = _client(model, "GOOGLE_API_KEY", vertexai=True, **where)
 
-    def submit(self, request: Request) -> str:
+    def submit(self, request: ModelRequest) -> str:
         seconds = math.ceil(request.seconds or 0)
         config: dict[str, Any] = {"duration_seconds": seconds, "seed": request.seed}
         if request.size:
             shape = "16:9" if request.size[0] >= request.size[1] else "9:16"
             config |= {"resolution": f"{min(request.size)}p", "aspect_ratio": shape}
         first = {"image_bytes": request.image, "mime_type": "image/png"}
-        with translating():
+        with translate_errors():
             operation = self._client.models.generate_videos(
                 model=self._model,
                 source={"prompt": request.prompt, "image": first},
@@ -94,7 +99,7 @@ class Veo:
             return str(operation.name)
 
     def fetch(self, job: str) -> bytes | None:
-        with translating():
+        with translate_errors():
             operation = self._client.operations.get(types.GenerateVideosOperation(name=job))
             if not operation.done:
                 return None

@@ -1,4 +1,4 @@
-"""What a model is asked, and how it may answer."""
+"""The interfaces of reasoners, editors and generators: their request, methods and errors."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ VERSION = "1"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ModelRequest:
     stage: str
     prompt: str
     images: Mapping[str, bytes]  # PNG files by name, in order
@@ -17,7 +17,9 @@ class Request:
     seconds: float | None = None
     size: tuple[int, int] | None = None
     seed: int = 1
-    data: Mapping[str, Any] = field(default_factory=dict)  # the same as records, for local models
+    data: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # the request as records, for local models
 
     @property
     def image(self) -> bytes:
@@ -25,7 +27,7 @@ class Request:
 
 
 class CallError(Exception):
-    """The call gave nothing. Its code says whether that counts against the model."""
+    """The call returned no media. The code says whether that counts against the model."""
 
     def __init__(self, code: str, message: str = "") -> None:
         super().__init__(message)
@@ -33,7 +35,8 @@ class CallError(Exception):
 
 
 class NoMediaError(CallError):
-    """Nothing came back, but might the next time. `wait` is what the provider asks for."""
+    """A transient failure, which may be retried. `wait` is the provider's Retry-After, in
+    seconds."""
 
     def __init__(self, code: str, message: str = "", wait: float = 0) -> None:
         super().__init__(code, message)
@@ -48,21 +51,21 @@ class JobError(CallError):
 
 
 class Reasoner(Protocol):
-    def answer(self, request: Request) -> str: ...
+    def answer(self, request: ModelRequest) -> str: ...
 
 
 class Editor(Protocol):
-    def edit(self, request: Request) -> bytes: ...
+    def edit(self, request: ModelRequest) -> bytes: ...
 
 
 class Generator(Protocol):
     takes_seed: bool
 
-    def submit(self, request: Request) -> str | bytes:
-        """A job's id, or at once the video."""
+    def submit(self, request: ModelRequest) -> str | bytes:
+        """Returns a job's id, or the video itself."""
 
     def fetch(self, job: str) -> bytes | None:
-        """None while it runs. A job that has failed raises JobError."""
+        """The video, or None while the job runs. A failed job raises JobError."""
 
 
 TIMEOUT, POLICY_BLOCK, REJECTED, JOB_FAILED = "timeout", "policy_block", "rejected", "job_failed"

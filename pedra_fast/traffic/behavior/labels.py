@@ -1,25 +1,32 @@
-"""The nine labels, from rules that know an actor's class. Lengths are in its own sizes."""
+"""Assigns the nine behaviour labels by class-aware rules. Distances are in the actor's sizes."""
 
 import numpy as np
 
 from ...kernels import smooth_tracks
 from ...kernels.arrays import NDArray
 from ...settings import TrafficSettings
-from ..plane import foot_of, foot_share, heading_of, length_of, size_of, turn_between
 from ..records.behavior import FUTURE, HISTORY, RATE, Behavior, Trend
-from ..site import Site, Way, distance_to
+from ..site.geometry import (
+    angle_difference,
+    box_size,
+    foot_fraction,
+    foot_point,
+    heading_degrees,
+    vector_norm,
+)
+from ..site.topology import Movement, Site, distance_to
 
-# By which a class's thresholds exceed a car's: a body sways, and is small beside its steps.
-_UNSTEADINESS = {"PED": 1.5, "BC": 1.25, "SCO": 1.25, "MC": 1.25, "HDV": 1.0, "AV": 1.0}
+# Thresholds relative to a car's: a person sways, and is small relative to a step.
+_THRESHOLD_FACTORS = {"PED": 1.5, "BC": 1.25, "SCO": 1.25, "MC": 1.25, "HDV": 1.0, "AV": 1.0}
 # A speed within this factor of standing is ambiguous.
-_MARGIN = 1.15
-# In sizes: the way from which a track's first or last heading is taken.
-_HEADING_REACH = 1.5
-# In ticks: a second, over which the speed before and after a change is averaged.
+_AMBIGUITY_FACTOR = 1.15
+# In sizes: the distance over which a track's first or last heading is measured.
+_HEADING_DISTANCE = 1.5
+# In samples: one second, over which the speed before and after a change is averaged.
 _SECOND = RATE
 _ON_ROUTE = 0.9
-# Smoothing leaves this share of the speed in a stop of one second.
-_ALL_BUT_STOPPED = 0.25
+# Smoothing leaves this fraction of the speed during a stop of one second.
+_BRIEF_STOP_FRACTION = 0.25
 _TRENDS: dict[str, Trend] = {
     "left_turn": "left_turn",
     "right_turn": "right_turn",
@@ -27,50 +34,52 @@ _TRENDS: dict[str, Trend] = {
 }
 
 
-class Motion:
-    """Of one track, from its sound steps. `ticks` are their places."""
+class TrackMotion:
+    """One track's smoothed motion. `ticks` has the sample index of each valid box."""
 
     def __init__(self, ticks: NDArray, box: NDArray, kind: str, settings: TrafficSettings) -> None:
-        feet = foot_of(box, foot_share(kind))
+        feet = foot_point(box, foot_fraction(kind))
         smooth = smooth_tracks(ticks / RATE, feet, [0, len(ticks)], tau=settings.tau * 0.75)
-        self.foot, self.size, self.velocity = smooth.position, size_of(box), smooth.velocity
-        self.speed = length_of(self.velocity) / self.size
-        self._settings, self._factor = settings, _UNSTEADINESS[kind]
+        self.foot, self.size, self.velocity = smooth.position, box_size(box), smooth.velocity
+        self.speed = vector_norm(self.velocity) / self.size
+        self._settings, self._factor = settings, _THRESHOLD_FACTORS[kind]
 
     def _heading_from(self, feet: NDArray, size: float) -> float | None:
-        far = np.flatnonzero(length_of(feet - feet[0]) >= _HEADING_REACH * size)
-        return float(heading_of(feet[far[0]] - feet[0])) if len(far) else None
+        far = np.flatnonzero(vector_norm(feet - feet[0]) >= _HEADING_DISTANCE * size)
+        return float(heading_degrees(feet[far[0]] - feet[0])) if len(far) else None
 
-    def _turn(self, own: slice) -> float | None:
-        foot, size = self.foot[own], self.size[own]
+    def _turn(self, rows: slice) -> float | None:
+        foot, size = self.foot[rows], self.size[rows]
         first, back = self._heading_from(foot, size[0]), self._heading_from(foot[::-1], size[-1])
-        return None if first is None or back is None else float(turn_between(first, back + 180))
+        return None if first is None or back is None else float(angle_difference(first, back + 180))
 
-    def _follows(self, way: Way) -> bool:
-        off = distance_to(way.corridor, self.foot) / self.size
-        gain = np.diff(way.place_of(self.foot[[0, -1]]))[0]
-        is_on = np.mean(off <= self._settings.corridor_margin) >= _ON_ROUTE
+    def _follows(self, movement: Movement) -> bool:
+        distance = distance_to(movement.corridor, self.foot) / self.size
+        gain = np.diff(movement.arc_length(self.foot[[0, -1]]))[0]
+        is_on = np.mean(distance <= self._settings.corridor_margin) >= _ON_ROUTE
         return bool(is_on and gain > -self._settings.standing_radius * self.size[0])
 
     def trend(self, site: Site | None) -> Trend:
-        """The whole track's, so one who waits to turn has it already. The topology decides where
-        all the routes that fit agree, since perspective bends angles."""
-        ways = filter(self._follows, site.ways.values() if site else ())
-        told = {_TRENDS.get(way.maneuver, "straight_trend") for way in ways}
-        if len(told) == 1:
-            return told.pop()
+        """The route-scale label of the whole track, so an actor that waits to turn has it already.
+        The topology decides if all fitting movements agree, since perspective distorts angles."""
+        movements = filter(self._follows, site.movements.values() if site else ())
+        trends = {_TRENDS.get(movement.maneuver, "straight_trend") for movement in movements}
+        if len(trends) == 1:
+            return trends.pop()
         turn = self._turn(slice(None))
         if turn is None or abs(turn) < self._settings.min_turn * self._factor:
             return "straight_trend"
         return "left_turn" if turn > 0 else "right_turn"
 
     def longitudinal(self, now: int) -> tuple[list[Behavior], bool]:
-        """Its states after the observed step `now`, and whether they are ambiguous."""
+        """The longitudinal labels after the sample `now`, and whether they are ambiguous."""
         limit = self._settings.standing_speed * self._factor
         past = self.speed[now - _SECOND : now].mean()
         ahead = self.speed[now + 1 : now + 1 + FUTURE]
         late = ahead[-_SECOND // 2 :].mean()
-        is_ambiguous = any(limit / _MARGIN < own < limit * _MARGIN for own in (past, late))
+        is_ambiguous = any(
+            limit / _AMBIGUITY_FACTOR < speed < limit * _AMBIGUITY_FACTOR for speed in (past, late)
+        )
         states: list[Behavior] = ["keep_moving"]
         if past < limit:
             states = ["start_moving" if late >= limit else "stationary"]
@@ -78,23 +87,23 @@ class Motion:
                 states = ["start_moving", "slowing_or_stop"]
         elif late < max(limit, self._settings.slowing_share * past):
             states = ["slowing_or_stop"]
-        elif ahead.min() < max(limit, _ALL_BUT_STOPPED * past):
+        elif ahead.min() < max(limit, _BRIEF_STOP_FRACTION * past):
             states = ["slowing_or_stop", "start_moving"]
         return states, is_ambiguous
 
-    def shift(self, now: int) -> list[Behavior]:
-        """It leaves the line that it was on, and is on a parallel one two seconds later."""
+    def lateral(self, now: int) -> list[Behavior]:
+        """The lateral label: the actor leaves its line, and is on a parallel one 2 s later."""
         start = now - HISTORY + 1
         along = self.foot[now - _SECOND // 2] - self.foot[start]
         turn = self._turn(slice(start, now + FUTURE + 2 * _SECOND))
         if (
-            length_of(along) < self.size[now]
+            vector_norm(along) < self.size[now]
             or turn is None
             or abs(turn) > self._settings.min_turn / 2
         ):
             return []
         step = self.foot[now + FUTURE] - self.foot[now]
-        aside = (along[1] * step[0] - along[0] * step[1]) / length_of(along) / self.size[now]
-        if abs(aside) < self._settings.min_shift * self._factor:
+        lateral = (along[1] * step[0] - along[0] * step[1]) / vector_norm(along) / self.size[now]
+        if abs(lateral) < self._settings.min_shift * self._factor:
             return []
-        return ["left_shift" if aside > 0 else "right_shift"]
+        return ["left_shift" if lateral > 0 else "right_shift"]

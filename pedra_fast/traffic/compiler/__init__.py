@@ -1,1 +1,1 @@
-"""From a scenario to what a generator is given (appendix B of the paper)."""
+"""Compiles a scenario into a generator's prompt and reference images (appendix B of the paper)."""

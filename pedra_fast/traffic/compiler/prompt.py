@@ -1,11 +1,14 @@
-"""Conditions in words (table 11 of the paper). An id always follows the word "actor", since a bare
-4 would read as a count."""
+"""The prompts of generators and editors (table 11 of the paper).
+
+A changed word changes a request's digest, so that its cached call is paid for again. An id always
+follows the word "actor", since a bare 4 would read as a count.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from ..cast import Cast, Role
-from ..plane import centre_of
+from ..scenario.actors import SceneActor, TrafficScene
+from ..site.geometry import box_centre
 from .conditions import Conditions
 
 _NOUNS = {
@@ -48,121 +51,135 @@ def _plain(text: str) -> str:
     return " ".join(text.split())
 
 
-def _noun(role: Role) -> str:
-    return _plain(role.description) or _NOUNS[role.kind]
+def _noun(actor: SceneActor) -> str:
+    return _plain(actor.description) or _NOUNS[actor.kind]
 
 
-def _where(cast: Cast, role: Role) -> str:
-    across, down = (min(int(3 * own), 2) for own in cast.site.shares(centre_of(role.box)))
+def _image_region(scene: TrafficScene, actor: SceneActor) -> str:
+    across, down = (
+        min(int(3 * coordinate), 2)
+        for coordinate in scene.site.to_normalized(box_centre(actor.box))
+    )
     return f"in the {_DOWN[down]}{_ACROSS[across]} of the picture"
 
 
-def _named(cast: Cast, id: str) -> str:
-    """No line of the program says who an actor without a record is."""
-    role = cast.roles[id]
-    return id + f" (the {_noun(role)} {_where(cast, role)})" * (not role.program)
+def _named(scene: TrafficScene, id: str) -> str:
+    """An actor's id, with its description if no line of the program gives that."""
+    actor = scene.actors[id]
+    return id + f" (the {_noun(actor)} {_image_region(scene, actor)})" * (not actor.program)
 
 
 def _numbers(values: Sequence[float]) -> str:
-    return "(" + ", ".join(f"{own:.3f}" for own in values) + ")"
+    return "(" + ", ".join(f"{value:.3f}" for value in values) + ")"
 
 
-def _box(cast: Cast, role: Role) -> str:
-    return _numbers(cast.site.shares(role.box))
+def _box(scene: TrafficScene, actor: SceneActor) -> str:
+    return _numbers(scene.site.to_normalized(actor.box))
 
 
-def _heading(cast: Cast) -> str:
-    assert cast.insertion
-    return f"facing the picture's {_DIRECTIONS[round(cast.insertion.heading / 45) % 8]}"
+def _heading(scene: TrafficScene) -> str:
+    assert scene.insertion
+    return f"facing the picture's {_DIRECTIONS[round(scene.insertion.heading / 45) % 8]}"
 
 
 def _change(conditions: Conditions) -> Iterator[str]:
-    cast = conditions.cast
-    if cast.target is None:
+    scene = conditions.scene
+    if scene.target is None:
         return
-    role, is_made = cast.roles[cast.target], "anchor" in conditions.groups
-    what = f"{_noun(role)} {_where(cast, role)}"
-    if cast.removal:
+    actor, is_made = scene.actors[scene.target], "anchor" in conditions.groups
+    what = f"{_noun(actor)} {_image_region(scene, actor)}"
+    if scene.removal:
         yield f"The {what} {'has been removed' if is_made else 'is to be removed from the start'}."
     else:
-        yield f"One {what}, {_heading(cast)}, {'has been' if is_made else 'is to be'} added."
+        yield f"One {what}, {_heading(scene)}, {'has been' if is_made else 'is to be'} added."
     yield "Show how the traffic goes on from there."
 
 
 def _program(conditions: Conditions) -> Iterator[str]:
-    cast = conditions.cast
-    for id, own in cast.programs.items():
-        role, way = cast.roles[id], f", and {_MANEUVERS[own.maneuver]}" * (own.mode != "stationary")
-        yield f"Actor {id}, the {_noun(role)} {_where(cast, role)}, {_MODES[own.mode]}{way}."
-    for order in cast.orders:
-        first, second = _named(cast, order.first), _named(cast, order.second)
+    scene = conditions.scene
+    for id, record in scene.programs.items():
+        actor, maneuver = (
+            scene.actors[id],
+            f", and {_MANEUVERS[record.maneuver]}" * (record.mode != "stationary"),
+        )
+        region = _image_region(scene, actor)
+        yield f"Actor {id}, the {_noun(actor)} {region}, {_MODES[record.mode]}{maneuver}."
+    for order in scene.orders:
+        first, second = _named(scene, order.first), _named(scene, order.second)
         yield f"Actor {first} passes first, and actor {second} only after it."
 
 
 def _binding(conditions: Conditions) -> Iterator[str]:
-    cast = conditions.cast
-    for role in conditions.bound:
-        part = "controlled" if role.program else "interacting"
-        yield f"Actor {role.id} is {part}: the {_noun(role)} in the box {_box(cast, role)}."
+    scene = conditions.scene
+    for actor in conditions.bound:
+        part = "controlled" if actor.program else "interacting"
+        yield f"Actor {actor.id} is {part}: the {_noun(actor)} in the box {_box(scene, actor)}."
 
 
 def _routes(conditions: Conditions) -> Iterator[str]:
     for id, guide in conditions.guides.items():
-        route = conditions.cast.programs[id].route
+        route = conditions.scene.programs[id].route
         stops = ", then ".join(f"{name} {_numbers(point)}" for name, point in guide.anchors)
         yield f"Actor {id} stays in its corridor from {route.lane} to {route.exit}: {stops}."
 
 
-def _duty(cast: Cast, role: Role) -> str | None:
-    """Of an actor without a program. One that interacts may have to give way."""
-    if (room := cast.queue_room(role)) is not None:
+def _expected_behavior(scene: TrafficScene, actor: SceneActor) -> str | None:
+    """What an actor without a program is to do. An interacting one may have to give way."""
+    if (room := scene.queue_allowance(actor)) is not None:
         return _QUEUE if room else _STAY
-    return _GO_ON if role.state == "moving" and role.id in cast.preserve else None
+    return _GO_ON if actor.state == "moving" and actor.id in scene.preserve else None
 
 
 def _invariants(conditions: Conditions) -> Iterator[str]:
-    cast = conditions.cast
-    for id, own in cast.programs.items():
-        goal = f", and is in {own.route.exit} by then" * own.reach_exit
-        start, end = own.window
-        yield f"Actor {id} {_MODES[own.mode]} from {start:g} s to {end:g} s{goal}."
+    scene = conditions.scene
+    for id, record in scene.programs.items():
+        goal = f", and is in {record.route.exit} by then" * record.reach_exit
+        start, end = record.window
+        yield f"Actor {id} {_MODES[record.mode]} from {start:g} s to {end:g} s{goal}."
     yield "The camera does not pan, zoom, shake or cut. The road and the background do not change."
-    duties = [(_duty(cast, role), _box(cast, role)) for role in cast.uncontrolled]
-    for told in (_STAY, _QUEUE, _GO_ON):
-        if spots := [box for duty, box in duties if duty == told]:
-            yield f"The road users in these boxes {told}: {', '.join(spots)}."
+    behaviors = [
+        (_expected_behavior(scene, actor), _box(scene, actor)) for actor in scene.uncontrolled
+    ]
+    for wording in (_STAY, _QUEUE, _GO_ON):
+        if boxes := [box for behavior, box in behaviors if behavior == wording]:
+            yield f"The road users in these boxes {wording}: {', '.join(boxes)}."
     yield "Every other road user keeps its looks, and none vanishes."
-    if cast.removal:
-        until = f" before {cast.removal.persistence:g} s" if cast.removal.persistence else ""
-        yield f"The removed {_noun(cast.roles[cast.removal.actor])} does not come back{until}."
+    if scene.removal:
+        until = f" before {scene.removal.persistence:g} s" if scene.removal.persistence else ""
+        yield f"The removed {_noun(scene.actors[scene.removal.actor])} does not come back{until}."
     yield "No road user appears, except by driving or walking into the picture."
-    yield from map(_plain, cast.scenario.constraints)
+    yield from map(_plain, scene.scenario.constraints)
 
 
 def _repair(conditions: Conditions) -> Iterator[str]:
-    cast, rule, actor = conditions.cast, conditions.rule, conditions.repaired
+    scene, rule, actor_id = conditions.scene, conditions.rule, conditions.repaired
     count = f"There are exactly {len(conditions.present)} road users at the start, and never more."
     if rule == "reappearance":
-        if cast.removal:
-            role = cast.roles[cast.removal.actor]
-            yield f"In every frame, the {_noun(role)} that was in {_box(cast, role)} is absent."
+        if scene.removal:
+            actor = scene.actors[scene.removal.actor]
+            yield f"In every frame, the {_noun(actor)} that was in {_box(scene, actor)} is absent."
         yield f"No road user is doubled. {count}"
     elif rule == "route_drift":
-        yield f"Actor {actor} keeps to the middle of its narrow corridor, and takes no other exit."
+        yield (
+            f"Actor {actor_id} keeps to the middle of its narrow corridor, and takes no other exit."
+        )
     elif rule == "scale_or_heading":
-        role = cast.roles[str(cast.target)]
-        yield f"Actor {role.id} fills the box {_box(cast, role)}, {_heading(cast)}, along its lane."
+        actor = scene.actors[str(scene.target)]
+        box = _box(scene, actor)
+        yield f"Actor {actor.id} fills the box {box}, {_heading(scene)}, along its lane."
         yield "It stands on the road, at the scale of the traffic around it."
     elif rule == "non_target_motion":
-        role = cast.roles[str(actor)]
-        told = "does not move at all" if role.state == "stationary" else "keeps its speed and lane"
-        yield f"The {_noun(role)} in the box {_box(cast, role)} {told}."
+        actor = scene.actors[str(actor_id)]
+        wording = (
+            "does not move at all" if actor.state == "stationary" else "keeps its speed and lane"
+        )
+        yield f"The {_noun(actor)} in the box {_box(scene, actor)} {wording}."
     elif rule == "hallucination":
         yield f"Add no road user. {count}"
 
 
-def prompt_of(conditions: Conditions, *, is_single: bool) -> str:
-    groups, seconds = conditions.groups, conditions.cast.scenario.horizon
+def video_prompt(conditions: Conditions, *, is_single: bool) -> str:
+    groups, seconds = conditions.groups, conditions.scene.scenario.horizon
     has_two = "binding" in groups and not is_single
     opening = [
         f"A realistic {seconds:g}-second video from a fixed roadside camera.",
@@ -180,18 +197,18 @@ def prompt_of(conditions: Conditions, *, is_single: bool) -> str:
         "Time and invariants": _invariants(conditions) if "invariants" in groups else (),
         "Above all": _repair(conditions),
     }
-    texts = {name: "\n".join(f"- {line}" for line in own) for name, own in sections.items()}
+    texts = {name: "\n".join(f"- {line}" for line in lines) for name, lines in sections.items()}
     return "\n\n".join([" ".join(opening), *(f"{k}:\n{t}" for k, t in texts.items() if t)]) + "\n"
 
 
-def edit_prompt(cast: Cast) -> str:
-    role = cast.roles[str(cast.target)]
-    place = f"{_where(cast, role)}, in the box {_box(cast, role)}"
-    change = f"Remove the {_noun(role)} {place}, with its shadow, and show the road behind it."
-    if cast.insertion:
+def edit_prompt(scene: TrafficScene) -> str:
+    actor = scene.actors[str(scene.target)]
+    location = f"{_image_region(scene, actor)}, in the box {_box(scene, actor)}"
+    change = f"Remove the {_noun(actor)} {location}, with its shadow, and show the road behind it."
+    if scene.insertion:
         change = (
-            f"Add one {_noun(role)} {place}, {_heading(cast)}. It fills that box, stands on the "
-            "road along its lane, and has the scene's perspective, light and shadows."
+            f"Add one {_noun(actor)} {location}, {_heading(scene)}. It fills that box, stands on "
+            "the road along its lane, and has the scene's perspective, light and shadows."
         )
     return (
         f"This is a frame from a fixed roadside camera. {change} The box is left, top, right and "
@@ -199,8 +216,12 @@ def edit_prompt(cast: Cast) -> str:
     )
 
 
-def task_of(cast: Cast) -> list[str]:
-    """What a rater is told to expect."""
-    conditions = Conditions(cast, "full", None)
-    goals = (f"Actor {id} reaches its exit." for id, own in cast.programs.items() if own.reach_exit)
+def rater_instructions(scene: TrafficScene) -> list[str]:
+    """The sentences that tell a rater what to expect."""
+    conditions = Conditions(scene, "full", None)
+    goals = (
+        f"Actor {id} reaches its exit."
+        for id, record in scene.programs.items()
+        if record.reach_exit
+    )
     return [*islice(_change(conditions), 1), *_program(conditions), *goals]

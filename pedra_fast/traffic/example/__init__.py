@@ -1,1 +1,1 @@
-"""A made-up junction, and made-up outputs with known faults."""
+"""A synthetic intersection, and synthetic outputs with known faults."""

@@ -1,1 +1,1 @@
-"""Blind rating by people (appendix C of the paper)."""
+"""Blind human rating (appendix C of the paper)."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .base import Name, Part, Record, Size, Word
+from .base import Name, Record, Size, StrictModel, Word
 from .results import Variant
 
 Adapter = Literal["baseline", "command", "openai", "google", "anthropic", "ark", "dashscope"]
@@ -15,11 +15,11 @@ _Path = Annotated[str, Field(min_length=1, max_length=4096, pattern="^[^\x00]*$"
 _SECRET = re.compile("api.?key|secret|password|authorization|access.?token", re.IGNORECASE)
 
 
-def as_size(given: Any) -> Any:
+def parse_size(given: Any) -> Any:
     return re.split(r"\s*[x×X]\s*", given) if isinstance(given, str) else given
 
 
-class Model(Part):
+class Model(StrictModel):
     adapter: Annotated[Adapter, Word]
     model: Name | None = Field(default=None, description="The provider's identifier.")
     name: Name | None = Field(default=None, description="In tables. The default is `model`.")
@@ -28,8 +28,8 @@ class Model(Part):
     key_env: Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,63}$")] | None = Field(
         default=None, description="The name of the environment variable that has the key."
     )
-    size: Annotated[Size, BeforeValidator(as_size)] | None = None
-    images: Literal[1, 2] = Field(default=1, description="That a local generator takes.")
+    size: Annotated[Size, BeforeValidator(parse_size)] | None = None
+    images: Literal[1, 2] = Field(default=1, description="How many a local generator takes.")
     options: dict[str, Any] = Field(default={}, description="For the provider's SDK.")
     timeout: float = Field(default=1800, gt=0, le=1e6)
     retries: int = Field(default=4, ge=0, le=20)
@@ -37,7 +37,7 @@ class Model(Part):
     concurrency: int | None = Field(default=None, ge=1, le=64)
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_consistency(self) -> Self:
         if (self.adapter == "command") != (self.command is not None):
             raise ValueError('`command` and adapter = "command" go together; give both')
         if self.adapter == "command" and not (self.name or self.model):
@@ -74,6 +74,6 @@ class Experiment(Record):
     samples: _Path | None = None
     topology: _Path | None = Field(default=None, description="Of the samples.")
     clips: _Path | None = Field(default=None, description="The folder of the samples' videos.")
-    reasoners: _Models = Field(default=[], description="The first writes the chain's programs.")
-    editors: _Models = Field(default=[], description="The first makes the chain's anchors.")
+    reasoners: _Models = Field(default=[], description="The first writes the generators' programs.")
+    editors: _Models = Field(default=[], description="The first makes the generators' anchors.")
     generators: _Models = []

@@ -5,21 +5,21 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from .base import (
-    LONGEST_HORIZON,
-    MOST_PARTS,
+    MAX_HORIZON,
+    MAX_ITEMS,
     Box,
     File,
     Interval,
     Name,
-    Part,
     Polygon,
     Record,
     RelativePath,
     Seconds,
     Size,
+    StrictModel,
     Text,
     Word,
-    as_word,
+    normalize_word,
 )
 from .topology import Maneuver
 
@@ -31,13 +31,16 @@ Mode = Literal["stationary", "keep_moving", "slowing_or_stop", "start_moving"]
 CLASSES: tuple[str, ...] = get_args(_Class)
 VEHICLES, PEDESTRIAN = ("HDV", "AV"), "PED"
 MOTORISED = (*VEHICLES, "MC")
-MOVING_MODES: tuple[Mode, ...] = ("keep_moving", "slowing_or_stop")  # those of one under way
+MOVING_MODES: tuple[Mode, ...] = (
+    "keep_moving",
+    "slowing_or_stop",
+)  # of an actor that is already moving
 
 _Speed = Annotated[float, Field(ge=-2, le=2)]
-_Names = Annotated[list[Name], Field(max_length=MOST_PARTS)]
+_Names = Annotated[list[Name], Field(max_length=MAX_ITEMS)]
 
 
-class Route(Part):
+class Route(StrictModel):
     lane: Name
     exit: Name
 
@@ -45,7 +48,7 @@ class Route(Part):
         return f"{self.lane} -> {self.exit}"
 
 
-class Step(Part):
+class Step(StrictModel):
     time: Seconds
     box: Box
 
@@ -53,7 +56,7 @@ class Step(Part):
 _Track = Annotated[list[Step], Field(max_length=10_000)]
 
 
-class Actor(Part):
+class Actor(StrictModel):
     """A road user in the observed frame."""
 
     id: Name
@@ -64,15 +67,15 @@ class Actor(Part):
         default="free", description="What it must go on doing if it has no program."
     )
     velocity: tuple[_Speed, _Speed] | None = Field(
-        default=None, description="In shares of the picture a second."
+        default=None, description="In normalized coordinates a second."
     )
     route: Route | None = Field(
         default=None, description="The default is each that fits its motion."
     )
-    track: _Track = Field(default=[], description="Where it really went. No model sees it.")
+    track: _Track = Field(default=[], description="Its observed boxes. No model sees them.")
 
 
-class Order(Part):
+class Order(StrictModel):
     """This actor enters the zone before, or after, another."""
 
     zone: Name
@@ -80,14 +83,14 @@ class Order(Part):
     actor: Name
 
 
-class ActorProgram(Part):
+class ActorProgram(StrictModel):
     """Equation 2 of the paper."""
 
     actor: Name
     maneuver: Annotated[Maneuver, Word]
     route: Route
     mode: Annotated[Mode, Word]
-    order: list[Order] = Field(default=[], max_length=MOST_PARTS)
+    order: list[Order] = Field(default=[], max_length=MAX_ITEMS)
     window: Interval = Field(description="In seconds from the observed frame.")
     uncertainty: Text = Field(default="", description="For audit. It changes no verdict.")
     reach_exit: bool = Field(
@@ -95,20 +98,20 @@ class ActorProgram(Part):
     )
 
 
-class Removal(Part):
+class Removal(StrictModel):
     type: Literal["removal"] = "removal"
     actor: Name
-    track: _Track = Field(default=[], description="Where it really went.")
+    track: _Track = Field(default=[], description="Its observed boxes.")
     region: Polygon | None = Field(
         default=None, description="To stay empty. The default is its box."
     )
     persistence: float | None = Field(
         default=None, gt=0, description="The seconds for which it stays away. The default is all."
     )
-    anchor: RelativePath | None = Field(default=None, description="An audited edited picture.")
+    anchor: RelativePath | None = Field(default=None, description="An audited edited image.")
 
 
-class Insertion(Part):
+class Insertion(StrictModel):
     type: Literal["insertion"] = "insertion"
     actor: Name
     kind: ActorClass = Field(alias="class")
@@ -116,17 +119,18 @@ class Insertion(Part):
     entry_lane: Name
     box: Box
     heading: float = Field(
-        ge=-360, le=360, description="Degrees in the picture: 0 is right, and 90 is up."
+        ge=-360, le=360, description="Degrees in the image: 0 is right, and 90 is up."
     )
     scale_range: Interval = Field(default=(0.7, 1.4), description="Its size over that of `box`.")
-    anchor: RelativePath | None = Field(default=None, description="An audited edited picture.")
+    anchor: RelativePath | None = Field(default=None, description="An audited edited image.")
 
 
 def _with_plain_type(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     pairs = (
-        ("type", as_word(own)) if as_word(k) == "type" else (k, own) for k, own in given.items()
+        ("type", normalize_word(value)) if normalize_word(k) == "type" else (k, value)
+        for k, value in given.items()
     )
     return dict(pairs)
 
@@ -136,12 +140,12 @@ Intervention = Annotated[
 ]
 
 
-class Source(Part):
+class Source(StrictModel):
     clip: RelativePath
     frames: tuple[int, int] = Field(description="The first of the history, and the observed one.")
 
 
-class TopologyFile(Part):
+class TopologyFile(StrictModel):
     path: RelativePath
     revision: Name
 
@@ -158,14 +162,14 @@ class Scenario(Record):
     source: Source | None = None
     topology: TopologyFile
     image: Image
-    horizon: float = Field(default=8, ge=1, le=LONGEST_HORIZON, description="Seconds to generate.")
-    actors: list[Actor] = Field(max_length=MOST_PARTS)
+    horizon: float = Field(default=8, ge=1, le=MAX_HORIZON, description="Seconds to generate.")
+    actors: list[Actor] = Field(max_length=MAX_ITEMS)
     intervention: Intervention | None = Field(
         default=None, description="None in a factual scenario."
     )
-    program: list[ActorProgram] = Field(default=[], max_length=MOST_PARTS)
-    interacting: _Names = Field(default=[], description="Beside those that are worked out.")
-    preserve: _Names = Field(default=[], description="Beside those that are worked out.")
+    program: list[ActorProgram] = Field(default=[], max_length=MAX_ITEMS)
+    interacting: _Names = Field(default=[], description="In addition to the derived ones.")
+    preserve: _Names = Field(default=[], description="In addition to the derived ones.")
     constraints: list[Text] = Field(
         default=[], max_length=100, description="Added to the full prompt."
     )

@@ -1,25 +1,25 @@
-"""A site's roads, in shares of the picture's width and height."""
+"""A site's lanes, connections and conflict zones, in normalized image coordinates."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from .base import MOST_PARTS, Line, Name, Part, Polygon, Record, Size, Text, Word
+from .base import MAX_ITEMS, Line, Name, Polygon, Record, Size, StrictModel, Text, Word
 
 Maneuver = Literal["straight", "left_turn", "right_turn", "left_shift", "right_shift", "u_turn"]
 
 
-class Region(Part):
+class Region(StrictModel):
     id: Name
     polygon: Polygon
 
 
-class StopLine(Part):
+class StopLine(StrictModel):
     id: Name
     line: Line
 
 
-class Connection(Part):
+class Connection(StrictModel):
     """A legal way from an approach lane to an exit lane."""
 
     lane: Name
@@ -31,7 +31,7 @@ class Connection(Part):
     )
 
 
-Regions = Annotated[list[Region], Field(max_length=MOST_PARTS)]
+Regions = Annotated[list[Region], Field(max_length=MAX_ITEMS)]
 
 
 class Topology(Record):
@@ -41,11 +41,11 @@ class Topology(Record):
     size: Size
     credit: Text = ""
     lanes: Regions = Field(min_length=1)
-    connections: list[Connection] = Field(min_length=1, max_length=MOST_PARTS)
+    connections: list[Connection] = Field(min_length=1, max_length=MAX_ITEMS)
     conflict_zones: Regions = []
-    stop_lines: list[StopLine] = Field(default=[], max_length=MOST_PARTS)
+    stop_lines: list[StopLine] = Field(default=[], max_length=MAX_ITEMS)
     crosswalks: Regions = []
     entry_regions: Regions = Field(
-        default=[], description="Where new actors may enter. With none, the picture's edges."
+        default=[], description="Where new actors may enter. With none, the image's edges."
     )
     occluders: Regions = Field(default=[], description="Trees and the like, which hide actors.")

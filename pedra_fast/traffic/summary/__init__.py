@@ -1,1 +1,1 @@
-"""The paper's tables, from records."""
+"""The paper's metrics, its tables and the HTML report."""

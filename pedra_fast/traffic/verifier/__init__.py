@@ -1,1 +1,1 @@
-"""Judges one output against its scenario. docs/traffic-verifier.md has the rules."""
+"""Verifies outputs against their scenarios. See docs/traffic-verifier.md for the rules."""

@@ -1,4 +1,5 @@
-"""Judges an edited anchor: is the edit made, does it fit, and is the rest as it was?"""
+"""Verifies an edited anchor: the edit's completion and geometry, and the preservation of the
+rest."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,27 +8,26 @@ import numpy as np
 
 from ...errors import needs_extra
 from ...kernels.arrays import NDArray
-from ..cast import Cast
-from ..plane import centre_of, length_of, overlap_of, size_of
-from ..readers.voc import Still
 from ..records.results import EditVerdict, conjunction
 from ..records.scenario import VEHICLES
-from .evidence import Evidence, rounded
-from .initial import geometry_faults
-from .mask import edit_areas
-from .pictures import Canvas, changed_share, framing_of
-from .sightings import Framing
+from ..scenario.actors import TrafficScene, edit_areas
+from ..scenario.readers import ImageBoxes
+from ..site.geometry import box_centre, box_iou, box_size, vector_norm
+from .camera import FrameAlignment
+from .findings import Evidence, rounded
+from .images import Canvas, align_frame, changed_fraction
+from .initial import geometry_violations
 
 with needs_extra("video"):
     import cv2
 
     from ...motion.registration import to_grey
 
-_SAME_BOX, _NEAR = 0.4, 1.2
-# A box is unchanged if so few of its pixels differ by so many levels.
-_FEW, _OTHER = 0.05, 25
+_SAME_BOX_IOU, _MAX_OFFSET = 0.4, 1.2
+# A box is unchanged if under this fraction of its pixels differ by over so many levels.
+_MAX_CHANGED_FRACTION, _CHANGE_THRESHOLD = 0.05, 25
 
-# From two RGB pictures to a map of their distance.
+# From two RGB images to a per-pixel distance.
 Perceptual = Callable[[NDArray, NDArray], NDArray]
 
 
@@ -39,98 +39,115 @@ def dssim_map(a: NDArray, b: NDArray) -> NDArray:
 
     a, b = a.astype(float), b.astype(float)
     means, squares = local(a) * local(b), local(a) ** 2 + local(b) ** 2
-    light = (2 * means + 2.55**2) / (squares + 2.55**2)
-    form = (2 * (local(a * b) - means) + 7.65**2) / (local(a * a + b * b) - squares + 7.65**2)
-    return np.asarray((1 - light * form) / 2)
+    luminance = (2 * means + 2.55**2) / (squares + 2.55**2)
+    structure = (2 * (local(a * b) - means) + 7.65**2) / (local(a * a + b * b) - squares + 7.65**2)
+    return np.asarray((1 - luminance * structure) / 2)
 
 
-def _new_box(cast: Cast, boxes: NDArray, kinds: list[str]) -> NDArray | None:
-    """The one at the target's place that is no other actor's."""
-    role = cast.roles[str(cast.target)]
-    others = np.reshape([own.box for own in cast.roles.values() if own is not role], (-1, 1, 4))
-    own = overlap_of(boxes, role.box)
-    is_free = overlap_of(boxes, others).max(axis=0, initial=0) < np.maximum(own, _SAME_BOX)
-    is_free &= np.array([(kind in VEHICLES) == (role.kind in VEHICLES) for kind in kinds], bool)
-    away = length_of(centre_of(boxes) - centre_of(role.box)) / np.maximum(size_of(boxes), role.size)
-    is_there = own > _SAME_BOX / 2 if cast.removal else away < _NEAR
-    fitting = np.flatnonzero(is_free & is_there)
-    return np.asarray(boxes[fitting[(away - own)[fitting].argmin()]]) if len(fitting) else None
+def _new_box(scene: TrafficScene, boxes: NDArray, kinds: list[str]) -> NDArray | None:
+    """The detection at the target's position that belongs to no other actor."""
+    actor = scene.actors[str(scene.target)]
+    others = np.reshape(
+        [other.box for other in scene.actors.values() if other is not actor], (-1, 1, 4)
+    )
+    iou = box_iou(boxes, actor.box)
+    is_free = box_iou(boxes, others).max(axis=0, initial=0) < np.maximum(iou, _SAME_BOX_IOU)
+    is_free &= np.array([(kind in VEHICLES) == (actor.kind in VEHICLES) for kind in kinds], bool)
+    distance = vector_norm(box_centre(boxes) - box_centre(actor.box)) / np.maximum(
+        box_size(boxes), actor.size
+    )
+    is_there = iou > _SAME_BOX_IOU / 2 if scene.removal else distance < _MAX_OFFSET
+    candidates = np.flatnonzero(is_free & is_there)
+    return (
+        np.asarray(boxes[candidates[(distance - iou)[candidates].argmin()]])
+        if len(candidates)
+        else None
+    )
 
 
-def _check_target(cast: Cast, box: NDArray | None, likeness: float, evidence: Evidence) -> None:
-    target, is_unchanged = str(cast.target), likeness >= cast.settings.min_likeness
-    measures = evidence.diagnostics["edit"] = {"likeness": rounded(likeness)}
+def _check_target(
+    scene: TrafficScene, box: NDArray | None, similarity: float, evidence: Evidence
+) -> None:
+    target, is_unchanged = str(scene.target), similarity >= scene.settings.min_likeness
+    measures = evidence.diagnostics["edit"] = {"likeness": rounded(similarity)}
 
-    def add(cause: str, message: str, *, is_sure: bool = True) -> None:
-        evidence.add("initial", cause, target, (0, 0), message, is_sure=is_sure)
+    def add(cause: str, message: str, *, is_certain: bool = True) -> None:
+        evidence.add("initial", cause, target, (0, 0), message, is_certain=is_certain)
 
-    if cast.removal:
+    if scene.removal:
         if box is not None or is_unchanged:
             add("not_removed", f"{target}, or a part of it, is still there")
     elif box is None:
         # Something may be there that the detector does not know.
-        told = "nothing has changed" if is_unchanged else "none is detected"
-        add("not_inserted", f"{told} where {target} should be", is_sure=is_unchanged)
+        observation = "nothing has changed" if is_unchanged else "none is detected"
+        add("not_inserted", f"{observation} where {target} should be", is_certain=is_unchanged)
     else:
-        for cause, message in geometry_faults(cast, box, measures):
+        for cause, message in geometry_violations(scene, box, measures):
             add(cause, message)
 
 
-def judge_edit(
-    cast: Cast, observed: NDArray, edited: NDArray, found: Still, perceptual: Perceptual | None
+def verify_edit(
+    scene: TrafficScene,
+    observed: NDArray,
+    edited: NDArray,
+    detections: ImageBoxes,
+    perceptual: Perceptual | None,
 ) -> dict[str, Any]:
-    """The fields of an edit's score record. `found` has the edited picture's boxes."""
-    site, settings, evidence = cast.site, cast.settings, Evidence()
-    framing = framing_of(observed, edited, site.extent)
+    """The fields of an `EditScore`. `detections` has the edited image's boxes."""
+    site, settings, evidence = scene.site, scene.settings, Evidence()
+    alignment = align_frame(observed, edited, site.extent)
     canvas = Canvas(site.extent, observed.shape[1])
-    plain = Framing.stretched((observed.shape[1], observed.shape[0]), site.extent)
-    pair = [canvas.drawn(i, f.map) for i, f in ((observed, plain), (edited, framing))]
+    stretched = FrameAlignment.stretched((observed.shape[1], observed.shape[0]), site.extent)
+    pair = [canvas.warp(i, f.transform) for i, f in ((observed, stretched), (edited, alignment))]
     before, after = map(to_grey, pair)
-    boxes = framing.placed(found.boxes * np.tile(edited.shape[1::-1], 2))
+    boxes = alignment.from_pixels(detections.boxes * np.tile(edited.shape[1::-1], 2))
 
-    def likeness(box: NDArray) -> float:
+    def similarity(box: NDArray) -> float:
         inside = canvas.mask(box[None], 0)
-        if not inside.any() or np.mean(cv2.absdiff(*pair)[inside] > _OTHER) < _FEW:
+        if (
+            not inside.any()
+            or np.mean(cv2.absdiff(*pair)[inside] > _CHANGE_THRESHOLD) < _MAX_CHANGED_FRACTION
+        ):
             return 1.0  # plain road has nothing to correlate
-        return canvas.search(before, box, after, box, 0.1 * size_of(box))[0]
+        return canvas.match_template(before, box, after, box, 0.1 * box_size(box))[0]
 
-    target = cast.roles[str(cast.target)]
-    _check_target(cast, _new_box(cast, boxes, found.kinds), likeness(target.box), evidence)
-    ignored = canvas.mask(edit_areas(cast), 0) | ~canvas.mask(framing.view[None], -0.005)
+    target = scene.actors[str(scene.target)]
+    _check_target(scene, _new_box(scene, boxes, detections.kinds), similarity(target.box), evidence)
+    ignored = canvas.mask(edit_areas(scene), 0) | ~canvas.mask(alignment.view[None], -0.005)
     others = {}
-    for role in cast.roles.values():
-        is_judged = (
-            role.size >= settings.min_size and not ignored[canvas.mask(role.box[None], 0)].any()
+    for actor in scene.actors.values():
+        is_checked = (
+            actor.size >= settings.min_size and not ignored[canvas.mask(actor.box[None], 0)].any()
         )
-        if role is not target and is_judged:
-            others[role.id] = rounded(own := likeness(role.box))
-            if own < settings.min_likeness:
+        if actor is not target and is_checked:
+            others[actor.id] = rounded(value := similarity(actor.box))
+            if value < settings.min_likeness:
                 evidence.add(
-                    "preservation", "actor_changed", role.id, (0, 0), f"{role.id} has changed"
+                    "preservation", "actor_changed", actor.id, (0, 0), f"{actor.id} has changed"
                 )
-    changed = changed_share(before, after, ignored)
+    changed = changed_fraction(before, after, ignored)
     if changed is not None and changed > settings.max_background_change:
         message = f"{changed:.0%} of what is outside the mask has changed"
         evidence.add("preservation", "background_changed", None, (0, 0), message)
 
     def outcome(predicate: str, *, is_completion: bool = False) -> Any:
-        own = (f for f in evidence.findings if f.predicate == predicate)
+        findings = (f for f in evidence.findings if f.predicate == predicate)
         return conjunction(
-            f.outcome for f in own if not is_completion or f.cause.startswith("not_")
+            f.outcome for f in findings if not is_completion or f.cause.startswith("not_")
         )
 
     def outside(values: NDArray) -> float | None:
         return None if ignored.all() else round(float(values[~ignored].mean()), 5)
 
-    figures = {"changed_share": rounded(changed), "alignment": rounded(framing.likeness)}
+    measures = {"changed_share": rounded(changed), "alignment": rounded(alignment.similarity)}
     return {
         "automatic": EditVerdict(
             completion=outcome("initial", is_completion=True),
-            geometry=outcome("initial") if cast.insertion else None,
+            geometry=outcome("initial") if scene.insertion else None,
             preservation=outcome("preservation"),
         ),
         "findings": evidence.findings,
         "dssim": outside(dssim_map(before, after)),
         "lpips": perceptual and outside(perceptual(pair[0], np.where(ignored[..., None], *pair))),
-        "diagnostics": evidence.diagnostics | figures | {"likeness_of_others": others},
+        "diagnostics": evidence.diagnostics | measures | {"likeness_of_others": others},
     }

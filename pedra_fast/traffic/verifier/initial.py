@@ -1,102 +1,114 @@
-"""S_init: the removal or the insertion is made, fits the scene, and lasts."""
+"""The initial-state predicate, S_init: the removal or insertion is made, fits the scene, and
+lasts."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from ...kernels.arrays import NDArray
-from ..cast import Cast
-from ..plane import foot_of, foot_share, heading_of, length_of, sides_of, size_of, turn_between
-from ..site import distance_to
-from .evidence import Evidence, rounded
-from .movers import Movers
-from .presence import absence_of
+from ..scenario.actors import TrafficScene
+from ..site.geometry import (
+    angle_difference,
+    box_sides,
+    box_size,
+    foot_fraction,
+    foot_point,
+    heading_degrees,
+    vector_norm,
+)
+from ..site.topology import distance_to
+from .actor_checks import find_absence
+from .findings import Evidence, rounded
+from .motion import SceneMotion
 
-# A box whose width over its height is off by more shows the actor from another side.
-_OTHER_SIDE = 1.6
-# From there, its size may differ by this factor.
+# A box whose aspect ratio differs by a larger factor shows the actor from another side.
+_MAX_ASPECT_CHANGE = 1.6
+# From another side, the size may differ by this factor.
 _TURNED_SCALE = 1.3
-# In sizes: the way over which a heading is measured, and how far off an insertion may stand.
-_HEADING_REACH, _MISPLACED = 0.75, 0.75
-_START = 0.3
+# In sizes: the distance over which a heading is measured, and an insertion's largest offset.
+_HEADING_DISTANCE, _MAX_OFFSET = 0.75, 0.75
+_START_SECONDS = 0.3
 
 
-def geometry_faults(
-    cast: Cast, box: NDArray, measures: dict[str, object]
+def geometry_violations(
+    scene: TrafficScene, box: NDArray, measures: dict[str, object]
 ) -> Iterator[tuple[str, str]]:
-    """Of the box that was inserted. Its figures are added to `measures`."""
-    new = cast.insertion
-    assert new
-    role = cast.roles[new.actor]
-    foot, scale = foot_of(box, foot_share(role.kind)), float(size_of(box)) / role.size
-    shape = np.divide(*sides_of(box)) / np.divide(*sides_of(role.box))
-    offset = length_of(foot - role.foot) / role.size
-    off_lane = distance_to(cast.site.lanes[new.entry_lane], foot)[0] / role.size
-    figures = {"scale": scale, "shape": shape, "offset": offset, "off_lane": off_lane}
-    measures |= {"box": cast.site.shares(box)} | {k: rounded(v) for k, v in figures.items()}
-    is_turned = not 1 / _OTHER_SIDE < shape < _OTHER_SIDE
-    slack = _TURNED_SCALE if is_turned else 1
-    if not new.scale_range[0] / slack <= scale <= new.scale_range[1] * slack:
-        allowed = "{:g} to {:g}".format(*new.scale_range)
-        yield "wrong_scale", f"{role.id} is {scale:.2f} times the size asked for, not {allowed}"
-    elif off_lane > cast.settings.corridor_margin or offset > _MISPLACED:
-        where = f"off {new.entry_lane}" if off_lane else "in another part of its lane"
-        yield "wrong_place", f"{role.id} stands {where}, {offset:.1f} sizes from its place"
+    """Yields the cause and message of each fault of an inserted box, and fills in `measures`."""
+    insertion = scene.insertion
+    assert insertion
+    actor = scene.actors[insertion.actor]
+    foot, scale = foot_point(box, foot_fraction(actor.kind)), float(box_size(box)) / actor.size
+    aspect = np.divide(*box_sides(box)) / np.divide(*box_sides(actor.box))
+    offset = vector_norm(foot - actor.foot) / actor.size
+    off_lane = distance_to(scene.site.lanes[insertion.entry_lane], foot)[0] / actor.size
+    values = {"scale": scale, "shape": aspect, "offset": offset, "off_lane": off_lane}
+    measures |= {"box": scene.site.to_normalized(box)} | {k: rounded(v) for k, v in values.items()}
+    is_turned = not 1 / _MAX_ASPECT_CHANGE < aspect < _MAX_ASPECT_CHANGE
+    tolerance = _TURNED_SCALE if is_turned else 1
+    if not insertion.scale_range[0] / tolerance <= scale <= insertion.scale_range[1] * tolerance:
+        allowed = "{:g} to {:g}".format(*insertion.scale_range)
+        yield "wrong_scale", f"{actor.id} is {scale:.2f} times the size asked for, not {allowed}"
+    elif off_lane > scene.settings.corridor_margin or offset > _MAX_OFFSET:
+        where = f"off {insertion.entry_lane}" if off_lane else "in another part of its lane"
+        yield "wrong_place", f"{actor.id} stands {where}, {offset:.1f} sizes from its place"
     if is_turned:
-        yield "wrong_heading", f"{role.id} is {shape:.1f} times as wide for its height as asked"
+        yield "wrong_heading", f"{actor.id} is {aspect:.1f} times as wide for its height as asked"
 
 
-def _heading_error(movers: Movers, place: int) -> tuple[float, float] | None:
-    """In degrees, and when it has come far enough to tell. Its lane may bend meanwhile."""
-    cast, first = movers.cast, movers.first[place]
-    role = cast.roles[str(cast.target)]
-    assert cast.insertion and role.route
-    steps = movers.foot[place] - movers.foot[place, first]
-    if not len(far := np.flatnonzero(length_of(steps) >= _HEADING_REACH * role.size)):
+def _heading_error(motion: SceneMotion, index: int) -> tuple[float, float] | None:
+    """The error in degrees, and when it is measured. The lane's heading counts too, as it may
+    bend."""
+    scene, first = motion.scene, motion.first[index]
+    actor = scene.actors[str(scene.target)]
+    assert scene.insertion and actor.route
+    steps = motion.foot[index] - motion.foot[index, first]
+    if not len(far := np.flatnonzero(vector_norm(steps) >= _HEADING_DISTANCE * actor.size)):
         return None
-    way, step = cast.way_of(role.route), steps[far[0]]
-    along = way.heading_at(float(way.place_of(role.foot)), float(length_of(step)))
-    errors = turn_between(np.array([cast.insertion.heading, along]), heading_of(step))
-    return float(np.abs(errors).min()), float(movers.time[far[0]])
+    movement, step = scene.movement_of(actor.route), steps[far[0]]
+    along = movement.heading_at(float(movement.arc_length(actor.foot)), float(vector_norm(step)))
+    errors = angle_difference(np.array([scene.insertion.heading, along]), heading_degrees(step))
+    return float(np.abs(errors).min()), float(motion.time[far[0]])
 
 
-def _insertion(movers: Movers, evidence: Evidence, measures: dict[str, object]) -> None:
-    cast, target = movers.cast, str(movers.cast.target)
-    if absence := absence_of(movers, cast.roles[target], evidence):
-        cause = "target_lost" if target in movers.places else "not_inserted"
-        told = absence.told(target)
-        evidence.add("initial", cause, target, absence.span, told, is_sure=not absence.excuse)
-    if (place := movers.places.get(target)) is None:
+def _insertion(motion: SceneMotion, evidence: Evidence, measures: dict[str, object]) -> None:
+    scene, target = motion.scene, str(motion.scene.target)
+    if absence := find_absence(motion, scene.actors[target], evidence):
+        cause = "target_lost" if target in motion.index_of else "not_inserted"
+        message = absence.message(target)
+        evidence.add(
+            "initial", cause, target, absence.span, message, is_certain=not absence.explanation
+        )
+    if (index := motion.index_of.get(target)) is None:
         return
-    first = movers.first[place]
-    early = movers.is_seen[place] & (movers.time <= movers.time[first] + _START)
-    moved = movers.velocity[place, first] * movers.time[early, None]
-    box = np.median(movers.box[place, early] - np.tile(moved, 2), axis=0)
-    for cause, message in geometry_faults(cast, box, measures):
+    first = motion.first[index]
+    early = motion.is_visible[index] & (motion.time <= motion.time[first] + _START_SECONDS)
+    moved = motion.velocity[index, first] * motion.time[early, None]
+    box = np.median(motion.box[index, early] - np.tile(moved, 2), axis=0)
+    for cause, message in geometry_violations(scene, box, measures):
         evidence.add("initial", cause, target, (0, 0), message)
-    error, when = _heading_error(movers, place) or (None, 0)
+    error, when = _heading_error(motion, index) or (None, 0)
     measures["heading_error"] = rounded(error)
-    if error is not None and error > cast.settings.max_heading_error:
+    if error is not None and error > scene.settings.max_heading_error:
         message = f"{target} sets off {error:.0f}° from its heading"
         evidence.add("initial", "wrong_heading", target, (0, when), message)
 
 
-def check_initial(movers: Movers, evidence: Evidence) -> None:
-    """A removed actor that comes back later is found among the strangers."""
-    cast = movers.cast
-    if cast.target is None:
+def check_initial(motion: SceneMotion, evidence: Evidence) -> None:
+    """A removed actor that returns later is found by `check_unmatched_tracks`."""
+    scene = motion.scene
+    if scene.target is None:
         return
-    place = movers.places.get(cast.target)
-    span = (0, 0) if place is None else movers.time[[movers.first[place], movers.last[place]]]
-    is_there = span[1] - span[0] >= cast.settings.persistent / 2
+    index = motion.index_of.get(scene.target)
+    span = (0, 0) if index is None else motion.time[[motion.first[index], motion.last[index]]]
+    is_there = span[1] - span[0] >= scene.settings.persistent / 2
     measures: dict[str, object] = {"target_seconds": rounded(span[1] - span[0])}
-    measures["completed"] = bool(is_there) == bool(cast.insertion)
+    measures["completed"] = bool(is_there) == bool(scene.insertion)
     evidence.diagnostics["edit"] = measures
-    if cast.insertion:
-        _insertion(movers, evidence, measures)
+    if scene.insertion:
+        _insertion(motion, evidence, measures)
     elif is_there:
-        message = f"{cast.target} is still there, until {span[1]:.1f} s"
-        evidence.add("initial", "not_removed", cast.target, (span[0], span[1]), message)
-    elif cast.roles[cast.target].size < cast.settings.min_size:
-        message = f"{cast.target} is too small for its absence to be sure"
-        evidence.add("initial", "not_removed", cast.target, (0, 0), message, is_sure=False)
+        message = f"{scene.target} is still there, until {span[1]:.1f} s"
+        evidence.add("initial", "not_removed", scene.target, (span[0], span[1]), message)
+    elif scene.actors[scene.target].size < scene.settings.min_size:
+        message = f"{scene.target} is too small to confirm its absence"
+        evidence.add("initial", "not_removed", scene.target, (0, 0), message, is_certain=False)

@@ -1,78 +1,184 @@
-"""What holds with a program or without: no actor freezes or reverses, and nor does the scene."""
+"""The smoothed, stabilized trajectories of all actors and unmatched tracks in one output."""
+
+from functools import cached_property
 
 import numpy as np
 
+from ...kernels import smooth_tracks
 from ...kernels.arrays import NDArray
-from ..cast import Cast, Role
-from ..plane import centre_of, length_of
-from ..records.scenario import MOVING_MODES, PEDESTRIAN
-from ..trajectory import Trajectory
-from .evidence import Span
-from .movers import Movers
+from ..scenario.actors import TrafficScene
+from ..site.geometry import (
+    Trajectory,
+    box_centre,
+    box_sides,
+    box_size,
+    covered_fraction,
+    foot_fraction,
+    foot_point,
+    vector_norm,
+)
+from ..site.topology import distance_to
+from .association import DenseTracks, TrackGroup
+from .camera import camera_drift, stabilize, transform_from_stationary
 
-# In sizes and seconds. For a car, the deceleration is about 7 m/s².
-_DECELERATION, _ASSUMED_SPEED = 2.5, 1.0
-_REVERSAL_ANGLE = 135
-# A route or an observed path excuses a reversal already at this share of the angle and the length.
-_NEARLY = 0.85
-# A dead stop: over 0.25 sizes in the 0.4 s before it, and under 15% of that in the 0.7 s after.
-_BEFORE, _AFTER, _LEAST_SHIFT, _RESIDUAL = 0.4, 0.7, 0.25, 0.15
-
-
-def initial_velocity(cast: Cast, role: Role) -> NDArray | None:
-    """None for a standing actor, whose velocity is noise."""
-    return role.velocity if cast.is_moving(role) else None
-
-
-def freezing(movers: Movers, role: Role, place: int) -> Span | None:
-    """It is under way at 0 s, and never covers its braking distance."""
-    cast, program, path = movers.cast, role.program, movers.trajectory(place)
-    settings = cast.settings
-    is_told_to_move = program and not program.window[0] and program.mode in MOVING_MODES
-    if not (cast.is_moving(role) or is_told_to_move) or role.size < settings.min_size:
-        return None
-    least = min((role.speed or _ASSUMED_SPEED) ** 2 / (2 * _DECELERATION), settings.standing_radius)
-    if role.observed:
-        least = min(least, role.observed.travel / 2)
-    is_frozen = np.ptp(path.time) >= settings.persistent and path.travel < least
-    return (float(path.time[0]), float(path.time[-1])) if is_frozen else None
+# The first two are in an actor's sizes, and the third is a fraction of its box.
+_EDGE_MARGIN, _NEAR_DISTANCE, _OCCLUDED_FRACTION = 0.08, 0.5, 0.35
+# In seconds: a tracker loses an actor about this long before it leaves the image.
+_LOOKAHEAD = 0.5
 
 
-def scene_freezing(movers: Movers) -> Span | None:
-    """Two actors or more stop dead in one frame, and nothing else moves. Smoothing would make that
-    look like braking, so it takes the boxes as they are."""
-    lag, lead = (max(round(seconds / movers.step), 1) for seconds in (_BEFORE, _AFTER))
-    frames, centre = np.arange(lag, len(movers.time) - lead), centre_of(movers.box)
-    is_judged = movers.is_seen & (movers.size >= movers.cast.settings.min_size)
-
-    def shift(by: int) -> NDArray:
-        step = length_of(centre[:, frames + by] - centre[:, frames]) / movers.size[:, frames]
-        return np.where(is_judged[:, frames] & is_judged[:, frames + by], step, np.nan)
-
-    before, after = shift(-lag), np.maximum(shift(lead // 2), shift(lead))
-    stop_dead = ((before > _LEAST_SHIFT) & (after < _RESIDUAL * before)).sum(axis=0)
-    frozen = frames[(stop_dead > 1) & ~(after > _LEAST_SHIFT / 2).any(axis=0)]
-    return (movers.time[frozen[0]], movers.time[frozen[0] + lead]) if len(frozen) else None
+def _interpolate_gaps(box: NDArray, is_visible: NDArray, time: NDArray) -> NDArray:
+    """Linear interpolation. Frames before a track's first box and after its last stay NaN."""
+    frames = np.arange(len(time))
+    before = np.maximum.accumulate(np.where(is_visible, frames, 0), axis=1)
+    after = np.minimum.accumulate(np.where(is_visible, frames, frames[-1])[:, ::-1], axis=1)[
+        :, ::-1
+    ]
+    fraction = (time - time[before]) / (time[after] - time[before]).clip(1e-9)
+    first, last = (np.take_along_axis(box, ends[..., None], axis=1) for ends in (before, after))
+    return np.asarray(first + fraction[..., None] * (last - first))
 
 
-def _may_turn_back(cast: Cast, role: Role, length: float) -> bool:
-    """Its route does, as the camera sees it; or it really did."""
-    paths = [(role.observed, initial_velocity(cast, role))] if role.observed else []
-    for way in cast.ways_of(role) if role.kind != PEDESTRIAN or role.route else ():
-        places = np.linspace(0, way.length)
-        paths.append((Trajectory(places, way.at(places), np.full(len(places), role.size)), None))
-    return any(
-        path.reversal(_NEARLY * length, _NEARLY * _REVERSAL_ANGLE, velocity) is not None
-        for path, velocity in paths
-    )
+class SceneMotion:
+    """Arrays are [N, F] for N track groups, the actors first; `index_of` maps an actor to its row.
 
+    `raw_box` is as the output shows it, and `box` is stabilized. `is_visible` marks the frames with
+    a box, and `is_present` adds the interpolated ones. `transform` is the camera's motion if the
+    video gives it; otherwise it is estimated from stationary actors.
+    """
 
-def reversing(movers: Movers, role: Role, place: int) -> Span | None:
-    cast, path = movers.cast, movers.trajectory(place)
-    length = cast.settings.standing_radius
-    if role.size < cast.settings.min_size or path.travel < length:
-        return None
-    start = path.reversal(length, _REVERSAL_ANGLE, initial_velocity(cast, role))
-    if start is None or _may_turn_back(cast, role, length):
-        return None
-    return start, float(path.time[-1])
+    def __init__(
+        self,
+        scene: TrafficScene,
+        tracks: DenseTracks,
+        groups: list[TrackGroup],
+        transform: NDArray | None,
+    ) -> None:
+        self.scene, self.time, self.step, self.view = scene, tracks.time, tracks.step, tracks.view
+        self.actor_ids = [group.actor_id for group in groups]
+        self.index_of = {
+            actor_id: index for index, actor_id in enumerate(self.actor_ids) if actor_id is not None
+        }
+        self.track_ids = [[tracks.ids[track] for track in group.tracks] for group in groups]
+        self.kinds = [
+            scene.actors[group.actor_id].kind if group.actor_id else tracks.kinds[group.tracks[0]]
+            for group in groups
+        ]
+        raw_box = tracks.box[[group.tracks[0] for group in groups]]
+        self.is_detected = tracks.is_detected[[group.tracks[0] for group in groups]]
+        for index, group in enumerate(groups):
+            for track in group.tracks[1:]:
+                raw_box[index] = np.where(
+                    np.isnan(raw_box[index]), tracks.box[track], raw_box[index]
+                )
+                self.is_detected[index] |= tracks.is_detected[track]
+        self.is_visible = ~np.isnan(raw_box[..., 0])
+        self.first = self.is_visible.argmax(axis=1)
+        self.last = len(self.time) - 1 - self.is_visible[:, ::-1].argmax(axis=1)
+        self.raw_box = _interpolate_gaps(raw_box, self.is_visible, self.time)
+        self.is_present = ~np.isnan(self.raw_box[..., 0])
+        self.is_untruncated = self.edge_distance(self.raw_box) > _EDGE_MARGIN * box_size(
+            self.raw_box
+        )
+
+        self.camera_from = "background" if transform is not None else "standing_actors"
+        self.transform = self._transform_from_stationary() if transform is None else transform
+        self.box = (
+            self.raw_box if self.transform is None else stabilize(self.raw_box, self.transform)
+        )
+        self._smooth()
+
+    def _transform_from_stationary(self) -> NDArray | None:
+        actors = (self.scene.actors[id] for id in self.index_of if id != self.scene.target)
+        standing = [
+            self.index_of[actor.id]
+            for actor in actors
+            if (actor.program.mode if actor.program else actor.state) == "stationary"
+        ]
+        is_clear = (self.is_visible & self.is_untruncated)[standing, :, None]
+        centres = np.where(is_clear, box_centre(self.raw_box[standing]), np.nan)
+        return transform_from_stationary(centres, self.time, self.scene.settings.max_drift / 2)
+
+    def _smooth(self) -> None:
+        is_present, tau = self.is_present, self.scene.settings.tau
+        fractions = np.array([*map(foot_fraction, self.kinds)])[:, None]
+        time = np.broadcast_to(self.time, is_present.shape)[is_present]
+        offsets = np.r_[0, is_present.sum(axis=1).cumsum()]
+        feet = smooth_tracks(time, foot_point(self.box, fractions)[is_present], offsets, tau=tau)
+        sides = np.log(box_sides(self.box[is_present]))
+        self.foot, self.velocity = np.full((2, *is_present.shape, 2), np.nan)
+        self.foot[is_present], self.velocity[is_present] = feet.position, feet.velocity
+        self.size = np.full(is_present.shape, np.nan)
+        self.size[is_present] = np.exp(
+            smooth_tracks(time, sides, offsets, tau=tau).position.mean(axis=1)
+        )
+        self.speed = vector_norm(self.velocity) / self.size  # in sizes a second
+
+    def name(self, index: int) -> str:
+        return self.actor_ids[index] or f"track {self.track_ids[index][0]}"
+
+    def trajectory(self, index: int) -> Trajectory:
+        frames = slice(self.first[index], self.last[index] + 1)
+        return Trajectory(self.time[frames], self.foot[index, frames], self.size[index, frames])
+
+    def edge_distance(self, box: NDArray) -> NDArray:
+        """The distance from boxes to the nearest edge of the image. Negative beyond it."""
+        return np.asarray(
+            np.minimum(box[..., :2] - self.view[:2], self.view[2:] - box[..., 2:]).min(-1)
+        )
+
+    @cached_property
+    def detected_seconds(self) -> NDArray:
+        return np.asarray(self.is_detected.sum(axis=1) * self.step)
+
+    def displacement(self, index: int, origin: NDArray) -> NDArray:
+        """[F]: the distance from the box `origin`, in sizes. A change of scale alone gives 0."""
+        steps = self.box[index] - origin
+        near, far = steps[:, :2], steps[:, 2:]
+        common = np.minimum(np.abs(near), np.abs(far)) * (near * far > 0)
+        return np.asarray(vector_norm(common) / np.minimum(box_size(origin), self.size[index]))
+
+    def occluded_by(
+        self, box: NDArray, exclude: int | None, frames: slice = slice(None)
+    ) -> NDArray:
+        """[N, frames]: whether each group occludes `box`. Only one nearer to the camera can."""
+        others = self.box[:, frames]
+        is_nearer = others[..., 3] > box[..., 3] - _NEAR_DISTANCE * box_size(box)
+        occludes = (
+            is_nearer
+            & (covered_fraction(box, others) > _OCCLUDED_FRACTION)
+            & self.is_visible[:, frames]
+        )
+        if exclude is not None:
+            occludes[exclude] = False
+        return np.asarray(occludes)
+
+    def is_entry_or_exit(self, index: int, frame: int, *, is_exit: bool) -> bool:
+        """Whether an actor may legitimately appear at this point, or with `is_exit` disappear."""
+        site, size = self.scene.site, self.size[index, frame]
+        ahead = self.velocity[index, frame] * (_LOOKAHEAD if is_exit else -_LOOKAHEAD)
+        points = self.foot[index, frame] + np.outer([0, 1], ahead)
+        if size < self.scene.settings.min_size:
+            return True
+        if (
+            min(distance_to(region, points).min() for region in (site.entries, site.occluders))
+            < _NEAR_DISTANCE * size
+        ):
+            return True
+        at_edge = (
+            self.edge_distance(self.raw_box[index, frame] + np.tile(ahead, 2)) < _EDGE_MARGIN * size
+        )
+        at_edge |= not self.is_untruncated[index, frame]
+        # A crop, or a camera that drifts, brings edges where the topology has none.
+        is_reframed = (
+            self.edge_distance(site.from_normalized([0, 0, 1, 1])) < -0.01 or self.has_drifted
+        )
+        return bool(at_edge and (is_exit or site.entries.is_empty or is_reframed))
+
+    @cached_property
+    def has_drifted(self) -> bool:
+        return bool(self.drift is not None and self.drift.max() > self.scene.settings.max_drift)
+
+    @cached_property
+    def drift(self) -> NDArray | None:
+        return None if self.transform is None else camera_drift(self.transform, self.view)

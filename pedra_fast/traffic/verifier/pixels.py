@@ -1,5 +1,5 @@
-"""What a video's pixels add to its tracks. Above all, they tell a detector's lapse from an actor
-that vanishes or appears."""
+"""Evidence from a video's pixels: camera motion, cuts, background change and flicker; and template
+tracking, which tells a missed detection from an actor that vanishes or appears."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,155 +14,178 @@ from ...kernels import get_num_threads
 from ...kernels.arrays import NDArray
 from ...motion import BackgroundMotion
 from ...motion.registration import to_grey
-from ..cast import Cast
-from ..plane import overlap_of, sides_of, size_of, spells_of
-from .camera import steadied
-from .evidence import rounded
-from .pictures import Canvas, changed_share
-from .sightings import Framing, Sightings
+from ..scenario.actors import TrafficScene
+from ..site.geometry import box_iou, box_sides, box_size, true_runs
+from .association import DenseTracks
+from .camera import FrameAlignment, stabilize
+from .findings import rounded
+from .images import Canvas, changed_fraction
 
-# In sizes: how far from where it is expected an actor is looked for, at first and from then on.
-_FIRST_REACH, _REACH = 0.5, 0.3
-_SAME_BOX, _SHADOW, _FLICKER_WIDTH = 0.5, 0.3, 160
+# In sizes: the template's search radius in the first step, and in later steps.
+_FIRST_SEARCH_RADIUS, _SEARCH_RADIUS = 0.5, 0.3
+_SAME_BOX_IOU, _SHADOW_MARGIN, _FLICKER_WIDTH = 0.5, 0.3, 160
 
 
-class Pixels:
-    """`map` is the camera's, as in `camera`, for the frames of `seen`."""
+class VideoEvidence:
+    """`transform` is the camera's motion, as in `camera`, for the frames of `tracks`."""
 
     def __init__(
-        self, video: Video, seen: Sightings, cast: Cast, framing: Framing, observed: NDArray | None
+        self,
+        video: Video,
+        tracks: DenseTracks,
+        scene: TrafficScene,
+        alignment: FrameAlignment,
+        observed: NDArray | None,
     ) -> None:
-        self._cast, self._view = cast, seen.view
-        self._least, extent = cast.settings.min_likeness, cast.site.extent
-        self._canvas = canvas = Canvas(extent, round(1 / framing.map[0, 0]))
+        self._scene, self._view = scene, tracks.view
+        self._min_similarity, extent = scene.settings.min_likeness, scene.site.extent
+        self._canvas = canvas = Canvas(extent, round(1 / alignment.transform[0, 0]))
         self._frames: list[NDArray] = []
         with ThreadPoolExecutor(get_num_threads()) as threads:
             background = BackgroundMotion(threads)
-            self._watch(video, seen, framing, background)
-            self.map = background.to_first_frame / (1, canvas.zoom)
-            self.cuts = seen.time[background.scene.cuts].tolist()
+            self._read_frames(video, tracks, alignment, background)
+            self.transform = background.to_first_frame / (1, canvas.zoom)
+            self.cuts = tracks.time[background.scene.cuts].tolist()
         self._observed = None
         if observed is not None:
-            stretched = Framing.stretched((observed.shape[1], observed.shape[0]), extent)
-            self._observed = to_grey(canvas.drawn(observed, stretched.map))
+            stretched = FrameAlignment.stretched((observed.shape[1], observed.shape[0]), extent)
+            self._observed = to_grey(canvas.warp(observed, stretched.transform))
 
-    def _watch(
-        self, video: Video, seen: Sightings, framing: Framing, background: BackgroundMotion
+    def _read_frames(
+        self,
+        video: Video,
+        tracks: DenseTracks,
+        alignment: FrameAlignment,
+        background: BackgroundMotion,
     ) -> None:
         """Flicker needs every frame, and the rest only the analysed ones."""
         canvas, recent = self._canvas, list[NDArray]()
-        small = np.rint(self._cast.site.extent * _FLICKER_WIDTH).clip(1).astype(int).tolist()
-        self._flutter = np.zeros(small[::-1])
-        for picture in video.at(np.arange(1, seen.number[-1] + 1)):
-            colours = canvas.drawn(picture.image, framing.map)
+        small = np.rint(self._scene.site.extent * _FLICKER_WIDTH).clip(1).astype(int).tolist()
+        self._flicker_sum = np.zeros(small[::-1])
+        for decoded in video.at(np.arange(1, tracks.number[-1] + 1)):
+            colours = canvas.warp(decoded.image, alignment.transform)
             image, frame = to_grey(colours), len(self._frames)
-            if picture.number >= seen.number[frame]:
+            if decoded.number >= tracks.number[frame]:
                 self._frames.append(image)
-                corners = seen.box[seen.is_seen[:, frame], frame] * canvas.zoom
-                boxes = np.c_[corners[:, :2], sides_of(corners)]
-                background.add(colours, seen.time[frame], boxes)
+                corners = tracks.box[tracks.is_visible[:, frame], frame] * canvas.zoom
+                boxes = np.c_[corners[:, :2], box_sides(corners)]
+                background.add(colours, tracks.time[frame], boxes)
             recent = [*recent[-2:], cv2.resize(image, small, interpolation=cv2.INTER_AREA) * 1.0]
             if len(recent) == 3:
-                self._flutter += np.abs(recent[0] + recent[2] - 2 * recent[1]) / seen.number[-1]
-        if len(self._frames) < len(seen.number):
-            raise decode_error(f"frame {seen.number[len(self._frames)]} does not come out")
+                self._flicker_sum += (
+                    np.abs(recent[0] + recent[2] - 2 * recent[1]) / tracks.number[-1]
+                )
+        if len(self._frames) < len(tracks.number):
+            raise decode_error(f"frame {tracks.number[len(self._frames)]} cannot be decoded")
 
-    def _shown(self, box: NDArray, frame: int) -> NDArray:
-        """Where a frame shows a box of the observed picture."""
-        scale, shift = self.map[frame]
-        return np.asarray(steadied(box[None], np.array([[1 / scale, -shift / scale]]))[0])
+    def _to_frame(self, box: NDArray, frame: int) -> NDArray:
+        """Maps a box of the observed frame into a frame of the video."""
+        scale, shift = self.transform[frame]
+        return np.asarray(stabilize(box[None], np.array([[1 / scale, -shift / scale]]))[0])
 
-    def still_shows(self, box: NDArray, frame: int) -> bool:
-        """Whether a box of the first picture looks the same in a frame."""
+    def is_unchanged(self, box: NDArray, frame: int) -> bool:
+        """Whether a box of the observed frame looks the same in a frame of the video."""
         source = self._frames[0] if self._observed is None else self._observed
-        work = source, box, self._frames[frame], self._shown(box, frame)
-        return self._canvas.search(*work, 0.1 * size_of(box))[0] >= self._least
+        template = source, box, self._frames[frame], self._to_frame(box, frame)
+        return (
+            self._canvas.match_template(*template, 0.1 * box_size(box))[0] >= self._min_similarity
+        )
 
-    def is_as_observed(self, shown: NDArray, frame: int) -> bool:
-        """Whether what a frame has in a box was there before anything was generated."""
+    def was_in_observed_frame(self, raw_box: NDArray, frame: int) -> bool:
+        """Whether the content of a frame's box was there before anything was generated."""
         if self._observed is None and not frame:
             return False
-        return self.still_shows(steadied(shown[None], self.map[[frame]])[0], frame)
+        return self.is_unchanged(stabilize(raw_box[None], self.transform[[frame]])[0], frame)
 
-    def _follow(
-        self, box: NDArray, frame: int, step: int, motion: NDArray
+    def _track_template(
+        self, box: NDArray, frame: int, step: int, velocity: NDArray
     ) -> Iterator[tuple[int, NDArray]]:
-        """The patch is never renewed, so it cannot slide onto the road."""
-        here, reach = box, _FIRST_REACH
+        """The template is never updated, so it cannot drift onto the road."""
+        current, radius = box, _FIRST_SEARCH_RADIUS
         for now in range(frame + step, len(self._frames) if step > 0 else -1, step):
-            work = self._frames[frame], box, self._frames[now], here + motion
-            likeness, found = self._canvas.search(*work, reach * size_of(box))
-            if likeness < self._least:
+            template = self._frames[frame], box, self._frames[now], current + velocity
+            similarity, matched = self._canvas.match_template(*template, radius * box_size(box))
+            if similarity < self._min_similarity:
                 return
-            motion, here, reach = (motion + found - here) / 2, found, _REACH
-            yield now, found
+            velocity, current, radius = (velocity + matched - current) / 2, matched, _SEARCH_RADIUS
+            yield now, matched
 
     def _extend(self, boxes: NDArray, track: int, frame: int, step: int, other_end: int) -> None:
         back = frame - step * min(abs(other_end - frame), 3)
-        way = (boxes[track, frame] - boxes[track, back]) / max(abs(frame - back), 1)
-        motion = np.tile((way[:2] + way[2:]) / 2, 2)
-        for now, found in self._follow(boxes[track, frame], frame, step, motion):
-            is_taken = (overlap_of(found, boxes[:, now]) > _SAME_BOX).any()
+        shift = (boxes[track, frame] - boxes[track, back]) / max(abs(frame - back), 1)
+        velocity = np.tile((shift[:2] + shift[2:]) / 2, 2)
+        for now, matched in self._track_template(boxes[track, frame], frame, step, velocity):
+            is_taken = (box_iou(matched, boxes[:, now]) > _SAME_BOX_IOU).any()
             if is_taken or not np.isnan(boxes[track, now, 0]):
                 return
-            boxes[track, now] = found
+            boxes[track, now] = matched
 
-    def _unseen_actors(self, seen: Sightings) -> Iterator[tuple[str, str, NDArray]]:
-        """Those whom the first frame shows, but the detector does not."""
-        cast = self._cast
-        for role in cast.roles.values():
-            if self._observed is None or (cast.insertion and role.id == cast.target):
+    def _undetected_actors(self, tracks: DenseTracks) -> Iterator[tuple[str, str, NDArray]]:
+        """The actors that template matching finds in the first frame, and the detector does not."""
+        scene = self._scene
+        for actor in scene.actors.values():
+            if self._observed is None or (scene.insertion and actor.id == scene.target):
                 continue
-            work = self._observed, role.box, self._frames[0], role.box
-            likeness, found = self._canvas.search(*work, 0.1 * role.size)
-            if likeness >= self._least and not (overlap_of(found, seen.box[:, 0]) > 0.3).any():
-                yield f"{role.id}, by its pixels", role.kind, found
+            template = self._observed, actor.box, self._frames[0], actor.box
+            similarity, matched = self._canvas.match_template(*template, 0.1 * actor.size)
+            if (
+                similarity >= self._min_similarity
+                and not (box_iou(matched, tracks.box[:, 0]) > 0.3).any()
+            ):
+                yield f"{actor.id}, by its pixels", actor.kind, matched
 
-    def with_followed(self, seen: Sightings) -> Sightings:
-        """Each track goes on, both ways, for as long as its last patch is found."""
-        boxes, is_large = seen.box.copy(), size_of(seen.box) >= self._cast.settings.min_size / 2
-        spells = [spells_of(own).tolist() for own in is_large]
+    def extend_tracks(self, tracks: DenseTracks) -> DenseTracks:
+        """Extends each track forwards and backwards for as long as its template matches."""
+        boxes, is_large = (
+            tracks.box.copy(),
+            box_size(tracks.box) >= self._scene.settings.min_size / 2,
+        )
+        runs = [true_runs(mask).tolist() for mask in is_large]
         for step in (1, -1):
-            for track, own in enumerate(spells):
-                for ends in own:
+            for track, track_runs in enumerate(runs):
+                for ends in track_runs:
                     self._extend(boxes, track, ends[step > 0], step, ends[step < 0])
-        seen = replace(seen, box=boxes)
-        for id, kind, box in list(self._unseen_actors(seen)):
-            boxes = np.concatenate([seen.box, np.full((1, len(seen.time), 4), np.nan)])
+        tracks = replace(tracks, box=boxes)
+        for id, kind, box in list(self._undetected_actors(tracks)):
+            boxes = np.concatenate([tracks.box, np.full((1, len(tracks.time), 4), np.nan)])
             boxes[-1, 0] = box
             self._extend(boxes, len(boxes) - 1, 0, 1, 0)
-            ids, kinds = [*seen.ids, id], [*seen.kinds, kind]
-            is_detected = np.pad(seen.is_detected, ((0, 1), (0, 0)))
-            seen = replace(seen, box=boxes, is_detected=is_detected, ids=ids, kinds=kinds)
-        return seen
+            ids, kinds = [*tracks.ids, id], [*tracks.kinds, kind]
+            is_detected = np.pad(tracks.is_detected, ((0, 1), (0, 0)))
+            tracks = replace(tracks, box=boxes, is_detected=is_detected, ids=ids, kinds=kinds)
+        return tracks
 
-    def _busy(self, boxes: NDArray) -> NDArray:
-        """Actors, and what the output does not show."""
-        roles = np.reshape([role.box for role in self._cast.roles.values()], (-1, 4))
+    def _foreground(self, boxes: NDArray) -> NDArray:
+        """A mask of the actors, and of what the output does not show."""
+        actor_boxes = np.reshape([actor.box for actor in self._scene.actors.values()], (-1, 4))
         outside = ~self._canvas.mask(self._view[None], -0.01)
-        return np.asarray(self._canvas.mask(np.r_[roles, boxes.reshape(-1, 4)], _SHADOW) | outside)
+        return np.asarray(
+            self._canvas.mask(np.r_[actor_boxes, boxes.reshape(-1, 4)], _SHADOW_MARGIN) | outside
+        )
 
-    def background_change(self, shown: NDArray) -> tuple[float | None, float | None]:
-        """From the observed picture to the first frame, and from that to the last ones, whose
-        median no flicker reaches."""
-        first, canvas, lasts = self._frames[0], self._canvas, []
+    def background_change(self, raw_box: NDArray) -> tuple[float | None, float | None]:
+        """The changed fraction from the observed frame to the first frame, and from the first frame
+        to the median of the last five, which suppresses flicker."""
+        first, canvas, last_frames = self._frames[0], self._canvas, []
         frames = range(max(len(self._frames) - 5, 0), len(self._frames))
         for frame in frames:
-            scale, shift = self.map[frame] * (1, canvas.zoom)
+            scale, shift = self.transform[frame] * (1, canvas.zoom)
             warp = np.array(
                 [[scale.real, -scale.imag, shift.real], [scale.imag, scale.real, shift.imag]]
             )
             image = self._frames[frame].astype(np.float32)
-            lasts.append(cv2.warpAffine(image, warp, canvas.size.tolist(), borderValue=np.nan))
-        last = np.median(lasts, axis=0)
-        late = steadied(shown, self.map)[:, [0, *frames]]
-        ignored = self._busy(late) | np.isnan(cv2.GaussianBlur(last, (0, 0), 3))
-        at_end = changed_share(first, np.nan_to_num(last), ignored)
+            last_frames.append(
+                cv2.warpAffine(image, warp, canvas.size.tolist(), borderValue=np.nan)
+            )
+        last = np.median(last_frames, axis=0)
+        late = stabilize(raw_box, self.transform)[:, [0, *frames]]
+        ignored = self._foreground(late) | np.isnan(cv2.GaussianBlur(last, (0, 0), 3))
+        at_end = changed_fraction(first, np.nan_to_num(last), ignored)
         if self._observed is None:
             return None, at_end
-        return changed_share(self._observed, first, self._busy(shown[:, 0])), at_end
+        return changed_fraction(self._observed, first, self._foreground(raw_box[:, 0])), at_end
 
-    def flicker(self, shown: NDArray) -> float | None:
+    def flicker(self, raw_box: NDArray) -> float | None:
         """In grey levels: how far a frame's background is from the mean of its two neighbours'."""
-        busy = cv2.resize(self._busy(shown) * 1.0, self._flutter.shape[::-1]) > 0
-        return None if busy.all() else rounded(self._flutter[~busy].mean() / 2)
+        busy = cv2.resize(self._foreground(raw_box) * 1.0, self._flicker_sum.shape[::-1]) > 0
+        return None if busy.all() else rounded(self._flicker_sum[~busy].mean() / 2)

@@ -1,10 +1,9 @@
-"""All the checks of one output, and the verdict that they propose."""
+"""Runs all checks on one output's tracks, and combines their findings into a verdict."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..cast import Cast
 from ..records.results import (
     NOT_APPLICABLE,
     PREDICATES,
@@ -14,102 +13,160 @@ from ..records.results import (
     Verdict,
     conjunction,
 )
-from ..taxonomy import classify
+from ..scenario.actors import SceneActor, TrafficScene
+from .association import DenseTracks, associate
 from .behavior import ROUTE_CAUSES, check_behavior
-from .binding import bind
-from .coverage import check_coverage, not_applicable
-from .evidence import Evidence
+from .findings import Evidence, classify
 from .initial import check_initial
-from .movers import Movers
+from .motion import SceneMotion
 from .preservation import check_preservation
-from .relation import check_relation, passages_of
-from .sightings import Sightings
-from .strangers import check_strangers
+from .relation import check_relation, zone_passages
+from .unmatched import check_unmatched_tracks
 
 if TYPE_CHECKING:
-    from .pixels import Pixels
+    from .pixels import VideoEvidence
+
+_MAX_NAMED = 5
 
 _PATH_STEP = 0.3
 _IDENTITY = {"target_lost", "not_inserted", "duplicate"}
 _ORDER = {"reversed_order", "order_unclear", "no_passage"}
 
 
-def _verdict(cast: Cast, findings: list[Finding]) -> Verdict:
+def not_applicable(scene: TrafficScene) -> list[str]:
+    """The fields of a verdict for which the scenario has nothing to check."""
+    present = [id for id in scene.actors if not scene.removal or id != scene.target]
+    may_collide = len(present) > 1 and (scene.insertion or scene.interacting)
+    subjects = {
+        "initial": scene.target,
+        "behavior": scene.programs,
+        "relation": scene.orders or may_collide,
+        "identity": scene.programs,
+        "route": scene.programs,
+        "interaction": scene.orders,
+    }
+    return [name for name, subject in subjects.items() if not subject]
+
+
+def _may_move(scene: TrafficScene, actor: SceneActor) -> bool:
+    if actor.program:
+        return actor.program.mode != "stationary"
+    if actor.state == "stationary" or actor.id == scene.target:
+        return False
+    if actor.observed:
+        return actor.observed.travel > 2 * scene.settings.standing_radius
+    return scene.is_moving(actor) is not False
+
+
+def check_coverage(motion: SceneMotion, evidence: Evidence) -> None:
+    """Leaves the verdict undecided if nothing was checked, or nothing moves. It runs last."""
+    scene, span = motion.scene, (0, float(motion.time[-1]))
+    settings = scene.settings
+    checked = [
+        id
+        for id, actor in scene.actors.items()
+        if (id in motion.index_of or id == scene.target) and actor.size >= settings.min_size
+    ]
+    evidence.diagnostics["checked_actors"] = checked
+    if any(finding.outcome == "fail" for finding in evidence.findings):
+        return
+    if not checked:
+        message = "no actor was checked, since none is both found and as large as `min_size`"
+        evidence.add("preservation", "nothing_checked", None, span, message, is_certain=False)
+        return
+    travels = (motion.trajectory(index).travel for index in motion.index_of.values())
+    may_move = [id for id, actor in scene.actors.items() if _may_move(scene, actor)]
+    if may_move and all(travel < settings.standing_radius for travel in travels):
+        names = ", ".join(may_move[:_MAX_NAMED])
+        message = f"nobody moves, but {names} may have to; if not, make their `state` stationary"
+        evidence.add("preservation", "nobody_moves", None, span, message, is_certain=False)
+
+
+def _verdict(scene: TrafficScene, findings: list[Finding]) -> Verdict:
     def among(causes: set[str], predicate: str | None = None) -> Outcome:
-        own = (f for f in findings if f.cause in causes and predicate in (None, f.predicate))
-        return conjunction(f.outcome for f in own if predicate or f.actor in cast.programs)
+        relevant = (f for f in findings if f.cause in causes and predicate in (None, f.predicate))
+        return conjunction(f.outcome for f in relevant if predicate or f.actor in scene.programs)
 
     outcomes: dict[str, Any] = {
-        name: conjunction(own.outcome for own in findings if own.predicate == name)
+        name: conjunction(finding.outcome for finding in findings if finding.predicate == name)
         for name in PREDICATES
     }
     outcomes["identity"] = among(_IDENTITY)
     outcomes["route"] = among({*ROUTE_CAUSES, "target_lost", "wrong_heading"}, "behavior")
     outcomes["interaction"] = among(_ORDER, "relation")
-    outcomes |= dict.fromkeys(not_applicable(cast), NOT_APPLICABLE)
+    outcomes |= dict.fromkeys(not_applicable(scene), NOT_APPLICABLE)
     return Verdict(**outcomes, hallucination=any(f.cause == "extra_actor" for f in findings))
 
 
-def _response(cast: Cast) -> Response | None:
+def _response(scene: TrafficScene) -> Response | None:
     """The first interacting actor that shares a zone with the target."""
-    if cast.target is None:
+    if scene.target is None:
         return None
-    shared = ((id, cast.shared_zones(id, cast.target)) for id in cast.interacting)
-    found = (Response(target=cast.target, affected=id, zone=own[0]) for id, own in shared if own)
-    return next(found, None)
+    shared = ((id, scene.shared_zones(id, scene.target)) for id in scene.interacting)
+    responses = (
+        Response(target=scene.target, affected=id, zone=zones[0]) for id, zones in shared if zones
+    )
+    return next(responses, None)
 
 
-def _paths(movers: Movers, intruders: dict[int, str], findings: list[Finding]) -> dict[str, Any]:
-    """Of those who move, and of those whom a finding names."""
-    stride, named, paths = max(round(_PATH_STEP / movers.step), 1), {f.actor for f in findings}, {}
-    for place in (*movers.places.values(), *intruders):
-        first, last, name = movers.first[place], movers.last[place], movers.name(place)
-        feet = movers.foot[place, np.r_[first:last:stride, last]]
-        has_moved = np.ptp(feet, axis=0).max() > movers.size[place, first] / 2
-        if has_moved or name in named or place in intruders or name in movers.cast.programs:
-            paths[name] = movers.cast.site.shares(feet if has_moved else feet[:1], 3)
+def _paths(
+    motion: SceneMotion, spurious: dict[int, str], findings: list[Finding]
+) -> dict[str, Any]:
+    """The foot points of the actors that move or that a finding names, for overlays."""
+    stride, named, paths = max(round(_PATH_STEP / motion.step), 1), {f.actor for f in findings}, {}
+    for index in (*motion.index_of.values(), *spurious):
+        first, last, name = motion.first[index], motion.last[index], motion.name(index)
+        feet = motion.foot[index, np.r_[first:last:stride, last]]
+        has_moved = np.ptp(feet, axis=0).max() > motion.size[index, first] / 2
+        if has_moved or name in named or index in spurious or name in motion.scene.programs:
+            paths[name] = motion.scene.site.to_normalized(feet if has_moved else feet[:1], 3)
     return paths
 
 
-def judge(cast: Cast, seen: Sightings, pixels: "Pixels | None") -> dict[str, Any]:
-    """The fields of a score record."""
+def verify_tracks(
+    scene: TrafficScene, tracks: DenseTracks, pixels: "VideoEvidence | None"
+) -> dict[str, Any]:
+    """The fields of a `Score`. `pixels` is None for an output that has only tracks."""
     if pixels:
-        seen = pixels.with_followed(seen)
+        tracks = pixels.extend_tracks(tracks)
     evidence = Evidence(pixels)
-    movers = Movers(cast, seen, bind(cast, seen), pixels.map if pixels else None)
+    motion = SceneMotion(
+        scene, tracks, associate(scene, tracks), pixels.transform if pixels else None
+    )
     evidence.diagnostics["bindings"] = {
-        id: movers.track_ids[movers.places[id]] if id in movers.places else [] for id in cast.roles
+        id: motion.track_ids[motion.index_of[id]] if id in motion.index_of else []
+        for id in scene.actors
     }
-    check_initial(movers, evidence)
-    drives = check_behavior(movers, evidence)
-    intruders = check_strangers(movers, evidence)
-    passages = passages_of(movers, drives)
-    check_relation(movers, passages, intruders, evidence)
-    check_preservation(movers, evidence)
-    check_coverage(movers, evidence)
-    findings = sorted(evidence.findings, key=lambda own: own.start)
+    check_initial(motion, evidence)
+    progress_of = check_behavior(motion, evidence)
+    spurious = check_unmatched_tracks(motion, evidence)
+    passages = zone_passages(motion, progress_of)
+    check_relation(motion, passages, spurious, evidence)
+    check_preservation(motion, evidence)
+    check_coverage(motion, evidence)
+    findings = sorted(evidence.findings, key=lambda finding: finding.start)
     dominant, secondary, repair = classify(findings)
     return {
-        "automatic": _verdict(cast, findings),
+        "automatic": _verdict(scene, findings),
         "findings": findings,
         "dominant": dominant,
         "secondary": secondary,
         "repair": repair,
-        "flicker": pixels and pixels.flicker(movers.shown),
+        "flicker": pixels and pixels.flicker(motion.raw_box),
         "diagnostics": evidence.diagnostics,
         "passages": passages,
-        "response": _response(cast),
-        "seconds": round(float(seen.time[-1]), 3),
-        "paths": _paths(movers, intruders, findings),
+        "response": _response(scene),
+        "seconds": round(float(tracks.time[-1]), 3),
+        "paths": _paths(motion, spurious, findings),
     }
 
 
-def undecided(cast: Cast, cause: str, message: str) -> dict[str, Any]:
-    """For an output that was delivered, and could not be looked at."""
+def undecided(scene: TrafficScene, cause: str, message: str) -> dict[str, Any]:
+    """The fields of a `Score`, for an output that was delivered but could not be verified."""
     findings = [
         Finding(predicate=name, outcome="undecided", cause=cause, start=0, end=0, message=message)
         for name in PREDICATES
     ]
     outcomes: dict[str, Any] = dict.fromkeys((*PREDICATES, "identity", "interaction"), "undecided")
-    outcomes |= dict.fromkeys(not_applicable(cast), NOT_APPLICABLE)
+    outcomes |= dict.fromkeys(not_applicable(scene), NOT_APPLICABLE)
     return {"automatic": Verdict(**outcomes), "findings": findings}

@@ -47,7 +47,7 @@ function questionRow(item, name) {
 
 function show() {
   const item = work.items[place];
-  const done = work.items.filter((own) => !openQuestion(own)).length;
+  const done = work.items.filter((entry) => !openQuestion(entry)).length;
   byId("place").textContent = `${place + 1} of ${work.items.length}; ${done} done`;
   Object.assign(byId("progress"), { max: work.items.length, value: done });
   for (const name of ["video", "edited", ...Object.values(STILLS)]) {
@@ -57,15 +57,15 @@ function show() {
   }
   byId("task").replaceChildren(...item.task.map((line) => made("li", line)));
   byId("questions").replaceChildren(...item.questions.map((name) => questionRow(item, name)));
-  if (done === work.items.length) byId("told").textContent = "All done. Save your ratings.";
+  if (done === work.items.length) byId("notice").textContent = "All done. Save your ratings.";
 }
 
 function keep() {
-  byId("told").textContent = "";
+  byId("notice").textContent = "";
   try {
     localStorage.setItem(storageKey, JSON.stringify(ratings));
   } catch {
-    byId("told").textContent = "This browser keeps nothing. Save before you close the page.";
+    byId("notice").textContent = "This browser keeps nothing. Save before you close the page.";
   }
   show();
 }
@@ -104,7 +104,7 @@ async function load(file) {
   for (const item of known) ratings[item.name] = saved.ratings[item.name];
   place = firstOpen();
   keep();
-  if (!known.length) byId("told").textContent = "That file was not saved from this page.";
+  if (!known.length) byId("notice").textContent = "That file was not saved from this page.";
 }
 
 const KEYS = {

@@ -1,1 +1,0 @@
-"""Runs reasoners, editors and generators over scenarios. docs/traffic-run.md describes it."""

@@ -1,0 +1,1 @@
+"""Runs reasoners, editors and generators over scenarios. See docs/traffic-run.md."""

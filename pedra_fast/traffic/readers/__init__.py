@@ -1,1 +1,0 @@
-"""Other tools' files: LabelMe, Pascal VOC and MOT."""

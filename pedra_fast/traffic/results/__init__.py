@@ -1,0 +1,1 @@
+"""Stores, reads and exports a folder of results."""

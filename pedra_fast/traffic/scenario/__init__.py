@@ -1,0 +1,1 @@
+"""A scenario: drafting, loading and validation, and its actors on the site."""

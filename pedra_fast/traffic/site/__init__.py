@@ -1,0 +1,1 @@
+"""A site: its topology, and geometry in the image plane."""

@@ -1,0 +1,115 @@
+"""The findings of the checks, and the failure taxonomy that labels them (table 18 of the paper)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from ..records.results import REPAIRABLE, Finding, Label, Predicate, Repair, Repairable
+
+if TYPE_CHECKING:
+    from .pixels import VideoEvidence
+
+Span = tuple[float, float]
+
+_LABELS: dict[str, Repairable] = {
+    "returns": "reappearance",
+    "duplicate": "reappearance",
+    "wrong_exit": "route_drift",
+    "route_drift": "route_drift",
+    "wrong_way": "route_drift",
+    "wrong_scale": "scale_or_heading",
+    "wrong_heading": "scale_or_heading",
+    "wrong_place": "scale_or_heading",
+    "bystander_moves": "non_target_motion",
+    "bystander_stops": "non_target_motion",
+    "bystander_off_road": "non_target_motion",
+    "bystander_reverses": "non_target_motion",
+    "extra_actor": "hallucination",
+}
+RESPONSES: dict[Repairable, str] = {
+    "reappearance": "Insist that what is gone stays gone, and on the number of actors.",
+    "route_drift": "Narrow the corridor, and show one more anchor.",
+    "scale_or_heading": "Restate the heading, the scale and the contact with the road.",
+    "non_target_motion": "Insist that this actor keeps its state.",
+    "hallucination": "Forbid new actors, and bound their number.",
+}
+
+
+def rounded(value: Any) -> float | None:
+    return None if value is None or not np.isfinite(value) else round(float(value), 3)
+
+
+@dataclass
+class Evidence:
+    """The findings and diagnostics that the checks of one output collect."""
+
+    pixels: "VideoEvidence | None" = None
+    findings: list[Finding] = field(default_factory=list)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+
+    def add(
+        self,
+        predicate: Predicate,
+        cause: str,
+        actor: str | None,
+        span: Span,
+        message: str,
+        *,
+        is_certain: bool = True,
+    ) -> None:
+        outcome: Literal["fail", "undecided"] = "fail" if is_certain else "undecided"
+        start, end = (round(max(float(time), 0), 3) for time in span)
+        self.findings.append(
+            Finding(
+                predicate=predicate,
+                outcome=outcome,
+                cause=cause,
+                actor=actor,
+                start=start,
+                end=end,
+                message=message,
+            )
+        )
+
+    def causes(self, actor: str) -> set[str]:
+        return {finding.cause for finding in self.findings if finding.actor == actor}
+
+    def attribute_to(self, cause: str, actor: str, effects: set[str]) -> None:
+        """Gives an actor's findings of these `effects` one cause, since one fault may fail two
+        checks."""
+        self.findings = [
+            finding.model_copy(update={"cause": cause})
+            if finding.actor == actor and finding.cause in effects
+            else finding
+            for finding in self.findings
+        ]
+
+
+def failure_label(finding: Finding) -> Label:
+    return _LABELS.get(finding.cause, "unclassified")
+
+
+def classify(findings: Sequence[Finding]) -> tuple[Label | None, list[Label], Repair | None]:
+    """The dominant label, the secondary ones, and the repair."""
+    failures = sorted(
+        (finding for finding in findings if finding.outcome == "fail"), key=lambda f: f.start
+    )
+    if not failures:
+        return None, [], None
+    # Failures that the table has a label for come first.
+    failures.sort(key=lambda finding: failure_label(finding) == "unclassified")
+    labels = [*dict.fromkeys(map(failure_label, failures))]
+    # One cause that shows in two predicates is still one failure.
+    if (
+        min(
+            len({finding.cause for finding in failures}),
+            len({finding.predicate for finding in failures}),
+        )
+        > 1
+    ):
+        return "coupled", labels, None
+    rule = next((rule for rule in REPAIRABLE if rule == labels[0]), None)
+    repair = rule and Repair(rule=rule, actor=failures[0].actor, response=RESPONSES[rule])
+    return labels[0], labels[1:], repair
