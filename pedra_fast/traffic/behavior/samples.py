@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...data import Frames
+from ...data.columns import split_at_gaps
 from ...errors import InputError, UsageError, naming_file
 from ...io.discovery import find_clips
 from ...io.manifest import JSON_SUFFIXES
@@ -160,8 +161,9 @@ class WindowSampler:
         for id, kind, track_rows in zip(rows.ids, kinds, np.split(order, bounds), strict=False):
             track_rows = track_rows[np.argsort(rows.frame[track_rows], kind="stable")]
             # No window spans a long gap, so a gap is skipped rather than resampled.
-            gaps = np.diff(rows.frames.time[rows.frame[track_rows]]) > _WINDOW / RATE
-            for segment in np.split(track_rows, np.flatnonzero(gaps) + 1):
+            time = rows.frames.time[rows.frame[track_rows]]
+            offsets = split_at_gaps(time, np.array([0, len(time)]), _WINDOW / RATE)
+            for segment in np.split(track_rows, offsets[1:-1]):
                 resampled = resample_track(
                     rows.frame[segment], rows.box[segment], str(kind), ticks, rows.size
                 )

@@ -1,12 +1,13 @@
 """A folder of results, with one JSON Lines file for each kind of record, and the rules that keep
 new outputs from replacing stored outputs and ratings."""
 
-import fcntl
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+
+from filelock import FileLock, Timeout
 
 from ...data import Notice
 from ...errors import InputError, UsageError
@@ -81,20 +82,20 @@ class ResultsFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with output_errors(self.path), (self.path / ".lock").open("a") as file:
-            fcntl.lockf(file, fcntl.LOCK_EX)
+        """Waits for the folder's other writers. The system frees a killed process's lock."""
+        with output_errors(self.path), FileLock(self.path / ".lock"):
             yield
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Two runs at once would each pay for the same calls."""
-        with output_errors(self.path):
-            file = (self.path / ".running").open("a")
-        with file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UsageError(f"{self.path}: another run is at work here; wait for it") from None
+        """Refuses a second run at the same time, which would pay for the same calls."""
+        with ExitStack() as stack:
+            with output_errors(self.path):
+                try:
+                    stack.enter_context(FileLock(self.path / ".running", timeout=0))
+                except Timeout:
+                    message = f"{self.path}: another run is at work here; wait for it"
+                    raise UsageError(message) from None
             yield
 
     def add(self, records: Iterable[Record]) -> None:

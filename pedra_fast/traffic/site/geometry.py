@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.boxes import area, intersection_area, iou
 from ...kernels.arrays import NDArray
 from ..records.scenario import VEHICLES
 
@@ -31,18 +32,18 @@ def xywh_to_xyxy(box: NDArray) -> NDArray:
     return np.asarray(np.c_[box[:, :2], box[:, :2] + box[:, 2:]])
 
 
+def xyxy_to_xywh(box: NDArray) -> NDArray:
+    return np.concatenate([box[..., :2], box_sides(box)], axis=-1)
+
+
 def expand_box(box: NDArray, fraction: float) -> NDArray:
     """Pads each side by a fraction of the box's width or height."""
     return np.asarray(box + fraction * (box - box[..., [2, 3, 0, 1]]))
 
 
-def _area(box: NDArray) -> NDArray:
-    return np.asarray((box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1]))
-
-
 def box_size(box: NDArray) -> NDArray:
     """sqrt(area)."""
-    return np.asarray(np.sqrt(_area(box)))
+    return np.asarray(np.sqrt((box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1])))
 
 
 def box_centre(box: NDArray) -> NDArray:
@@ -60,20 +61,14 @@ def foot_point(box: NDArray, fraction: Any) -> NDArray:
     return np.stack([(box[..., 0] + box[..., 2]) / 2, y], axis=-1)
 
 
-def _shared(a: NDArray, b: NDArray) -> NDArray:
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    return np.asarray(np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0))
-
-
 def covered_fraction(box: NDArray, cover: NDArray) -> NDArray:
     """intersection(box, cover) / area(box)."""
-    return np.asarray(_shared(box, cover) / _area(box))
+    xywh = xyxy_to_xywh(box)
+    return np.asarray(intersection_area(xywh, xyxy_to_xywh(cover)) / area(xywh))
 
 
 def box_iou(a: NDArray, b: NDArray) -> NDArray:
-    """Intersection over union."""
-    shared = _shared(a, b)
-    return np.asarray(shared / (_area(a) + _area(b) - shared))
+    return iou(xyxy_to_xywh(a), xyxy_to_xywh(b))
 
 
 def vector_norm(vector: NDArray) -> NDArray:

@@ -15,7 +15,7 @@ from ...kernels.arrays import NDArray
 from ...motion import BackgroundMotion
 from ...motion.registration import to_grey
 from ..scenario.actors import TrafficScene
-from ..site.geometry import box_iou, box_sides, box_size, true_runs
+from ..site.geometry import box_iou, box_size, true_runs, xyxy_to_xywh
 from .association import DenseTracks
 from .camera import FrameAlignment, stabilize
 from .findings import rounded
@@ -68,7 +68,7 @@ class VideoEvidence:
             if decoded.number >= tracks.number[frame]:
                 self._frames.append(image)
                 corners = tracks.box[tracks.is_visible[:, frame], frame] * canvas.zoom
-                boxes = np.c_[corners[:, :2], box_sides(corners)]
+                boxes = xyxy_to_xywh(corners)
                 background.add(colours, tracks.time[frame], boxes)
             recent = [*recent[-2:], cv2.resize(image, small, interpolation=cv2.INTER_AREA) * 1.0]
             if len(recent) == 3:
