@@ -359,3 +359,12 @@ def test_the_shipped_example_is_valid(tmp_path):
     assert (
         len(traffic.run(EXAMPLE / "experiment.toml", out=tmp_path, dry_run=True)["requests"]) == 10
     )
+
+
+def test_only_force_replaces_a_users_report(tmp_path, pedra):
+    experiment, report = write_experiment(tmp_path, BASELINES, repair=False), tmp_path / "a.html"
+    report.write_text("mine")
+    command = "traffic", "run", experiment, "--out", tmp_path / "results", "--report", report
+    status, _, err = pedra(*command)
+    assert status == 2 and "pass --force" in err and not (tmp_path / "results").exists()
+    assert pedra(*command, "--force")[0] == 0 and "<html" in report.read_text()

@@ -303,3 +303,15 @@ def test_version_1_still_opens(tmp_path):
     assert "<polyline" in (tmp_path / "page.html").read_text()
     again = traffic.grade(folder / "samples.jsonl", folder / "responses.jsonl", model="guess")
     assert again["reasoners"] == summary["reasoners"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "target", "file"),
+    [("--tables", ".", "models.csv"), ("--report", "a.html", "a.html")],
+)
+def test_only_force_replaces_a_users_file(tmp_path, pedra, flag, target, file):
+    (tmp_path / file).write_text("mine")
+    command = "traffic", "summarize", STORED / "results", flag, tmp_path / target
+    status, _, err = pedra(*command)
+    assert status == 2 and "pass --force" in err and (tmp_path / file).read_text() == "mine"
+    assert pedra(*command, "--force")[0] == 0 and (tmp_path / file).read_text() != "mine"

@@ -11,6 +11,7 @@ from . import traffic_lines as lines
 from .options import (
     Detector,
     Device,
+    Force,
     Fps,
     Json,
     Resamples,
@@ -211,6 +212,7 @@ def summarize(
     as_json: Json = False,
     tables: Tables = None,
     report: _Report = None,
+    force: Force = False,
     resamples: Resamples = 1000,
     seed: Seed = 0,
 ) -> None:
@@ -233,6 +235,7 @@ def run(
     ] = False,
     replace: _Replace = False,
     report: _Report = None,
+    force: Force = False,
     as_json: Json = False,
     lpips: _Lpips = False,
     settings: SettingsFile = None,

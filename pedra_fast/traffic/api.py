@@ -50,12 +50,12 @@ def _paths(name: str, value: PathArg | Iterable[PathArg]) -> list[Path]:
     return paths
 
 
-def _report_path(value: PathArg | None) -> Path | None:
+def _report_path(value: PathArg | None, force: bool) -> Path | None:
     """The report's path, checked before the work that it reports on."""
     if page := _optional("report", value):
         from ..report.page.document import check_destination
 
-        check_destination(page)
+        check_destination(page, force)
     return page
 
 
@@ -213,20 +213,24 @@ def summarize(
     *,
     tables: PathArg | None = None,
     report: PathArg | None = None,
+    force: bool = False,
     resamples: int = 1000,
     seed: int = 0,
 ) -> Json:
-    """The paper's tables, from folders of results. `report` is an HTML file to write."""
+    """The paper's tables, from folders of results. `report` is an HTML file to write.
+
+    `force` replaces a report or tables that this function did not write, or that were edited.
+    """
     from ..report.exports import write_tables
     from .results.slots import ResultSet
     from .summary.document import build_summary
     from .summary.tables import summary_tables
 
-    page = _report_path(report)
+    page = _report_path(report, force)
     result_set = ResultSet(_paths("results", results))
     summary = build_summary(result_set.slots, result_set.answers, resamples, seed)
     if tables is not None:
-        write_tables(_path("tables", tables), summary_tables(summary))
+        write_tables(_path("tables", tables), summary_tables(summary), force)
     if page:
         from .summary.report import write_report
 
@@ -243,6 +247,7 @@ def run(
     retry_failed: bool = False,
     replace: bool = False,
     report: PathArg | None = None,
+    force: bool = False,
     lpips: bool = False,
     settings: SettingsArg = None,
     detector: PathArg | None = None,
@@ -255,7 +260,7 @@ def run(
     from .experiment.runner import run_experiment
     from .verifying import Verifier
 
-    page = _report_path(report)
+    page = _report_path(report, force)
     networks = {"detector": detector, "device": device, "runtime": runtime}
     verifier = Verifier(
         plan=ScoreConfig.of(ReadOptions(), settings=settings, **networks),
@@ -268,7 +273,7 @@ def run(
     document = run_experiment(
         _path("experiment", experiment), _path("out", out), verifier, **choices
     )
-    return document | {"summary": None if dry_run else summarize(out, report=page)}
+    return document | {"summary": None if dry_run else summarize(out, report=page, force=force)}
 
 
 @_usage_errors()
