@@ -63,8 +63,8 @@ def test_flicker_is_recorded_and_changes_no_predicate(scenarios):
 
 def test_template_tracking_tells_a_missed_detection_from_a_fault(scenarios):
     rollout = rollout_of("alone")
-    lapses = changed(rollout, P1=(0, 1), P2=(9, 9), B=(0.8, 9))
-    assert not causes(verify_rendered(scenarios, rollout, seen=lapses))
+    missed = changed(rollout, P1=(0, 1), P2=(9, 9), B=(0.8, 9))
+    assert not causes(verify_rendered(scenarios, rollout, tracked=missed))
     assert "vanishes" in causes(
         verified(scenarios / "out.txt", scenarios / "alone.json", fps=10, size=SMALL)
     )
