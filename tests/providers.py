@@ -216,10 +216,8 @@ class _Handler(BaseHTTPRequestHandler):
         return next(filter(None, given), "").removeprefix("Bearer ")
 
     def body(self):
-        content, kind = (
-            self.rfile.read(int(self.headers["Content-Length"])),
-            self.headers["Content-Type"],
-        )
+        content = self.rfile.read(int(self.headers["Content-Length"]))
+        kind = self.headers["Content-Type"]
         if "multipart" not in kind:
             return json.loads(content)
         form = message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + content, policy=HTTP)

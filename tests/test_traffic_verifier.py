@@ -194,10 +194,8 @@ def finding(predicate, cause, start, outcome="fail"):
 
 
 def test_dominant_secondary_and_repair():
-    moves, extra = (
-        finding("preservation", "bystander_moves", 3),
-        finding("preservation", "extra_actor", 1),
-    )
+    moves = finding("preservation", "bystander_moves", 3)
+    extra = finding("preservation", "extra_actor", 1)
     dominant, secondary, repair = classify([moves, extra])
     assert (dominant, secondary, repair.rule) == (
         "hallucination",

@@ -24,7 +24,7 @@ def _traffic_report(
         page = Path(folder, "report.html")
         summary = summarize(runs, report=page, resamples=resamples, seed=seed)
         if tables:
-            write_tables(tables, grids_of(summary), force)
+            write_tables(tables, summary_tables(summary), force)
         with output_errors(out):
             write_atomically(out, page.read_bytes())
     warnings = (f"warning: {warning['message']}" for warning in summary["warnings"])

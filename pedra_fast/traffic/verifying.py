@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def _notices(outputs: Sequence[ModelOutput]) -> Iterator[Notice]:
-    for cast in dict.fromkeys(own.cast for own in outputs if is_footage(own.path)):
+    for cast in dict.fromkeys(own.scene for own in outputs if is_footage(own.path)):
         if not cast.image_path.exists():
             message = f"{cast.image_path} is missing, so videos are taken to be framed as it was"
             yield Notice("missing_image", message)
@@ -67,7 +67,7 @@ class Verifier:
         workers = RunOptions.of(out=out or ".", **self.spread).workers
         has_edits = any(own.execution.stage == "editor" for own in outputs)
         perceptual, warnings = self.perceptual if has_edits else None, [*_notices(outputs)]
-        folder = ResultsFolder(out, may_be_new=True) if out else None
+        folder = ResultsFolder(out, create=True) if out else None
         if folder and not self.replace:
             require_free_slots(folder, [own.execution for own in outputs])
         videos = {
@@ -87,7 +87,7 @@ class Verifier:
             finally:
                 verified = [done[at] for at in sorted(done)]
                 if folder and verified:
-                    casts = [*dict.fromkeys(outputs[at].cast for at in sorted(done))]
+                    casts = [*dict.fromkeys(outputs[at].scene for at in sorted(done))]
                     warnings += store(folder, verified, casts, replace=self.replace)
         return verified, warnings
 

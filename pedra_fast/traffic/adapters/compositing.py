@@ -150,10 +150,8 @@ def generate_frames(
 ) -> Iterator[NDArray]:
     """Moves cutouts along the program's routes, and the others at constant velocity. It uses only
     the `groups` of conditions that the variant has."""
-    time, rng = (
-        np.arange(round(scene.scenario.horizon * FPS) + 1) / FPS,
-        np.random.default_rng(seed),
-    )
+    time = np.arange(round(scene.scenario.horizon * FPS) + 1) / FPS
+    rng = np.random.default_rng(seed)
     absent = scene.target if ("anchor" in groups) == bool(scene.removal) else None
     paths = {}
     for actor in (actor for actor in scene.actors.values() if actor.id != absent):

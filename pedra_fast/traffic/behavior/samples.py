@@ -135,10 +135,8 @@ class WindowSampler:
             motion = TrackMotion(ticks, box, kind, self.settings)
             trend = motion.trend(self.site)
             for start in (start for start in starts if parts[start] == part):
-                now, frames = (
-                    int(ticks.searchsorted(start)) + HISTORY - 1,
-                    numbers[start : start + _WINDOW],
-                )
+                now = int(ticks.searchsorted(start)) + HISTORY - 1
+                frames = numbers[start : start + _WINDOW]
                 states, is_ambiguous = motion.longitudinal(now)
                 boxes = normalized[start : start + _WINDOW].tolist()
                 yield Sample.model_validate(

@@ -98,10 +98,8 @@ def _change(conditions: Conditions) -> Iterator[str]:
 def _program(conditions: Conditions) -> Iterator[str]:
     scene = conditions.scene
     for id, record in scene.programs.items():
-        actor, maneuver = (
-            scene.actors[id],
-            f", and {_MANEUVERS[record.maneuver]}" * (record.mode != "stationary"),
-        )
+        actor = scene.actors[id]
+        maneuver = f", and {_MANEUVERS[record.maneuver]}" * (record.mode != "stationary")
         region = _image_region(scene, actor)
         yield f"Actor {id}, the {_noun(actor)} {region}, {_MODES[record.mode]}{maneuver}."
     for order in scene.orders:

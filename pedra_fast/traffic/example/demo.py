@@ -60,10 +60,8 @@ class _Example:
     def edit(self, scene: SyntheticScene, kind: str) -> ManifestRow:
         """The synthetic editor draws every other insertion at the wrong scale."""
         is_bad = kind == "insertion" and self.scenes.index(scene) % 2 == 1
-        rollout, name = (
-            inject_faults(scene, kind, ["wrong_scale"] * is_bad, self.rng),
-            f"edits/{scene.name}-{kind}",
-        )
+        rollout = inject_faults(scene, kind, ["wrong_scale"] * is_bad, self.rng)
+        name = f"edits/{scene.name}-{kind}"
         write_new_files(
             self.folder,
             {

@@ -54,10 +54,8 @@ def _ground(junction: Junction, size: tuple[int, int]) -> Image.Image:
 
 def render_frame(rollout: Rollout, time: float, size: tuple[int, int]) -> NDArray:
     image, junction = _ground(rollout.junction, size).copy(), rollout.junction
-    draw, bodies = (
-        ImageDraw.Draw(image),
-        [(a.corners(np.array([time]))[0], a) for a in rollout.agents],
-    )
+    draw = ImageDraw.Draw(image)
+    bodies = [(a.corners(np.array([time]))[0], a) for a in rollout.agents]
 
     def distance(corners: NDArray) -> float:
         return float(np.linalg.norm(corners.mean(axis=0) - junction.camera))

@@ -261,15 +261,11 @@ def _extra_vehicle(_: SyntheticScene, rollout: Rollout, rng: Rng) -> Rollout:
     """It appears on the road, in plain view, and drives away or stands."""
     for _try in range(100):
         when, speed = rng.uniform(0.5, 5.5), rng.choice([0, 2.5])
-        start, path = (
-            ARM_LENGTH + rng.uniform(9, 15) - when * speed,
-            route_path(rng.choice(ARMS), "straight"),
-        )
+        start = ARM_LENGTH + rng.uniform(9, 15) - when * speed
+        path = route_path(rng.choice(ARMS), "straight")
         extra = Agent(id="X", path=path, start=start, speeds=((0, speed),), during=(when, np.inf))
-        with_extra, time = (
-            replace(rollout, agents=(*rollout.agents, replace(extra, colour="cyan"))),
-            np.array([when]),
-        )
+        with_extra = replace(rollout, agents=(*rollout.agents, replace(extra, colour="cyan")))
+        time = np.array([when])
         is_clear = _is_clear(extra, rollout.agents, np.linspace(when, 8, 20))
         if is_clear and (np.abs(with_extra.boxes(time)[-1] - 0.5) < 0.42).all():
             break

@@ -60,10 +60,8 @@ class Junction:
         )
         ahead = -self.camera / np.linalg.norm(self.camera)
         right = np.cross(ahead, (0, 0, 1)) / np.hypot(*ahead[:2])
-        self._axes, self._focal = (
-            np.array([right, np.cross(ahead, right), ahead]),
-            rng.uniform(0.9, 1.05),
-        )
+        self._axes = np.array([right, np.cross(ahead, right), ahead])
+        self._focal = rng.uniform(0.9, 1.05)
 
     def project(self, points: NDArray) -> NDArray:
         """From metres, with or without a height, to normalized image coordinates."""

@@ -248,10 +248,8 @@ class CallRunner:
     def run(self) -> CallResult:
         model, media = self._model, None
         try:
-            media, end = (
-                self._send_with_retries(),
-                {"state": "done", "error_code": None, "message": ""},
-            )
+            media = self._send_with_retries()
+            end = {"state": "done", "error_code": None, "message": ""}
         except UsageError as error:
             raise UsageError(f"{model.label}: {redact(str(error), model.key_env)}") from None
         except CallError as error:

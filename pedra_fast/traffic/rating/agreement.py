@@ -48,11 +48,9 @@ def _fleiss_kappa(votes: Sequence[Counter[str]]) -> dict[str, Any]:
 
 def _cohen_kappa(pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
     """Cohen's kappa, of (automatic, human) outcomes."""
-    automatic, human, count = (
-        Counter(a for a, _ in pairs),
-        Counter(b for _, b in pairs),
-        max(len(pairs), 1),
-    )
+    automatic = Counter(a for a, _ in pairs)
+    human = Counter(b for _, b in pairs)
+    count = max(len(pairs), 1)
     chance = sum(automatic[word] * human[word] for word in automatic) / count**2
     return _agreement(len(pairs), sum(a == b for a, b in pairs) / count, chance)
 

@@ -53,10 +53,8 @@ def _write_media(slot: Slot, scene: TrafficScene, source: Path, stem: Path) -> d
     """Writes an output's media, and returns the paths by role. No two outputs share a file, which
     would reveal that they belong together."""
     execution, change = slot.execution, scene.scenario.intervention
-    output, observed = (
-        verified_path(execution.output, source),
-        read_image(verified_path(scene.scenario.image, source)),
-    )
+    output = verified_path(execution.output, source)
+    observed = read_image(verified_path(scene.scenario.image, source))
     size = _WIDTH, round(_WIDTH * float(scene.site.extent[1]))
     images = {"observed": observed}
     if is_edit := execution.stage == "editor":
@@ -104,11 +102,9 @@ def write_pages(source: Path, out: Path, raters: int | None, progress: Progress)
         (folder / "media").mkdir()
         for done, slot in enumerate(slots):
             progress.clips(done, len(slots))
-            execution, scene, name = (
-                slot.execution,
-                results.scene_of(slot.execution.scenario),
-                secrets.token_hex(6),
-            )
+            execution = slot.execution
+            scene = results.scene_of(slot.execution.scenario)
+            name = secrets.token_hex(6)
             try:
                 if (
                     not execution.output

@@ -86,10 +86,8 @@ class TrafficScene:
         steps = sorted(record.track, key=lambda step: step.time)
         if len(steps) < 2:
             return None
-        box, time = (
-            self.site.from_normalized([s.box for s in steps]),
-            np.array([s.time for s in steps]),
-        )
+        box = self.site.from_normalized([s.box for s in steps])
+        time = np.array([s.time for s in steps])
         return Trajectory(time, foot_point(box, foot_fraction(record.kind)), box_size(box))
 
     def _actors(self) -> Iterator[SceneActor]:

@@ -174,7 +174,7 @@ class Observation(NamedTuple):
     frames: tuple[int, int]
     seconds_left: float
     actors: list[dict[str, Any]]
-    observed: dict[str, ObservedTrack]
+    tracks_by_id: dict[str, ObservedTrack]
 
 
 def _actor(track: ObservedTrack, site: Site, settings: TrafficSettings) -> dict[str, Any]:
@@ -219,10 +219,8 @@ def observe(
         if not 0 <= at <= video.duration + _TIME_TOLERANCE:
             raise UsageError(f"--at: expected 0 to {video.duration:.3g}, the seconds of {clip}")
         now = int(np.abs(all_frames.time - at).argmin())
-        at, image = (
-            float(all_frames.time[now]),
-            next(iter(video.at(all_frames.number[[now]]))).image,
-        )
+        at = float(all_frames.time[now])
+        image = next(iter(video.at(all_frames.number[[now]]))).image
     frames = int(all_frames.time.searchsorted(at - HISTORY_SECONDS - _TIME_TOLERANCE)) + 1, now + 1
     if is_voc:
         return Observation(
@@ -239,22 +237,24 @@ def observe(
                 finder.tracks_of(finder.watch(video.at(np.union1d(wanted, now + 1))))
             )
         since = at - all_frames.time[rows.frames.number[0] - 1] + rows.frames.time[0]
-        observed = {
+        tracks_by_id = {
             track.id: track
             for track in observed_tracks(rows, since, horizon, site, settings.traffic)
         }
     is_visible = {
         id: (track.box_now[2:] > 0).all() and (track.box_now[:2] < site.extent).all()
-        for id, track in observed.items()
+        for id, track in tracks_by_id.items()
     }
     actors = [
-        _actor(track, site, settings.traffic) for id, track in observed.items() if is_visible[id]
+        _actor(track, site, settings.traffic)
+        for id, track in tracks_by_id.items()
+        if is_visible[id]
     ]
-    return Observation(image, frames, video.duration - at, actors, observed)
+    return Observation(image, frames, video.duration - at, actors, tracks_by_id)
 
 
 def _program(
-    scene: TrafficScene, conflicts: list[Conflict], observed: dict[str, ObservedTrack]
+    scene: TrafficScene, conflicts: list[Conflict], tracks_by_id: dict[str, ObservedTrack]
 ) -> list[dict[str, Any]]:
     """A record for each actor with a clear route. Actors in conflict come first, and keep their
     observed passage order."""
@@ -265,13 +265,14 @@ def _program(
         r.id: scene.movement_of(r.route) for r in actors if r.route and r.size >= settings.min_size
     }
     records: dict[str, dict[str, Any]] = {
-        id: observed[id].record(movement, horizon, settings) | {"order": []}
+        id: tracks_by_id[id].record(movement, horizon, settings) | {"order": []}
         for id, movement in routes.items()
     }
     for conflict in conflicts:
         movements = {id: routes[id] for id in (conflict.first, conflict.second) if id in routes}
         entries = {
-            id: observed[id].entry(movement, conflict.zone) for id, movement in movements.items()
+            id: tracks_by_id[id].entry(movement, conflict.zone)
+            for id, movement in movements.items()
         }
         times = sorted(
             (np.inf if entry is None else max(entry, 0), id) for id, entry in entries.items()
@@ -283,7 +284,7 @@ def _program(
 
 
 def _removal(
-    scene: TrafficScene, actor_id: str, observed: dict[str, ObservedTrack]
+    scene: TrafficScene, actor_id: str, tracks_by_id: dict[str, ObservedTrack]
 ) -> dict[str, Any]:
     """The scenario without one actor. Actors that yielded only to it now keep moving."""
     if actor_id not in scene.actors:
@@ -291,7 +292,7 @@ def _removal(
             f"--remove: there is no actor {actor_id[:40]!r}; {suggestion(actor_id, scene.actors)}"
         )
     document = scene.scenario.model_dump()
-    track = observed[actor_id].steps(scene.site) if actor_id in observed else []
+    track = tracks_by_id[actor_id].steps(scene.site) if actor_id in tracks_by_id else []
     program = [record for record in document["program"] if record["actor"] != actor_id]
     for record in program:
         kept = [order for order in record["order"] if order["actor"] != actor_id]
@@ -341,7 +342,7 @@ def draft_scenario(
         "actors": observation.actors,
     }
     conflicts = (scene := scene_of(document)).conflicts()
-    program = _program(scene, conflicts, observation.observed)
+    program = _program(scene, conflicts, observation.tracks_by_id)
     # Drop the records that validation would refuse; the user writes those.
     while problem := next(
         program_problems(scene := scene_of(document | {"program": program})), None
@@ -356,7 +357,7 @@ def draft_scenario(
     files["scenario.json"] = to_json(scene.scenario)
     if remove is not None:
         files["removal.json"] = to_json(
-            scene_of(_removal(scene, remove, observation.observed)).scenario
+            scene_of(_removal(scene, remove, observation.tracks_by_id)).scenario
         )
     write_new_files(out, files)
     return {

@@ -79,18 +79,15 @@ def dense_tracks(
     dense[cell] = box[keep]
     is_visible = ~np.isnan(dense[..., 0])
     if is_visible.sum() < keep.sum():
-        row = np.flatnonzero(keep)[
-            np.bincount(flat := np.ravel_multi_index(cell, shape))[flat] > 1
-        ][0]
+        flat = np.ravel_multi_index(cell, shape)
+        row = np.flatnonzero(keep)[np.bincount(flat)[flat] > 1][0]
         raise InputError(
             f"id {rows.ids[rows.track[row]]} has two rows in frame "
             f"{rows.frames.number[rows.frame[row]]}; give each actor one row a frame",
             code="duplicate_rows",
         )
-    kinds, long_tracks = (
-        rows.kinds(settings.traffic, needed=False),
-        np.flatnonzero(is_long).tolist(),
-    )
+    kinds = rows.kinds(settings.traffic, needed=False)
+    long_tracks = np.flatnonzero(is_long).tolist()
     return DenseTracks(
         number=rows.frames.number[is_used],
         time=time[is_used],
@@ -199,10 +196,8 @@ def associate(scene: TrafficScene, tracks: DenseTracks) -> list[TrackGroup]:
     if not tracks.ids:
         return []
     affinity, actor_ids = _affinities(scene, tracks), [*scene.actors]
-    pairs = zip(
-        *(indices.tolist() for indices in linear_sum_assignment(affinity, maximize=True)),
-        strict=True,
-    )
+    rows, columns = linear_sum_assignment(affinity, maximize=True)
+    pairs = zip(rows.tolist(), columns.tolist(), strict=True)
     successor = {end: start for end, start in pairs if affinity[end, start] > 0}
 
     def group(actor_id: str | None, track: int) -> TrackGroup:
@@ -211,10 +206,10 @@ def associate(scene: TrafficScene, tracks: DenseTracks) -> list[TrackGroup]:
             members.append(successor[len(actor_ids) + members[-1]])
         return TrackGroup(actor_id, members)
 
-    bound = [
+    matched = [
         group(actor_id, successor[row])
         for row, actor_id in enumerate(actor_ids)
         if row in successor
     ]
     heads = sorted(set(range(len(tracks.ids))) - set(successor.values()))
-    return bound + [group(None, track) for track in heads]
+    return matched + [group(None, track) for track in heads]

@@ -99,10 +99,8 @@ def _mode_violations(motion: SceneMotion, actor: SceneActor, index: int) -> Iter
     program = actor.program
     assert program
     settings, time, (start, end) = motion.scene.settings, motion.time, program.window
-    is_clear, tolerance = (
-        motion.is_present[index] & motion.is_untruncated[index],
-        settings.time_slack,
-    )
+    is_clear = motion.is_present[index] & motion.is_untruncated[index]
+    tolerance = settings.time_slack
     within = is_clear & (time >= start - 1e-6) & (time <= end + 1e-6)
     if not within.any():
         return

@@ -17,12 +17,11 @@ _MAX_ZOOM = 0.2
 
 
 class FrameAlignment(NamedTuple):
-    """The scale and translation from an output's pixels to the observed frame's plane
-    coordinates."""
+    """Scale and translation from an output's pixels to the observed frame's plane coordinates."""
 
     transform: NDArray  # [2, 2]: the scales, then the translations
-    view: NDArray
-    similarity: float | None
+    view: NDArray  # the box that the output shows
+    similarity: float | None  # of the registered images
 
     @staticmethod
     def stretched(size: tuple[int, int], extent: NDArray) -> "FrameAlignment":
@@ -79,27 +78,23 @@ def transform_from_stationary(centres: NDArray, time: NDArray, min_drift: float)
     count = is_visible.sum(axis=0)
     distances = np.sort(np.where(is_visible, np.abs(moved), np.inf), axis=0)
     common = np.where(count >= 2, distances[(count - 1) // 2, np.arange(len(time))], 0)
-    if (magnitude := common[frame := int(common.argmax())]) < min_drift:
+    if (drift := common[frame := int(common.argmax())]) < min_drift:
         return identity
     steps, visible = moved[:, frame], is_visible[:, frame]
-    agree = (
-        visible & visible[:, None] & (np.abs(steps - steps[:, None]) < _INLIER_FRACTION * magnitude)
-    )
+    agree = visible & visible[:, None] & (np.abs(steps - steps[:, None]) < _INLIER_FRACTION * drift)
     inliers, may_zoom = agree[agree.sum(axis=1).argmax()], False
     if visible.sum() >= 3:
         fit = _fit_similarity(now[:, [frame]], first, visible[:, None] * 1.0, may_zoom=True)[0]
-        similarity_inliers = visible & (
-            np.abs(fit[0] * now[:, frame] + fit[1] - first) < _INLIER_FRACTION * magnitude
+        fits = visible & (
+            np.abs(fit[0] * now[:, frame] + fit[1] - first) < _INLIER_FRACTION * drift
         )
-        if similarity_inliers.sum() > max(inliers.sum(), 2):
-            inliers, may_zoom = similarity_inliers, True
+        if fits.sum() > max(inliers.sum(), 2):
+            inliers, may_zoom = fits, True
     if inliers.sum() < 2 or 2 * inliers.sum() <= visible.sum():
         return identity
     weight = is_visible * inliers[:, None] * 1.0
-    transform, known = (
-        _fit_similarity(now, first, weight, may_zoom=may_zoom),
-        weight.sum(axis=0) >= 1 + may_zoom,
-    )
+    transform = _fit_similarity(now, first, weight, may_zoom=may_zoom)
+    known = weight.sum(axis=0) >= 1 + may_zoom
     if np.abs(transform[known, 0] - 1).max() > _MAX_ZOOM:
         return identity
     return np.stack([np.interp(time, time[known], column[known]) for column in transform.T], axis=1)

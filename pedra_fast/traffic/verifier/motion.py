@@ -31,9 +31,8 @@ def _interpolate_gaps(box: NDArray, is_visible: NDArray, time: NDArray) -> NDArr
     """Linear interpolation. Frames before a track's first box and after its last stay NaN."""
     frames = np.arange(len(time))
     before = np.maximum.accumulate(np.where(is_visible, frames, 0), axis=1)
-    after = np.minimum.accumulate(np.where(is_visible, frames, frames[-1])[:, ::-1], axis=1)[
-        :, ::-1
-    ]
+    backwards = np.where(is_visible, frames, frames[-1])[:, ::-1]
+    after = np.minimum.accumulate(backwards, axis=1)[:, ::-1]
     fraction = (time - time[before]) / (time[after] - time[before]).clip(1e-9)
     first, last = (np.take_along_axis(box, ends[..., None], axis=1) for ends in (before, after))
     return np.asarray(first + fraction[..., None] * (last - first))
@@ -77,10 +76,8 @@ class SceneMotion:
         self.last = len(self.time) - 1 - self.is_visible[:, ::-1].argmax(axis=1)
         self.raw_box = _interpolate_gaps(raw_box, self.is_visible, self.time)
         self.is_present = ~np.isnan(self.raw_box[..., 0])
-        self.is_untruncated = self.edge_distance(self.raw_box) > _EDGE_MARGIN * box_size(
-            self.raw_box
-        )
-
+        margin = _EDGE_MARGIN * box_size(self.raw_box)
+        self.is_untruncated = self.edge_distance(self.raw_box) > margin
         self.camera_from = "background" if transform is not None else "standing_actors"
         self.transform = self._transform_from_stationary() if transform is None else transform
         self.box = (
@@ -160,14 +157,11 @@ class SceneMotion:
         points = self.foot[index, frame] + np.outer([0, 1], ahead)
         if size < self.scene.settings.min_size:
             return True
-        if (
-            min(distance_to(region, points).min() for region in (site.entries, site.occluders))
-            < _NEAR_DISTANCE * size
-        ):
+        regions = site.entries, site.occluders
+        if min(distance_to(region, points).min() for region in regions) < _NEAR_DISTANCE * size:
             return True
-        at_edge = (
-            self.edge_distance(self.raw_box[index, frame] + np.tile(ahead, 2)) < _EDGE_MARGIN * size
-        )
+        predicted = self.raw_box[index, frame] + np.tile(ahead, 2)
+        at_edge = self.edge_distance(predicted) < _EDGE_MARGIN * size
         at_edge |= not self.is_untruncated[index, frame]
         # A crop, or a camera that drifts, brings edges where the topology has none.
         is_reframed = (

@@ -136,10 +136,8 @@ class VideoEvidence:
 
     def extend_tracks(self, tracks: DenseTracks) -> DenseTracks:
         """Extends each track forwards and backwards for as long as its template matches."""
-        boxes, is_large = (
-            tracks.box.copy(),
-            box_size(tracks.box) >= self._scene.settings.min_size / 2,
-        )
+        boxes = tracks.box.copy()
+        is_large = box_size(tracks.box) >= self._scene.settings.min_size / 2
         runs = [true_runs(mask).tolist() for mask in is_large]
         for step in (1, -1):
             for track, track_runs in enumerate(runs):

@@ -63,11 +63,9 @@ def _was_occluded(motion: SceneMotion, index: int) -> bool:
 
 def _classify_track(motion: SceneMotion, index: int, evidence: Evidence) -> tuple[str, int | None]:
     """The track's category, and the row of the actor that it split from, if any."""
-    settings, first, is_present = (
-        motion.scene.settings,
-        int(motion.first[index]),
-        motion.is_present[index],
-    )
+    settings = motion.scene.settings
+    first = int(motion.first[index])
+    is_present = motion.is_present[index]
     if motion.detected_seconds[index] < settings.persistent:
         return "brief", None
     if np.median(motion.size[index, is_present]) < settings.min_size:
