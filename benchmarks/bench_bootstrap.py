@@ -6,10 +6,10 @@ from scenes import crowd
 from scipy.stats import wasserstein_distance
 
 from pedra_fast import Trajectories, compare, score
-from pedra_fast.protocol.bootstrap import Resamples
-from pedra_fast.protocol.details import details_of
-from pedra_fast.protocol.distances import side_of
-from pedra_fast.protocol.grouping import real_clips
+from pedra_fast.protocol.bootstrap import Bootstrap
+from pedra_fast.protocol.comparison.emd import resampled_clips
+from pedra_fast.protocol.comparison.grouping import real_clips
+from pedra_fast.protocol.comparison.statistics import summarize_trajectories
 from pedra_fast.runs.reader import RunReader
 
 pytestmark = pytest.mark.once
@@ -33,8 +33,10 @@ def samples(runs):
     sides = []
     for folder in runs:
         clips = real_clips(RunReader(folder))
-        weights = Resamples(dict.fromkeys(clips.unit, (0, 0)), 1, 0).of(clips.unit)
-        pools = side_of(clips, details_of(clips, keeps_samples=True), weights).pools
+        weights = Bootstrap(dict.fromkeys(clips.unit, (0, 0)), 1, 0).of(clips.unit)
+        pools = resampled_clips(
+            clips, summarize_trajectories(clips, keeps_samples=True), weights
+        ).pools
         sides.append({m: np.repeat(p.values, p.mass.astype(int)) for m, p in pools.items()})
     return {name: (a, sides[1][name]) for name, a in sides[0].items() if len(a)}
 

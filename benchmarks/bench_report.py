@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 from report_helpers import stored, text_of, tree_of
 from scenes import View, crowd, subset, write_mot
 
-from pedra_fast.protocol.categories import DENSITIES, INTERACTIONS, prompt_name
+from pedra_fast.protocol.suites.prompts import DENSITIES, INTERACTIONS, prompt_name
 
 pytestmark = pytest.mark.once
 

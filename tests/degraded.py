@@ -14,7 +14,7 @@ def windows_of(data, scene):
     window, frame = np.divmod(step, FRAMES)
     rows = {"frame": frame, "id": table[:, 1].astype(int), "xy": table[:, [2, 4]]}
     windows = (subset(rows, window == number) for number in np.unique(window))
-    return [own for own in windows if len(set(own["frame"])) == FRAMES]
+    return [candidate for candidate in windows if len(set(candidate["frame"])) == FRAMES]
 
 
 def _starts(rows):
@@ -24,10 +24,10 @@ def _starts(rows):
     return rows["xy"][order[first]][ids.searchsorted(rows["id"])]
 
 
-def _some(rows, share, rng):
-    """With one seed, a larger share holds the people of a smaller."""
+def _some(rows, fraction, rng):
+    """With one seed, a larger fraction holds the people of a smaller."""
     ids = np.unique(rows["id"])
-    return np.isin(rows["id"], ids[rng.random(len(ids)) < share])
+    return np.isin(rows["id"], ids[rng.random(len(ids)) < fraction])
 
 
 def slowed(rows, severity, rng, others):

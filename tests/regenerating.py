@@ -35,8 +35,8 @@ class Change(NamedTuple):
         near, far = (corners - self.crop[:2]) * self.zoom
         whole = (far - near).prod(axis=1)
         near, far = near.clip(0, self.size), far.clip(0, self.size)
-        seen = np.c_[rows[:, :2], near + self.bars[:2], far - near, rows[:, 6]]
-        return seen[(far - near).prod(axis=1) > whole / 2]
+        visible = np.c_[rows[:, :2], near + self.bars[:2], far - near, rows[:, 6]]
+        return visible[(far - near).prod(axis=1) > whole / 2]
 
 
 _WHOLE = 0, 0, 768, 576
@@ -67,11 +67,11 @@ def regenerate(suite, out, change, *, redraw=True):
     rng = np.random.default_rng(0)
     out.mkdir(parents=True)
     rows = (manifest_rows(suite / name) for name in ("real.csv", "generated.csv"))
-    for real, asked in zip(*rows, strict=True):
+    for real, request in zip(*rows, strict=True):
         video = Video(suite / real["path"], fps=None, rate=1000)
-        images = [change.of_image(picture.image) for picture in video]
+        images = [change.of_image(frame.image) for frame in video]
         images = [redrawn(image, rng) for image in images] if redraw else images
-        write_movie(out / asked["path"], images, fps=round(video.fps))
+        write_movie(out / request["path"], images, fps=round(video.fps))
     return out
 
 
@@ -80,8 +80,8 @@ def write_true_tracks(truth, suite, out, change, frames):
     rows = np.loadtxt(truth, delimiter=",")
     out.mkdir(parents=True)
     for start in (row["start"] for row in manifest_rows(suite / "real.csv")):
-        own = rows[rows[:, 6] > 0]
-        own[:, 0] -= int(start.rpartition("-")[2]) - 1
-        own = change.of_rows(own[(own[:, 0] >= 1) & (own[:, 0] <= frames)])
-        np.savetxt(out / f"{start}.txt", own, "%g", ",")
+        clip = rows[rows[:, 6] > 0]
+        clip[:, 0] -= int(start.rpartition("-")[2]) - 1
+        clip = change.of_rows(clip[(clip[:, 0] >= 1) & (clip[:, 0] <= frames)])
+        np.savetxt(out / f"{start}.txt", clip, "%g", ",")
     return out

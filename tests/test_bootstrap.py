@@ -15,8 +15,9 @@ from pedra_fast.metrics.trajectories import (
     sample_trajectories,
     speed_by_density,
 )
-from pedra_fast.protocol.bootstrap import Pool, Resamples, draw_counts, resampled_emd
-from pedra_fast.protocol.differences import differences, ranks
+from pedra_fast.protocol.bootstrap import Bootstrap, draw_counts
+from pedra_fast.protocol.comparison.emd import ClusteredSample, resampled_emd
+from pedra_fast.protocol.comparison.ranking import paired_differences, rank_models
 
 
 def test_samples_match_scipy():
@@ -25,14 +26,14 @@ def test_samples_match_scipy():
         for n, (people, side) in enumerate([(9, 4), (1, 4), (6, 60)])
     ]
     crowds[0] = subset(crowds[0], (crowds[0]["id"] > 1) | (crowds[0]["frame"] < 4))
-    found = sample_trajectories(
+    samples = sample_trajectories(
         [Trajectories(**rows, fps=10) for rows in crowds], Settings().metrics
     )
-    for place, rows in enumerate(crowds):
+    for index, rows in enumerate(crowds):
         expected = oracle.trajectory_samples(rows["frame"], rows["id"], rows["xy"], 10)
         for name in GRADED:
-            own = found[name].values[slice(*found[name].offsets[place : place + 2])]
-            np.testing.assert_allclose(own, expected[name], rtol=1e-6)
+            values = samples[name].values[slice(*samples[name].offsets[index : index + 2])]
+            np.testing.assert_allclose(values, expected[name], rtol=1e-6)
 
 
 def test_a_clip_may_have_more_frames_than_rows():
@@ -60,23 +61,23 @@ def test_draws_stay_in_their_strata_and_are_even():
     assert (counts != draw_counts(8, [3, 0, 50], [2, 4, 100], 4000)).any()
 
 
-def pool_of(rng, size, units):
+def random_sample(rng, size, units):
     mass = 1.0 * rng.integers(1, 4, size)
-    return Pool(rng.normal(size=size).round(1), rng.integers(units, size=size), mass)
+    return ClusteredSample(rng.normal(size=size).round(1), rng.integers(units, size=size), mass)
 
 
 @given(st.integers(0, 999), st.integers(1, 60), st.integers(1, 40))
 def test_each_resampled_emd_is_that_of_the_repeated_clips(seed, size, resamples):
     rng = np.random.default_rng(seed)
-    a, b = pool_of(rng, size, 6), pool_of(rng, 25, 4)
+    a, b = random_sample(rng, size, 6), random_sample(rng, 25, 4)
     of_a, of_b = draw_counts(seed, [6], [6], resamples), draw_counts(seed + 1, [4], [4], resamples)
-    for found, *counts in zip(resampled_emd(a, of_a, b, of_b), of_a, of_b, strict=True):
+    for emd, *counts in zip(resampled_emd(a, of_a, b, of_b), of_a, of_b, strict=True):
         sides = [
-            np.repeat(pool.values, (pool.mass * own[pool.unit]).astype(int))
-            for pool, own in zip((a, b), counts, strict=True)
+            np.repeat(sample.values, (sample.mass * draws[sample.unit]).astype(int))
+            for sample, draws in zip((a, b), counts, strict=True)
         ]
         expected = wasserstein_distance(*sides) if all(map(len, sides)) else np.nan
-        assert found == pytest.approx(expected, abs=1e-12, nan_ok=True)
+        assert emd == pytest.approx(expected, abs=1e-12, nan_ok=True)
 
 
 def test_the_bits_do_not_depend_on_the_variant_or_the_threads():
@@ -85,18 +86,18 @@ def test_the_bits_do_not_depend_on_the_variant_or_the_threads():
         _core.simd_variant(),
         kernels.get_num_threads(),
     )
-    a, b, found = pool_of(rng, 40_000, 90), pool_of(rng, 30_000, 90), set()
+    a, b, results = random_sample(rng, 40_000, 90), random_sample(rng, 30_000, 90), set()
     try:
         for name in _core.supported_simd_variants():
             for count in (1, 3):
                 _core.select_simd_variant(name)
                 kernels.set_num_threads(count)
                 counts = draw_counts(1, [90], [90], 1000)
-                found.add(resampled_emd(a, counts[:50], b, counts[-50:]).tobytes())
+                results.add(resampled_emd(a, counts[:50], b, counts[-50:]).tobytes())
     finally:
         _core.select_simd_variant(variant)
         kernels.set_num_threads(threads)
-    assert len(found) == 1
+    assert len(results) == 1
 
 
 def test_the_core_refuses_what_would_be_read_out_of_bounds():
@@ -106,8 +107,8 @@ def test_the_core_refuses_what_would_be_read_out_of_bounds():
         _core.resample(0, np.array([0, 5]), np.array([5]), np.empty((2, 4)))
 
 
-def mean_series(values, units, drawn):
-    return drawn.of(units).mean(values, np.ones(len(values)))
+def bootstrap_mean(values, units, bootstrap):
+    return bootstrap.of(units).mean(values, np.ones(len(values)))
 
 
 @pytest.mark.parametrize(("prompts", "kinds"), [(8, 1), (18, 9), (60, 3)])
@@ -116,34 +117,37 @@ def test_intervals_cover_the_truth_though_clips_of_one_prompt_are_alike(prompts,
     strata, covered = {f"{n}": (0, n % kinds) for n in range(prompts)}, []
     for trial in range(400):
         values = 10 + np.repeat(rng.normal(size=prompts), 5) + rng.normal(0, 0.3, 5 * prompts)
-        figure = mean_series(values, units, Resamples(strata, 200, trial)).figure()
-        covered.append(figure["low"] <= 10 <= figure["high"])
+        interval = bootstrap_mean(values, units, Bootstrap(strata, 200, trial)).interval()
+        covered.append(interval["low"] <= 10 <= interval["high"])
     assert 0.91 <= np.mean(covered) <= 0.98
 
 
 def test_one_prompt_gives_no_interval():
-    series = mean_series(np.arange(5.0), ["a"] * 5, Resamples({"a": (0, 0)}, 100, 0))
-    assert series.figure() == {"value": 2, "low": None, "high": None}
+    mean = bootstrap_mean(np.arange(5.0), ["a"] * 5, Bootstrap({"a": (0, 0)}, 100, 0))
+    assert mean.interval() == {"value": 2, "low": None, "high": None}
 
 
 def test_equal_models_seldom_differ_and_a_small_paired_difference_shows():
     rng, units = np.random.default_rng(0), [*map(str, range(40))]
-    false_alarms, found_it = [], []
+    false_alarms, detections = [], []
     for trial in range(150):
-        drawn, hardness = Resamples(dict.fromkeys(units, (0, 0)), 200, trial), rng.normal(size=40)
-        figures = {
+        bootstrap, hardness = (
+            Bootstrap(dict.fromkeys(units, (0, 0)), 200, trial),
+            rng.normal(size=40),
+        )
+        statistics = {
             model: {
-                name: mean_series(9 + hardness + rng.normal(shift, 0.1, 40), units, drawn)
+                name: bootstrap_mean(9 + hardness + rng.normal(shift, 0.1, 40), units, bootstrap)
                 for name, shift in {"x": 0.15 * (model == "d"), "y": 0, "z": 0}.items()
             }
             for model in "abcd"
         }
-        found = differences(figures)
-        real = [(own["b"], own["figure"]) for own in found if own["real"]]
-        false_alarms.append(any(own != ("d", "x") for own in real))
-        found_it.append(real.count(("d", "x")) == 3)
-    assert np.mean(false_alarms) <= 0.08 and np.mean(found_it) >= 0.95
-    scores = {model: own["x"].value for model, own in figures.items()} | {"e": None}
-    ranked = ranks(scores, found, "x", sign=1)
+        differences = paired_differences(statistics)
+        real = [(test["b"], test["figure"]) for test in differences if test["real"]]
+        false_alarms.append(any(pair != ("d", "x") for pair in real))
+        detections.append(real.count(("d", "x")) == 3)
+    assert np.mean(false_alarms) <= 0.08 and np.mean(detections) >= 0.95
+    scores = {model: by_name["x"].value for model, by_name in statistics.items()} | {"e": None}
+    ranked = rank_models(scores, differences, "x", sign=1)
     assert ranked["d"] == {"rank": 1, "rank_range": [1, 1]} and [*ranked][-1] == "e"
     assert ranked["a"]["rank_range"] == [2, 4]

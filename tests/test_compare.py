@@ -9,7 +9,7 @@ from run_helpers import film, walk
 from scenes import crowd, write_rows
 
 from pedra_fast import Settings, UsageError, compare, score
-from pedra_fast.protocol.categories import DENSITIES, INTERACTIONS, prompt_name
+from pedra_fast.protocol.suites.prompts import DENSITIES, INTERACTIONS, prompt_name
 
 PEOPLE = dict(zip(DENSITIES, (4, 14, 45), strict=True))
 
@@ -47,66 +47,73 @@ def run(suite):
 
 
 @pytest.fixture(scope="module")
-def found(run):
+def comparison(run):
     return compare(run)
 
 
 def by_name(comparison):
-    return {own["name"]: own for own in comparison.models}
+    return {model["name"]: model for model in comparison.models}
 
 
 def codes(comparison):
     return {warning.code for warning in comparison.warnings}
 
 
-def test_figures_are_those_of_score_with_intervals_around_them(suite, found):
-    for name, own in by_name(found).items():
+def test_means_are_those_of_score_with_intervals_around_them(suite, comparison):
+    for name, model in by_name(comparison).items():
         crowded = sorted((suite / name).glob("crowded*"))
-        for group, files in ((own, suite / name), (own["by_density"]["crowded"], crowded)):
+        for group, files in ((model, suite / name), (model["by_density"]["crowded"], crowded)):
             plain = score(files, fps=10)
             assert group["counts"] == plain.counts | {"unfinished": 0}
             for metric, value in plain.summary.items():
-                figure = group["metrics"][metric]
-                assert figure["value"] == (value and pytest.approx(value, rel=1e-12))
-                assert value is None or figure["low"] <= figure["value"] <= figure["high"]
-        assert own["units"] == 18 and sum(own["shares"]["velocity"]) == pytest.approx(1)
+                interval = group["metrics"][metric]
+                assert interval["value"] == (value and pytest.approx(value, rel=1e-12))
+                assert value is None or interval["low"] <= interval["value"] <= interval["high"]
+        assert model["units"] == 18 and sum(model["shares"]["velocity"]) == pytest.approx(1)
 
 
-def test_the_ranking_says_what_is_sure(found):
-    models = by_name(found)
-    assert [own["rank_range"] for own in found.models] == [[1, 2], [1, 2], [3, 3]]
+def test_the_ranking_says_what_is_significant(comparison):
+    models = by_name(comparison)
+    assert [model["rank_range"] for model in comparison.models] == [[1, 2], [1, 2], [3, 3]]
     assert models["slow"]["counts"] == {"ok": 30, "unmeasurable": 5, "failed": 1, "unfinished": 0}
-    real = {(own["a"], own["b"], own["figure"]) for own in found.differences if own["real"]}
+    real = {
+        (test["a"], test["b"], test["figure"]) for test in comparison.differences if test["real"]
+    }
     assert ("good", "slow", "velocity") in real and not any(
-        own[:2] == ("good", "twin") for own in real
+        pair[:2] == ("good", "twin") for pair in real
     )
     assert [models[name]["population_rises"] for name in ("good", "slow")] == ["yes", "no"]
 
 
-def test_the_average_weighs_models_alike_and_ranges_follow_the_density(found):
-    each = [own["by_interaction"]["converging"]["metrics"]["flow"]["value"] for own in found.models]
-    average = found.average["by_interaction"]["converging"]["metrics"]["flow"]
+def test_the_average_weighs_models_alike_and_ranges_follow_the_density(comparison):
+    each = [
+        model["by_interaction"]["converging"]["metrics"]["flow"]["value"]
+        for model in comparison.models
+    ]
+    average = comparison.average["by_interaction"]["converging"]["metrics"]["flow"]
     assert average["value"] == pytest.approx(np.mean(each))
     real = [
-        own["real"]["nearest_neighbor"]["mean"]
-        for own in by_name(found)["good"]["by_density"].values()
+        group["real"]["nearest_neighbor"]["mean"]
+        for group in by_name(comparison)["good"]["by_density"].values()
     ]
     assert real[0] > real[1] > real[2]
 
 
-def test_spoilt_clips_count_against_a_model_unless_only_common_prompts_are_used(run, found):
+def test_spoilt_clips_count_against_a_model_unless_only_common_prompts_are_used(run, comparison):
     common = by_name(compare(run, common=True))
-    assert [own["clips_compared"] for own in common.values()] == [30, 30, 30]
+    assert [model["clips_compared"] for model in common.values()] == [30, 30, 30]
     assert common["slow"]["counts"]["unmeasurable"] == 5
-    with_all, on_common = (own["slow"]["metrics"]["realism"] for own in (by_name(found), common))
+    with_all, on_common = (
+        models["slow"]["metrics"]["realism"] for models in (by_name(comparison), common)
+    )
     assert with_all["value"] == pytest.approx(on_common["value"] * 30 / 36)
 
 
-def test_separate_runs_are_as_labels_in_one(suite, found, tmp_path):
+def test_separate_runs_are_as_labels_in_one(suite, comparison, tmp_path):
     runs = [stored(suite / name, out=tmp_path / name) for name in ("good", "slow", "twin")]
-    for one, other in zip(compare(runs).models, found.models, strict=True):
+    for one, other in zip(compare(runs).models, comparison.models, strict=True):
         assert one | {"run": ""} == other | {"run": ""}
-    assert compare(runs, seed=1).models[0]["metrics"] != found.models[0]["metrics"]
+    assert compare(runs, seed=1).models[0]["metrics"] != comparison.models[0]["metrics"]
 
 
 def test_labels_and_folders_give_categories_too(tmp_path):
@@ -116,10 +123,10 @@ def test_labels_and_folders_give_categories_too(tmp_path):
         rows.append(f"{n}.csv,{density},Multi-directional,prompt {n // 2}")
         walk(tmp_path / f"filed/{DENSITIES[n % 2]}/converging/{n}.csv", n)
     (tmp_path / "list.csv").write_text("\n".join(rows))
-    found = compare(
+    comparison = compare(
         [stored(tmp_path / "listed", manifest=tmp_path / "list.csv"), stored(tmp_path / "filed")]
     )
-    listed, filed = (by_name(found)[name] for name in ("listed-run", "filed-run"))
+    listed, filed = (by_name(comparison)[name] for name in ("listed-run", "filed-run"))
     assert [*listed["by_density"], *listed["by_interaction"]] == [
         "sparse",
         "crowded",
@@ -127,18 +134,18 @@ def test_labels_and_folders_give_categories_too(tmp_path):
     ]
     assert [*filed["by_density"], *filed["by_interaction"]] == ["sparse", "moderate", "converging"]
     assert (listed["units"], filed["units"]) == (3, 5)
-    assert {"unknown_category", "few_clips"} <= codes(found)
+    assert {"unknown_category", "few_clips"} <= codes(comparison)
 
 
 def test_models_of_one_name_are_told_apart_without_their_paths(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home := tmp_path / "alice"))
     walk(home / "clips/wan/0.csv", 0)
     outs = "a/run", "b/run", "old", "run", "c/d/run", "e/d/run"
-    found = compare([stored(home / "clips", out=home / out) for out in outs])
+    comparison = compare([stored(home / "clips", out=home / out) for out in outs])
     runs = {"a/run", "b/run", "old", "run (3)", "run (4)", "run (5)"}
-    assert {model["run"] for model in found.models} == runs
-    assert {*by_name(found)} == {f"{run}/wan" for run in runs}
-    assert "alice" not in json.dumps(found.to_dict())
+    assert {model["run"] for model in comparison.models} == runs
+    assert {*by_name(comparison)} == {f"{run}/wan" for run in runs}
+    assert "alice" not in json.dumps(comparison.to_dict())
     monkeypatch.chdir(home / "a")
     shown = [model["run"] for model in compare(["run", "../old", "../c/d/run"]).models]
     assert shown == ["run", "old", "d/run"]
@@ -161,31 +168,33 @@ def test_detector_settings_matter_only_if_both_runs_ran_a_detector(tmp_path, blo
         compare([video, other_video])
 
 
-def test_other_settings_are_refused_and_other_lengths_warned_of(tmp_path, run, found):
+def test_other_settings_are_refused_and_other_lengths_warned_of(tmp_path, run, comparison):
     write(tmp_path / "brief/0.csv", 0, 5, frames=21)
     other = stored(tmp_path / "brief", settings=Settings(metrics={"tau": 0.3}))
     with pytest.raises(UsageError, match=r"metrics\.tau is 0\.3, but 0\.25"):
         compare([run, other])
     other = stored(tmp_path / "brief", settings=Settings(detector={"gpu_batch": 2}), fps=8)
-    assert {"unequal_lengths", "unequal_rates"} <= codes(compare([run, other])) - codes(found)
+    assert {"unequal_lengths", "unequal_rates"} <= codes(compare([run, other])) - codes(comparison)
 
 
 def test_unfinished_and_unmeasured_models_are_shown_as_such(tmp_path):
     for n in range(4):
         walk(tmp_path / f"clips/fine/{n}.csv", n)
         walk(tmp_path / f"clips/short/{n}.csv", n, frames=2)
-    found = compare(stored(tmp_path / "clips", shard=(0, 2)))
-    assert [own["counts"]["unfinished"] for own in found.models] == [2, 2]
-    assert found.models[1]["metrics"]["realism"]["value"] == 0
-    assert {"unfinished", "nothing_measured"} <= codes(found)
-    json.dumps(found.to_dict(), allow_nan=False)
+    comparison = compare(stored(tmp_path / "clips", shard=(0, 2)))
+    assert [model["counts"]["unfinished"] for model in comparison.models] == [2, 2]
+    assert comparison.models[1]["metrics"]["realism"]["value"] == 0
+    assert {"unfinished", "nothing_measured"} <= codes(comparison)
+    json.dumps(comparison.to_dict(), allow_nan=False)
 
 
-def test_the_command_prints_tables_or_one_document(run, found, pedra, tmp_path):
+def test_the_command_prints_tables_or_one_document(run, comparison, pedra, tmp_path):
     status, output, _ = pedra("compare", run, "--tables", tmp_path)
     assert status == 0 and "as published" in output and "good: yes" in output
-    assert {"ranking.csv", "metrics.md", "prompts.tex"} <= {own.name for own in tmp_path.iterdir()}
-    assert json.loads(pedra("compare", run, "--json")[1]) == found.to_dict()
+    assert {"ranking.csv", "metrics.md", "prompts.tex"} <= {
+        path.name for path in tmp_path.iterdir()
+    }
+    assert json.loads(pedra("compare", run, "--json")[1]) == comparison.to_dict()
 
 
 def test_wrong_calls_get_one_line(suite, run, pedra, tmp_path):

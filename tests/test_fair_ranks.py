@@ -9,8 +9,8 @@ from scenes import View, crowd, subset, write_mot, write_rows
 
 from pedra_fast import Tracks, compare, score
 from pedra_fast.data import RowFlag
-from pedra_fast.protocol.categories import prompt_name
-from pedra_fast.protocol.naming import without_folders
+from pedra_fast.protocol.naming import strip_folders
+from pedra_fast.protocol.suites.prompts import prompt_name
 
 VIEW, FRAMES = View(), 51
 
@@ -50,9 +50,11 @@ def run_of(folder, models, **options):
 
 
 def compared(runs, **options):
-    found = compare(runs, resamples=100, **options)
-    json.dumps(found.to_dict(), allow_nan=False)
-    return {model["name"]: model for model in found.models}, {w.code for w in found.warnings}
+    comparison = compare(runs, resamples=100, **options)
+    json.dumps(comparison.to_dict(), allow_nan=False)
+    return {model["name"]: model for model in comparison.models}, {
+        w.code for w in comparison.warnings
+    }
 
 
 def realism(model):
@@ -71,12 +73,15 @@ def test_a_deleted_clip_counts_as_a_failed_one(tmp_path, name, worse):
     honest = {name(n): walkers(n, jitter=0.3 if n in worse else 0.01) for n in range(8)}
     kept = {name(n): honest[name(n)] for n in range(8) if n not in worse}
     models = {"honest": honest, "deletes": kept, "fails": dict.fromkeys(honest) | kept}
-    found, codes = compared(run_of(tmp_path, models))
-    assert [found[model]["rank"] for model in models] == [1, 2, 2] and "missing_clips" in codes
-    assert found["deletes"]["metrics"]["realism"] == found["fails"]["metrics"]["realism"]
-    assert (found["deletes"]["clips_missing"], found["fails"]["clips_missing"]) == (len(worse), 0)
-    for level, group in found["fails"]["by_density"].items():
-        assert realism(found["deletes"]["by_density"][level]) == realism(group)
+    results, codes = compared(run_of(tmp_path, models))
+    assert [results[model]["rank"] for model in models] == [1, 2, 2] and "missing_clips" in codes
+    assert results["deletes"]["metrics"]["realism"] == results["fails"]["metrics"]["realism"]
+    assert (results["deletes"]["clips_missing"], results["fails"]["clips_missing"]) == (
+        len(worse),
+        0,
+    )
+    for level, group in results["fails"]["by_density"].items():
+        assert realism(results["deletes"]["by_density"][level]) == realism(group)
 
 
 @pytest.mark.parametrize(
@@ -93,18 +98,18 @@ def test_clips_are_missed_under_other_names_only_if_they_can_be_matched(
     tmp_path, honest, other, missing
 ):
     models = {"a": dict.fromkeys(honest, walkers(0)), "b": dict.fromkeys(other, walkers(0))}
-    found, codes = compared(run_of(tmp_path, models))
-    assert found["b"]["clips_missing"] == missing
+    results, codes = compared(run_of(tmp_path, models))
+    assert results["b"]["clips_missing"] == missing
     assert missing or "other_prompts" in codes
-    assert realism(found["b"]) == pytest.approx(len(other) / (len(other) + missing), rel=0.1)
+    assert realism(results["b"]) == pytest.approx(len(other) / (len(other) + missing), rel=0.1)
 
 
 def test_clips_that_are_left_unscored_count_if_a_rival_has_them(tmp_path):
     clips = {f"{n}": walkers(n, jitter=0.3 if n % 2 else 0.01) for n in range(4)}
     runs = [run_of(tmp_path / "a", {"honest": clips})]
     runs.append(run_of(tmp_path / "b", {"stops": clips}, shard=(0, 2)))
-    found, _ = compared(runs)
-    assert found["stops"]["clips_missing"] == 2 and found["stops"]["rank"] == 2
+    results, _ = compared(runs)
+    assert results["stops"]["clips_missing"] == 2 and results["stops"]["rank"] == 2
 
 
 def test_common_fits_a_smaller_suite_but_not_chosen_samples(tmp_path):
@@ -114,10 +119,10 @@ def test_common_fits_a_smaller_suite_but_not_chosen_samples(tmp_path):
         clips = {suite_name(n): whole[suite_name(n)] for n in kept}
         return compared(run_of(tmp_path / name, {"whole": whole, name: clips}), common=True)
 
-    found, codes = beside("smaller", [0, 2])
-    assert [model["rank"] for model in found.values()] == [1, 1] and "common_only" in codes
-    found, _ = beside("chosen", [1, 2, 4, 5])
-    assert (found["chosen"]["rank"], found["chosen"]["clips_missing"]) == (2, 2)
+    results, codes = beside("smaller", [0, 2])
+    assert [model["rank"] for model in results.values()] == [1, 1] and "common_only" in codes
+    results, _ = beside("chosen", [1, 2, 4, 5])
+    assert (results["chosen"]["rank"], results["chosen"]["clips_missing"]) == (2, 2)
 
 
 @pytest.mark.parametrize("seconds", [1, 2, 3, 4, 4.5])
@@ -125,33 +130,35 @@ def test_cutting_clips_short_does_not_hide_their_end(tmp_path, seconds):
     honest = {f"{n}": walkers(n, jitter=0.5, bad_from=10 * seconds + 2) for n in range(3)}
     cut = {name: first(seconds, rows) for name, rows in honest.items()}
     run = run_of(tmp_path, {"cut": cut, "honest": honest})
-    found, codes = compared(run)
-    assert [*found] == ["honest", "cut"] and found["honest"]["rank"] == 1
+    results, codes = compared(run)
+    assert [*results] == ["honest", "cut"] and results["honest"]["rank"] == 1
     if seconds < 4:
-        assert realism(found["cut"]) == 0 and found["cut"]["clips_too_short"] == 3
-        assert found["honest"]["seconds_judged"] == pytest.approx(5) and "short_clips" in codes
-        found, _ = compared(run, common=True)
-    assert realism(found["honest"]) == pytest.approx(realism(found["cut"]))
-    assert found["honest"]["seconds_judged"] == pytest.approx(seconds)
+        assert realism(results["cut"]) == 0 and results["cut"]["clips_too_short"] == 3
+        assert results["honest"]["seconds_judged"] == pytest.approx(5) and "short_clips" in codes
+        results, _ = compared(run, common=True)
+    assert realism(results["honest"]) == pytest.approx(realism(results["cut"]))
+    assert results["honest"]["seconds_judged"] == pytest.approx(seconds)
 
 
 def test_nor_does_cutting_only_the_bad_ones(tmp_path):
     honest = {f"{n}": walkers(n, jitter=0.5 * (n < 2), bad_from=43) for n in range(5)}
     models = {f"cut{s}": honest | {"0": first(s, honest["0"])} for s in (2, 4)} | {"honest": honest}
-    found, _ = compared(run_of(tmp_path / "all", models))
+    results, _ = compared(run_of(tmp_path / "all", models))
     alone, _ = compared(run_of(tmp_path / "alone", {"honest": honest}))
     assert (
-        realism(found["cut2"]) < realism(found["cut4"]) == pytest.approx(realism(alone["honest"]))
+        realism(results["cut2"])
+        < realism(results["cut4"])
+        == pytest.approx(realism(alone["honest"]))
     )
-    assert realism(found["honest"]) == realism(alone["honest"])
-    assert [found[model]["clips_too_short"] for model in models] == [1, 0, 0]
+    assert realism(results["honest"]) == realism(alone["honest"])
+    assert [results[model]["clips_too_short"] for model in models] == [1, 0, 0]
 
 
 def test_prompts_may_ask_for_different_lengths(tmp_path):
     clips = {f"{n}": walkers(n, frames=frames) for n, frames in enumerate([21, 51, 81, 81, 81])}
-    found, codes = compared(run_of(tmp_path / "both", {"a": clips, "b": clips}))
+    results, codes = compared(run_of(tmp_path / "both", {"a": clips, "b": clips}))
     alone, _ = compared(run_of(tmp_path / "alone", {"a": clips}))
-    assert realism(found["a"]) == realism(alone["a"]) and "short_clips" not in codes
+    assert realism(results["a"]) == realism(alone["a"]) and "short_clips" not in codes
 
 
 def test_a_better_model_may_make_shorter_clips(tmp_path):
@@ -159,14 +166,14 @@ def test_a_better_model_may_make_shorter_clips(tmp_path):
         "short": {f"{n}": walkers(n, frames=41) for n in range(3)},
         "long": {f"{n}": walkers(n, frames=101, jitter=0.2) for n in range(3)},
     }
-    found, _ = compared(run_of(tmp_path, models))
-    assert found["short"]["rank"] == 1 and realism(found["short"]) > 0.8
+    results, _ = compared(run_of(tmp_path, models))
+    assert results["short"]["rank"] == 1 and realism(results["short"]) > 0.8
 
 
 def test_the_beginning_of_a_clip_of_boxes_is_measured_as_score_would(tmp_path):
     boxes = VIEW.boxes(walkers(0, people=8))
     person, frame = boxes["id"], boxes["frame"]
-    boxes["box"][person == 8, 1] = 700  # the feet are out of the picture
+    boxes["box"][person == 8, 1] = 700  # the feet are out of the image
     boxes["flags"] = RowFlag.FILLED * (frame % np.where(frame > 30, 2, 7) == 0)
     # They vanish before and just before the cut, and appear before, just before and after it.
     gone = frame > np.array([0, 20, 38, 99, 99, 99, 99, 99, 99])[person]
@@ -199,26 +206,28 @@ def box_runs(tmp_path_factory):
 
 
 def test_the_same_boxes_rank_alike_with_and_without_the_images_size(box_runs):
-    found, _ = compared([box_runs["sizeless"], box_runs["sized"]])
+    results, _ = compared([box_runs["sizeless"], box_runs["sized"]])
     alone, _ = compared(box_runs["sized"])
-    assert realism(found["sizeless"]) == realism(found["sized"]) == realism(alone["sized"]) < 0.4
+    assert (
+        realism(results["sizeless"]) == realism(results["sized"]) == realism(alone["sized"]) < 0.4
+    )
 
 
 @pytest.mark.parametrize("hiding", ["sizeless", "metres"])
 def test_unknown_events_are_not_perfect(box_runs, hiding):
     known = realism(compared(box_runs["sized"])[0]["sized"])
-    found, codes = compared([box_runs[hiding], box_runs["rival"]])
-    assert found["rival"]["rank"] == 1 and "unknown_events" in codes
-    assert realism(found[hiding]) == pytest.approx(known, abs=0.03)
+    results, codes = compared([box_runs[hiding], box_runs["rival"]])
+    assert results["rival"]["rank"] == 1 and "unknown_events" in codes
+    assert realism(results[hiding]) == pytest.approx(known, abs=0.03)
     if hiding == "sizeless":
-        assert realism(compared(box_runs[hiding])[0][hiding]) == realism(found[hiding])
+        assert realism(compared(box_runs[hiding])[0][hiding]) == realism(results[hiding])
 
 
 def test_the_clips_warnings_are_carried(box_runs):
     warnings = {notice.code: notice.message for notice in compare(box_runs["sizeless"]).warnings}
     assert warnings["missing_size"].startswith("sizeless: 0.txt and 2 more of 3 clips: ")
     message = "/home/a b/clips/x.txt: at 3 m/s or 1 / 2, see 'b/c.txt' and (/data/H.txt)"
-    assert without_folders(message) == "x.txt: at 3 m/s or 1 / 2, see 'b/c.txt' and (H.txt)"
+    assert strip_folders(message) == "x.txt: at 3 m/s or 1 / 2, see 'b/c.txt' and (H.txt)"
 
 
 STARTS = [f"{scene}/{n}" for scene in ("easy", "hard") for n in range(6)]
@@ -253,8 +262,8 @@ def continuations(tmp_path_factory):
 )
 def test_a_lost_continuation_never_lowers_the_emd(continuations, model):
     runs, real, _ = continuations
-    found, _ = compared([runs[model], runs["honest"]], reference=real)
-    honest, other = found["honest"], found[model]
+    results, _ = compared([runs[model], runs["honest"]], reference=real)
+    honest, other = results["honest"], results[model]
     assert (honest["rank"], other["rank"]) == (1, 2)
     assert honest["mean_emd"] == honest["measured_emd"] and not honest["clips_charged"]
     assert other["mean_emd"]["low"] <= other["mean_emd"]["value"] <= other["mean_emd"]["high"]
@@ -272,32 +281,32 @@ def test_nor_does_any_choice_of_clips(continuations, tmp_path):
     choices = [rng.permutation(STARTS)[:count] for count in range(1, len(STARTS))]
     choices += [[name for name in STARTS if name != left_out] for left_out in STARTS]
     models = {f"{n}": {name: honest[name] for name in kept} for n, kept in enumerate(choices)}
-    found, _ = compared(run_of(tmp_path, models | {"honest": honest}), reference=real)
-    whole = found.pop("honest")["mean_emd"]["value"]
-    assert min(model["measured_emd"]["value"] for model in found.values()) < whole
-    assert min(model["mean_emd"]["value"] for model in found.values()) > whole
+    results, _ = compared(run_of(tmp_path, models | {"honest": honest}), reference=real)
+    whole = results.pop("honest")["mean_emd"]["value"]
+    assert min(model["measured_emd"]["value"] for model in results.values()) < whole
+    assert min(model["mean_emd"]["value"] for model in results.values()) > whole
 
 
 def test_one_lost_clip_does_not_sink_a_good_model(continuations, tmp_path):
     runs, real, clips = continuations
     good = run_of(tmp_path, {"good": clips | {"hard/0": None}})
-    found, _ = compared([good, runs["honest"]], reference=real)
-    assert found["good"]["rank"] == 1 and found["good"]["clips_charged"] == 1
+    results, _ = compared([good, runs["honest"]], reference=real)
+    assert results["good"]["rank"] == 1 and results["good"]["clips_charged"] == 1
 
 
 def test_a_start_frame_that_shows_nobody_is_not_charged(tmp_path):
     clips = {f"lane/{n}": walkers(n) for n in range(3)} | {"lane/3": first(0.1, walkers(3))}
     real = run_of(tmp_path / "real", {"": clips})
-    found, _ = compared(run_of(tmp_path / "made", {"copy": clips}), reference=real)
-    assert found["copy"]["mean_emd"]["value"] == pytest.approx(0, abs=1e-12)
+    results, _ = compared(run_of(tmp_path / "made", {"copy": clips}), reference=real)
+    assert results["copy"]["mean_emd"]["value"] == pytest.approx(0, abs=1e-12)
 
 
 def test_a_metric_without_a_sample_is_taken_at_its_worst(continuations, tmp_path):
     _, real, _ = continuations
     few = {name: walkers(n, people=4) for n, name in enumerate(STARTS)}  # too few for `flow`
-    found, codes = compared(run_of(tmp_path, {"few": few}), reference=real)
-    assert found["few"]["emd"]["flow"]["value"] is None and "missing_samples" in codes
-    assert found["few"]["mean_emd"]["value"] > found["few"]["measured_emd"]["value"]
+    results, codes = compared(run_of(tmp_path, {"few": few}), reference=real)
+    assert results["few"]["emd"]["flow"]["value"] is None and "missing_samples" in codes
+    assert results["few"]["mean_emd"]["value"] > results["few"]["measured_emd"]["value"]
 
 
 def test_leaving_out_the_images_size_does_not_hide_disappearances(box_runs, tmp_path):

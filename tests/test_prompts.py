@@ -8,7 +8,7 @@ import pytest
 from run_helpers import film
 
 from pedra_fast.io.manifest import read_manifest
-from pedra_fast.protocol.categories import AXES, level_in, prompt_in
+from pedra_fast.protocol.suites.prompts import AXES, find_level, find_prompt_name
 
 STILL = "fixed|static|still|lock|motion|station|unmoving|move|bolted|stays"
 WHOLE = "head|whole|full|entire|complete|crop|cut off|boots|shoe|heel|sandals"
@@ -28,10 +28,10 @@ def test_the_suite_has_the_papers_shape(rows):
     assert list(Counter(row["prompt"] for row in rows).values()) == [5] * 180
 
 
-def test_a_files_name_tells_its_prompt_and_kind(rows):
-    assert len({(prompt_in(row["path"]), row["prompt"]) for row in rows}) == 180
-    assert len({prompt_in(row["path"]) for row in rows}) == 180
-    assert all(level_in(axis, [row["path"]]) == row[axis] for row in rows for axis in AXES)
+def test_a_files_name_tells_its_prompt_and_category(rows):
+    assert len({(find_prompt_name(row["path"]), row["prompt"]) for row in rows}) == 180
+    assert len({find_prompt_name(row["path"]) for row in rows}) == 180
+    assert all(find_level(axis, [row["path"]]) == row[axis] for row in rows for axis in AXES)
 
 
 def test_each_prompt_asks_for_what_can_be_measured(rows):

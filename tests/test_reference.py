@@ -1,4 +1,4 @@
-"""`pedra reference`, the figures that ship, and how clips are matched with them."""
+"""`pedra reference`, the statistics that ship, and how clips are matched with them."""
 
 import json
 import math
@@ -14,10 +14,10 @@ from scenes import View, crowd, write_mot
 
 from pedra_fast import Settings, Trajectories, score
 from pedra_fast.protocol.reference import load_reference
-from pedra_fast.protocol.reference_file import MEASURED
-from pedra_fast.protocol.reference_windows import windows
+from pedra_fast.protocol.reference.build import cut_windows
+from pedra_fast.protocol.reference.file import MEASURED
 
-PACKAGE = files("pedra_fast.protocol")
+PACKAGE = files("pedra_fast.protocol.reference")
 # Made from `two_places` by `pedra reference sets.csv --seconds 2`. Never make it again.
 STORED = Path(__file__).parent / "stored/reference_v1.json"
 
@@ -59,29 +59,31 @@ def leaves(document, path=()):
     return {at: leaf for key, part in parts for at, leaf in leaves(part, (*path, key)).items()}
 
 
-def test_the_shipped_figures_are_what_the_data_gives(data, shown, tmp_path):
+def test_the_shipped_statistics_are_what_the_data_gives(data, shown, tmp_path):
     options = "--root", data, "--name", "public crowds", "--out", tmp_path / "new.json"
     shown(PACKAGE / "reference_sets.csv", *options)
     new, old = (
-        own.read_text("utf-8") for own in (tmp_path / "new.json", PACKAGE / "reference.json")
+        path.read_text("utf-8") for path in (tmp_path / "new.json", PACKAGE / "reference.json")
     )
     # A value on the edge of a bin may fall either side of it on another processor.
     new, old = (
-        {at: leaf for at, leaf in leaves(json.loads(own)).items() if "histograms" not in at}
-        for own in (new, old)
+        {at: leaf for at, leaf in leaves(json.loads(text)).items() if "histograms" not in at}
+        for text in (new, old)
     )
     assert new.keys() == old.keys()
     for at, leaf in old.items():
         assert new[at] == leaf or math.isclose(new[at], leaf, rel_tol=1e-5, abs_tol=1e-9), at
 
 
-def test_the_shipped_figures_are_those_of_walking_people(shown, pedra):
-    found = shown()
-    assert found["seconds"] == 5 and all(own["credit"] for own in found["sets"])
-    assert [own["name"] for own in found["sets"] if own["laboratory"]] == ["Jülich"]
-    for ranges in found["ranges"].values():
+def test_the_shipped_statistics_are_those_of_walking_people(shown, pedra):
+    description = shown()
+    assert description["seconds"] == 5 and all(dataset["credit"] for dataset in description["sets"])
+    assert [dataset["name"] for dataset in description["sets"] if dataset["laboratory"]] == [
+        "Jülich"
+    ]
+    for ranges in description["ranges"].values():
         assert 0.5 < ranges["velocity"]["low"] <= ranges["velocity"]["high"] < 1.5
-    speeds = [own["value"] for own in found["speed_density"]]
+    speeds = [point["value"] for point in description["speed_density"]]
     assert speeds[0] > 0.8 and speeds[-1] < 0.3
     assert "as published" in pedra("reference")[1]
 
@@ -92,9 +94,9 @@ def test_a_real_recording_against_scipy(data, shown, tmp_path):
     table, pooled = table[table[:, 6] == 1], {name: [] for name in MEASURED}
     for number in range(4):
         rows = table[(table[:, 0] - 1) // 50 == number]
-        for name, own in trajectory_samples(rows[:, 0], rows[:, 1], rows[:, 7:9], 10).items():
-            pooled[name] += own
-    (kitti,) = (own for own in shown()["sets"] if own["name"] == "KITTI")
+        for name, values in trajectory_samples(rows[:, 0], rows[:, 1], rows[:, 7:9], 10).items():
+            pooled[name] += values
+    (kitti,) = (dataset for dataset in shown()["sets"] if dataset["name"] == "KITTI")
     assert kitti["windows"] == 4
     for name, sample in pooled.items():
         assert kitti["metrics"][name] == pytest.approx(np.mean(sample), rel=1e-5), name
@@ -104,42 +106,48 @@ def test_windows_are_on_a_videos_clock():
     """Someone is seen every 0.4 s, but for a pause from 6 s to 16 s, until 22 s."""
     frame = np.r_[0:151:10, 400:551:10]
     recording = Trajectories(frame=frame, id=0 * frame, xy=np.c_[frame / 25, 0 * frame], fps=25)
-    found = windows(recording, [5], Settings())[5]
-    assert [own.frames.time[0] for own in found] == [0, 5, 15]
-    assert [(len(own.frames), len(own)) for own in found] == [(50, 50), (50, 11), (50, 40)]
-    for own in found:
-        assert_allclose(own.xy[:, 0], own.time, atol=1e-12)
+    windows = cut_windows(recording, [5], Settings())[5]
+    assert [window.frames.time[0] for window in windows] == [0, 5, 15]
+    assert [(len(window.frames), len(window)) for window in windows] == [
+        (50, 50),
+        (50, 11),
+        (50, 40),
+    ]
+    for window in windows:
+        assert_allclose(window.xy[:, 0], window.time, atol=1e-12)
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
 def test_ranges_by_density_weigh_places_alike_and_leave_laboratories_out(
     shown, tmp_path, is_stored
 ):
-    found = shown(STORED) if is_stored else shown(two_places(tmp_path), "--seconds", 2)
-    sets = [(own["name"], own["credit"], own["windows"]) for own in found["sets"]]
+    description = shown(STORED) if is_stored else shown(two_places(tmp_path), "--seconds", 2)
+    sets = [
+        (dataset["name"], dataset["credit"], dataset["windows"]) for dataset in description["sets"]
+    ]
     assert sets == [("square", "Ann", 6), ("park", "", 2), ("jam", "", 3)]
-    speed = {density: own["velocity"] for density, own in found["ranges"].items()}
+    speed = {density: ranges["velocity"] for density, ranges in description["ranges"].items()}
     assert speed["sparse"] == pytest.approx({"low": 1, "mean": 1.2, "high": 1.4})
     assert speed["crowded"] == pytest.approx({"low": 0.8, "mean": 0.8, "high": 0.8})
     assert speed["all"]["low"] == pytest.approx((5 * 1.4 + 50 * 0.8) / 55)
     assert speed["moderate"] is None
-    assert min(own["low"] for own in found["speed_density"]) == pytest.approx(0.2)
+    assert min(point["low"] for point in description["speed_density"]) == pytest.approx(0.2)
 
 
-def test_a_laboratory_alone_is_its_own_reference(shown, tmp_path):
+def test_a_laboratory_alone_is_the_reference(shown, tmp_path):
     marchers(tmp_path / "jam.csv", 5, 0.2)
     (tmp_path / "sets.csv").write_text("path,fps,laboratory\njam.csv,10,yes\n")
-    found = shown(tmp_path / "sets.csv")
-    assert found["ranges"]["all"]["velocity"]["mean"] == pytest.approx(0.2)
-    assert found["warnings"] == []
+    description = shown(tmp_path / "sets.csv")
+    assert description["ranges"]["all"]["velocity"]["mean"] == pytest.approx(0.2)
+    assert description["warnings"] == []
 
 
-def test_clips_meet_real_crowds_of_their_own_density():
+def test_clips_meet_real_crowds_of_the_same_density():
     def speed(population, sizes):
         sizes = dict.fromkeys(MEASURED, np.array(sizes))
-        found = load_reference(STORED).matched(2, np.array(population), sizes)
-        assert sum(found.shares["velocity"]) == pytest.approx(1)
-        return found.ranges["velocity"]["mean"]
+        matched = load_reference(STORED).match(2, np.array(population), sizes)
+        assert sum(matched.histograms["velocity"]) == pytest.approx(1)
+        return matched.ranges["velocity"]["mean"]
 
     assert speed([3], [1]) == pytest.approx(1.2)
     assert speed([70], [1]) == pytest.approx(0.8)
@@ -155,28 +163,30 @@ def test_two_views_of_one_recording_count_each_person_once(shown, pedra, tmp_pat
     assert "puts someone elsewhere" in pedra("reference", manifest, "--fps", 10)[2]
 
 
-def test_compare_goes_by_a_reference_of_ones_own(pedra, shown, tmp_path):
+def test_compare_goes_by_a_users_reference(pedra, shown, tmp_path):
     for model, pace in (("slow", 0.5), ("brisk", 1.3)):
         marchers(tmp_path / model / "a.csv", 5, pace, 5)
-    run, own = tmp_path / "run", tmp_path / "own.json"
+    run, mine = tmp_path / "run", tmp_path / "mine.json"
     score([tmp_path / "slow", tmp_path / "brisk"], fps=10, out=run, workers=0)
-    shown(marchers(tmp_path / "mall.csv", 5, 0.5), "--fps", 10, "--name", "mall", "--out", own)
+    shown(marchers(tmp_path / "mall.csv", 5, 0.5), "--fps", 10, "--name", "mall", "--out", mine)
 
     def compared(*options):
         return json.loads(pedra("compare", run, "--json", "--resamples", 100, *options)[1])
 
-    found = compared("--reference", own)
-    assert found["reference"]["name"] == "mall"
-    assert found["models"][0]["real"]["velocity"]["mean"] == pytest.approx(0.5)
-    assert [own["name"] for own in found["models"]] == ["slow", "brisk"]
-    assert [own["name"] for own in compared()["models"]] == ["brisk", "slow"]
+    description = compared("--reference", mine)
+    assert description["reference"]["name"] == "mall"
+    assert description["models"][0]["real"]["velocity"]["mean"] == pytest.approx(0.5)
+    assert [model["name"] for model in description["models"]] == ["slow", "brisk"]
+    assert [model["name"] for model in compared()["models"]] == ["brisk", "slow"]
     assert shown(run)["ranges"]["sparse"]["velocity"]["mean"] == pytest.approx(0.9)
 
 
 def test_other_lengths_and_settings_are_warned_of():
     def codes(lengths, **settings):
-        notices = load_reference(None).cautions(Settings(metrics=settings).metrics, lengths)
-        return [own.code for own in notices]
+        notices = load_reference(None).mismatch_warnings(
+            Settings(metrics=settings).metrics, lengths
+        )
+        return [notice.code for notice in notices]
 
     assert codes([2, 4.9, 7, 12], event_margin=1) == []
     assert codes([5, 20], tau=0.5) == ["reference_settings", "reference_length"]
@@ -216,11 +226,11 @@ def test_a_bad_reference_file_gets_one_line(pedra, tmp_path, change, message):
         ("a.csv", "a.csv: the file does not give its frame rate"),
         ("a.csv --fps 10 --seconds 30", "nobody walks in a window of 30 s"),
         ("a.csv --fps 10 --seconds 0", "--seconds: expected 1 to 600"),
-        ("a.csv --fps 10 --out a.csv/own.json", "cannot be written"),
+        ("a.csv --fps 10 --out a.csv/mine.json", "cannot be written"),
         ("a.csv --fps 10 --out a.csv", "--out"),
         ("boxes.txt --fps 10 --format mot", "boxes.txt: "),
         ("sets.csv", "sets.csv, line 2: "),
-        ("--out own.json", "made from trajectories"),
+        ("--out mine.json", "made from trajectories"),
     ],
 )
 def test_a_bad_input_gets_one_line(pedra, tmp_path, monkeypatch, arguments, message):
@@ -256,16 +266,16 @@ def test_nor_from_a_run_of_sprinters_unless_the_settings_say_so(pedra, shown, tm
     score(marchers(tmp_path / "race.csv", 5, 3), fps=10, out=tmp_path / "run", workers=0)
     assert_refused(pedra("reference", tmp_path / "run"), "race.csv: people walk at 3 m/s")
     (settings := tmp_path / "race.toml").write_text("version = 1\n[metrics]\nfastest_walk = 4\n")
-    found = shown(tmp_path / "run", "--settings", settings)
-    assert found["sets"][0]["metrics"]["velocity"] == pytest.approx(3)
+    description = shown(tmp_path / "run", "--settings", settings)
+    assert description["sets"][0]["metrics"]["velocity"] == pytest.approx(3)
 
 
 def test_a_jam_and_a_lone_runner_are_real(shown, tmp_path):
     marchers(tmp_path / "jam.csv", 20, 0.2, apart=0.5)
     marchers(tmp_path / "park/walkers.csv", 20, 1.2)
     marchers(tmp_path / "park/runner.csv", 1, 4)
-    found = shown(tmp_path / "jam.csv", tmp_path / "park", "--fps", 10)
-    speeds = [data_set["metrics"]["velocity"] for data_set in found["sets"]]
+    description = shown(tmp_path / "jam.csv", tmp_path / "park", "--fps", 10)
+    speeds = [data_set["metrics"]["velocity"] for data_set in description["sets"]]
     assert speeds == pytest.approx([0.2, 28 / 21])
 
 
@@ -283,9 +293,9 @@ def test_a_runs_warnings_and_unmeasured_clips_are_reported(shown, tmp_path):
 
 def test_sets_of_one_name_are_told_apart_without_their_paths(shown, tmp_path):
     files = [marchers(tmp_path / name / "obsmat.csv", 5, 1) for name in ("eth", "hotel")]
-    found = shown(*files, "--fps", 10, "--out", tmp_path / "a.json")
-    assert [data_set["name"] for data_set in found["sets"]] == ["eth/obsmat", "hotel/obsmat"]
-    assert tmp_path.name not in (tmp_path / "a.json").read_text() + json.dumps(found)
+    description = shown(*files, "--fps", 10, "--out", tmp_path / "a.json")
+    assert [data_set["name"] for data_set in description["sets"]] == ["eth/obsmat", "hotel/obsmat"]
+    assert tmp_path.name not in (tmp_path / "a.json").read_text() + json.dumps(description)
     # Release 0.1 named such sets by their paths.
     (old := tmp_path / "old.json").write_text(
         STORED.read_text().replace('"park"', '"/home/a/park"')

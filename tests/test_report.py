@@ -35,9 +35,9 @@ from scenes import write_movie
 
 from pedra_fast import compare
 from pedra_fast.protocol.reference import load_reference
-from pedra_fast.report.findings.examples import examples_of
-from pedra_fast.report.findings.footage import footage_of
-from pedra_fast.report.findings.standing import findings_of
+from pedra_fast.report.page.comparison import metric_checks
+from pedra_fast.report.page.examples import choose_examples
+from pedra_fast.report.page.thumbnails import extract_thumbnails
 from pedra_fast.report.text import printable
 
 DASH = "\N{EN DASH}"
@@ -59,7 +59,7 @@ def run(page):
 
 
 @pytest.fixture(scope="module")
-def found(run):
+def comparison(run):
     return compare(run, resamples=100)
 
 
@@ -74,62 +74,62 @@ def rows_of(tree, id):
     return [dict(zip(names, row, strict=True)) for row in part(tree, id).find(".//tbody")]
 
 
-def told(figure, digits):
-    return "{value:.{0}f}[{low:.{0}f}, {high:.{0}f}]".format(digits, **figure)
+def formatted(interval, digits):
+    return "{value:.{0}f}[{low:.{0}f}, {high:.{0}f}]".format(digits, **interval)
 
 
-def test_the_ranking_is_the_comparisons(tree, found):
-    assert [own["name"] for own in found.models] == MODELS
-    assert text_of(tree.find(".//h1")) == f"{MODELS[0]} ranks first, and its lead is beyond chance"
+def test_the_ranking_is_the_comparisons(tree, comparison):
+    assert [model["name"] for model in comparison.models] == MODELS
+    assert text_of(tree.find(".//h1")) == f"{MODELS[0]} ranks first, and its lead is significant"
     rows = rows_of(tree, "ranking")
-    for row, own in zip(rows, found.models, strict=True):
-        realism = own["metrics"]["realism"]
-        assert text_of(row["model"]) == printable(own["name"])
-        assert text_of(row["realism"]) == told(realism, 3)
+    for row, model in zip(rows, comparison.models, strict=True):
+        realism = model["metrics"]["realism"]
+        assert text_of(row["model"]) == printable(model["name"])
+        assert text_of(row["realism"]) == formatted(realism, 3)
         dot = row[None].find(".//circle").get("cx")
         assert float(dot.rstrip("%")) == pytest.approx(100 * realism["value"], abs=0.01)
     counts = [[text_of(row[n]) for n in ("measured", "unmeasurable", "failed")] for row in rows]
     assert counts == [["6", "0", "0"], ["4", "1", "1"]]
 
 
-def test_the_tables_are_the_comparisons_and_the_runner_is_too_fast(tree, found):
+def test_the_tables_are_the_comparisons_and_the_runner_is_too_fast(tree, comparison):
     tables = rows_of(tree, "table-metrics")[:4:2], rows_of(tree, "faults")
-    for row, fault, own in zip(*tables, found.models, strict=True):
+    for row, fault, model in zip(*tables, comparison.models, strict=True):
         for name in ("velocity", "acceleration", "population", "flow"):
-            assert text_of(row[name]) == told(own["metrics"][name], 2)
-        value, real = own["metrics"]["velocity"]["value"], own["real"]["velocity"]
+            assert text_of(row[name]) == formatted(model["metrics"][name], 2)
+        value, real = model["metrics"]["velocity"]["value"], model["real"]["velocity"]
         expected = f"{value:.2f} {real['low']:.2f}{DASH}{real['high']:.2f}"
         assert text_of(fault["velocity"]).endswith(expected)
     assert fault["velocity"].get("class") == "high"
 
 
-def test_a_fault_needs_the_whole_interval_outside_and_no_collision_is_none(found):
+def test_a_fault_needs_the_whole_interval_outside_and_no_collision_is_none(comparison):
     def fault(name, low, high):
-        model = copy.deepcopy(found.models[0])
+        model = copy.deepcopy(comparison.models[0])
         model["metrics"][name] = {"value": (low + high) / 2, "low": low, "high": high}
         model["real"][name] = {"low": 1, "high": 2}
-        findings = findings_of(replace(found, models=[model]))
-        return next(own.fault for metric, (own,) in findings.items() if metric.name == name)
+        checks = metric_checks(replace(comparison, models=[model]))
+        return next(check.fault for metric, (check,) in checks.items() if metric.name == name)
 
     intervals = (0, 0), (0, 1.1), (1.9, 5), (2.1, 5)
-    assert [fault("velocity", *own) for own in intervals] == ["low", None, None, "high"]
-    assert [fault("collision", *own) for own in intervals] == [None, None, None, "high"]
+    assert [fault("velocity", *interval) for interval in intervals] == ["low", None, None, "high"]
+    assert [fault("collision", *interval) for interval in intervals] == [None, None, None, "high"]
 
 
 def test_the_downloads_are_the_exported_tables(page, tree):
     links = tree.findall(".//a[@download]")
-    files = {own.name: own.read_bytes() for own in page.with_name("tables").iterdir()}
-    assert {own.get("download"): decoded(own.get("href")) for own in links} == files
+    files = {path.name: path.read_bytes() for path in page.with_name("tables").iterdir()}
+    assert {link.get("download"): decoded(link.get("href")) for link in links} == files
     assert len(files) >= 18
 
 
-def test_the_worst_clips_are_the_least_real_and_lost_clips_say_why(tree, found):
-    cards = [*part(tree, "model-2").iter("article")]
-    speeds = [float(re.search(r"([\d.]+) m/s ", text_of(card))[1]) for card in cards]
-    clips = found._clips[MODELS[1]]
+def test_the_worst_clips_are_the_least_real_and_lost_clips_say_why(tree, comparison):
+    articles = [*part(tree, "model-2").iter("article")]
+    speeds = [float(re.search(r"([\d.]+) m/s ", text_of(article))[1]) for article in articles]
+    clips = comparison._clips[MODELS[1]]
     fastest = np.sort(clips.means()["velocity"][clips.is_ok])[::-1]
     assert speeds == pytest.approx(fastest[:3], abs=0.005)
-    lost = [text_of(own.find("b")) for own in part(tree, "model-2").iter("li")]
+    lost = [text_of(item.find("b")) for item in part(tree, "model-2").iter("li")]
     assert sorted(lost) == [f"1/{printable(FILE)}{number}.csv" for number in (0, 5)]
 
 
@@ -138,15 +138,15 @@ def test_hostile_text_stays_text_in_the_page_and_its_plots(page, tree):
     assert text_of(tree.find(".//h5")).startswith(f"0/{printable(FILE)}")
     assert page.read_text("utf-8").replace("\n", "").replace("\xa0", "").isprintable()
     assert not tree.findall(".//script")
-    for name, value in (pair for own in tree.iter() for pair in own.attrib.items()):
+    for name, value in (pair for element in tree.iter() for pair in element.attrib.items()):
         assert not name.startswith("on")
         assert name not in ("src", "href") or value.startswith(("data:", "#"))
     plot = ElementTree.fromstring(decoded(part(tree, "distributions").find(".//img").get("src")))
-    assert {*map(printable, MODELS)} <= {own.text for own in plot.findall(".//{*}text")}
+    assert {*map(printable, MODELS)} <= {label.text for label in plot.findall(".//{*}text")}
 
 
 def test_hostile_text_stays_text_in_the_tables_and_the_terminal(page, run, pedra):
-    texts = {own.name: own.read_text("utf-8") for own in page.with_name("tables").iterdir()}
+    texts = {path.name: path.read_text("utf-8") for path in page.with_name("tables").iterdir()}
     names = [*map(printable, MODELS)]
     rows = [*csv.reader(texts["ranking.csv"].splitlines())]
     assert [row[0] for row in rows[1:]] == [names[0], f"'{names[1]}"]
@@ -168,11 +168,11 @@ def test_image_to_video_shows_the_emds_and_their_floors(tmp_path):
         walk(tmp_path / f"made/short/square/{number}.csv", number, frames=2)
     made, real = (stored(tmp_path / name, fps=10) for name in ("made", "real"))
     tree = tree_of(write_report(tmp_path / "page.html", made, "--reference", real))
-    found = compare(made, reference=real, resamples=100)
+    comparison = compare(made, reference=real, resamples=100)
     tables = rows_of(tree, "ranking"), rows_of(tree, "faults")
-    for row, fault, own in zip(*tables, found.models[:2], strict=False):
-        assert text_of(row["mean EMD"]) == told(own["mean_emd"], 3)
-        emd = own["emd"]["velocity"]
+    for row, fault, model in zip(*tables, comparison.models[:2], strict=False):
+        assert text_of(row["mean EMD"]) == formatted(model["mean_emd"], 3)
+        emd = model["emd"]["velocity"]
         assert f"{emd['value']:.2f} ≤ {emd['floor_high']:.2f}" in text_of(fault["velocity"])
     marks = [(text_of(row["model"]), row["velocity"].get("class")) for row in tables[1]]
     assert marks == [("twin", None), ("fast", "far"), ("short", None)]
@@ -188,18 +188,18 @@ def frame_of(pixels):
 
 
 def bounds(is_in):
-    return np.array([[own.min(), own.max()] for own in np.nonzero(is_in)])
+    return np.array([[axis.min(), axis.max()] for axis in np.nonzero(is_in)])
 
 
-def test_pictures_show_the_lost_person_before_at_and_after_the_last_frame(tmp_path_factory):
-    card = tree_of(filmed_page(tmp_path_factory)).find(".//article")
-    assert frame_of(pixels_of(card.find(".//img"))) == VANISHES
+def test_close_ups_show_the_lost_person_before_at_and_after_the_last_frame(tmp_path_factory):
+    article = tree_of(filmed_page(tmp_path_factory)).find(".//article")
+    assert frame_of(pixels_of(article.find(".//img"))) == VANISHES
     expected = {"Track 1 vanishes at 1.3 s": VANISHES, "Track 2 merges": MERGES}
-    for loss, (caption, last) in zip(card.iter("figure"), expected.items(), strict=True):
-        assert text_of(loss).startswith(caption)
-        pictures = [*map(pixels_of, loss.iter("img"))]
-        assert [*map(frame_of, pictures)] == [last - 5, last, last + 5]
-        red, green, blue = np.moveaxis(pictures, -1, 0)
+    for figure, (caption, last) in zip(article.iter("figure"), expected.items(), strict=True):
+        assert text_of(figure).startswith(caption)
+        close_ups = [*map(pixels_of, figure.iter("img"))]
+        assert [*map(frame_of, close_ups)] == [last - 5, last, last + 5]
+        red, green, blue = np.moveaxis(close_ups, -1, 0)
         people, marks = (red > 170) & (green < 70) & (blue < 90), (red > 190) & (green > 170)
         for person, mark in zip(people[:2], marks, strict=False):
             assert bounds(mark) == pytest.approx(bounds(person) + np.array([-4, 4]), abs=4)
@@ -209,7 +209,7 @@ def test_pictures_show_the_lost_person_before_at_and_after_the_last_frame(tmp_pa
         assert bounds(marks[2]) == pytest.approx(bounds(marks[1]), abs=1)
 
 
-def test_one_clip_gives_a_figure_and_no_ranking(tmp_path_factory):
+def test_one_clip_gives_a_score_and_no_ranking(tmp_path_factory):
     headline = text_of(tree_of(filmed_page(tmp_path_factory)).find(".//h1"))
     assert re.fullmatch(r"videos-run has a realism of 0\.\d{3}", headline)
 
@@ -221,20 +221,20 @@ def test_videos_may_move_with_their_run_but_not_change_or_go(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     folder = (tmp_path / "old").rename(tmp_path / "new")
 
-    def seen():
+    def close_ups_and_note():
         (clips,) = compare(folder / name, resamples=100)._clips.values()
-        (clip,) = examples_of(clips, load_reference(None)).least_real
-        (footage,) = footage_of([clip.wanted]).values()
-        return len(footage.close_ups), footage.note
+        (clip,) = choose_examples(clips, load_reference(None)).least_realistic
+        (thumbnails,) = extract_thumbnails([clip]).values()
+        return len(thumbnails.close_ups), thumbnails.note
 
-    assert seen() == (2, "")
+    assert close_ups_and_note() == (2, "")
     write_movie(folder / "videos/walk.mp4", np.zeros((40, 64, 64, 3), np.uint8))
-    count, note = seen()
+    count, note = close_ups_and_note()
     assert count == 0 and "has changed" in note
     (folder / "videos/walk.mp4").unlink()
-    card = tree_of(write_report(folder / "page.html", folder / name)).find(".//article")
-    assert "Track 1 vanishes" in text_of(card) and "no longer where" in text_of(card)
-    assert [own.get("alt") for own in card.iter("img")] == ["Paths of walk.mp4"]
+    article = tree_of(write_report(folder / "page.html", folder / name)).find(".//article")
+    assert "Track 1 vanishes" in text_of(article) and "no longer where" in text_of(article)
+    assert [image.get("alt") for image in article.iter("img")] == ["Paths of walk.mp4"]
 
 
 def test_with_nothing_measured_the_page_says_so_and_why(tmp_path):
@@ -243,13 +243,13 @@ def test_with_nothing_measured_the_page_says_so_and_why(tmp_path):
     tree = tree_of(write_report(tmp_path / "page.html", stored(tmp_path / "clips", fps=10)))
     assert text_of(tree.find(".//h1")) == "No clip could be measured, so there is no ranking"
     assert [text_of(row["rank"]) for row in rows_of(tree, "ranking")] == [DASH, DASH]
-    assert [own.get("id") for own in tree.iter("section")] == [
+    assert [section.get("id") for section in tree.iter("section")] == [
         "ranking",
         "worst",
         "tables",
         "method",
     ]
-    reasons = [text_of(own).partition(":")[0] for own in part(tree, "worst").iter("h4")]
+    reasons = [text_of(heading).partition(":")[0] for heading in part(tree, "worst").iter("h4")]
     assert sorted(reasons) == ["1 clip failed", "1 clip unmeasurable"]
 
 
@@ -266,7 +266,8 @@ def test_a_missing_extra_is_one_line_and_the_doctor_lists_it(run, pedra, tmp_pat
     extras = json.loads(pedra("doctor", "--json")[1])["extras"]
     assert {*extras["report"]} == {"matplotlib", "jinja2"}
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    for name in ("findings.report", "page.drawing"):
+    for name in ("page.comparison", "page.plots"):
         monkeypatch.delitem(sys.modules, f"pedra_fast.report.{name}")
+        monkeypatch.delattr(f"pedra_fast.report.{name}")
     status, _, errors = pedra("report", run, "--out", tmp_path / "page.html")
     assert (status, errors.count("\n")) == (2, 1) and 'pip install ".[report]"' in errors

@@ -6,36 +6,36 @@ from report_helpers import MODELS, PROMPT, filmed_page, hostile_page, traffic_ex
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    """Its `heard` has each request, dialog, error and line of the console."""
+    """Its `events` has each request, dialog, error and line of the console."""
     tab = browser.new_page(offline=True)
-    tab.heard = []
-    tab.on("request", lambda own: own.url.startswith("data:") or tab.heard.append(own.url))
-    tab.on("dialog", lambda own: (tab.heard.append(own.message), own.dismiss()))
+    tab.events = []
+    tab.on("request", lambda r: r.url.startswith("data:") or tab.events.append(r.url))
+    tab.on("dialog", lambda dialog: (tab.events.append(dialog.message), dialog.dismiss()))
     for event in ("console", "pageerror"):
-        tab.on(event, lambda own: tab.heard.append(str(own)))
+        tab.on(event, lambda message: tab.events.append(str(message)))
     return tab
 
 
 def show(tab, page):
     tab.goto("about:blank")
-    tab.heard.clear()
+    tab.events.clear()
     tab.goto(page.as_uri())
 
 
 @pytest.mark.parametrize("make", [hostile_page, filmed_page])
 def test_it_draws_all_fits_a_phone_asks_for_nothing_and_logs_nothing(tab, tmp_path_factory, make):
     show(tab, page := make(tmp_path_factory))
-    tab.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
-    widths = tab.evaluate("[...document.images].map(own => own.naturalWidth)")
+    tab.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) > 10 and min(widths) >= 200
     # The policy would block a style sheet with another digest.
     assert tab.evaluate("getComputedStyle(document.body).maxWidth") == "1120px"
     for width in (360, 1280):
         tab.set_viewport_size({"width": width, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    targets = "[...document.links].filter(own => own.hash).map(own => own.hash)"
+    targets = "[...document.links].filter(link => link.hash).map(link => link.hash)"
     assert tab.evaluate(f"{targets}.filter(hash => !document.querySelector(hash))") == []
-    assert tab.heard == [page.as_uri()]
+    assert tab.events == [page.as_uri()]
 
 
 def test_hostile_text_is_read_as_text(tab, tmp_path_factory):
@@ -61,4 +61,4 @@ def test_the_traffic_report_draws_its_overlays_and_asks_for_nothing(tab, tmp_pat
     for width in (360, 1280):
         tab.set_viewport_size({"width": width, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    assert tab.heard == [page.as_uri()]
+    assert tab.events == [page.as_uri()]

@@ -14,10 +14,10 @@ from scenes import View, crowd, painted, subset
 from pedra_fast import Scorer, Settings, Tracks, Trajectories, UsageError, compare, score
 from pedra_fast.data import RowFlag
 from pedra_fast.metrics import METRICS, Total
-from pedra_fast.protocol.grouping import real_clips
+from pedra_fast.protocol.comparison.clips import stored_tracks
+from pedra_fast.protocol.comparison.grouping import real_clips
 from pedra_fast.protocol.reference import load_reference
 from pedra_fast.protocol.reward import faults, means_of, realism
-from pedra_fast.protocol.stored_tracks import stored_tracks
 from pedra_fast.runs.reader import RunReader
 
 OPTIONS = {
@@ -40,16 +40,16 @@ def reward_of(**means):
 
 
 def rewards(windows):
-    clips = score([Trajectories(**own, fps=degraded.FPS) for own in windows]).clips
-    means = means_of(lambda name: np.array([own._totals.get(name, Total()) for own in clips]).T)
-    seconds = np.array([own.seconds or 0 for own in clips])
-    is_ok = np.array([own.status == "ok" for own in clips])
+    clips = score([Trajectories(**rows, fps=degraded.FPS) for rows in windows]).clips
+    means = means_of(lambda name: np.array([clip._totals.get(name, Total()) for clip in clips]).T)
+    seconds = np.array([clip.seconds or 0 for clip in clips])
+    is_ok = np.array([clip.status == "ok" for clip in clips])
     return realism(load_reference(None), means, seconds, is_ok)
 
 
 def spoilt(windows, damage, severity):
     rng = np.random.default_rng
-    return [damage(own, severity, rng(seed), windows) for seed, own in enumerate(windows)]
+    return [damage(rows, severity, rng(seed), windows) for seed, rows in enumerate(windows)]
 
 
 def standing(rows, severity, rng, others):
@@ -69,9 +69,9 @@ def ruled(rows, severity, rng, others):
     """Each path is drawn towards a straight line at one speed."""
     xy = rows["xy"].copy()
     for person in np.unique(rows["id"]):
-        frame, own = rows["frame"][at := rows["id"] == person], xy[at]
+        frame, path = rows["frame"][at := rows["id"] == person], xy[at]
         share = (frame - frame[0]) / max(frame[-1] - frame[0], 1)
-        xy[at] += severity * (own[0] + np.outer(share, own[-1] - own[0]) - own)
+        xy[at] += severity * (path[0] + np.outer(share, path[-1] - path[0]) - path)
     return rows | {"xy": xy}
 
 
@@ -82,7 +82,7 @@ def alone(rows, severity, rng, others):
 
 @pytest.fixture(scope="module")
 def real(data):
-    return [own for scene in degraded.SCENES for own in degraded.windows_of(data, scene)[::3]]
+    return [rows for scene in degraded.SCENES for rows in degraded.windows_of(data, scene)[::3]]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def real(data):
 )
 def test_worse_damage_to_real_walking_earns_less(real, damage):
     whole, *levels = (rewards(spoilt(real, damage, level)) for level in (0, 0.5, 0.75, 1))
-    means = [own.mean() for own in (whole, *levels)]
+    means = [level.mean() for level in (whole, *levels)]
     assert means[0] > 0.75 and (np.diff(means) < 0).all() and means[-1] < 0.6 * means[0]
     assert (levels[-1] < whole).mean() > 0.9
 
@@ -119,19 +119,19 @@ def test_the_formula_by_hand():
     ],
 )
 def test_each_fault_costs_more_as_it_grows(name, values):
-    found = [reward_of(), *(reward_of(**{name: value}) for value in values), 0]
-    assert (np.diff(found) < 0).all()
+    ladder = [reward_of(), *(reward_of(**{name: value}) for value in values), 0]
+    assert (np.diff(ladder) < 0).all()
 
 
-NAMES = [*(own.name for own in METRICS), "walking_speed", "dropped_tracks", "detected"]
+NAMES = [*(metric.name for metric in METRICS), "walking_speed", "dropped_tracks", "detected"]
 
 
 @given(st.fixed_dictionaries(dict.fromkeys(NAMES, st.floats())), st.floats(), st.booleans())
-def test_any_figures_give_a_finite_reward(means, seconds, is_ok):
+def test_any_means_give_a_finite_reward(means, seconds, is_ok):
     given = load_reference(None), {n: np.array([v]) for n, v in means.items()}, np.array([seconds])
     assert np.isfinite([*faults(*given).values()]).all()
-    (found,) = realism(*given, np.array([is_ok]))
-    assert 0 < found <= 1 if is_ok else found == 0
+    (reward,) = realism(*given, np.array([is_ok]))
+    assert 0 < reward <= 1 if is_ok else reward == 0
 
 
 def film(pace=1.2, people=4, seen=lambda frame: True):
@@ -158,14 +158,16 @@ def test_the_scorer_ranks_walking_first(blobs_for_people):
         "diverged": np.nan * film(),
     }
     scores = Scorer(**OPTIONS)([*clips.values()], fps=10)
-    found = dict(zip(clips, scores.rewards.tolist(), strict=True))
-    assert [own["reward"] for own in scores.to_dict()["clips"]] == [*found.values()]
-    assert found.pop("walking") > 0.9 > 0.7 > max(found.values())
-    assert found["dawdling"] > found["frozen"] > 0 and found["blinking"] > found["flickering"]
-    assert found["empty"] == found["short"] == found["diverged"] == 0
+    by_name = dict(zip(clips, scores.rewards.tolist(), strict=True))
+    assert [clip["reward"] for clip in scores.to_dict()["clips"]] == [*by_name.values()]
+    assert by_name.pop("walking") > 0.9 > 0.7 > max(by_name.values())
+    assert (
+        by_name["dawdling"] > by_name["frozen"] > 0 and by_name["blinking"] > by_name["flickering"]
+    )
+    assert by_name["empty"] == by_name["short"] == by_name["diverged"] == 0
 
 
-def test_the_scorer_goes_by_a_reference_of_ones_own(blobs_for_people, pedra, tmp_path, caplog):
+def test_the_scorer_goes_by_a_users_reference(blobs_for_people, pedra, tmp_path, caplog):
     rows = {"frame": np.tile(np.arange(60), 4), "id": np.repeat(np.arange(4), 60)}
     degraded.write_clip(tmp_path / "a.csv", rows | {"xy": np.c_[rows["frame"] / 20, rows["id"]]})
     path = tmp_path / "dawdlers.json"
@@ -191,9 +193,9 @@ def test_a_clip_too_brief_to_show_vanishing_earns_little(blobs_for_people):
 def flicker_and_realism(folder, boxes, is_filled, scores=None):
     view, flags = View(), is_filled * RowFlag.FILLED
     tracks = Tracks(**boxes, flags=flags, score=scores, fps=10, size=view.size)
-    found = compare(score(tracks, homography=view.homography, out=folder, workers=0))
-    [clips] = found._clips.values()
-    return 1 - clips.means()["detected"][0], found.models[0]["metrics"]["realism"]["value"]
+    comparison = compare(score(tracks, homography=view.homography, out=folder, workers=0))
+    [clips] = comparison._clips.values()
+    return 1 - clips.means()["detected"][0], comparison.models[0]["metrics"]["realism"]["value"]
 
 
 def test_filled_rows_are_counted_by_their_flag(tmp_path):
@@ -202,7 +204,7 @@ def test_filled_rows_are_counted_by_their_flag(tmp_path):
     _, seen = flicker_and_realism(tmp_path / "seen", boxes, blinks & False)
     _, half_filled = flicker_and_realism(tmp_path / "filled", boxes, blinks)
     assert seen > 0.9 and half_filled == pytest.approx(seen / 5, rel=0.05)
-    # Three people whose feet are out of the picture have scores, but no positions.
+    # Three people whose feet are out of the image have scores, but no positions.
     at_edge = boxes["id"] <= 3
     boxes["box"][at_edge, 1] = 700
     blinks &= ~at_edge

@@ -8,8 +8,8 @@ from scenes import write_movie
 
 from pedra_fast.io.manifest import read_manifest
 from pedra_fast.io.video import Video
-from pedra_fast.protocol import start_frames
-from pedra_fast.protocol.cutting import stretches
+from pedra_fast.protocol.suites import start_frames
+from pedra_fast.protocol.suites.start_frames import choose_segments
 
 MATRIX = "0.05 0.001 1\n0.002 0.04 2\n0 0.0001 1\n"
 
@@ -21,9 +21,9 @@ def here(tmp_path, monkeypatch):
 
 
 def counting(path, frames=25, size=(64, 48), fps=10):
-    """Each frame's brightness tells its place."""
+    """Each frame's brightness tells its index."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    images = [np.full((*size[::-1], 3), 8 * place, np.uint8) for place in range(frames)]
+    images = [np.full((*size[::-1], 3), 8 * index, np.uint8) for index in range(frames)]
     return write_movie(path, images, fps)
 
 
@@ -38,32 +38,34 @@ def test_pets_is_cut_without_overlap_and_loses_little(pedra, data, tmp_path):
     suite = (tmp_path / "suite").rename(tmp_path / "moved")
     real, generated = (manifest_rows(suite / name) for name in ("real.csv", "generated.csv"))
     assert [row["start"] for row in real] == ["s2l1-000071", "s2l1-000218"]
-    for own, asked in zip(real, generated, strict=True):
-        assert own.items() - asked.items() == {("path", f"real/{asked['path']}")}
-        assert "model" not in asked and asked["scene"] == "S2L1" and asked["prompt"]
+    for real_row, request in zip(real, generated, strict=True):
+        assert real_row.items() - request.items() == {("path", f"real/{request['path']}")}
+        assert "model" not in request and request["scene"] == "S2L1" and request["prompt"]
     assert np.array_equal(np.loadtxt(suite / real[0]["homography"]), np.loadtxt(matrix))
 
-    true = np.array([picture.image for picture in opened(source).at(np.arange(71, 78))])
+    true = np.array([frame.image for frame in opened(source).at(np.arange(71, 78))])
     clip = opened(suite / real[0]["path"])
     assert np.array_equal(Image.open(suite / real[0]["start_frame"]), true[0])
     assert clip.frames.time == pytest.approx(np.arange(7) / 7, abs=1e-9)
-    assert np.std(np.array([picture.image for picture in clip], float) - true) < 1.5
+    assert np.std(np.array([frame.image for frame in clip], float) - true) < 1.5
 
 
-def test_stretches_are_whole_and_share_no_frame():
-    assert stretches(np.arange(300) / 7, 5, None) == [range(n, n + 35) for n in range(1, 247, 35)]
-    assert stretches((np.arange(60) / 30).round(3), 1, None) == [range(1, 31), range(31, 61)]
+def test_segments_are_whole_and_share_no_frame():
+    assert choose_segments(np.arange(300) / 7, 5, None) == [
+        range(n, n + 35) for n in range(1, 247, 35)
+    ]
+    assert choose_segments((np.arange(60) / 30).round(3), 1, None) == [range(1, 31), range(31, 61)]
 
 
 def test_frames_of_odd_size_keep_it(pedra, tmp_path):
     (tmp_path / "yard").mkdir()
-    for place in range(9):
-        Image.new("RGB", (33, 21), (20 * place,) * 3).save(tmp_path / f"yard/{place}.png")
+    for index in range(9):
+        Image.new("RGB", (33, 21), (20 * index,) * 3).save(tmp_path / f"yard/{index}.png")
     status, _, err = pedra("start-frames", "yard", "--seconds", 1, "--out", "s")
     assert status == 1 and "--fps" in err
     status, _, err = pedra("start-frames", "yard", "--seconds", 1, "--fps", 4, "--out", "s")
     assert status == 0 and "has no homography" in err
-    images = np.array([picture.image for picture in opened(tmp_path / "s/real/yard-000005.mp4")])
+    images = np.array([frame.image for frame in opened(tmp_path / "s/real/yard-000005.mp4")])
     assert images.shape == (4, 21, 33, 3)
     assert images.mean(axis=(1, 2, 3)) == pytest.approx([80, 100, 120, 140], abs=2)
 
@@ -81,7 +83,7 @@ def test_a_manifest_gives_scenes_and_its_text_stays_text(pedra, tmp_path):
     assert a.labels == {"scene": "=../Yard", "start": "yard-000001", "seed": "1"} | {
         "prompt": '@cmd;-1, "x"'
     }
-    swapped, plain = (np.loadtxt(tmp_path / "s" / own.homography) for own in (a, b))
+    swapped, plain = (np.loadtxt(tmp_path / "s" / entry.homography) for entry in (a, b))
     assert np.array_equal(swapped[:, [1, 0, 2]], plain)
 
 
@@ -104,8 +106,8 @@ def test_public_scenes_get_their_rate_and_axes(pedra, data, tmp_path, scene, fol
     rate = np.hypot(vx, vy)[:-1] / np.hypot(np.diff(x), np.diff(y)) * np.diff(frame)
     assert np.median(rate) == pytest.approx(fps, rel=0.05)
     to_pixels = np.linalg.inv(np.loadtxt(tmp_path / "s" / row["homography"]))
-    seen = np.c_[rows[:, [2, 4]], np.ones(len(rows))] @ to_pixels.T
-    pixels = seen[:, :2] / seen[:, 2:]
+    projected = np.c_[rows[:, [2, 4]], np.ones(len(rows))] @ to_pixels.T
+    pixels = projected[:, :2] / projected[:, 2:]
     assert ((pixels >= 0) & (pixels < size)).all(axis=1).mean() > 0.99
     assert pixels.std(axis=0).argmax() == (scene == "eth")
 
@@ -130,8 +132,8 @@ def test_nothing_is_guessed_about_one(pedra, tmp_path, fps, matrix, flags, statu
     counting(tmp_path / "students003.mp4", 14, (720, 576), fps)
     (tmp_path / "mine.txt").write_text(matrix)
     flags += "--homography", "mine.txt", "--seconds", 0.5, "--out", "s"
-    found, _, err = pedra("start-frames", "students003.mp4", *flags)
-    assert found == status and words in err and (tmp_path / "s").exists() == (status == 0)
+    exit_status, _, err = pedra("start-frames", "students003.mp4", *flags)
+    assert exit_status == status and words in err and (tmp_path / "s").exists() == (status == 0)
 
 
 @pytest.mark.parametrize(
@@ -154,14 +156,14 @@ def test_a_wrong_call_writes_nothing(pedra, tmp_path, arguments, words):
 
 
 def test_a_stop_leaves_nothing(pedra, tmp_path, monkeypatch):
-    write, written = start_frames.write_stretch, []
+    write, written = start_frames.write_segment, []
 
     def stopping(*arguments):
         written.append(write(*arguments))
         if len(written) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(start_frames, "write_stretch", stopping)
+    monkeypatch.setattr(start_frames, "write_segment", stopping)
     counting(tmp_path / "v.mp4")
     assert pedra("start-frames", "v.mp4", "--seconds", 1, "--out", "s")[0] == 130
     assert not (tmp_path / "s").exists()

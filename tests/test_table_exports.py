@@ -9,9 +9,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from pedra_fast import UsageError
-from pedra_fast.report.exports import as_csv, as_markdown, write_tables
-from pedra_fast.report.grid import Column, Estimate, Grid
-from pedra_fast.report.latex import as_latex
+from pedra_fast.report.tables.exports import as_csv, as_markdown, write_tables
+from pedra_fast.report.tables.latex import as_latex
+from pedra_fast.report.tables.result_table import Column, Estimate, ResultTable
 from pedra_fast.report.text import printable
 
 HOSTILE = [
@@ -25,7 +25,7 @@ HOSTILE = [
     "bad\udcff",
     "long" * 100,
 ]
-FIGURES = Grid(
+TABLE = ResultTable(
     name="figures",
     title="Some figures",
     note="* is real, at 5%.",
@@ -39,7 +39,7 @@ FIGURES = Grid(
 
 
 def named(names):
-    return replace(FIGURES, rows=[[name, Estimate(-1.0), 1] for name in names])
+    return replace(TABLE, rows=[[name, Estimate(-1.0), 1] for name in names])
 
 
 def rendered(markdown):
@@ -48,7 +48,7 @@ def rendered(markdown):
 
 
 def test_csv_has_every_digit_and_each_part_in_a_column():
-    header, first, second, third = csv.reader(as_csv(FIGURES).splitlines())
+    header, first, second, third = csv.reader(as_csv(TABLE).splitlines())
     parts = ["acceleration" + part for part in ("", "_low", "_high", "_marked")]
     assert header == ["model", *parts, "ok"]
     assert [*map(float, first[1:])] == [-1 / 3, -0.5, 0.1 + 0.2, 1, 1200]
@@ -71,14 +71,14 @@ def test_other_text_is_kept_in_csv():
 
 
 def test_markdown_renders_as_the_table():
-    page = rendered(as_markdown(FIGURES))
+    page = rendered(as_markdown(TABLE))
     assert [[cell.text for cell in row] for row in page.iter("tr")] == [
         ["model", "acceleration (m/s²)", "ok"],
         ["a", "-0.33* [-0.50, 0.30]", "1,200"],
         ["b", "1.00 (0.50, 2.00)", None],
         ["c", "-", "0"],
     ]
-    assert page[-1].text == FIGURES.note
+    assert page[-1].text == TABLE.note
 
 
 def test_markdown_keeps_text_as_text():
@@ -100,7 +100,7 @@ def test_latex_is_ascii_and_holds_no_command_of_a_user():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_latex_compiles_and_fits_the_page(tmp_path):
-    many = replace(FIGURES, name="many", rows=FIGURES.rows * 40)
+    many = replace(TABLE, name="many", rows=TABLE.rows * 40)
     write_tables(tmp_path, [named(HOSTILE), many])
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs,graphicx}"
@@ -113,17 +113,17 @@ def test_latex_compiles_and_fits_the_page(tmp_path):
 
 
 def test_each_table_is_written_in_three_formats(tmp_path):
-    write_tables(folder := tmp_path / "new/tables", [FIGURES, replace(FIGURES, name="no", rows=[])])
+    write_tables(folder := tmp_path / "new/tables", [TABLE, replace(TABLE, name="no", rows=[])])
     names = {name + suffix for name in ("figures", "no") for suffix in (".csv", ".md", ".tex")}
     assert {path.name for path in folder.iterdir()} == names
-    assert (folder / "figures.md").read_text("utf-8") == as_markdown(FIGURES)
+    assert (folder / "figures.md").read_text("utf-8") == as_markdown(TABLE)
 
 
 def test_a_place_that_cannot_be_written_is_one_line(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(UsageError, match=r"file: cannot be written \(it is a file\); choose"):
-        write_tables(tmp_path / "file", [FIGURES])
+        write_tables(tmp_path / "file", [TABLE])
     (tmp_path / "figures.md").mkdir()
     with pytest.raises(UsageError, match=r"figures\.md: cannot be written .*--tables$"):
-        write_tables(tmp_path, [FIGURES])
+        write_tables(tmp_path, [TABLE])
     assert not [*tmp_path.glob(".*")]

@@ -9,8 +9,8 @@ from tables import keep, print_table
 
 from pedra_fast import score
 from pedra_fast.pipeline import Progress
-from pedra_fast.protocol.recordings import Given, open_recordings
-from pedra_fast.protocol.start_frames import write_start_frames
+from pedra_fast.protocol.suites.recordings import RecordingSpec, open_recordings
+from pedra_fast.protocol.suites.start_frames import write_start_frames
 
 SECONDS, FRAMES = 5, 35
 # The detector sees each of these clips five times.
@@ -18,7 +18,7 @@ DETECTED_CLIPS = 3
 
 
 def _suite(data, folder, most):
-    given = Given(homography=data / "pets/H.txt")
+    given = RecordingSpec(homography=data / "pets/H.txt")
     recordings = open_recordings([data / "pets/video.mp4"], None, given)
     write_start_frames(recordings, folder, Progress(), seconds=SECONDS, most=most, suffix=".mp4")
     return folder

@@ -14,17 +14,16 @@ def compare(
     resamples: Resamples = 1000,
     seed: Seed = 0,
 ) -> None:
-    """Rank the models of some runs against real crowds, with error bars."""
+    """Rank the models of some runs against real crowds, with confidence intervals."""
     from ..protocol.comparison import compare
-    from ..report.exports import write_tables
-    from ..report.grids import grids_of
-    from ..report.terminal import comparison_lines
+    from ..report.tables.comparison import comparison_lines, comparison_tables
+    from ..report.tables.exports import write_tables
 
-    found = compare(runs, reference=reference, common=common, resamples=resamples, seed=seed)
+    comparison = compare(runs, reference=reference, common=common, resamples=resamples, seed=seed)
     if tables:
-        write_tables(tables, grids_of(found), force)
+        write_tables(tables, comparison_tables(comparison), force)
     if as_json:
-        print_json(found.to_dict())
+        print_json(comparison.to_dict())
     else:
-        print_lines(comparison_lines(grids_of(found)))
-    print_warnings(found.warnings)
+        print_lines(comparison_lines(comparison))
+    print_warnings(comparison.warnings)

@@ -1,17 +1,19 @@
 """`pedra reference`."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ..errors import UsageError
+from ..report.text import aligned
 from .options import Force, Format, Fps, Json, PersonClass, SettingsFile, Unit
 from .printing import print_json, print_lines, print_warnings
 
 
 def _is_reference(path: Path) -> bool:
-    from ..protocol.reference_file import read_reference_file
+    from ..protocol.reference.file import read_reference_file
 
     try:
         read_reference_file(path)
@@ -59,14 +61,13 @@ def reference(
     person_class: PersonClass = None,
     settings: SettingsFile = None,
 ) -> None:
-    """Show how real crowds move, or measure your own for `pedra compare`."""
+    """Show how real crowds move, or measure yours for `pedra compare`."""
     from ..io.options import ReadOptions
     from ..io.output import require_replaceable
     from ..protocol.reference import Reference, load_reference
-    from ..protocol.reference_building import LENGTHS, build_reference
-    from ..protocol.reference_sets import read_sets
+    from ..protocol.reference.build import DEFAULT_LENGTHS, build_reference
+    from ..protocol.reference.datasets import read_datasets
     from ..settings import Settings
-    from .reference_lines import reference_lines
 
     # A reference is known by its suffix, and must not replace an input.
     if out and out.suffix.lower() != ".json":
@@ -76,19 +77,68 @@ def reference(
     if inputs and not (len(inputs) == 1 and inputs[0].suffix.lower() == ".json"):
         chosen = Settings.from_toml(settings) if settings else Settings()
         options = ReadOptions(fps=fps, format=format, unit=unit, person_class=person_class)
-        sets, notices = read_sets(inputs, root, options, chosen.metrics)
-        found = Reference(build_reference(name, sets, seconds or LENGTHS, chosen))
+        datasets, notices = read_datasets(inputs, root, options, chosen.metrics)
+        crowds = Reference(build_reference(name, datasets, seconds or DEFAULT_LENGTHS, chosen))
     elif out or root or fps or format or unit or person_class or settings:
         raise UsageError("a reference is made from trajectories; give their files, or a manifest")
     else:
-        found, notices = load_reference(inputs[0] if inputs else None), []
+        crowds, notices = load_reference(inputs[0] if inputs else None), []
     if out:
-        found.file.write(out)
-    described = found.describe(seconds[0] if seconds else None)
-    described["lengths"] = [own.seconds for own in found.file.lengths]
-    notices += found.cautions(found.file.settings, seconds or [])
+        crowds.file.write(out)
+    description = crowds.describe(seconds[0] if seconds else None)
+    description["lengths"] = [length.seconds for length in crowds.file.lengths]
+    notices += crowds.mismatch_warnings(crowds.file.settings, seconds or [])
     if as_json:
-        print_json({"schema": 1} | described | {"warnings": [*map(vars, notices)]})
+        print_json({"schema": 1} | description | {"warnings": [*map(vars, notices)]})
     else:
-        print_lines(reference_lines(described))
+        print_lines(_reference_lines(description))
     print_warnings(notices)
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _range(bounds: Mapping[str, float] | None) -> str:
+    return "-" if bounds is None else "{mean:.2f} ({low:.2f}, {high:.2f})".format_map(bounds)
+
+
+def _reference_lines(description: Mapping[str, Any]) -> Iterator[str]:
+    from ..metrics import METRICS
+    from ..protocol.reference.file import MEASURED
+
+    metrics = [metric for metric in METRICS if metric.name in MEASURED]
+    names, datasets, ranges = [m.name for m in metrics], description["sets"], description["ranges"]
+    lengths = ", ".join(f"{seconds:g}" for seconds in description["lengths"])
+    yield f"{description['name']}, in windows of {description['seconds']:g} s (it has {lengths})"
+    yield ""
+    header = [["set", "windows", *names], ["", "", *(metric.unit for metric in metrics)]]
+    rows = [
+        [
+            dataset["name"],
+            f"{dataset['windows']:,}",
+            *(_number(dataset["metrics"][n]) for n in names),
+        ]
+        for dataset in datasets
+    ]
+    yield from aligned([*header, *rows], 1, 2)
+    yield ""
+    populations = [
+        f"{band['from']} to {band['to']}" if band["to"] else f"{band['from']} or more"
+        for band in description["bands"].values()
+    ]
+    header = [["metric", *ranges, "paper"], ["people in view", "", *populations, ""]]
+    published = description["published"]
+    rows = [
+        [name, *(_range(band[name]) for band in ranges.values()), _number(published.get(name))]
+        for name in names
+    ]
+    yield from aligned([*header, *rows], 1, 2)
+    yield ""
+    yield "The mean of the data sets, with the lowest and the highest in brackets."
+    if laboratories := [dataset["name"] for dataset in datasets if dataset["laboratory"]]:
+        yield f"Recorded in a laboratory, and so in no range: {', '.join(laboratories)}."
+    yield "The paper's values are as published: other data sets, by its authors' definitions."
+    if credited := [dataset for dataset in datasets if dataset["credit"]]:
+        yield ""
+        yield from (f"{dataset['name']}: {dataset['credit']}" for dataset in credited)

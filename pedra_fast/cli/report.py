@@ -15,9 +15,9 @@ def _traffic_report(
     runs: list[str], out: Path, tables: Path | None, force: bool, resamples: int, seed: int
 ) -> None:
     from ..io.output import output_errors, write_atomically
-    from ..report.exports import write_tables
-    from ..report.grids import grids_of
+    from ..report.tables.exports import write_tables
     from ..traffic import summarize
+    from ..traffic.summary.tables import summary_tables
 
     # `summarize` would refuse the file that --force is meant for.
     with TemporaryDirectory() as folder:
@@ -51,13 +51,13 @@ def report(
         _traffic_report(runs, out, tables, force, resamples, seed)
         return
     from ..protocol.comparison import compare
-    from ..report.exports import write_tables
-    from ..report.findings.report import write_report
-    from ..report.grids import grids_of
+    from ..report.page.comparison import write_report
+    from ..report.tables.comparison import comparison_tables
+    from ..report.tables.exports import write_tables
 
-    found = compare(runs, reference=reference, common=common, resamples=resamples, seed=seed)
+    comparison = compare(runs, reference=reference, common=common, resamples=resamples, seed=seed)
     if tables:
-        write_tables(tables, grids_of(found), force)
-    write_report(out, found, reference)
-    print_warnings(found.warnings)
+        write_tables(tables, comparison_tables(comparison), force)
+    write_report(out, comparison, reference)
+    print_warnings(comparison.warnings)
     print_lines([f"wrote {out}"], err=True)

@@ -22,22 +22,24 @@ def prompts(
             metavar="FILE", readable=False, help="A .csv or .jsonl file. [default: standard output]"
         ),
     ] = None,
-    scenes: Annotated[int, Option(metavar="N", help="Prompts of each of the nine kinds.")] = 20,
+    scenes: Annotated[
+        int, Option(metavar="N", help="Prompts of each of the nine categories.")
+    ] = 20,
     samples: Annotated[int, Option(metavar="N", help="Clips of each prompt.")] = 5,
     suffix: Suffix = ".mp4",
 ) -> None:
     """Write the text-to-video suite. Its prompts are model-written, and are not the paper's."""
     from ..io.manifest import manifest_csv
-    from ..protocol.prompts import prompt_rows, write_prompts
+    from ..protocol.suites.prompts import prompt_rows, write_prompts
 
     rows = prompt_rows(scenes, samples, suffix)
     if out:
         write_prompts(rows, out)
     else:
         sys.stdout.write(manifest_csv(rows))
-    told = f"{counted(len(rows), 'clip')} of {len(rows) // samples} prompts"
-    told += ", which are model-written and are not the paper's"
-    print_lines([f"{out}: {told}" if out else told], err=out is None)
+    message = f"{counted(len(rows), 'clip')} of {len(rows) // samples} prompts"
+    message += ", which are model-written and are not the paper's"
+    print_lines([f"{out}: {message}" if out else message], err=out is None)
 
 
 def start_frames(
@@ -77,30 +79,33 @@ def start_frames(
     """Cut start frames and their real continuations from videos, for image to video."""
     from ..io.options import ReadOptions
     from ..pipeline.inputs import split_inputs
-    from ..protocol.recordings import Given, open_recordings
-    from ..protocol.start_frames import GENERATED, REAL, write_start_frames
+    from ..protocol.suites.recordings import RecordingSpec, open_recordings
+    from ..protocol.suites.start_frames import GENERATED_MANIFEST, REAL_MANIFEST, write_start_frames
     from .progress import shown_progress
 
-    items, listed = split_inputs(inputs or [], manifest)
+    items, manifest_path = split_inputs(inputs or [], manifest)
     labels = {"scene": (scene or "").strip(), "prompt": (prompt or "").strip()}
-    common = Given(
+    defaults = RecordingSpec(
         fps=ReadOptions(fps=fps).fps,
         homography=None if homography is None else Path(homography),
         axes=homography_axes,
         labels={name: text for name, text in labels.items() if text},
     )
     paths = [Path(str(item)) for item in items]
-    recordings = open_recordings(paths, None if listed is None else Path(listed), common)
-    warnings = (f"warning: {own.path}: {text}" for own in recordings for text in own.warnings)
+    recordings = open_recordings(
+        paths, None if manifest_path is None else Path(manifest_path), defaults
+    )
+    warnings = (f"warning: {r.path}: {text}" for r in recordings for text in r.warnings)
     print_lines(warnings, err=True)
     with shown_progress() as progress:
         starts = write_start_frames(
             recordings, out, progress, seconds=seconds, most=count, suffix=suffix
         )
-    each = ", ".join(f"{own:,} of {name}" for name, own in starts.items())
+    by_scene = ", ".join(f"{number:,} of {name}" for name, number in starts.items())
     print_lines(
         [
-            f"{out}: {counted(sum(starts.values()), 'start frame')} ({each})",
-            f"{out / REAL} lists the real clips, and {out / GENERATED} those to generate",
+            f"{out}: {counted(sum(starts.values()), 'start frame')} ({by_scene})",
+            f"{out / REAL_MANIFEST} lists the real clips, "
+            f"and {out / GENERATED_MANIFEST} those to generate",
         ]
     )

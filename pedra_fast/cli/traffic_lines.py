@@ -116,12 +116,12 @@ def samples(result: Json) -> Iterator[str]:
 
 
 def summary(result: Json) -> Iterator[str]:
-    from ..report.terminal import grid_lines
+    from ..report.tables.result_table import terminal_lines
     from ..traffic.summary.tables import summary_tables
 
     for index, grid in enumerate(summary_tables(result)):
         yield from [""] * bool(index)
-        yield from grid_lines(grid)
+        yield from terminal_lines(grid)
 
 
 def run(result: Json) -> Iterator[str]:
@@ -151,10 +151,10 @@ def pages(result: Json) -> Iterator[str]:
 
 
 def ratings(result: Json) -> Iterator[str]:
-    from ..report.terminal import grid_lines
+    from ..report.tables.result_table import terminal_lines
     from ..traffic.summary.tables import agreement_table
 
-    yield from grid_lines(agreement_table(result["agreement"]))
+    yield from terminal_lines(agreement_table(result["agreement"]))
     yield from ("", f"Added {counted(result['ratings'], 'rating')}.")
     if result["disputed"]:
         disputed = counted(result["disputed"], "output")

@@ -1,1 +1,1 @@
-"""The PEDRA protocol: suites, real crowds, and the comparison of models."""
+"""The PEDRA protocol: prompt suites, the reference of real crowds, the reward and comparisons."""

@@ -1,1 +1,1 @@
-"""Results and the state of the installation, as text for people."""
+"""Output for people: terminal text, exported tables, the HTML report and overlay videos."""

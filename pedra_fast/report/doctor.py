@@ -1,4 +1,4 @@
-"""What is installed, and what it runs on."""
+"""`pedra doctor`: the installed versions, the devices and the cached models."""
 
 import platform
 import re
@@ -50,7 +50,7 @@ def _gpus() -> list[str]:
         return []
 
 
-def _gpu_fault() -> str | None:
+def _cuda_error() -> str | None:
     try:
         Gpu(None)
     except PedraError as error:
@@ -59,7 +59,7 @@ def _gpu_fault() -> str | None:
 
 
 def diagnose() -> dict[str, Any]:
-    extras, fault = _dependencies(), _gpu_fault()
+    extras, cuda_error = _dependencies(), _cuda_error()
     return {
         "schema": 1,
         "version": _version(_PACKAGE),
@@ -69,18 +69,18 @@ def diagnose() -> dict[str, Any]:
         "simd": _core.simd_variant(),
         "simd_supported": _core.supported_simd_variants(),
         "threads": get_num_threads(),
-        "devices": ["cpu"] if fault else ["cpu", "cuda"],
-        "cuda_fault": fault,
+        "devices": ["cpu"] if cuda_error else ["cpu", "cuda"],
+        "cuda_fault": cuda_error,
         "gpus": _gpus(),
         "packages": extras.pop(None, {}),
         "extras": extras,
         "cache": str(cache_folder()),
         "cache_writable": is_writable(cache_folder()),
         "fetched": [model.summary() for model in StoredModel.all_in(cache_folder())],
-        "models": [{"name": card.model, "revision": card.revision} for card in cached_detectors()],
+        "models": [{"name": info.model, "revision": info.revision} for info in cached_detectors()],
         "depth_models": [
-            {"name": card.model, "revision": card.revision, "task": card.task, "size": card.size}
-            for card in cached_depth_networks()
+            {"name": info.model, "revision": info.revision, "task": info.task, "size": info.size}
+            for info in cached_depth_networks()
         ],
         "vggt": _vggt_version(),
     }
@@ -103,8 +103,8 @@ def doctor_lines(facts: dict[str, Any]) -> Iterator[str]:
     }
     for extra, packages in facts["extras"].items():
         missing = ", ".join(name for name, version in packages.items() if not version)
-        mend = f"lacks {missing}; in a clone, run: {install_command(extra)}"
-        rows[f"[{extra}] extra"] = mend if missing else _listed(packages)
+        hint = f"lacks {missing}; in a clone, run: {install_command(extra)}"
+        rows[f"[{extra}] extra"] = hint if missing else _listed(packages)
     rows["vggt"] = facts["vggt"] or f"missing; for --geometry depth, run: {VGGT_INSTALL}"
     rows["cache"] = facts["cache"] + ("" if facts["cache_writable"] else " (read-only)")
     fetched = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ..metrics import Metric
 from ..pipeline import ClipScore, Scores
 from ..pipeline.results import STATUSES, Means
-from .text import aligned, counted, ran_on, sureness
+from .text import aligned, counted, geometry_clauses, ran_on
 
 # With more clips than this, each has a row and not a column.
 _MAX_COLUMNS = 3
@@ -55,7 +55,9 @@ def _description(clip: ClipScore) -> str:
     metres = sources.get(geometry["method"])
     metres = metres or f"from people's heights (camera {geometry['camera_height']:.1f} m high)"
     metres += ", registered to its start frame" * ("registration" in geometry)
-    return f"{counted(clip.tracks['measured'], 'track')}; metres {metres}{sureness(geometry)}"
+    return (
+        f"{counted(clip.tracks['measured'], 'track')}; metres {metres}{geometry_clauses(geometry)}"
+    )
 
 
 def table_lines(scores: Scores) -> Iterator[str]:

@@ -1,9 +1,11 @@
+"""Small helpers for terminal text."""
+
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 
 def printable(text: str) -> str:
-    """A file's name cannot move the cursor or start a new line."""
+    """Escapes control characters, so that a file name cannot move the cursor or start a line."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -12,6 +14,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def aligned(rows: list[list[str]], left_columns: int, header_rows: int = 1) -> Iterator[str]:
+    """The rows as lines of a table. The first `left_columns` are aligned left."""
     from rich.cells import cell_len
 
     rows = [[printable(cell) for cell in row] for row in rows]
@@ -26,14 +29,14 @@ def aligned(rows: list[list[str]], left_columns: int, header_rows: int = 1) -> I
 
 
 def ran_on(runtimes: Iterable[Mapping[str, str | None]]) -> str:
-    """A clause that names each runtime but the CPU's default."""
+    """A clause that names each inference runtime, except the CPU's default."""
     chosen = (runtime for runtime in runtimes if runtime["name"] != "onnxruntime")
     names = {f"{r['library']} in {r['precision']} on {r['gpu'] or 'the CPU'}" for r in chosen}
     return "".join(f"; {name}" for name in sorted(names))
 
 
-def sureness(geometry: dict[str, Any]) -> str:
-    """How the camera moves and how far the speeds may be off, where a clip's geometry says."""
+def geometry_clauses(geometry: dict[str, Any]) -> str:
+    """Clauses with a clip's camera motion and scale interval, where it has them."""
     motion, interval = geometry.get("camera_motion"), geometry["scale_interval"]
     parts = [f"; camera {'taken to be still' if motion == 'unseen' else motion}"] if motion else []
     if interval:

@@ -221,7 +221,7 @@ def summarize(
 
     `force` replaces a report or tables that this function did not write, or that were edited.
     """
-    from ..report.exports import write_tables
+    from ..report.tables.exports import write_tables
     from .results.slots import ResultSet
     from .summary.document import build_summary
     from .summary.tables import summary_tables

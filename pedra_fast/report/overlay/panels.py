@@ -11,7 +11,7 @@ from ...data import RowFlag, Tracks, Trajectories
 from ...data.rows import PERSON
 from ...io.video import Frame
 from ...kernels.arrays import NDArray
-from ..text import sureness
+from ..text import geometry_clauses
 from .ground import GroundView
 from .inspection import Inspection
 
@@ -138,7 +138,12 @@ class GroundPanel:
         for line in np.arange(0, side, ground_view.step * side / ground_view.span).astype(int):
             self._ground[line] = self._ground[:, line] = _GRID
         _label(self._ground, f"from above; a square is {ground_view.step:g} m", (4, 0), _WHITE)
-        _label(self._ground, sureness(inspection.geometry).removeprefix("; "), (4, side), _WHITE)
+        _label(
+            self._ground,
+            geometry_clauses(inspection.geometry).removeprefix("; "),
+            (4, side),
+            _WHITE,
+        )
         self._ids = inspection.trajectories.id
         self._points = ground_view.from_above(inspection.trajectories.xy) * side
         self._paths = _trails(inspection.trajectories, np.unique(inspection.tracks.id))

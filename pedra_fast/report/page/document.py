@@ -15,8 +15,8 @@ from ...io.output import (
     with_checksum,
     write_atomically,
 )
-from ..exports import FORMATS
-from ..grid import Estimate
+from ..tables.exports import FORMATS
+from ..tables.result_table import Estimate
 from ..text import counted, printable
 
 with needs_extra("report"):
@@ -24,9 +24,9 @@ with needs_extra("report"):
     from markupsafe import Markup
 
 _POLICY = "default-src 'none'; {}; style-src '{}'; base-uri 'none'; form-action 'none'"
-_ACTIVE = "img-src data: 'self' file:; media-src 'self' file:; script-src '{}'"
-_REPORTS = ("comparison", "traffic")  # of the pages' names
-_OLDER_END = b"runs no script and makes no request.</footer>\n</body>\n</html>"
+_SCRIPTED_SOURCES = "img-src data: 'self' file:; media-src 'self' file:; script-src '{}'"
+_REPORTS = ("comparison", "traffic")  # the page names that `pedra report` may replace
+_LEGACY_ENDING = b"runs no script and makes no request.</footer>\n</body>\n</html>"
 
 
 def _digest(text: str) -> str:
@@ -39,21 +39,21 @@ def _embedded(content: bytes | str, media_type: str) -> Markup:
     return Markup(f"data:{media_type};base64,{b64encode(content).decode()}")
 
 
-def _shown(value: object) -> object:
+def _printable_value(value: object) -> object:
     """Control characters, and bytes that are not UTF-8, are written as escapes."""
     is_raw = isinstance(value, str) and not isinstance(value, Markup)
     return printable(text) if is_raw and not (text := str(value)).isprintable() else value
 
 
-def _shortened(text: str, most: int) -> str:
-    """Keeps both ends, since names often differ only in the last."""
-    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[1 - most // 3 :]}"
+def _shortened(text: str, limit: int) -> str:
+    """Elides the middle, since names often differ only at the end."""
+    return text if len(text) <= limit else f"{text[: limit * 2 // 3]}…{text[1 - limit // 3 :]}"
 
 
 def _is_report(path: Path) -> bool:
-    """One from before the checksum is known by how it ends."""
-    is_older = path.read_bytes().rstrip().endswith(_OLDER_END)
-    return is_older or any(is_unedited(path, kind) for kind in _REPORTS)
+    """A page from before the checksum is recognised by its last line."""
+    is_legacy = path.read_bytes().rstrip().endswith(_LEGACY_ENDING)
+    return is_legacy or any(is_unedited(path, kind) for kind in _REPORTS)
 
 
 def check_destination(out: Path, force: bool | None = None) -> None:
@@ -66,31 +66,31 @@ def check_destination(out: Path, force: bool | None = None) -> None:
 
 
 def write_page(out: Path, package: str, name: str, **content: Any) -> None:
-    """From NAME.html, which extends frame.html, and NAME.css in the package's `templates`. With
-    a NAME.js there, the page runs that, and may show the files beside it."""
+    """Renders NAME.html, which extends frame.html, with NAME.css. Both are in the `templates` of
+    `package`. If NAME.js is there too, the page runs it, and may show the files beside the page."""
     loader = ChoiceLoader([PackageLoader(package), PackageLoader(__package__)])
-    pages = Environment(
+    environment = Environment(
         loader=loader,
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_shown,
+        finalize=_printable_value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"embedded": _embedded, "counted": counted, "shortened": _shortened}
-    pages.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
-    style = "".join(loader.get_source(pages, f"{own}.css")[0] for own in ("frame", name))
+    environment.filters |= {"embedded": _embedded, "counted": counted, "shortened": _shortened}
+    environment.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
+    style = "".join(loader.get_source(environment, f"{sheet}.css")[0] for sheet in ("frame", name))
     has_script = f"{name}.js" in loader.list_templates()
-    script = loader.get_source(pages, f"{name}.js")[0] if has_script else ""
-    sources = _ACTIVE.format(_digest(script)) if has_script else "img-src data:"
-    pages.globals |= {
+    script = loader.get_source(environment, f"{name}.js")[0] if has_script else ""
+    sources = _SCRIPTED_SOURCES.format(_digest(script)) if has_script else "img-src data:"
+    environment.globals |= {
         "formats": FORMATS,
         "policy": Markup(_POLICY.format(sources, _digest(style))),
         "style": Markup(style),
         "script": Markup(script),
         "version": __version__,
     }
-    text = pages.get_template(f"{name}.html").render(content)
+    text = environment.get_template(f"{name}.html").render(content)
     with output_errors(out):
         page = f"{text}\n<!-- {blank_checksum(name)} -->\n"
         write_atomically(out, with_checksum(page.encode(), name))

@@ -8,7 +8,7 @@ import shapely
 
 from ...errors import needs_extra
 from ...kernels.arrays import NDArray
-from ...report.page.picture import Picture
+from ...report.page import EmbeddedImage
 from ..site.geometry import vector_norm
 from ..site.topology import Shape, Site
 from .actors import SceneActor
@@ -102,10 +102,10 @@ def decode_png(content: bytes) -> NDArray:
     return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
 
 
-def encode_jpeg(image: NDArray, max_side: int, quality: int = 70) -> Picture:
+def encode_jpeg(image: NDArray, max_side: int, quality: int = 70) -> EmbeddedImage:
     (small := Image.fromarray(image)).thumbnail((max_side, max_side))
     small.save(file := io.BytesIO(), "JPEG", quality=quality)
-    return Picture(file.getvalue(), "image/jpeg", *small.size)
+    return EmbeddedImage(file.getvalue(), "image/jpeg", *small.size)
 
 
 def encode_png(image: NDArray) -> bytes:

@@ -6,8 +6,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from ...data import Notice
-from ...protocol.bootstrap import LEVEL
-from ...protocol.comparison import checked_bootstrap
+from ...protocol.bootstrap import CONFIDENCE_LEVEL, checked_bootstrap
 from ..rating.agreement import agreement_rows, is_disputed
 from ..records.behavior import Answer
 from ..results.slots import Slot
@@ -70,7 +69,7 @@ def build_summary(
     ]
     stages = _grouped(slots, lambda slot: slot.execution.stage)
     document: dict[str, Any] = {"schema": 1}
-    document["bootstrap"] = {"resamples": resamples, "seed": seed, "level": LEVEL}
+    document["bootstrap"] = {"resamples": resamples, "seed": seed, "level": CONFIDENCE_LEVEL}
     document["decided_by"] = count_deciders(all_slots.values())
 
     clips = ClusterBootstrap((answer.clip for answer in answers), resamples, seed)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import UsageError
-from ...protocol.bootstrap import Figure, Resamples, Series
+from ...protocol.bootstrap import Bootstrap, BootstrapStatistic, Interval
 from ..records.behavior import BEHAVIORS, FAMILIES, Answer
 from ..records.results import (
     NOT_APPLICABLE,
@@ -23,7 +23,7 @@ from ..records.results import (
 from ..results.slots import Slot
 
 _MAX_WEIGHTS = 250_000_000
-NO_FIGURE: Figure = {"value": None, "low": None, "high": None}
+NO_FIGURE: Interval = {"value": None, "low": None, "high": None}
 
 # In seconds: a smaller change is within the jitter of tracks at 10 frames a second.
 _MIN_CHANGE = 0.25
@@ -41,15 +41,15 @@ class ClusterBootstrap:
             raise UsageError(
                 f"{len(strata):,} clusters are too many to resample; lower --resamples"
             )
-        self._draws = Resamples(strata, resamples, seed) if strata else None
+        self._draws = Bootstrap(strata, resamples, seed) if strata else None
 
-    def series(self, names: Sequence[str], sums: Any, counts: Any = None) -> Series:
+    def series(self, names: Sequence[str], sums: Any, counts: Any = None) -> BootstrapStatistic:
         if not names or not self._draws:
-            return Series(np.full(1, np.nan), 0)
+            return BootstrapStatistic(np.full(1, np.nan), 0)
         counts = np.ones(len(names)) if counts is None else np.asarray(counts, float)
         return self._draws.of(names).mean(np.asarray(sums, float), counts)
 
-    def percentage(self, names: Sequence[str], sums: Any, counts: Any = None) -> Figure:
+    def percentage(self, names: Sequence[str], sums: Any, counts: Any = None) -> Interval:
         return self.series(names, 100 * np.asarray(sums, float), counts).figure(0, 100)
 
     def rate(self, names: Sequence[str], outcomes: Sequence[Outcome | None]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class ClusterBootstrap:
         figure = self.percentage(names, [outcome == "pass" for outcome in outcomes])
         return {**figure, **counts, "total": len(outcomes)}
 
-    def median(self, names: Sequence[str], values: Sequence[float]) -> Figure:
+    def median(self, names: Sequence[str], values: Sequence[float]) -> Interval:
         if not names or not self._draws:
             return NO_FIGURE
         weights, order = self._draws.of(names), np.argsort(values)
@@ -69,7 +69,7 @@ class ClusterBootstrap:
         half, ordered = mass[:, -1:] / 2, np.asarray(values)[order]
         middles = (ordered[(mass >= half + slack).argmax(axis=1)] for slack in (-1e-9, 1e-9))
         series = np.where(half[:, 0] > 0, sum(middles) / 2, np.nan)
-        return Series(series, len(set(names)) - 1).figure(-np.inf)
+        return BootstrapStatistic(series, len(set(names)) - 1).figure(-np.inf)
 
 
 def reasoner_metrics(answers: Sequence[Answer], bootstrap: ClusterBootstrap) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def reasoner_metrics(answers: Sequence[Answer], bootstrap: ClusterBootstrap) -> 
         "set_f1": bootstrap.percentage(clips, 2 * hits.sum(axis=1) / both.sum(axis=1).clip(1)),
         "any_overlap": bootstrap.percentage(clips, hits.any(axis=1)),
         "exact_match": bootstrap.percentage(clips, is_parsed & (truth == predicted).all(axis=1)),
-        "macro_f1": Series(values.mean(axis=0), len(set(clips)) - 1).figure(0, 100),
+        "macro_f1": BootstrapStatistic(values.mean(axis=0), len(set(clips)) - 1).figure(0, 100),
         "labels": labels,
     }
 
@@ -219,7 +219,7 @@ def _rate(slots: Sequence[Slot], name: str, bootstrap: ClusterBootstrap) -> dict
     return bootstrap.rate(_names(slots), [slot.outcome(name) for slot in slots])
 
 
-def _mean(slots: Sequence[Slot], name: str, bootstrap: ClusterBootstrap) -> Figure:
+def _mean(slots: Sequence[Slot], name: str, bootstrap: ClusterBootstrap) -> Interval:
     known = [slot for slot in slots if slot.score and getattr(slot.score, name) is not None]
     values = [getattr(slot.score, name) for slot in known]
     return bootstrap.series(_names(known), values).figure() if known else NO_FIGURE
@@ -287,7 +287,7 @@ def _repaired(
     return _rates(finals, bootstrap) | counts if tried else None
 
 
-def _gain(direct: Sequence[Slot], full: Sequence[Slot], bootstrap: ClusterBootstrap) -> Figure:
+def _gain(direct: Sequence[Slot], full: Sequence[Slot], bootstrap: ClusterBootstrap) -> Interval:
     """Full minus direct success, in percentage points, over the scenarios that both have."""
     shared = {*_names(direct)} & {*_names(full)}
     before, after = (

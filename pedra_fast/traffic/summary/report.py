@@ -12,8 +12,8 @@ import shapely
 
 from ...errors import InputError, input_errors
 from ...kernels.arrays import NDArray
+from ...report.page import EmbeddedImage
 from ...report.page.document import write_page
-from ...report.page.picture import Picture
 from ..records.files import file_sha256
 from ..records.results import PREDICATES, Score
 from ..results.slots import ResultSet, Slot
@@ -38,7 +38,7 @@ def _outlines(shape: Shape) -> list[str]:
     return [_points(shapely.get_coordinates(ring)) for ring in rings]
 
 
-def _background(scene: TrafficScene) -> Picture | None:
+def _background(scene: TrafficScene) -> EmbeddedImage | None:
     try:
         with input_errors():
             if scene.scenario.image.sha256 not in (None, file_sha256(scene.image_path)):
@@ -60,7 +60,7 @@ class Backdrop:
         return round(WIDTH * float(self.scene.site.extent[1]))
 
     @property
-    def background(self) -> Picture | None:
+    def background(self) -> EmbeddedImage | None:
         return _background(self.scene)
 
     @property

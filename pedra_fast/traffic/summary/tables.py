@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...report.grid import Cell, Column, Estimate, Grid
-from ...report.grid_cells import estimate_of
+from ...report.tables.result_table import Cell, Column, Estimate, ResultTable, estimate_of
 
 Json = Mapping[str, Any]
 
@@ -52,7 +51,7 @@ def _counts(group: Json, *rates: str) -> list[Cell]:
     return [group["outputs"], group["decided_by"]["failed"], undecided]
 
 
-def _models(summary: Json, note: str) -> Grid:
+def _models(summary: Json, note: str) -> ResultTable:
     names = (
         "set_f1 macro_f1 removal insertion geometry success identity route interaction preservation"
     )
@@ -64,7 +63,7 @@ def _models(summary: Json, note: str) -> Grid:
         for name in names.split()
         if any(estimate_of(figures.get(name)) for *_, figures in groups)
     ]
-    return Grid(
+    return ResultTable(
         name="models",
         title="All models (table 3)",
         note=f"Generators have the full interface, and first passes. {note}",
@@ -76,7 +75,7 @@ def _models(summary: Json, note: str) -> Grid:
     )
 
 
-def _conditions(generators: Sequence[Json], note: str) -> Grid:
+def _conditions(generators: Sequence[Json], note: str) -> ResultTable:
     names = ("initial", "route", "interaction", "preservation", "success", "hallucination")
     rows: list[list[Cell]] = []
     for generator in generators:
@@ -86,7 +85,7 @@ def _conditions(generators: Sequence[Json], note: str) -> Grid:
         rows += [[generator["model"], k, *_cells(g, names), *_counts(g)] for k, g in groups.items()]
         if gain := estimate_of(generator["gain"]):
             rows.append([generator["model"], "Full minus direct", *[None] * 4, gain, *[None] * 4])
-    return Grid(
+    return ResultTable(
         name="conditions",
         title="Conditions (table 4)",
         note="Failed calls and undecided outputs stay in the denominator; hallucination is of the "
@@ -97,9 +96,9 @@ def _conditions(generators: Sequence[Json], note: str) -> Grid:
     )
 
 
-def _reasoning(reasoners: Sequence[Json]) -> Iterator[Grid]:
+def _reasoning(reasoners: Sequence[Json]) -> Iterator[ResultTable]:
     names = ("parse_success", "set_f1", "any_overlap", "exact_match", "macro_f1")
-    yield Grid(
+    yield ResultTable(
         name="reasoning",
         title="Behaviour reasoning (table 13)",
         note="A response that cannot be parsed names no label. The bootstrap draws clips.",
@@ -110,7 +109,7 @@ def _reasoning(reasoners: Sequence[Json]) -> Iterator[Grid]:
         ],
     )
     parts = ("precision", "recall", "f1")
-    yield Grid(
+    yield ResultTable(
         name="labels",
         title="Behaviour labels (table 14)",
         note="Ambiguous samples are left out of the longitudinal labels.",
@@ -130,9 +129,9 @@ def _reasoning(reasoners: Sequence[Json]) -> Iterator[Grid]:
     )
 
 
-def _editing(editors: Sequence[Json], note: str) -> Grid:
+def _editing(editors: Sequence[Json], note: str) -> ResultTable:
     names = ("removal", "insertion", "geometry", "preservation", "lpips", "dssim")
-    return Grid(
+    return ResultTable(
         name="editing",
         title="Image editing (table 15)",
         note=f"LPIPS and DSSIM are outside the mask, and lower is better. {note}",
@@ -143,12 +142,12 @@ def _editing(editors: Sequence[Json], note: str) -> Grid:
     )
 
 
-def _of_generators(generators: Sequence[Json], note: str) -> Iterator[Grid]:
+def _of_generators(generators: Sequence[Json], note: str) -> Iterator[ResultTable]:
     def inputs(parts: list[str]) -> str:
         program = "Audited" if "program" in parts else "Predicted"
         return f"{program} program + {'audited' if 'anchor' in parts else 'edited'} anchor"
 
-    yield Grid(
+    yield ResultTable(
         name="oracles",
         title="Oracle substitutions (table 16)",
         note=note,
@@ -166,7 +165,7 @@ def _of_generators(generators: Sequence[Json], note: str) -> Iterator[Grid]:
         labels=2,
     )
     names = ("valid", "irc", "entry_change", "wait_change", "order_change")
-    yield Grid(
+    yield ResultTable(
         name="pairs",
         title="Paired response (table 17)",
         note="All but validity are over the valid pairs. Times are medians of counterfactual minus "
@@ -179,7 +178,7 @@ def _of_generators(generators: Sequence[Json], note: str) -> Iterator[Grid]:
         ],
         labels=2,
     )
-    yield Grid(
+    yield ResultTable(
         name="failures",
         title="Dominant failures (table 18)",
         note="Of first passes with the full interface. The labels are automatic.",
@@ -193,7 +192,7 @@ def _of_generators(generators: Sequence[Json], note: str) -> Iterator[Grid]:
     )
 
 
-def agreement_table(rows: Sequence[Json]) -> Grid:
+def agreement_table(rows: Sequence[Json]) -> ResultTable:
     def cells(row: Json) -> list[Cell]:
         figures = (row[name] is not None and Estimate(row[name]) for name in ("agreement", "kappa"))
         return [row["outputs"], *(figure or None for figure in figures)]
@@ -203,7 +202,7 @@ def agreement_table(rows: Sequence[Json]) -> Grid:
         for whose in ("raters", "automatic")
         for name, unit in _AGREEMENT
     ]
-    return Grid(
+    return ResultTable(
         name="agreement",
         title="Agreement",
         note="Among raters: the fraction of pairs that agree, and Fleiss' kappa. Of automatic "
@@ -216,7 +215,7 @@ def agreement_table(rows: Sequence[Json]) -> Grid:
     )
 
 
-def summary_tables(summary: Json) -> list[Grid]:
+def summary_tables(summary: Json) -> list[ResultTable]:
     note, generators = verdict_note(summary), summary["generators"]
     grids = [
         _models(summary, note if generators or summary["editors"] else ""),

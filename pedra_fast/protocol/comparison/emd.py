@@ -1,0 +1,167 @@
+"""The earth mover's distance (EMD, or 1-Wasserstein distance) from generated to real clips.
+
+Its *floor* is the null distribution: the EMD between two resamples of the real clips.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ...kernels.arrays import NDArray
+from ...metrics import METRICS
+from ...metrics.trajectories import GRADED
+from ..bootstrap import (
+    CONFIDENCE_LEVEL,
+    ROUNDING,
+    BootstrapStatistic,
+    BootstrapWeights,
+    draw_counts,
+    mean_statistic,
+    t_correction,
+)
+from .clips import ClipGroup
+from .statistics import TrajectorySummary
+
+# The two confidences are reported as means.
+EMD_METRICS = tuple(metric.name for metric in METRICS if metric.direction != "higher")
+
+
+class ClusteredSample(NamedTuple):
+    """A weighted 1-D sample in which each value belongs to a sampling unit."""
+
+    values: NDArray
+    unit: NDArray
+    mass: NDArray  # how many times each value occurs
+
+    def sizes(self, units: int) -> NDArray:
+        return np.bincount(self.unit, self.mass, units)
+
+    def std(self, weights: NDArray) -> NDArray:
+        """The standard deviation for each row of weights[rows, units]. NaN where the weighted
+        sample is empty or constant."""
+        centred = self.values - (self.values.mean() if len(self.values) else 0)
+        powers = [self.mass * centred**power for power in range(3)]
+        moments = [np.bincount(self.unit, terms, weights.shape[1]) for terms in powers]
+        size, total, squares = np.einsum("ru,pu->pr", weights, moments)
+        scatter = squares * size - total**2  # size² × variance
+        varies = scatter > ROUNDING * squares * size
+        return np.asarray(np.sqrt(np.where(varies, scatter, np.nan)) / np.where(varies, size, 1))
+
+
+class ResampledClips(NamedTuple):
+    """One side of an EMD."""
+
+    samples: dict[str, ClusteredSample]  # by metric
+    weights: BootstrapWeights
+    is_measured: NDArray  # [units]
+
+
+class EmdEstimate(NamedTuple):
+    observed: BootstrapStatistic
+    floor: BootstrapStatistic  # its replicates are real against real
+
+    def to_dict(self) -> dict[str, Any]:
+        interval, null = self.observed.interval(), self.floor.replicates
+        if (value := interval["value"]) is None or interval["low"] is None or not len(null):
+            return interval | {"floor": None, "floor_high": None, "above_floor": None}
+        correction = t_correction(self.floor.dof)
+        median, high = np.quantile(null, [0.5, CONFIDENCE_LEVEL]) * [1, correction]
+        # The real clips may lack something rare, so the excess must not rest on a clip or two.
+        replicates = np.minimum(self.observed.replicates, value + self.observed.deviations)
+        lower_bound = np.quantile(replicates, 1 - CONFIDENCE_LEVEL)
+        is_above = value > high and lower_bound > median + ROUNDING
+        floor = {"floor": float(median), "floor_high": float(high)}
+        return interval | floor | {"above_floor": bool(is_above)}
+
+
+def clustered_samples(
+    clips: ClipGroup, summary: TrajectorySummary, cluster: NDArray
+) -> dict[str, ClusteredSample]:
+    """Each metric's sample. `cluster` is [clips]: the index of the clip's unit, or of the clip."""
+    samples = {}
+    for name in EMD_METRICS:
+        if name in GRADED:
+            values, clip = summary.samples[name]
+            samples[name] = ClusteredSample(values, cluster[clip], np.ones(len(values)))
+            continue
+        # Every value of a percentage is 0 or 100, so the sum and the count give the sample.
+        sums, counts = (np.bincount(cluster, column) for column in clips.totals(name))
+        mass = np.concatenate([counts - sums / 100, sums / 100])
+        is_hundred, unit = np.divmod(np.flatnonzero(mass), len(sums))
+        samples[name] = ClusteredSample(100.0 * is_hundred, unit, mass[mass != 0])
+    return samples
+
+
+def resampled_clips(
+    clips: ClipGroup, summary: TrajectorySummary, weights: BootstrapWeights
+) -> ResampledClips:
+    samples = clustered_samples(clips, summary, weights.unit_of_clip)
+    is_measured = weights.sum_by_unit(clips.column("population_count")) > 0
+    return ResampledClips(samples, weights, is_measured)
+
+
+def resampled_emd(
+    a: ClusteredSample, a_weights: NDArray, b: ClusteredSample, b_weights: NDArray
+) -> NDArray:
+    """The EMD for each row of the weights, or NaN where either side is then empty. The samples are
+    sorted once, and one native pass over them serves 16 rows."""
+    signed = []
+    for sample, weights, sign in ((a, a_weights, 1), (b, b_weights, -1)):
+        size = np.einsum("ru,u->r", weights, sample.sizes(weights.shape[1]))
+        signed.append(weights * (sign / np.where(size > 0, size, np.nan))[:, None])
+    values = np.concatenate([a.values, b.values])
+    order = np.argsort(values, kind="stable")
+    unit = np.concatenate([a.unit, b.unit + a_weights.shape[1]])[order]
+    mass, weights = np.concatenate([a.mass, b.mass])[order], np.hstack(signed)
+    distance = np.empty(len(weights))
+    _core.resampled_emd(values[order], unit, mass, np.ascontiguousarray(weights), distance)
+    is_empty = np.isnan(weights).any(axis=1) | (not len(a.values) or not len(b.values))
+    return np.where(is_empty, np.nan, distance)
+
+
+def estimate_emds(
+    generated: ResampledClips, real: ResampledClips, seed: int
+) -> tuple[dict[str, EmdEstimate], dict[str, EmdEstimate]]:
+    """Each metric's EMD: plain, and normalised by the real sample's standard deviation.
+
+    Each replicate of the floor is normalised by its resampled real side, since a side that lacks
+    the rare, large values makes any other look far.
+    """
+    null_generated = _null_weights(real, int(generated.is_measured.sum()), 2 * seed)
+    null_real = _null_weights(real, int(real.is_measured.sum()), 2 * seed + 1)
+    plain, normalised = {}, {}
+    for name in EMD_METRICS:
+        a, b = generated.samples[name], real.samples[name]
+        generated_dof, real_dof = (
+            side.weights.dof(side.samples[name].sizes(len(side.is_measured)) > 0)
+            for side in (generated, real)
+        )
+        emd = resampled_emd(a, generated.weights.unit_weights, b, real.weights.unit_weights)
+        floor = resampled_emd(b, null_generated, b, null_real)
+        floor[0] = emd[0]  # so that the two are null together
+        std, dof = b.std(null_real), min(generated_dof, real_dof)
+        plain[name] = EmdEstimate(BootstrapStatistic(emd, dof), BootstrapStatistic(floor, real_dof))
+        normalised[name] = EmdEstimate(
+            BootstrapStatistic(emd / std[0], dof), BootstrapStatistic(floor / std, real_dof)
+        )
+    return plain, normalised
+
+
+def _null_weights(real: ResampledClips, units: int, seed: int) -> NDArray:
+    """Draws as many real units as one side has, times (n - 1) / n for the finite population."""
+    weights = np.zeros_like(real.weights.unit_weights)
+    size = int(real.is_measured.sum())
+    draws = max(round(units * (size - 1) / max(size, 1)), 1)
+    weights[0] = 1
+    weights[1:, real.is_measured] = draw_counts(seed, [size], [draws], len(weights) - 1)
+    return weights
+
+
+def mean_emd(estimates: Sequence[EmdEstimate], *, independent: bool) -> EmdEstimate:
+    observed, floors = zip(*estimates, strict=True)
+    return EmdEstimate(
+        mean_statistic(observed, independent=independent),
+        mean_statistic(floors, independent=independent, skip_nan=True),
+    )
