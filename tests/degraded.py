@@ -8,7 +8,7 @@ FPS, FRAMES = 2.5, 13
 
 
 def windows_of(data, scene):
-    """Columns for Trajectories, at the scenes' own step of 0.4 s."""
+    """Columns for Trajectories, at the scenes' step of 0.4 s."""
     table = np.loadtxt(data / "trajectories" / scene / "obsmat.txt")
     step = np.rint((table[:, 0] - table[:, 0].min()) * FPS / SCENES[scene]).astype(int)
     window, frame = np.divmod(step, FRAMES)

@@ -13,10 +13,11 @@ from run_helpers import walk
 from scenes import View, crowd, write_mot
 
 from pedra_fast import Settings, Trajectories, score
+from pedra_fast.metrics.trajectories import GRADED
 from pedra_fast.protocol.reference import load_reference
 from pedra_fast.protocol.reference.build import cut_windows
-from pedra_fast.protocol.reference.file import MEASURED
 
+MEASURED = (*GRADED, "stationary", "collision")
 PACKAGE = files("pedra_fast.protocol.reference")
 # Made from `two_places` by `pedra reference sets.csv --seconds 2`. Never make it again.
 STORED = Path(__file__).parent / "stored/reference_v1.json"
@@ -89,7 +90,7 @@ def test_the_shipped_statistics_are_those_of_walking_people(shown, pedra):
 
 
 def test_a_real_recording_against_scipy(data, shown, tmp_path):
-    """KITTI is at the clock's own rate, so its windows are plain slices."""
+    """KITTI is at the analysis rate, so its windows are plain slices."""
     table = np.loadtxt(data / "boxes/kitti_0016.txt", delimiter=",")
     table, pooled = table[table[:, 6] == 1], {name: [] for name in MEASURED}
     for number in range(4):
@@ -209,6 +210,7 @@ def assert_refused(outcome, *words):
         (lambda text: text.replace('"windows":3', '"windows":-3'), "square.sparse.windows"),
         (lambda text: text.replace('"seconds":2.0', '"seconds":NaN'), "lengths.0.seconds"),
         (lambda text: text.replace('"flow"', '"flux"'), "not those of this version"),
+        (lambda text: text.replace('"flow":[0,', '"flow":[0,0,'), "not those of this version"),
         (lambda text: text.replace('"sparse"', '"thin"'), "sparse, moderate, crowded"),
         (lambda text: text.replace('["jam"]', '["jam","park","square"]'), "laboratories"),
         (lambda text: text.replace('"tau":0.25', '"tau":-1'), "tau"),

@@ -101,7 +101,7 @@ def test_public_scenes_get_their_rate_and_axes(pedra, data, tmp_path, scene, fol
     assert row["scene"] == scene
     assert opened(tmp_path / "s" / row["path"]).fps == pytest.approx(fps)
 
-    # The annotations' own velocities give the rate, and their positions lie along the pavement.
+    # The annotations' velocities give the rate, and their positions lie along the pavement.
     frame, _, x, _, y, vx, _, vy = (rows := np.loadtxt(given / "obsmat.txt"))[rows[:, 1] == 2].T
     rate = np.hypot(vx, vy)[:-1] / np.hypot(np.diff(x), np.diff(y)) * np.diff(frame)
     assert np.median(rate) == pytest.approx(fps, rel=0.05)

@@ -52,7 +52,7 @@ def reference(
         Option(
             metavar="FOLDER",
             readable=False,
-            help="Where a manifest's paths start. [default: its own folder]",
+            help="Where a manifest's paths start. [default: its folder]",
         ),
     ] = None,
     fps: Fps = None,
@@ -91,7 +91,7 @@ def reference(
     if as_json:
         print_json({"schema": 1} | description | {"warnings": [*map(vars, notices)]})
     else:
-        print_lines(_reference_lines(description))
+        print_lines(_reference_lines(description, {m.name: m.unit for m in crowds.metrics}))
     print_warnings(notices)
 
 
@@ -103,16 +103,13 @@ def _range(bounds: Mapping[str, float] | None) -> str:
     return "-" if bounds is None else "{mean:.2f} ({low:.2f}, {high:.2f})".format_map(bounds)
 
 
-def _reference_lines(description: Mapping[str, Any]) -> Iterator[str]:
-    from ..metrics import METRICS
-    from ..protocol.reference.file import MEASURED
-
-    metrics = [metric for metric in METRICS if metric.name in MEASURED]
-    names, datasets, ranges = [m.name for m in metrics], description["sets"], description["ranges"]
+def _reference_lines(description: Mapping[str, Any], units: Mapping[str, str]) -> Iterator[str]:
+    """`units` has the metrics to show."""
+    names, datasets, ranges = [*units], description["sets"], description["ranges"]
     lengths = ", ".join(f"{seconds:g}" for seconds in description["lengths"])
     yield f"{description['name']}, in windows of {description['seconds']:g} s (it has {lengths})"
     yield ""
-    header = [["set", "windows", *names], ["", "", *(metric.unit for metric in metrics)]]
+    header = [["set", "windows", *names], ["", "", *units.values()]]
     rows = [
         [
             dataset["name"],

@@ -121,7 +121,9 @@ class Scorer:
 
         seconds = np.array([clip.seconds or 0.0 for clip in clips])
         is_ok = np.array([clip.status == "ok" for clip in clips], bool)
-        for notice in self._reference.cautions(self._settings.metrics, seconds[is_ok].tolist()):
+        for notice in self._reference.mismatch_warnings(
+            self._settings.metrics, seconds[is_ok].tolist()
+        ):
             if notice.code not in self._warned:
                 self._warned.add(notice.code)
                 _log.warning("%s", notice.message)

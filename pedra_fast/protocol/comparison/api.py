@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from typing import Any, Literal, TypeAlias
 
@@ -15,7 +15,7 @@ from ...runs.reader import RunReader, run_folder
 from ..bootstrap import CONFIDENCE_LEVEL, Bootstrap, checked_bootstrap
 from ..reference import load_reference
 from . import image_to_video, text_to_video
-from .checks import comparability_warnings, require_same_settings
+from .checks import collect_user_metrics, comparability_warnings, require_same_settings
 from .clips import ClipGroup
 from .coverage import add_missing_clips, finished_clips, restrict_to_common_units
 from .grouping import group_by_model, real_clips, run_names
@@ -40,6 +40,7 @@ class Comparison:
     reference: dict[str, Any] = field(repr=False)
     average: dict[str, Any] | None = field(default=None, repr=False)
     differences: list[dict[str, Any]] = field(repr=False)
+    user_metrics: list[dict[str, Any]] = field(repr=False)
     warnings: tuple[Notice, ...]
     # The clips that were compared, for the report's examples.
     _clips: dict[str, ClipGroup] = field(repr=False, compare=False)  # by model
@@ -72,10 +73,15 @@ def compare(
     real_run = (
         RunReader(reference_path) if reference_path and not reference_path.is_file() else None
     )
-    require_same_settings([*opened, *filter(None, [real_run])])
+    all_runs = [*opened, *filter(None, [real_run])]
+    require_same_settings(all_runs)
+    user_metrics = collect_user_metrics(all_runs)
 
-    all_real = real_clips(real_run) if real_run else None
-    all_models = group_by_model(opened, set(all_real.scene) if all_real else set())
+    all_real = replace(real_clips(real_run), user_metrics=user_metrics) if real_run else None
+    all_models = [
+        replace(clips, user_metrics=user_metrics)
+        for clips in group_by_model(opened, set(all_real.scene) if all_real else set())
+    ]
     if len(all_models) > _MAX_MODELS:
         raise UsageError(
             f"the runs have {len(all_models):,} models, and the limit is {_MAX_MODELS}; the first "
@@ -98,7 +104,9 @@ def compare(
         models = impute_reward_inputs(models, crowds, warnings, common=common)
         result = text_to_video.evaluate(models, crowds, bootstrap)
 
-    differences, names = paired_differences(result.statistics), run_names(opened)
+    # Users' metrics are not tested: a larger family would change the p-values, and so the ranks.
+    differences = paired_differences(result.statistics, skip={m.name for m in user_metrics})
+    names = run_names(opened)
     delivered = {clips.name: clips.where(~clips.is_missing) for clips in models}
     documents = {
         name: {"run": _displayed_folder(clips.run, names[clips.run]), "seconds": clips.seconds}
@@ -122,6 +130,9 @@ def compare(
         },
         models=[{"name": name} | rank | documents[name] for name, rank in ranks.items()],
         differences=differences,
+        user_metrics=[
+            {"name": m.name, "unit": m.unit, "direction": m.direction} for m in user_metrics
+        ],
         warnings=(*warnings, *result.warnings),
         _clips=delivered,
         _real=real or None,

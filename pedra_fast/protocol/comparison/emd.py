@@ -24,8 +24,9 @@ from ..bootstrap import (
 from .clips import ClipGroup
 from .statistics import TrajectorySummary
 
-# The two confidences are reported as means.
-EMD_METRICS = tuple(metric.name for metric in METRICS if metric.direction != "higher")
+# An EMD needs the metric's sample: measured again from the trajectories, or for a percentage, given
+# by its sum and count. Other metrics, such as the confidences, are reported as means.
+EMD_METRICS = tuple(m.name for m in METRICS if m.name in GRADED or m.unit == "%")
 
 
 class ClusteredSample(NamedTuple):

@@ -1,6 +1,6 @@
 """Paired significance tests between models, and the ranks that follow from them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
@@ -34,13 +34,13 @@ def _p_value(difference: BootstrapStatistic, scale: float) -> float | None:
 
 
 def paired_differences(
-    statistics: Mapping[str, Mapping[str, BootstrapStatistic]],
+    statistics: Mapping[str, Mapping[str, BootstrapStatistic]], *, skip: Collection[str] = ()
 ) -> list[dict[str, Any]]:
     """Tests each statistic for each pair of models. Holm's correction holds the family-wise error
     rate, over all pairs and statistics, to 5%. The key `real` means significant."""
     tests: list[dict[str, Any]] = []
     for (a, of_a), (b, of_b) in combinations(statistics.items(), 2):
-        for name in (name for name in of_a if name in of_b):
+        for name in (name for name in of_a if name in of_b and name not in skip):
             difference = of_a[name].minus(of_b[name])
             if difference.value is not None:
                 p = _p_value(difference, abs(of_a[name].values[0]) + abs(of_b[name].values[0]))

@@ -24,10 +24,10 @@ from ..reference.ranges import MIN_ROWS_PER_BIN
 from .clips import ClipGroup
 from .paths import PathSet, concatenate_paths, path_diversity, resample_paths
 
-_UPPER_BOUNDS = {metric.name: 100.0 for metric in METRICS if metric.unit == "%"} | {
-    "mot_confidence": 1.0,
-    "realism": 1.0,
-}
+# Confidence intervals are clipped to these. Nothing is known about the domain of a user's metric.
+_DOMAINS = {metric.name: (0.0, 100.0 if metric.unit == "%" else np.inf) for metric in METRICS}
+_DOMAINS |= dict.fromkeys(("mot_confidence", "realism"), (0.0, 1.0))
+_DOMAINS |= dict.fromkeys(("path_error", "path_diversity"), (0.0, np.inf))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,12 +91,14 @@ def _box_populations(clips: ClipGroup) -> tuple[NDArray, RaggedSample]:
 
 
 def metric_means(clips: ClipGroup, weights: BootstrapWeights) -> dict[str, BootstrapStatistic]:
-    return {metric.name: weights.mean(*clips.totals(metric.name)) for metric in METRICS}
+    """The built-in metrics, and then the users'."""
+    metrics = (*METRICS, *clips.user_metrics)
+    return {metric.name: weights.mean(*clips.totals(metric.name)) for metric in metrics}
 
 
 def confidence_intervals(statistics: Mapping[str, BootstrapStatistic]) -> dict[str, Interval]:
     return {
-        name: statistic.interval(upper=_UPPER_BOUNDS.get(name, np.inf))
+        name: statistic.interval(*_DOMAINS.get(name, (-np.inf, np.inf)))
         for name, statistic in statistics.items()
     }
 

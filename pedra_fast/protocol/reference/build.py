@@ -12,13 +12,13 @@ from ...data.columns import TIME_SLACK, run_offsets
 from ...data.convert import resample_trajectories
 from ...errors import InputError, UsageError
 from ...kernels.arrays import NDArray
+from ...metrics import METRICS
 from ...metrics.trajectories import EDGES, native_totals, sample_trajectories, speed_by_density
 from ...settings import MetricSettings, Settings
 from ..suites.prompts import DENSITIES
 from .datasets import CrowdDataset
 from .file import (
     MAX_WINDOW_SECONDS,
-    MEASURED,
     MIN_WINDOW_SECONDS,
     REWARD_METRICS,
     PooledWindows,
@@ -144,9 +144,11 @@ def _measure_by_density(
 def _measure(windows: Sequence[Trajectories], settings: MetricSettings) -> _DensityBand:
     totals, samples = _totals(windows, settings), sample_trajectories(windows, settings)
     speed_sums, speed_counts = (x.sum(axis=0) for x in speed_by_density(samples))
+    # The metrics that need pixels are not among the totals.
+    names = dict.fromkeys([*EDGES, *(metric.name for metric in METRICS if metric.name in totals)])
     pooled = PooledWindows(
         windows=len(windows),
-        totals={n: (_rounded(totals[n][0].sum()), int(totals[n][1].sum())) for n in MEASURED},
+        totals={n: (_rounded(totals[n][0].sum()), int(totals[n][1].sum())) for n in names},
         histograms={n: samples[n].per_bin(edges).sum(0).tolist() for n, edges in EDGES.items()},
         speeds=[*zip(map(_rounded, speed_sums), speed_counts.tolist(), strict=True)],
     )

@@ -9,12 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from ...errors import InputError, UsageError
 from ...io.output import write_atomically
 from ...io.text import read_text
-from ...metrics.trajectories import DENSITY_EDGES, EDGES, GRADED
+from ...metrics import METRICS
+from ...metrics.trajectories import DENSITY_EDGES, EDGES
 from ...settings import MetricSettings
 from ..suites.prompts import DENSITIES
 
-# What trajectories give. The other metrics need pixels.
-MEASURED = (*GRADED, "stationary", "collision")
 # The reward compares these with the deciles of real windows.
 REWARD_METRICS = (
     "walking_speed",
@@ -37,7 +36,8 @@ class _ReferenceModel(BaseModel):
 
 
 class PooledWindows(_ReferenceModel):
-    """One data set's windows of one length and density."""
+    """One data set's windows of one length and density. A metric that is absent, because it needs
+    pixels or is newer than the file, reads as null."""
 
     windows: Annotated[_Count, Field(ge=1)]
     totals: dict[str, tuple[_Amount, _Count]]  # each metric's sum and count
@@ -46,13 +46,13 @@ class PooledWindows(_ReferenceModel):
 
     @model_validator(mode="after")
     def _validate(self) -> Self:
-        bins = {name: len(counts) for name, counts in self.histograms.items()}
-        if (
-            set(self.totals) != set(MEASURED)
-            or bins != {name: len(edges) for name, edges in EDGES.items()}
-            or len(self.speeds) != len(DENSITY_EDGES)
-            or any(sum(self.histograms[name]) != self.totals[name][1] for name in EDGES)
-        ):
+        is_consistent = all(
+            name in EDGES.keys() & self.totals.keys()
+            and (len(counts), sum(counts)) == (len(EDGES[name]), self.totals[name][1])
+            for name, counts in self.histograms.items()
+        )
+        is_known = self.totals.keys() <= {metric.name for metric in METRICS}
+        if not (is_known and is_consistent and len(self.speeds) == len(DENSITY_EDGES)):
             raise ValueError("its metrics or bins are not those of this version")
         return self
 

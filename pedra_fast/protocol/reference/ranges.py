@@ -16,7 +16,6 @@ from ...settings import MetricSettings
 from ..naming import strip_folders
 from ..suites.prompts import DENSITIES
 from .file import (
-    MEASURED,
     PooledWindows,
     ReferenceFile,
     WindowLength,
@@ -25,7 +24,7 @@ from .file import (
 )
 
 # The lower edges of DENSITIES, in people. The paper's prompts gave about 5, 24 and 75, and these
-# are the geometric means of those.
+# lie midway between those, by ratio.
 _POPULATION_EDGES = (0, 11, 42)
 # Appelle and Lynch, arXiv 2510.20182: ten data sets, by the authors' definitions.
 _PUBLISHED = {
@@ -65,6 +64,10 @@ class Reference:
 
     def __init__(self, file: ReferenceFile) -> None:
         self.file = file
+        pools = (pool for length in file.lengths for pool in _pools(length))
+        stored = {name for pool in pools for name in pool.totals}
+        # Any other metric has no range.
+        self.metrics = tuple(metric for metric in METRICS if metric.name in stored)
 
     def nearest_length(self, seconds: NDArray) -> NDArray:
         """Indices into `file.lengths`, nearest by ratio. An unknown length counts as 5 s."""
@@ -81,7 +84,7 @@ class Reference:
         """`population` is each clip's mean, and `counts` each clip's sample size by metric."""
         length, band = self._length(seconds), density_band(population)
         matched = MatchedReference(dict.fromkeys(m.name for m in METRICS), dict.fromkeys(EDGES))
-        for name in MEASURED:
+        for name in (metric.name for metric in self.metrics):
             if not (mixture := _mixture(length, name, band, np.asarray(counts[name]))):
                 continue
             ranges = [(weight, _range_at(length, d, name)) for d, weight in mixture.items()]
@@ -89,7 +92,7 @@ class Reference:
                 key: sum(weight * bounds[key] for weight, bounds in ranges if bounds)
                 for key in ("low", "mean", "high")
             }
-            if name in EDGES:
+            if all(name in pool.histograms for pool in _pools(length)):
                 terms = [weight * _histogram_at(length, d, name) for d, weight in mixture.items()]
                 matched.histograms[name] = np.sum(terms, axis=0).tolist()
         return matched
@@ -161,8 +164,12 @@ def density_band(population: NDArray) -> NDArray:
     return np.searchsorted(_POPULATION_EDGES[1:], population, "right")
 
 
+def _pools(length: WindowLength) -> Iterable[PooledWindows]:
+    return (pool for bands in length.tallies.values() for pool in bands.values())
+
+
 def _pooled_mean(pools: Iterable[PooledWindows], metric: str) -> float | None:
-    totals = [pool.totals[metric] for pool in pools if metric in MEASURED]
+    totals = [pool.totals[metric] for pool in pools if metric in pool.totals]
     count = sum(count for _, count in totals)
     return math.fsum(total for total, _ in totals) / count if count else None
 

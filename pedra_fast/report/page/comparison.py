@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 from ...metrics import METRICS, Metric
 from ...protocol.comparison import Comparison
-from ...protocol.comparison.emd import EMD_METRICS
 from ...protocol.reference import load_reference
 from ..tables.comparison import Json, comparison_tables
 from . import plots
@@ -94,15 +93,15 @@ def _tied_with_first(comparison: Comparison) -> list[str]:
 
 
 def metric_checks(comparison: Comparison) -> dict[Metric, list[MetricCheck | None]]:
-    """For each metric that some model has, one check for each model."""
-    metrics = (metric for metric in METRICS if metric.name in EMD_METRICS)
+    """For each built-in metric that some model has, one check for each model."""
+    metrics = (metric for metric in METRICS if metric.direction != "higher")
     checks = {metric: [_check(m, metric.name) for m in comparison.models] for metric in metrics}
     return {metric: column for metric, column in checks.items() if any(column)}
 
 
 def _check(model: Json, name: str) -> MetricCheck | None:
     if "emd" in model:
-        return _check_floor(model["emd"][name])
+        return _check_floor(model["emd"][name]) if name in model["emd"] else None
     # Real people collide so rarely that a small sample of them often has no collision either.
     is_low_fine = name == "collision"
     return _check_range(model["metrics"][name], model["real"].get(name), is_low_fine=is_low_fine)

@@ -1,5 +1,6 @@
 """Lays out a `Comparison` as tables."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -26,6 +27,7 @@ _MODEL_COLUMNS = (
     "mot_confidence",
 )
 _PROMPT_COLUMNS = ("velocity", "collision", "population", "flow", "nearest_neighbor")
+_MAX_DIGITS = 9
 _FLOOR_NOTE = (
     "Lower is better. The floor is what real clips give against real clips at that sample size "
     "(up to its 95th percentile); * is above it."
@@ -42,7 +44,7 @@ def comparison_tables(comparison: Comparison) -> list[ResultTable]:
         tables += [*_beside_reference(comparison), *_by_category(comparison)]
     else:
         tables += [*_emds(comparison), *_scene_means(comparison), _sample_sizes(comparison)]
-    return [*tables, *_by_height(comparison), *_differences(comparison)]
+    return [*tables, *_user_metrics(comparison), *_by_height(comparison), *_differences(comparison)]
 
 
 def comparison_lines(comparison: Comparison) -> Iterator[str]:
@@ -269,6 +271,26 @@ def _sample_sizes(comparison: Comparison) -> ResultTable:
             for scene, result in group["scenes"].items()
         ],
         labels=2,
+    )
+
+
+def _user_metrics(comparison: Comparison) -> Iterator[ResultTable]:
+    if not (metrics := comparison.user_metrics):
+        return
+    groups = [(label, group) for label, group in _models_and_real(comparison) if "metrics" in group]
+    columns = []
+    for metric in metrics:
+        largest = max(abs(group["metrics"][metric["name"]]["value"] or 0) for _, group in groups)
+        # The scale of a user's metric is not known, so a small one gets three significant digits.
+        digits = 2 - math.floor(math.log10(largest)) if 0 < largest < 1 else 2
+        columns.append(Column(metric["name"], metric["unit"], min(digits, _MAX_DIGITS)))
+    names = [column.name for column in columns]
+    yield ResultTable(
+        name="user-metrics",
+        title="Your metrics" + ", mean over scenes" * (comparison.protocol == "image_to_video"),
+        note="These have no real range, and do not affect the ranking.",
+        columns=[Column("model"), *columns],
+        rows=[[label, *_mean_cells(group, names)] for label, group in groups],
     )
 
 

@@ -50,7 +50,7 @@ class ClusterBootstrap:
         return self._draws.of(names).mean(np.asarray(sums, float), counts)
 
     def percentage(self, names: Sequence[str], sums: Any, counts: Any = None) -> Interval:
-        return self.series(names, 100 * np.asarray(sums, float), counts).figure(0, 100)
+        return self.series(names, 100 * np.asarray(sums, float), counts).interval(0, 100)
 
     def rate(self, names: Sequence[str], outcomes: Sequence[Outcome | None]) -> dict[str, Any]:
         """100 × passes / applicable outcomes. An undecided or missing verdict is not a pass, and
@@ -65,11 +65,11 @@ class ClusterBootstrap:
         if not names or not self._draws:
             return NO_FIGURE
         weights, order = self._draws.of(names), np.argsort(values)
-        mass = weights.of_units[:, weights.unit_of_clip[order]].cumsum(axis=1)
+        mass = weights.unit_weights[:, weights.unit_of_clip[order]].cumsum(axis=1)
         half, ordered = mass[:, -1:] / 2, np.asarray(values)[order]
         middles = (ordered[(mass >= half + slack).argmax(axis=1)] for slack in (-1e-9, 1e-9))
         series = np.where(half[:, 0] > 0, sum(middles) / 2, np.nan)
-        return BootstrapStatistic(series, len(set(names)) - 1).figure(-np.inf)
+        return BootstrapStatistic(series, len(set(names)) - 1).interval(-np.inf)
 
 
 def reasoner_metrics(answers: Sequence[Answer], bootstrap: ClusterBootstrap) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def reasoner_metrics(answers: Sequence[Answer], bootstrap: ClusterBootstrap) -> 
             "support": int(truth[:, index].sum()),
             "precision": bootstrap.percentage(clips, hits[:, index], predicted[:, index]),
             "recall": bootstrap.percentage(clips, hits[:, index], truth[:, index]),
-            "f1": f1[index].figure(0, 100),
+            "f1": f1[index].interval(0, 100),
         }
         for index, label in enumerate(BEHAVIORS)
     ]
@@ -111,7 +111,7 @@ def reasoner_metrics(answers: Sequence[Answer], bootstrap: ClusterBootstrap) -> 
         "set_f1": bootstrap.percentage(clips, 2 * hits.sum(axis=1) / both.sum(axis=1).clip(1)),
         "any_overlap": bootstrap.percentage(clips, hits.any(axis=1)),
         "exact_match": bootstrap.percentage(clips, is_parsed & (truth == predicted).all(axis=1)),
-        "macro_f1": BootstrapStatistic(values.mean(axis=0), len(set(clips)) - 1).figure(0, 100),
+        "macro_f1": BootstrapStatistic(values.mean(axis=0), len(set(clips)) - 1).interval(0, 100),
         "labels": labels,
     }
 
@@ -222,7 +222,7 @@ def _rate(slots: Sequence[Slot], name: str, bootstrap: ClusterBootstrap) -> dict
 def _mean(slots: Sequence[Slot], name: str, bootstrap: ClusterBootstrap) -> Interval:
     known = [slot for slot in slots if slot.score and getattr(slot.score, name) is not None]
     values = [getattr(slot.score, name) for slot in known]
-    return bootstrap.series(_names(known), values).figure() if known else NO_FIGURE
+    return bootstrap.series(_names(known), values).interval() if known else NO_FIGURE
 
 
 def count_deciders(slots: Iterable[Slot]) -> dict[str, int]:
@@ -298,7 +298,7 @@ def _gain(direct: Sequence[Slot], full: Sequence[Slot], bootstrap: ClusterBootst
             [s for s in slots if s.execution.scenario in shared] for slots in (direct, full)
         )
     )
-    return after.minus(before).figure(-100, 100)
+    return after.minus(before).interval(-100, 100)
 
 
 def generator_metrics(
