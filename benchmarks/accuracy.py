@@ -9,15 +9,15 @@ from importlib import import_module
 from pathlib import Path
 
 import network_cache
+from pedra_fast.pipeline.reader import Reader
 from regression import CannotRunError, records
 from regression.provenance import describe_machine, tree_state
 from tables import FIGURES
 
 from pedra_fast import Settings
 from pedra_fast.io.options import ReadOptions
-from pedra_fast.models.hardware import Hardware
+from pedra_fast.models.runtimes.hardware import Hardware
 from pedra_fast.pipeline import Progress
-from pedra_fast.pipeline.reader import Reader
 
 HERE = Path(__file__).parent
 PARTS = {

@@ -10,7 +10,7 @@ from PIL import Image
 from pedra_fast import Settings
 from pedra_fast.cli import main
 from pedra_fast.models.detectors.detector import NO_BOXES, Detector
-from pedra_fast.models.runtime import RuntimeRecord
+from pedra_fast.models.runtimes.base import RuntimeRecord
 from pedra_fast.runs.executors.scheduler import Scheduler
 
 EXAMPLE = Path(__file__).parents[1] / "examples/traffic"

@@ -1,4 +1,4 @@
-"""Made-up crowds, cameras and videos whose truth is known."""
+"""Synthetic crowds, cameras and videos with known ground truth."""
 
 from fractions import Fraction
 
@@ -39,8 +39,8 @@ class View:
     def boxes(self, people, heights=1.7):
         """Columns for Tracks, without the size and the frame rate."""
         foot, head = self.pixels(people["xy"], 0), self.pixels(people["xy"], heights)
-        tall = foot[:, 1] - head[:, 1]
-        box = np.column_stack([foot[:, 0] - 0.2 * tall, head[:, 1], 0.4 * tall, tall])
+        height = foot[:, 1] - head[:, 1]
+        box = np.column_stack([foot[:, 0] - 0.2 * height, head[:, 1], 0.4 * height, height])
         return {"frame": people["frame"], "id": people["id"], "box": box}
 
 
@@ -82,15 +82,15 @@ def write_movie(path, images, fps=10, codec="libx264", times=None, prepare=None,
 
 
 class RedBlobs:
-    """Stands in for a network: each red blob that is tall enough is a person, up to `queries`."""
+    """A fake runtime: each red blob that is tall enough is a person, up to `queries`."""
 
     batch_size = 3
 
     def __init__(self, gpu=None, queries=100, shortest=1):
-        from pedra_fast.models.runtime import RuntimeRecord
+        from pedra_fast.models.runtimes.base import RuntimeRecord
 
-        card = gpu and gpu.name
-        self.record = RuntimeRecord(name="blobs", library="blobs 1", precision="float64", gpu=card)
+        name = gpu and gpu.name
+        self.record = RuntimeRecord(name="blobs", library="blobs 1", precision="float64", gpu=name)
         self.queries, self.shortest, self.batches, self.pixels = queries, shortest, [], []
 
     def run(self, inputs):
@@ -115,16 +115,17 @@ class RedBlobs:
 
 
 def blob_detector(settings, gpu=None, *, fixed_size=None, stretch=False, **options):
-    from pedra_fast.models.detectors.card import DetectorCard
-    from pedra_fast.models.detectors.detector import Detector
-    from pedra_fast.models.feeding import GpuFeeder, HostFeeder
+    from pedra_fast.models.detectors.metadata import DetectorMetadata
+    from pedra_fast.models.detectors.network import NetworkDetector
+    from pedra_fast.models.preprocess import Batcher, GpuBatcher
 
     labels = ("cone", "Person")
-    card = DetectorCard(
+    metadata = DetectorMetadata(
         model="", revision="", labels=labels, fixed_size=fixed_size, stretch=stretch
     )
     runtime = RedBlobs(gpu, **options)
-    return Detector(card, GpuFeeder(runtime, gpu, print) if gpu else HostFeeder(runtime), settings)
+    batcher = GpuBatcher(runtime, gpu, print) if gpu else Batcher(runtime)
+    return NetworkDetector(metadata, batcher, settings)
 
 
 def detect(detector, *images):
@@ -151,7 +152,7 @@ def walkers(step=3):
 
 
 class Pavement:
-    """Textured red figures on a textured background, for the stand-in and for optical flow."""
+    """Textured red figures on a textured background, for `RedBlobs` and for optical flow."""
 
     size, figure = (320, 240), (24, 64)
 
@@ -171,9 +172,9 @@ class Pavement:
         for path in paths:
             coat = self._texture(self.figure, (220, 0, 0), (255, 255, 40))
 
-            for image, corner in zip(images, path, strict=True):
-                if np.isfinite(corner).all():
-                    left, top = np.rint(corner).astype(int)
+            for image, top_left in zip(images, path, strict=True):
+                if np.isfinite(top_left).all():
+                    left, top = np.rint(top_left).astype(int)
                     image[top : top + self.figure[1], left : left + self.figure[0]] = coat
         return images
 

@@ -18,11 +18,11 @@ from test_export import save
 
 from pedra_fast import InputError, ModelError, Settings
 from pedra_fast.models.depth.card import GRAPH_FILE
-from pedra_fast.models.hardware import Hardware
 from pedra_fast.models.metric_depth import MetricDepth
-from pedra_fast.models.tensorrt.building import build_plan
-from pedra_fast.models.tensorrt.graph import prepared_graph
-from pedra_fast.models.tensorrt.library import tensorrt_library
+from pedra_fast.models.runtimes.hardware import Hardware
+from pedra_fast.models.runtimes.tensorrt.engine import build_plan
+from pedra_fast.models.runtimes.tensorrt.graph import prepared_graph
+from pedra_fast.models.runtimes.tensorrt.library import tensorrt_library
 
 LAYER = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 SHAPES = {"pixels": (3, 32, 32)}

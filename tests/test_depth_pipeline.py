@@ -18,7 +18,7 @@ from pedra_fast import Scorer, Trajectories, score
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.metric_depth import MetricDepth
 from pedra_fast.models.reconstructor import Reconstructor
-from pedra_fast.models.runtime import RuntimeRecord
+from pedra_fast.models.runtimes.base import RuntimeRecord
 
 CANVAS = 518, 294
 

@@ -1,4 +1,4 @@
-"""Input sizes and crops, around a stand-in for the network that finds red blobs."""
+"""Input sizes and crops, around a fake network that finds red blobs."""
 
 import numpy as np
 import pytest
@@ -23,43 +23,43 @@ def grid(columns, rows, size, person):
 
 def assert_finds(people, boxes, pixels=3):
     rows = Detections(frame=np.ones(len(people.box)), box=people.box, score=people.score, fps=1)
-    found = rows.box[nms_per_frame(rows, 0.5, 0.85)]
-    assert len(found) == len(boxes)
-    assert np.abs(found[:, None] - boxes).max(axis=2).min(axis=0).max() <= pixels
+    detected = rows.box[nms_per_frame(rows, 0.5, 0.85)]
+    assert len(detected) == len(boxes)
+    assert np.abs(detected[:, None] - boxes).max(axis=2).min(axis=0).max() <= pixels
 
 
 @pytest.mark.parametrize("size", [(1280, 720), (424, 240), (480, 854)])
 @pytest.mark.parametrize(
     "shape", [{}, {"fixed_size": (640, 640), "stretch": True}, {"fixed_size": (800, 608)}]
 )
-def test_boxes_come_back_in_their_own_frames_pixels(size, shape):
+def test_boxes_come_back_in_the_pixels_of_their_frame(size, shape):
     scenes = [grid(columns, 2, size, (30, 80)) for columns in range(2, 6)]
     detector = blob_detector(SETTINGS.detector, **shape)
-    found = detect(detector, *(painted(boxes, size) for boxes in scenes))
-    for people, boxes in zip(found, scenes, strict=True):
+    detected = detect(detector, *(painted(boxes, size) for boxes in scenes))
+    for people, boxes in zip(detected, scenes, strict=True):
         assert_finds(people, boxes)
 
 
 def over_keyframes(detector, image, count=3):
     """Crops take turns, and optical flow carries what each finds."""
-    return Boxes.joined(detect(detector, *[image] * count))
+    return Boxes.concatenate(detect(detector, *[image] * count))
 
 
 def pixels_spent(detector, *images):
-    """On the last of the images."""
+    """The detections in the last image, and the input pixels that they cost."""
     detect(detector, *images[:-1])
     before = sum(detector.runtime.pixels)
     detector.runtime.pixels.clear()
-    found = detect(detector, *images)[-1]
-    return found, sum(detector.runtime.pixels) - before
+    detected = detect(detector, *images)[-1]
+    return detected, sum(detector.runtime.pixels) - before
 
 
 def test_large_people_in_a_sparse_scene_get_a_small_input():
     boxes = grid(4, 1, (1280, 720), (120, 320))
     image = painted(boxes, (1280, 720))
-    found, pixels = pixels_spent(blob_detector(SETTINGS.detector), image, image)
+    detected, pixels = pixels_spent(blob_detector(SETTINGS.detector), image, image)
     assert pixels == 569 * 320
-    assert_finds(found, boxes)
+    assert_finds(detected, boxes)
 
 
 def test_a_crowd_that_fills_the_queries_is_searched_in_crops():
@@ -80,11 +80,11 @@ def test_small_people_are_enlarged_and_a_large_one_stays_whole():
     assert_finds(over_keyframes(blob_detector(SETTINGS.detector, shortest=25), image), boxes, 4)
 
 
-def test_people_too_small_for_the_whole_frame_are_found_by_a_probe_and_kept():
+def test_people_too_small_for_the_whole_frame_are_detected_by_a_probe_and_kept():
     boxes = grid(3, 2, (1920, 1080), (16, 40))
     image, detector = painted(boxes, (1920, 1080)), blob_detector(SETTINGS.detector, shortest=30)
-    for found in detect(detector, *[image] * 7)[3:]:
-        assert_finds(found, boxes)
+    for detected in detect(detector, *[image] * 7)[3:]:
+        assert_finds(detected, boxes)
 
 
 def test_a_probe_searches_the_horizon_that_the_near_people_imply():

@@ -12,20 +12,20 @@ import numpy as np
 import pytest
 import torch
 import transformers as tf
-from emulation import tensorrt as stand_in
+from emulation import tensorrt as fake_tensorrt
 from numpy.testing import assert_allclose
 from scenes import detect as search
 
 from pedra_fast import Detections, ModelError, Settings
 from pedra_fast.io.video import Frame, Video
 from pedra_fast.models import cache
-from pedra_fast.models.detectors.card import GRAPH_FILE
 from pedra_fast.models.detectors.detector import Detector
+from pedra_fast.models.detectors.metadata import GRAPH_FILE
 from pedra_fast.models.detectors.search import frame_input_size
-from pedra_fast.models.feeding import Crop
-from pedra_fast.models.hardware import Hardware
-from pedra_fast.models.tensorrt.building import build_plan
-from pedra_fast.models.tensorrt.library import tensorrt_library
+from pedra_fast.models.preprocess import Crop
+from pedra_fast.models.runtimes.hardware import Hardware
+from pedra_fast.models.runtimes.tensorrt.engine import build_plan
+from pedra_fast.models.runtimes.tensorrt.library import tensorrt_library
 from pedra_fast.tracking.nms import nms_per_frame
 
 EXAMPLE = Path(__file__).parents[1] / "examples/pets.mp4"
@@ -73,7 +73,7 @@ def save(build, folder):
 
 
 def detect(detector, *images):
-    """The network's own boxes, in whole frames."""
+    """The network's boxes in whole frames, with no crops or fusion."""
     crops = [Crop.whole(Frame(1, 0, image)) for image in images]
     return detector.detect(crops, frame_input_size(detector, crops[0].size), ("person",))
 
@@ -93,22 +93,22 @@ def real_plan(model, size, precision):
 
 def by_transformers(model, processor, image, label, threshold):
     with torch.no_grad():
-        answer = model(**processor(images=image, do_resize=False, return_tensors="pt"))
-    found = processor.post_process_object_detection(answer, threshold, [image.shape[:2]])[0]
-    people = found["labels"] == label
-    corners = found["boxes"][people].numpy().clip(0, 2 * image.shape[1::-1])
-    return np.c_[corners[:, :2], corners[:, 2:] - corners[:, :2], found["scores"][people]]
+        outputs = model(**processor(images=image, do_resize=False, return_tensors="pt"))
+    detected = processor.post_process_object_detection(outputs, threshold, [image.shape[:2]])[0]
+    people = detected["labels"] == label
+    corners = detected["boxes"][people].numpy().clip(0, 2 * image.shape[1::-1])
+    return np.c_[corners[:, :2], corners[:, 2:] - corners[:, :2], detected["scores"][people]]
 
 
 def assert_among(expected, people, tolerance=0.05):
-    found = np.c_[people.box, 100 * people.score]
-    distance = np.abs(expected[:, None] * (1, 1, 1, 1, 100) - found).max(axis=2).min(axis=1)
+    detected = np.c_[people.box, 100 * people.score]
+    distance = np.abs(expected[:, None] * (1, 1, 1, 1, 100) - detected).max(axis=2).min(axis=1)
     assert len(expected) >= 3
     assert_allclose(distance, 0, atol=tolerance)
 
 
 @pytest.fixture
-def own_cache(tmp_path, monkeypatch):
+def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PEDRA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
@@ -139,7 +139,7 @@ def exports(tmp_path_factory):
 
 @pytest.mark.parametrize(("build", "size"), FAMILIES.items())
 def test_other_families_export_once_and_agree_with_transformers(
-    tmp_path, own_cache, frame, exports, build, size
+    tmp_path, empty_cache, frame, exports, build, size
 ):
     model, processor, checkpoint, export = exports[build]
     shutil.copytree(checkpoint.folder, tmp_path / "model")
@@ -154,22 +154,22 @@ def test_other_families_export_once_and_agree_with_transformers(
         assert real_plan(tmp_path / "model", size, "float16")
 
     shutil.move(tmp_path / "model", tmp_path / "moved")
-    assert load(tmp_path / "moved", notes.append).card == detector.card
-    assert not notes and cache.cached_detectors() == [detector.card]
+    assert load(tmp_path / "moved", notes.append).metadata == detector.metadata
+    assert not notes and cache.cached_detectors() == [detector.metadata]
 
     next((tmp_path / "cache").rglob(GRAPH_FILE)).write_text("damaged")
     with pytest.raises(ModelError, match="remove its folder"):
         load(tmp_path / "moved")
 
 
-def test_pickled_weights_are_never_read(tmp_path, own_cache):
+def test_pickled_weights_are_never_read(tmp_path, empty_cache):
     (tmp_path / "config.json").write_text("{}")
     (tmp_path / "pytorch_model.bin").write_bytes(b"")
     with pytest.raises(ModelError, match="pickled weights are not read"):
         load(tmp_path)
 
 
-def test_a_failed_export_gives_one_line_and_leaves_nothing(tmp_path, own_cache):
+def test_a_failed_export_gives_one_line_and_leaves_nothing(tmp_path, empty_cache):
     save(tiny_yolos, tmp_path / "model")
     (tmp_path / "model/config.json").write_text(json.dumps({"model_type": "bert"}))
     with pytest.raises(ModelError, match=r"model: cannot be exported \(.*\); choose a"):
@@ -177,7 +177,7 @@ def test_a_failed_export_gives_one_line_and_leaves_nothing(tmp_path, own_cache):
     assert not [path for path in (tmp_path / "cache/detectors/v1").iterdir() if path.is_dir()]
 
 
-def test_a_path_that_is_no_model(tmp_path, own_cache):
+def test_a_path_that_is_no_model(tmp_path, empty_cache):
     with pytest.raises(ModelError, match="is no folder"):
         load(tmp_path / "missing")
 
@@ -196,22 +196,22 @@ def test_the_default_detector_agrees_with_transformers(frame):
 def test_the_default_detector_in_int8_agrees_with_float32_on_a_real_frame(frame):
     name = Settings().detector.model
     [expected], detector = detect(load(name), frame), load(name, cpu_precision="int8")
-    sure = np.c_[expected.box, expected.score][expected.score > 0.98]
-    assert_among(sure, detect(detector, frame)[0], tolerance=2)
+    confident = np.c_[expected.box, expected.score][expected.score > 0.98]
+    assert_among(confident, detect(detector, frame)[0], tolerance=2)
     assert detector.runtime.record.precision == "int8"
 
 
 @pytest.mark.weights
 def test_crops_find_the_small_people_of_a_mosaic(frame):
-    def sure_people(image, **options):
+    def count_confident(image, **options):
         detector = load(Settings().detector.model, cpu_precision="int8", **options)
         [people] = search(detector, image)
         rows = Detections(frame=0 * people.score, box=people.box, score=people.score, fps=1)
         return (rows.score[nms_per_frame(rows, 0.5, 0.85)] > 0.8).sum()
 
-    mosaic, people = np.tile(frame, (3, 3, 1)), 9 * sure_people(frame)
-    assert sure_people(mosaic, max_tiles=1) < people / 2
-    assert sure_people(mosaic) == pytest.approx(people, rel=0.25)
+    mosaic, people = np.tile(frame, (3, 3, 1)), 9 * count_confident(frame)
+    assert count_confident(mosaic, max_tiles=1) < people / 2
+    assert count_confident(mosaic) == pytest.approx(people, rel=0.25)
 
 
 @pytest.mark.weights
@@ -230,9 +230,11 @@ def test_the_default_detector_in_half_precision(
     name, image = Settings().detector.model, frame[100:340, 440:760]
     options = {"short_side": 240, "max_tiles": 1}
     [expected] = detect(load(name, **options), image)
-    monkeypatch.setitem(sys.modules, "tensorrt", stand_in.package())
-    monkeypatch.setattr("pedra_fast.models.tensorrt.store.cache_folder", lambda: tmp_path)
+    monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt.package())
+    monkeypatch.setattr(
+        "pedra_fast.models.runtimes.tensorrt.runtime.cache_folder", lambda: tmp_path
+    )
     detector = load(name, device="cuda", runtime=runtime, **options)
-    sure = np.c_[expected.box, expected.score][expected.score > 0.9]
-    assert_among(sure, detect(detector, image)[0], tolerance=1)
+    confident = np.c_[expected.box, expected.score][expected.score > 0.9]
+    assert_among(confident, detect(detector, image)[0], tolerance=1)
     assert (detector.runtime.record.name, detector.runtime.record.precision) == (runtime, "float16")

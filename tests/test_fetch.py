@@ -27,9 +27,9 @@ from pedra_fast import MissingExtraError, ModelError, Settings
 from pedra_fast.models import hub_cache
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.folders import spare_folder
-from pedra_fast.models.hardware import Hardware
 from pedra_fast.models.metric_depth import MetricDepth
 from pedra_fast.models.readiness import ready_depth, ready_detector, revision_at_hand
+from pedra_fast.models.runtimes.hardware import Hardware
 
 NAME, OLD, NEW = "lab/finder", "a" * 40, "b" * 40
 DETECTOR = Settings(detector={"model": NAME, "max_tiles": 1, "short_side": 64}).detector

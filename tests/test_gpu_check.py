@@ -22,7 +22,7 @@ def rehearse(card, cuda_torch, monkeypatch, capsys):
     return rows
 
 
-def test_the_kernels_and_their_peers_give_right_answers(rehearse):
+def test_the_kernels_and_their_peers_give_correct_results(rehearse):
     rows = rehearse("time_kernels", 0.004)
     assert [row[5] for row in rows] == ["≥ 0.8×", "≥ 5×", "≥ 5×", "≥ 5×", "", "≥ 3×", "≥ 5×"]
 

@@ -1,4 +1,4 @@
-"""`--device cuda`, around the stand-in for a network that finds red blobs."""
+"""`--device cuda`, around a fake network that finds red blobs."""
 
 import json
 import subprocess
@@ -12,7 +12,7 @@ from scenes import blob_detector, detect, painted, walkers, write_movie, write_r
 
 from pedra_fast import ModelError, Settings, score
 from pedra_fast.models.detectors.detector import Detector
-from pedra_fast.models.gpu import Gpu
+from pedra_fast.models.runtimes.gpu import Gpu
 
 HOMOGRAPHY = np.diag([0.02, 0.02, 1])
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -67,7 +67,7 @@ def test_a_failing_network_leaves_no_thread_behind(folder, monkeypatch):
     assert threading.active_count() == threads
 
 
-def test_a_card_with_little_room_gives_the_same_scores(folder, blobs_for_people, card):
+def test_a_gpu_with_little_memory_gives_the_same_scores(folder, blobs_for_people, card):
     many_crops = Settings(detector={"small_height": 400})
     options = {"device": "cuda", "homography": HOMOGRAPHY, "settings": many_crops}
     expected = score(folder / "0.mp4", **options).summary

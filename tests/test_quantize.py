@@ -7,10 +7,15 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from pedra_fast.models.detectors import quantize as program
-from pedra_fast.models.detectors.calibration import dead_leaves, walkers
-from pedra_fast.models.detectors.card import CARD_FILE, GRAPH_FILE, INT8_CARD_FILE, INT8_GRAPH_FILE
-from pedra_fast.models.runtime import OnnxRuntime
+from pedra_fast.models.detectors import quantize
+from pedra_fast.models.detectors.metadata import (
+    GRAPH_FILE,
+    INT8_GRAPH_FILE,
+    INT8_METADATA_FILE,
+    METADATA_FILE,
+)
+from pedra_fast.models.detectors.synthetic import dead_leaves, walkers
+from pedra_fast.models.runtimes.onnx import OnnxRuntime
 
 SIZE = 64, 64
 GRAPH = """<ir_version: 8, opset_import: ["" : 18]>
@@ -57,9 +62,9 @@ def quantised(folder, head_gain=1):
     for node in model.graph.node:
         node.name = node.output[0]
     onnx.save(model, folder / GRAPH_FILE)
-    (folder / CARD_FILE).write_text(json.dumps({"fixed_size": SIZE}))
-    program.quantize("", "", folder, folder, str(folder))
-    return json.loads((folder / INT8_CARD_FILE).read_text())
+    (folder / METADATA_FILE).write_text(json.dumps({"fixed_size": SIZE}))
+    quantize.quantize("", "", folder, folder, str(folder))
+    return json.loads((folder / INT8_METADATA_FILE).read_text())
 
 
 def test_the_backbone_and_the_feed_forward_layers_get_weights_that_cannot_saturate(tmp_path):
@@ -71,14 +76,16 @@ def test_the_backbone_and_the_feed_forward_layers_get_weights_that_cannot_satura
     assert all(2 * 255 * np.abs(w.astype(int)).max() < 2**15 for w in integer)
 
     inputs = {"images": walkers(99, SIZE)[None]}
-    given, expected = (OnnxRuntime(tmp_path / f).run(inputs) for f in (INT8_GRAPH_FILE, GRAPH_FILE))
-    assert 0 < np.abs(given["boxes"] - expected["boxes"]).max() < 0.02
+    actual, expected = (
+        OnnxRuntime(tmp_path / f).run(inputs) for f in (INT8_GRAPH_FILE, GRAPH_FILE)
+    )
+    assert 0 < np.abs(actual["boxes"] - expected["boxes"]).max() < 0.02
 
 
 def test_a_network_that_quantises_badly_keeps_float32(tmp_path, monkeypatch):
-    monkeypatch.setattr(program, "_HEADROOM", 1e4)
-    card = quantised(tmp_path, head_gain=5)
-    assert not card["accepted"] and "IoU" in card["reason"]
+    monkeypatch.setattr(quantize, "_HEADROOM", 1e4)
+    metadata = quantised(tmp_path, head_gain=5)
+    assert not metadata["accepted"] and "IoU" in metadata["reason"]
     assert not (tmp_path / INT8_GRAPH_FILE).exists()
 
 

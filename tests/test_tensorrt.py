@@ -1,4 +1,4 @@
-"""Engines, their cache and the fallback, with a stand-in for TensorRT and a tiny network."""
+"""Engines, their cache and the fallback, with an emulated TensorRT and a tiny network."""
 
 import errno
 import signal
@@ -11,17 +11,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from emulation import tensorrt as stand_in
+from emulation import tensorrt as fake_tensorrt
 from numpy.testing import assert_allclose
 from test_fetch import listing, make_read_only
 
 from pedra_fast import InputError, MissingExtraError, ModelError
 from pedra_fast.io.video import Frame
-from pedra_fast.models.detectors.card import GRAPH_FILE
-from pedra_fast.models.detectors.network import detection_network, disagreement
-from pedra_fast.models.feeding import Crop, GpuFeeder
-from pedra_fast.models.hardware import Hardware
-from pedra_fast.models.runtime import OnnxRuntime
+from pedra_fast.models.detectors.metadata import GRAPH_FILE
+from pedra_fast.models.detectors.network import disagreement, exported_network
+from pedra_fast.models.preprocess import Crop, GpuBatcher
+from pedra_fast.models.runtimes.hardware import Hardware
+from pedra_fast.models.runtimes.onnx import OnnxRuntime
 
 
 class TinyDetector(torch.nn.Module):
@@ -53,7 +53,7 @@ def network(tmp_path_factory):
         dynamo=True,
         external_data=False,
     )
-    return replace(detection_network(folder, folder), load_torch=TinyDetector)
+    return replace(exported_network(lambda: folder, folder), load_torch=TinyDetector)
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def install(monkeypatch, tmp_path, card):
     monkeypatch.setenv("PEDRA_CACHE", str(tmp_path))
 
     def install(name="tensorrt", version="11.4.0.106"):
-        api = stand_in.package(name, version)
+        api = fake_tensorrt.package(name, version)
         for package in ("tensorrt", "tensorrt_rtx"):
             monkeypatch.setitem(sys.modules, package, api if package == name else None)
         return api
@@ -73,16 +73,16 @@ class Worker:
     def __init__(self, network, runtime=None, precision="float16", batch=4):
         hardware, self.notes = Hardware.choose("cuda", runtime), []
         self.runtime = hardware.start(network, precision, batch, self.notes.append)
-        self.feeder = GpuFeeder(self.runtime, hardware.gpu, self.notes.append)
+        self.batcher = GpuBatcher(self.runtime, hardware.gpu, self.notes.append)
         self._source, self._rng = OnnxRuntime(network.graph), np.random.default_rng(0)
 
     def check(self, count=4, size=(24, 16), tolerance=3e-3):
-        """Runs new images, compares the answer with the source's, and says what ran."""
+        """Runs new images, compares the outputs with ONNX Runtime's, and returns the record."""
         colours = self._rng.integers(0, 200, (count, 1, 1, 3))
         images = (colours + self._rng.integers(0, 50, (count, *size[::-1], 3))).astype(np.uint8)
-        answer = self.feeder.run([Crop.whole(Frame(1, 0, image)) for image in images], size, size)
+        outputs = self.batcher.run([Crop.whole(Frame(1, 0, image)) for image in images], size, size)
         for name, expected in self._source.run({"images": images}).items():
-            assert_allclose(answer[name], expected, atol=tolerance, strict=True)
+            assert_allclose(outputs[name], expected, atol=tolerance, strict=True)
         return self.runtime.record
 
 
@@ -152,7 +152,7 @@ def test_workers_that_start_together_build_once(network, install):
 FAULTS = {
     "gives NaN": lambda result: result * np.nan,
     "differs from the source model by 0.": lambda result: result + 0.1,
-    "differs": lambda result: result[:1],  # every image gets the first one's answer
+    "differs": lambda result: result[:1],  # every image gets the first one's outputs
 }
 
 
@@ -178,7 +178,7 @@ def test_a_blank_first_frame_does_not_hide_a_fault(network, install, fault):
     install().distort = FAULTS[fault]
     blank = Crop.whole(Frame(1, 0, np.zeros((16, 24, 3), np.uint8)))
     with pytest.raises(ModelError, match=fault):
-        Worker(network, "tensorrt").feeder.run([blank], (24, 16), (24, 16))
+        Worker(network, "tensorrt").batcher.run([blank], (24, 16), (24, 16))
 
 
 def test_an_interrupt_ends_a_build_and_leaves_nothing(network, install, tmp_path):
@@ -232,9 +232,9 @@ def test_an_engine_that_cannot_be_captured_runs_as_before(network, install, card
     assert {worker.check().name for _ in range(8)} == {"tensorrt"} and not card.replays
 
 
-def test_a_full_card_halves_the_batch(network, install, card):
+def test_a_full_gpu_halves_the_batch(network, install, card):
     api, worker = install(), Worker(network, batch=16)
-    card.capacity = card.used + 4.5 * stand_in.WORKSPACE_PER_INPUT
+    card.capacity = card.used + 4.5 * fake_tensorrt.WORKSPACE_PER_INPUT
     assert worker.check(19).name == "tensorrt" and worker.runtime.batch_size == 4
     assert "batches of 4" in worker.notes[-1] and len(api.builds) == 1
     card.capacity = 1000
@@ -248,7 +248,7 @@ def test_a_build_that_does_not_fit_halves_the_batch(network, install):
     worker = Worker(network, batch=8)
     for _ in range(2):
         assert worker.check(8).name == "tensorrt" and len(api.builds) == 3
-        worker.feeder.start_afresh()
+        worker.batcher.reset_batch_size()
 
 
 def test_torch_running_out_of_memory_halves_the_batch(network, card, cuda_torch):
@@ -262,7 +262,7 @@ def test_torch_running_out_of_memory_halves_the_batch(network, card, cuda_torch)
     assert worker.check(5).name == "torch" and worker.runtime.batch_size == 1
 
 
-def test_the_comparison_minds_detections_and_not_their_order():
+def test_the_comparison_ignores_the_order_of_detections():
     rng = np.random.default_rng(0)
     source = {"scores": rng.random((1, 100, 5)) ** 30, "boxes": rng.random((1, 100, 4))}
     assert disagreement({name: a[:, ::-1] + 0.004 for name, a in source.items()}, source) is None
@@ -292,12 +292,12 @@ def test_an_engine_that_cannot_be_stored_stays_in_memory(network, install, monke
 
     api = install()
     for step in ("locked", "write_atomically"):
-        monkeypatch.setattr(f"pedra_fast.models.tensorrt.store.{step}", full)
+        monkeypatch.setattr(f"pedra_fast.models.runtimes.tensorrt.runtime.{step}", full)
     worker = Worker(network, "tensorrt")
     assert worker.check().name == worker.check().name == "tensorrt" and len(api.builds) == 1
 
 
-def test_with_no_room_to_build_torch_stands_in(network, install, cuda_torch, monkeypatch):
+def test_with_no_room_to_build_torch_is_the_fallback(network, install, cuda_torch, monkeypatch):
     install()
     monkeypatch.setenv("PEDRA_CACHE", "/dev/null/cache")
     monkeypatch.setattr("pedra_fast.models.folders.gettempdir", lambda: "/dev/null")

@@ -20,10 +20,10 @@ from pedra_fast import InputError, MissingExtraError, ModelError, Settings, Usag
 from pedra_fast.errors import UnmeasurableError
 from pedra_fast.kernels import backproject
 from pedra_fast.models.depth.card import GRAPH_FILE
-from pedra_fast.models.hardware import Hardware
 from pedra_fast.models.reconstructor import Reconstructor
-from pedra_fast.models.tensorrt.building import build_plan
-from pedra_fast.models.tensorrt.library import tensorrt_library
+from pedra_fast.models.runtimes.hardware import Hardware
+from pedra_fast.models.runtimes.tensorrt.engine import build_plan
+from pedra_fast.models.runtimes.tensorrt.library import tensorrt_library
 
 FLOOR = np.array([0.1, -0.2, 1.0])  # the plane of the points X with FLOOR · X = 5
 

@@ -43,7 +43,7 @@ class Step:
     name: str
     command: list
     needs: tuple = ()
-    obstacle: str | None = None
+    skip_reason: str | None = None
     variables: dict = field(default_factory=dict)
     verdict: str = ""
     output: str = ""
@@ -51,9 +51,9 @@ class Step:
     def run(self, deadline):
         missing = [module for module in self.needs if not find_spec(module)]
         seconds = START + deadline - time.monotonic()
-        obstacle = self.obstacle or (missing and f"needs {', '.join(missing)}")
-        if obstacle or seconds < 5:
-            self.verdict = f"NOT RUN: {obstacle or 'no time was left'}"
+        skip_reason = self.skip_reason or (missing and f"needs {', '.join(missing)}")
+        if skip_reason or seconds < 5:
+            self.verdict = f"NOT RUN: {skip_reason or 'no time was left'}"
         else:
             self.verdict = self._execute(seconds)
         print(f"[{time.monotonic() - START:3.0f} s] {self.name}: {self.verdict}", flush=True)
@@ -95,24 +95,24 @@ def build():
     shutil.rmtree(WORK / "site", ignore_errors=True)
     WORK.mkdir(parents=True, exist_ok=True)
     install = [*PYTHON, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-deps"]
-    places = ["--target", WORK / "site", f"-Cbuild-dir={WORK / 'cmake'}", "."]
-    step = Step("build", [*install, *places], ("scikit_build_core", "pybind11")).run(BUILT)
+    paths = ["--target", WORK / "site", f"-Cbuild-dir={WORK / 'cmake'}", "."]
+    step = Step("build", [*install, *paths], ("scikit_build_core", "pybind11")).run(BUILT)
     if step.verdict == "done":
         (WORK / "site/sitecustomize.py").write_text(SITE_CUSTOMIZE)
     return step
 
 
 def find_gpu():
-    """The card's name, or else why there is none."""
+    """The GPU's name, or else why there is none."""
     code = "import cupy.cuda.runtime as r; print(r.getDeviceProperties(0)['name'].decode())"
-    found = subprocess.run([*PYTHON, "-c", code], capture_output=True, text=True, timeout=60)
-    return (None, "CuPy finds no GPU") if found.returncode else (found.stdout.strip(), None)
+    result = subprocess.run([*PYTHON, "-c", code], capture_output=True, text=True, timeout=60)
+    return (None, "CuPy finds no GPU") if result.returncode else (result.stdout.strip(), None)
 
 
-def test_steps(obstacle):
+def test_steps(skip_reason):
     pipeline = [*PYTEST, "tests/test_gpu_pipeline.py", "tests/test_scorer.py"]
-    yield Step("kernel tests", KERNEL_TESTS, (*FOR_TESTS, "torch"), obstacle)
-    yield Step("pipeline tests", pipeline, (*FOR_TESTS, "av", "pydantic", "typer"), obstacle)
+    yield Step("kernel tests", KERNEL_TESTS, (*FOR_TESTS, "torch"), skip_reason)
+    yield Step("pipeline tests", pipeline, (*FOR_TESTS, "av", "pydantic", "typer"), skip_reason)
     sanitizer = shutil.which("compute-sanitizer")
     for tool, tests in SANITIZED.items():
         options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
@@ -120,37 +120,37 @@ def test_steps(obstacle):
             f"compute-sanitizer {tool}",
             [sanitizer, *options, *KERNEL_TESTS, "-k", tests],
             FOR_TESTS,
-            obstacle or (None if sanitizer else "needs compute-sanitizer"),
+            skip_reason or (None if sanitizer else "needs compute-sanitizer"),
             {"PEDRA_TEST_WITHOUT_POOL": "1"},
         )
 
 
 def main():
     built = build()
-    card, obstacle = find_gpu() if built.verdict == "done" else (None, "nothing was built")
+    gpu_name, skip_reason = find_gpu() if built.verdict == "done" else (None, "nothing was built")
     has_tensorrt = find_spec("tensorrt") or find_spec("tensorrt_rtx")
-    no_engines = obstacle or (None if has_tensorrt else "needs tensorrt or tensorrt_rtx")
+    no_engines = skip_reason or (None if has_tensorrt else "needs tensorrt or tensorrt_rtx")
     models = ("torch", "transformers")
     exporting = (*models, "onnxscript", "onnxruntime", "filelock")
 
-    side_by_side = [
-        *test_steps(obstacle),
+    concurrent = [
+        *test_steps(skip_reason),
         Step("export", [*DETECTOR, "export"], exporting, no_engines),
     ]
-    with ThreadPoolExecutor(len(side_by_side)) as pool:
-        steps = [built, *pool.map(lambda step: step.run(TESTED), side_by_side)]
+    with ThreadPoolExecutor(len(concurrent)) as pool:
+        steps = [built, *pool.map(lambda step: step.run(TESTED), concurrent)]
     if steps[-1].verdict != "done":
         no_engines = no_engines or "there is no export"
     kernels = [sys.executable, "-u", "benchmarks/gpu/time_kernels.py"]
     steps += [
-        Step("kernel speed", kernels, ("torch",), obstacle).run(KERNELS_TIMED),
-        Step("detector speed, torch", [*DETECTOR, "torch"], models, obstacle).run(FINISHED),
+        Step("kernel speed", kernels, ("torch",), skip_reason).run(KERNELS_TIMED),
+        Step("detector speed, torch", [*DETECTOR, "torch"], models, skip_reason).run(FINISHED),
         Step("detector speed, TensorRT", [*DETECTOR, "tensorrt"], exporting, no_engines).run(
             FINISHED
         ),
     ]
 
-    print(f"\n{card or 'No GPU'}\n")
+    print(f"\n{gpu_name or 'No GPU'}\n")
     for step in steps:
         print(f"{step.name:<28} {step.verdict}")
         for line in step.output.splitlines():

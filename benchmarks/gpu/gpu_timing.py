@@ -18,9 +18,10 @@ def milliseconds(work, calls=10):
     return median(laps)
 
 
-def print_row(work, ours, rivals, target=None):
-    """`rivals` gives the milliseconds of each, and the fastest counts."""
-    rival = min(rivals, key=rivals.get)
-    ratio = rivals[rival] / ours
+def print_row(work, ours, baselines, target=None):
+    """`baselines` gives the milliseconds of each, and the fastest counts."""
+    baseline = min(baselines, key=baselines.get)
+    ratio = baselines[baseline] / ours
     verdict = f"≥ {target:g}× | {'met' if ratio >= target else 'MISSED'}" if target else " | "
-    print(f"| {work} | {ours:,.3f} | {rival} | {rivals[rival]:,.3f} | {ratio:,.2f}× | {verdict} |")
+    times = f"{ours:,.3f} | {baseline} | {baselines[baseline]:,.3f}"
+    print(f"| {work} | {times} | {ratio:,.2f}× | {verdict} |")

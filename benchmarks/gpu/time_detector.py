@@ -1,4 +1,4 @@
-"""The detector beside stock transformers on one card: from frames on the host to boxes there.
+"""The detector beside stock transformers on one GPU: from frames on the host to boxes there.
 
 Run as `time_detector.py FOLDER export|torch|tensorrt`. It needs neither pydantic nor a video
 decoder, and uses random weights unless the real ones are in the hub's cache.
@@ -15,12 +15,11 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 
 from pedra_fast.io.video import Frame
-from pedra_fast.models.detectors.card import DetectorCard
-from pedra_fast.models.detectors.detector import Detector
-from pedra_fast.models.detectors.network import detection_network
+from pedra_fast.models.detectors.metadata import DetectorMetadata
+from pedra_fast.models.detectors.network import NetworkDetector, exported_network, start_batcher
 from pedra_fast.models.detectors.search import frame_input_size
-from pedra_fast.models.feeding import Crop, GpuFeeder
-from pedra_fast.models.hardware import Hardware
+from pedra_fast.models.preprocess import Crop
+from pedra_fast.models.runtimes.hardware import Hardware
 
 # The defaults. Whole frames are timed, since the peer has no keyframes and no crops.
 SETTINGS = SimpleNamespace(
@@ -45,58 +44,61 @@ def find_checkpoint(folder):
     return folder / "random", "random"
 
 
-def blotchy_frames(count, width, height):
+def random_images(count, width, height):
     coarse = torch.rand(count, 3, 24, 32, generator=torch.Generator().manual_seed(0))
-    frames = torch.nn.functional.interpolate(coarse, (height, width), mode="bilinear") * 255
-    return list(frames.permute(0, 2, 3, 1).to(torch.uint8).contiguous().numpy())
+    images = torch.nn.functional.interpolate(coarse, (height, width), mode="bilinear") * 255
+    return list(images.permute(0, 2, 3, 1).to(torch.uint8).contiguous().numpy())
 
 
-def time_stock(checkpoint, frames):
+def time_stock(checkpoint, images):
     model = transformers.AutoModelForObjectDetection.from_pretrained(checkpoint).eval().to("cuda")
     processor = transformers.AutoImageProcessor.from_pretrained(checkpoint)
 
     @torch.inference_mode()
     def detect(images, **options):
-        answer = model(**processor(images=images, return_tensors="pt", **options).to("cuda"))
+        outputs = model(**processor(images=images, return_tensors="pt", **options).to("cuda"))
         sizes = [image.shape[:2] for image in images]
-        found = processor.post_process_object_detection(answer, SETTINGS.min_score, sizes)
-        return [people["boxes"].cpu() for people in found]
+        results = processor.post_process_object_detection(outputs, SETTINGS.min_score, sizes)
+        return [people["boxes"].cpu() for people in results]
 
-    batch = frames[: SETTINGS.gpu_batch]
-    ways = {
-        "transformers, a frame at a time": lambda: [detect([frame]) for frame in batch],
+    batch = images[: SETTINGS.gpu_batch]
+    variants = {
+        "transformers, a frame at a time": lambda: [detect([image]) for image in batch],
         "transformers, batched": lambda: detect(batch, device="cuda"),
     }
-    return {name: gpu_timing.milliseconds(way, 1) / len(batch) for name, way in ways.items()}
+    return {
+        name: gpu_timing.milliseconds(variant, 1) / len(batch) for name, variant in variants.items()
+    }
 
 
-def time_ours(checkpoint, export, runtime, frames):
-    hardware, network = Hardware.choose("cuda", runtime), detection_network(checkpoint, export)
-    running = hardware.start(network, SETTINGS.gpu_precision, SETTINGS.gpu_batch, print)
+def time_ours(checkpoint, export, runtime, images):
+    network = exported_network(lambda: checkpoint, export)
+    batcher = start_batcher(network, SETTINGS, print, Hardware.choose("cuda", runtime))
     names = transformers.AutoConfig.from_pretrained(checkpoint).id2label
     labels = tuple(names[index] for index in range(len(names)))
-    card = DetectorCard(model="", revision="", labels=labels, fixed_size=None, stretch=False)
-    feeder = GpuFeeder(running, hardware.gpu, print)
+    metadata = DetectorMetadata(
+        model="", revision="", labels=labels, fixed_size=None, stretch=False
+    )
 
-    size, source = frames[0].shape[1::-1], network.load_torch()
+    size, source = images[0].shape[1::-1], network.load_torch()
     with torch.inference_mode():
-        results = source(torch.from_numpy(frames[0][None]))
+        results = source(torch.from_numpy(images[0][None]))
     expected = {name: result.numpy() for name, result in zip(source.outputs, results, strict=True)}
-    pictures = [Frame(index + 1, index / 10, frame) for index, frame in enumerate(frames)]
-    answer = feeder.run(list(map(Crop.whole, pictures[: SETTINGS.gpu_batch])), size, size)
-    fault = network.disagreement(answer, expected)
-    assert not fault, f"{running.record.library} {fault}"
+    frames = [Frame(index + 1, index / 10, image) for index, image in enumerate(images)]
+    outputs = batcher.run(list(map(Crop.whole, frames[: SETTINGS.gpu_batch])), size, size)
+    difference = network.disagreement(outputs, expected)
+    assert not difference, f"{batcher.runtime.record.library} {difference}"
 
-    detector = Detector(card, feeder, SETTINGS)
+    detector = NetworkDetector(metadata, batcher, SETTINGS)
     input_size = frame_input_size(detector, size)
 
     def detect():
-        # New pictures each time, since they keep their copy on the GPU.
-        crops = [Crop.whole(replace(picture)) for picture in pictures]
+        # New frames each time, since they keep their copy on the GPU.
+        crops = [Crop.whole(replace(frame)) for frame in frames]
         return detector.detect(crops, input_size, ("person",))
 
     elapsed = gpu_timing.milliseconds(detect, 1)
-    return running.record, elapsed / len(frames)
+    return batcher.runtime.record, elapsed / len(images)
 
 
 def main(folder, task, count=128, size=(768, 576)):
@@ -108,10 +110,10 @@ def main(folder, task, count=128, size=(768, 576)):
         exported.mkdir(parents=True, exist_ok=True)
         export(SETTINGS.model, weights, checkpoint, exported)
         return
-    frames = blotchy_frames(count, *size)
-    record, ours = time_ours(checkpoint, exported, task, frames)
+    images = random_images(count, *size)
+    record, ours = time_ours(checkpoint, exported, task, images)
     work = f"detector, a frame, {weights} weights, {record.library}"
-    gpu_timing.print_row(work, ours, time_stock(checkpoint, frames), 3)
+    gpu_timing.print_row(work, ours, time_stock(checkpoint, images), 3)
 
 
 if __name__ == "__main__":

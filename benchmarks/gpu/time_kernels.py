@@ -1,6 +1,6 @@
-"""The CUDA kernels beside torch, in float32, on inputs that fill a large card.
+"""The CUDA kernels beside torch, in float32, on inputs that fill a large GPU.
 
-Every answer is checked. `share` shrinks the inputs, for a rehearsal.
+Every result is checked. `fraction` shrinks the inputs, for a rehearsal.
 """
 
 from importlib.util import find_spec
@@ -15,9 +15,9 @@ from pedra_fast import kernels
 HEIGHT, WIDTH, SCALE, CROWD, PATH_POINTS = 294, 518, 3.7, 110, 13
 
 
-def time_call(work, ours, rivals, check, target):
+def compare(work, ours, baselines, check, target):
     times = {}
-    for name, function in {"ours": ours, **rivals}.items():
+    for name, function in {"ours": ours, **baselines}.items():
         check(function().cpu().numpy())
         times[name] = gpu_timing.milliseconds(function, 10 if name == "ours" else 2)
     gpu_timing.print_row(work, times.pop("ours"), times, target)
@@ -27,8 +27,8 @@ def uniform(low, high, *shape):
     return (torch.rand(shape, device="cuda") * (high - low) + low).to("cuda")
 
 
-def time_backproject(share):
-    frames = int(648 * share)
+def time_backproject(fraction):
+    frames = int(648 * fraction)
     depth, out = uniform(1, 30, frames, HEIGHT, WIDTH), uniform(0, 1, frames, HEIGHT, WIDTH, 3)
     k = torch.tensor([[[400.0, 0, 259], [0, 400, 147], [0, 0, 1]]] * frames).to("cuda")
     pose = uniform(0, 0.1, frames, 3, 4) + torch.eye(3, 4).to("cuda")
@@ -46,12 +46,15 @@ def time_backproject(share):
 
 
 def fit_scale_in_torch(relative, metric):
-    """Our own method, with a fixed three of Newton's steps, so that the host never waits."""
+    """The kernel's method, with exactly three Newton steps, so that the host never waits."""
     pixels = torch.randint(relative.shape[1], (2048,), device="cuda")
     r, m = relative[:, pixels], metric[:, pixels]
     ratios = (m / r).sort(dim=1).values
-    tried = m[:, :64] / r[:, :64]
-    low, high = torch.searchsorted(ratios, tried / 1.1), torch.searchsorted(ratios, tried / 0.9)
+    hypotheses = m[:, :64] / r[:, :64]
+    low, high = (
+        torch.searchsorted(ratios, hypotheses / 1.1),
+        torch.searchsorted(ratios, hypotheses / 0.9),
+    )
     scale = ratios.gather(1, ((low + high) // 2).gather(1, (high - low).argmax(1, keepdim=True)))
     residuals = (scale * r - m).abs()
     delta = 2 * residuals.masked_fill(residuals >= 0.1 * m, torch.nan).nanmedian(1, True).values
@@ -61,18 +64,18 @@ def fit_scale_in_torch(relative, metric):
     squares = r * r
     for _ in range(3):
         residual = torch.addcmul(minus_m, scale, r)
-        pull = residual.clamp(-delta, delta)
-        slope = torch.bmm(r[:, None], pull[:, :, None])[:, 0]
-        scale = scale - slope / squares.where(pull == residual, 0).sum(1, keepdim=True)
+        clipped = residual.clamp(-delta, delta)
+        gradient = torch.bmm(r[:, None], clipped[:, :, None])[:, 0]
+        scale = scale - gradient / squares.where(clipped == residual, 0).sum(1, keepdim=True)
     return scale[:, 0]
 
 
-def time_fit_scale(share):
-    shape = int(528 * share), HEIGHT * WIDTH
+def time_fit_scale(fraction):
+    shape = int(528 * fraction), HEIGHT * WIDTH
     relative = uniform(0.3, 10, *shape)
-    spoilt = torch.where(uniform(0, 1, *shape) < 0.3, uniform(-1.5, 1.5, *shape).exp(), 1)
-    metric = SCALE * relative * (1 + 0.02 * torch.randn_like(relative)) * spoilt
-    time_call(
+    outlier_factor = torch.where(uniform(0, 1, *shape) < 0.3, uniform(-1.5, 1.5, *shape).exp(), 1)
+    metric = SCALE * relative * (1 + 0.02 * torch.randn_like(relative)) * outlier_factor
+    compare(
         "fit_scale",
         lambda: kernels.fit_scale(relative, metric).scale,
         {"torch": lambda: fit_scale_in_torch(relative, metric)},
@@ -81,9 +84,9 @@ def time_fit_scale(share):
     )
 
 
-def time_nearest_neighbors(share):
+def time_nearest_neighbors(fraction):
     """torch is given its frames already padded."""
-    counts = torch.randint(5, CROWD + 1, (int(32_400 * share),))
+    counts = torch.randint(5, CROWD + 1, (int(32_400 * fraction),))
     offsets = torch.cat([counts[:1] * 0, counts.cumsum(0)]).to("cuda")
     present = (torch.arange(CROWD) < counts[:, None]).to("cuda")
     padded = uniform(0, 30, len(counts), CROWD, 2)
@@ -93,16 +96,16 @@ def time_nearest_neighbors(share):
 
     def nearest(distances, k):
         distances.diagonal(dim1=1, dim2=2).fill_(torch.inf)
-        found = distances.min(2, keepdim=True) if k == 1 else distances.topk(k, largest=False)
-        return found.values.flatten(0, 1)[rows]
+        result = distances.min(2, keepdim=True) if k == 1 else distances.topk(k, largest=False)
+        return result.values.flatten(0, 1)[rows]
 
     def by_differences(k):
-        across, down = x[:, None] - x[:, :, None], y[:, None] - y[:, :, None]
-        return nearest(across.square_().addcmul_(down, down), k).sqrt()
+        dx, dy = x[:, None] - x[:, :, None], y[:, None] - y[:, :, None]
+        return nearest(dx.square_().addcmul_(dy, dy), k).sqrt()
 
     for k in (1, 4):
         expected = kernels.nearest_neighbors(xy.cpu().numpy(), offsets.cpu().numpy(), k=k).distance
-        time_call(
+        compare(
             f"nearest_neighbors k={k}",
             lambda k=k: kernels.nearest_neighbors(xy, offsets, k=k, check=False).distance,
             {
@@ -110,7 +113,7 @@ def time_nearest_neighbors(share):
                 "torch, differences": lambda k=k: by_differences(k),
             },
             # cdist's matrix product is this far off for close points.
-            lambda found, expected=expected: assert_allclose(found, expected, atol=0.05),
+            lambda result, expected=expected: assert_allclose(result, expected, atol=0.05),
             5,
         )
 
@@ -126,15 +129,18 @@ def emd_in_torch(a, b):
     return lambda: (a.sort(dim=1).values[:, i] - b.sort(dim=1).values[:, j]).abs_() @ width
 
 
-def time_emd(share):
-    a, b = uniform(0.5, 2, int(8000 * share), 2000), uniform(0, 1.7, int(8000 * share), 1500) ** 2
+def time_emd(fraction):
+    a, b = (
+        uniform(0.5, 2, int(8000 * fraction), 2000),
+        uniform(0, 1.7, int(8000 * fraction), 1500) ** 2,
+    )
     expected = kernels.emd(a.cpu().numpy(), b.cpu().numpy())
 
-    def against(rivals, target):
-        def check(found):
-            assert_allclose(found, expected, rtol=2e-3)
+    def against(baselines, target):
+        def check(result):
+            assert_allclose(result, expected, rtol=2e-3)
 
-        time_call("emd", lambda: kernels.emd(a, b, check=False), rivals, check, target)
+        compare("emd", lambda: kernels.emd(a, b, check=False), baselines, check, target)
 
     against({"torch, sort": emd_in_torch(a, b)}, None)
     if not find_spec("ot"):
@@ -152,34 +158,34 @@ def dtw_in_torch(a, b):
     older[0] = 0
     for antidiagonal in range(2 * points - 1):
         top, end = max(antidiagonal - points + 1, 0), min(antidiagonal + 1, points)
-        across, down = a[:, top:end, :, None] - backwards[:, points - end : points - top, None]
+        dx, dy = a[:, top:end, :, None] - backwards[:, points - end : points - top, None]
         before = older[top:end].minimum(old[top:end]).minimum(old[top + 1 : end + 1])
-        torch.add(across.hypot_(down), before, out=fresh[top + 1 : end + 1])
+        torch.add(dx.hypot_(dy), before, out=fresh[top + 1 : end + 1])
         older[0] = torch.inf
         older, old, fresh = old, fresh, older
     return old[-1]
 
 
-def time_dtw(share):
-    a, b = uniform(0, 20, 2, int(2000 * share**0.5), PATH_POINTS, 2)
+def time_dtw(fraction):
+    a, b = uniform(0, 20, 2, int(2000 * fraction**0.5), PATH_POINTS, 2)
     flat = a.flatten(0, 1), b.flatten(0, 1)
     offsets = list(range(0, len(flat[0]) + 1, PATH_POINTS))
     expected = kernels.dtw(*(xy.cpu().numpy() for xy in flat), a_offsets=offsets, b_offsets=offsets)
-    on_card = torch.tensor(offsets).to("cuda")
+    gpu_offsets = torch.tensor(offsets).to("cuda")
     by_point = [side.permute(2, 1, 0).contiguous() for side in (a, b)]
-    time_call(
+    compare(
         "dtw",
-        lambda: kernels.dtw(*flat, a_offsets=on_card, b_offsets=on_card, check=False),
+        lambda: kernels.dtw(*flat, a_offsets=gpu_offsets, b_offsets=gpu_offsets, check=False),
         {"torch": lambda: dtw_in_torch(*by_point)},
-        lambda found: assert_allclose(found, expected, rtol=1e-5),
+        lambda result: assert_allclose(result, expected, rtol=1e-5),
         5,
     )
 
 
-def main(share=1.0):
+def main(fraction=1.0):
     torch.manual_seed(0)
     for benchmark in (time_backproject, time_fit_scale, time_nearest_neighbors, time_emd, time_dtw):
-        benchmark(share)
+        benchmark(fraction)
         torch.cuda.empty_cache()
 
 

@@ -13,8 +13,8 @@ from pedra_fast.io.video import Video
 from pedra_fast.io.video.tensors import InMemoryVideo
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.detectors.search import frame_input_size
-from pedra_fast.models.feeding import Crop
-from pedra_fast.models.hardware import Hardware
+from pedra_fast.models.preprocess import Crop
+from pedra_fast.models.runtimes.hardware import Hardware
 from pedra_fast.pipeline.track import confirm_events
 
 SCENES = {"PETS": ("pets/video.mp4", "pets/gt.txt")} | {

@@ -98,7 +98,7 @@ def fetch(
     from ..io.options import checked_choice
     from ..models.fetching import Fetcher, Request
     from ..models.folders import cache_folder
-    from ..models.hardware import RUNTIMES
+    from ..models.runtimes.hardware import RUNTIMES
     from ..pipeline.config import resolve_settings
 
     chosen = resolve_settings(settings, detector=detector, geometry=geometry)

@@ -13,13 +13,13 @@ from pydantic import TypeAdapter
 from ..errors import ModelError
 from ..io.output import write_atomically
 from .depth import card as depth_card
-from .detectors.card import (
-    CARD_FILE,
+from .detectors.metadata import (
     GRAPH_FILE,
-    INT8_CARD_FILE,
     INT8_GRAPH_FILE,
-    DetectorCard,
-    Int8Card,
+    INT8_METADATA_FILE,
+    METADATA_FILE,
+    DetectorMetadata,
+    Int8Metadata,
 )
 from .folders import EXPORT_VERSION, cache_errors, cache_folder, locked, staged, writable_place
 from .hub import Checkpoint, find_checkpoint
@@ -28,8 +28,8 @@ from .record import has_record, require_whole
 _Card = TypeVar("_Card")
 _DETECTORS, _INT8, _DEPTH = (f"{kind}/v{EXPORT_VERSION}" for kind in ("detectors", "int8", "depth"))
 _CARDS: dict[str, tuple[type, str]] = {
-    GRAPH_FILE: (DetectorCard, CARD_FILE),
-    INT8_GRAPH_FILE: (Int8Card, INT8_CARD_FILE),
+    GRAPH_FILE: (DetectorMetadata, METADATA_FILE),
+    INT8_GRAPH_FILE: (Int8Metadata, INT8_METADATA_FILE),
     depth_card.GRAPH_FILE: (depth_card.DepthCard, depth_card.CARD_FILE),
 }
 _MEND = "set PEDRA_CACHE to a folder that is writable, or that pedra fetch has filled"
@@ -49,8 +49,8 @@ def _read_cards(kind: type[_Card], shelf: str, file: str) -> list[_Card]:
     return [_read_card(kind, path) for path in paths if path.parent.suffix != ".partial"]
 
 
-def cached_detectors() -> list[DetectorCard]:
-    return _read_cards(DetectorCard, _DETECTORS, CARD_FILE)
+def cached_detectors() -> list[DetectorMetadata]:
+    return _read_cards(DetectorMetadata, _DETECTORS, METADATA_FILE)
 
 
 def cached_depth_networks() -> list[depth_card.DepthCard]:
@@ -134,13 +134,13 @@ def _export_once(export: Export, target: Path, announce: Callable[[str], None]) 
 
 def exported_detector(
     name: str, announce: Callable[[str], None]
-) -> tuple[Checkpoint, Path, DetectorCard]:
+) -> tuple[Checkpoint, Path, DetectorMetadata]:
     """The checkpoint of `name`, on the hub or in a folder, and its export's folder and card."""
     checkpoint = find_checkpoint(name, "--detector", announce)
     with cache_errors(_MEND):
         export = Export.of_detector(checkpoint)
         _export_once(export, target := _place_of(export), announce)
-    return checkpoint, target, _read_card(DetectorCard, target / CARD_FILE)
+    return checkpoint, target, _read_card(DetectorMetadata, target / METADATA_FILE)
 
 
 def int8_graph(
@@ -150,7 +150,7 @@ def int8_graph(
     with cache_errors(_MEND):
         quantised = Export.of_int8(checkpoint, export)
         _export_once(quantised, target := _place_of(quantised), announce)
-    card = _read_card(Int8Card, target / INT8_CARD_FILE)
+    card = _read_card(Int8Metadata, target / INT8_METADATA_FILE)
     if not card.accepted:
         announce(f"{checkpoint.name} runs in float32, since INT8 was rejected: {card.reason}")
     return target / INT8_GRAPH_FILE if card.accepted else None

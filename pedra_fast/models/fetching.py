@@ -12,12 +12,12 @@ from .depth.card import Task
 from .depth.families import require_metric
 from .depth.framing import Framing
 from .download import HubError, commit_on_hub
-from .feeding import Size
 from .fetched import StoredModel
 from .folders import cache_errors, known_caches
 from .hub import Checkpoint, fetched_copy, local_folder, require_checkpoint, require_hub_name
 from .hub_cache import COMMIT, cached_snapshot
 from .metric_depth import input_sizes
+from .preprocess import Size
 from .reconstructor import LICENCE
 from .storing import Stored, store_export, store_weights
 

@@ -11,10 +11,10 @@ from ..kernels.arrays import NDArray
 from .depth.families import require_metric
 from .depth.pictures import picture_size
 from .depth.runner import Runner
-from .feeding import Size
-from .hardware import Hardware
 from .hub import Checkpoint, checkpoint_at_hand, find_checkpoint
-from .runtime import RuntimeRecord
+from .preprocess import Size
+from .runtimes.base import RuntimeRecord
+from .runtimes.hardware import Hardware
 
 if TYPE_CHECKING:
     from ..settings import DepthSettings

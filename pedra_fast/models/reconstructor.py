@@ -14,10 +14,10 @@ from .depth.budget import frames_within
 from .depth.framing import Framing
 from .depth.pictures import picture_size
 from .depth.runner import Runner
-from .feeding import Size
-from .hardware import Hardware
 from .hub import checkpoint_at_hand, find_checkpoint
-from .runtime import RuntimeRecord
+from .preprocess import Size
+from .runtimes.base import RuntimeRecord
+from .runtimes.hardware import Hardware
 
 if TYPE_CHECKING:
     from ..settings import DepthSettings

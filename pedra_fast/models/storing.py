@@ -14,7 +14,7 @@ from .folders import known_caches, locked, staged
 from .hub import checkpoint_files, is_checkpoint, require_checkpoint
 from .hub_cache import cached_snapshot, matches_its_blob
 from .record import damage, has_record, is_intact, stored_files, write_record
-from .runtime import OnnxRuntime
+from .runtimes.onnx import OnnxRuntime
 
 Action: TypeAlias = Literal["kept", "copied", "downloaded", "exported", "repaired"]
 

@@ -13,7 +13,7 @@ from ..errors import InputError, UsageError, input_errors
 from ..io.homography import AXES, read_matrix, to_xy_axes
 from ..io.options import ReadOptions, checked_choice
 from ..kernels.arrays import Array
-from ..models.hardware import Choice
+from ..models.runtimes.hardware import DeviceSpec
 from ..settings import GeometrySettings, Settings
 from . import paper
 from .clip import ClipSpec
@@ -123,7 +123,7 @@ class ScoreConfig:
     camera: Camera | None
     homography_axes: str
     manifest: Path | None
-    device: Choice
+    device: DeviceSpec
     pins_gpu: bool  # whether a GPU may remain the thread's current device
     detector_function: DetectorFunction | None
     sidecars: Sidecars
@@ -186,7 +186,7 @@ class ScoreConfig:
             sidecars=Sidecars(checked_path("tracks", tracks), saved),
             homography_axes=homography_axes,
             manifest=checked_path("manifest", manifest),
-            device=Choice.of(device, runtime),
+            device=DeviceSpec.of(device, runtime),
             pins_gpu=pins_gpu,
             detector_function=function,
             names_depth_model=depth_model is not None,

@@ -6,8 +6,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from ..data import Notice
 from ..io.video import Frame
-from ..models.detectors.closeups import Closeups
-from ..models.runtime import RuntimeRecord
+from ..models.detectors.search import Closeups
+from ..models.runtimes.base import RuntimeRecord
 from ..settings import Settings
 from ..tracking import NO_CUES, Cues
 from .video import VideoSource

@@ -16,7 +16,7 @@ from ..io.video import Frame, Video, frames_at_rate
 from ..io.video.reader import decode_error
 from ..io.video.tensors import InMemoryVideo
 from ..kernels.arrays import NDArray
-from ..models.runtime import RuntimeRecord
+from ..models.runtimes.base import RuntimeRecord
 from ..settings import Settings
 from ..timing import timed
 from .clip import ClipSpec, sidecar_path

@@ -15,7 +15,7 @@ from ..kernels.arrays import NDArray
 from ..metrics import Total, Totals, lasting_tracks, measure_tracks
 from ..metrics.events import Events, count_by_height, find_events
 from ..metrics.registry import Measurements, builtin_totals
-from ..models.runtime import RuntimeRecord
+from ..models.runtimes.base import RuntimeRecord
 from ..settings import MetricSettings, Settings
 from ..timing import timed
 from ..tracking.occlusion import EXTRAPOLATED

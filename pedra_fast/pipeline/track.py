@@ -6,7 +6,7 @@ from ..data import Detections, Tracks
 from ..kernels.arrays import NDArray
 from ..metrics import lasting_tracks
 from ..metrics.events import find_events
-from ..models.detectors.closeups import CloseupSearch
+from ..models.detectors.search import CloseupSearch
 from ..settings import Settings
 from ..timing import timed
 from ..tracking import track as track_detections

@@ -15,7 +15,7 @@ from ..models.cache import cached_depth_networks, cached_detectors
 from ..models.depth import VGGT_INSTALL
 from ..models.fetched import StoredModel
 from ..models.folders import cache_folder, is_writable
-from ..models.gpu import Gpu
+from ..models.runtimes.gpu import Gpu
 
 _PACKAGE = "pedra-fast"
 

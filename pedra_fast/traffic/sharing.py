@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..errors import PedraError
 from ..io.discovery import is_footage
-from ..models.hardware import Choice
+from ..models.runtimes.hardware import DeviceSpec
 from ..pipeline import Progress
 from ..pipeline.config import ScoreConfig
 from ..runs.executors.job import Batch, Job, Runner
@@ -51,7 +51,7 @@ def examined(
     light = [index for index, output in enumerate(outputs) if not is_footage(output.path)]
     count = min(usable_cores() if workers is None else workers, len(light) // _OUTPUTS_PER_WORKER)
     parts = [light[first::count][_OUTPUTS_PER_WORKER // 2 :] for first in range(1, count)]
-    job = _VerifyJob(config=replace(config, device=Choice.of()), timeout=DEFAULT_TIMEOUT)
+    job = _VerifyJob(config=replace(config, device=DeviceSpec.of()), timeout=DEFAULT_TIMEOUT)
     with closing(ProcessExecutor(job, [WorkerSlot(1)] * (len(parts) or 1), Progress())) as executor:
         futures = [executor.submit(Batch([outputs[index] for index in part])) for part in parts]
         for index in sorted(set(range(len(outputs))).difference(*parts)):

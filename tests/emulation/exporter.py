@@ -1,4 +1,4 @@
-"""Runs the depth exporter in the test's own process, which has torch loaded and can be patched."""
+"""Runs the depth exporter in the test's process, which has torch loaded and can be patched."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Stands in for TensorRT. ONNX Runtime runs the graph, on the addresses that were bound.
+"""Emulates TensorRT. ONNX Runtime runs the graph, on the addresses that were bound.
 
 As TensorRT does, it logs a misuse and returns None or False.
 """

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 from ...errors import UsageError
-from ..feeding import Size
+from ..preprocess import Size
 from .framing import PATCH
 
 _GB = 1e9

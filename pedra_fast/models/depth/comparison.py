@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...kernels.arrays import NDArray
-from ..runtime import Answer
+from ..runtimes.base import NamedArrays
 
 # Of each output: the mean gap, as a share of the source's mean size.
 HALF_PRECISION_TOLERANCE = 0.03
@@ -20,7 +20,7 @@ def blotches(count: int, size: tuple[int, int]) -> NDArray:
     return np.ascontiguousarray(colours[:, :, rows[:, None], columns])
 
 
-def probes(first: Answer) -> Answer:
+def probes(first: NamedArrays) -> NamedArrays:
     """A picture and a shifted copy: two answers that must differ, from views that do overlap."""
     picture = first["pixels"]
     height, width = picture.shape[2:]
@@ -30,7 +30,7 @@ def probes(first: Answer) -> Answer:
 
 
 def disagreement(
-    answer: Answer, expected: Answer, tolerance: float = HALF_PRECISION_TOLERANCE
+    answer: NamedArrays, expected: NamedArrays, tolerance: float = HALF_PRECISION_TOLERANCE
 ) -> str | None:
     for name, source in expected.items():
         if not np.isfinite(answer[name]).all():

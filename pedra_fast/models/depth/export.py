@@ -8,7 +8,8 @@ from pathlib import Path
 from ...errors import ModelError, needs_extra
 from ...kernels.arrays import NDArray
 from ..exporting import run_as_program, write_onnx
-from ..runtime import Answer, OnnxRuntime
+from ..runtimes.base import NamedArrays
+from ..runtimes.onnx import OnnxRuntime
 from .card import CARD_FILE, GRAPH_FILE, DepthCard, Task
 from .comparison import blotches, disagreement
 
@@ -18,7 +19,7 @@ _TRACED_FRAMES, _COMPARED_FRAMES = 3, 2
 _MEND = "pass --runtime torch, which needs no export"
 
 
-def _write_graph(checkpoint: Path, task: Task, probe: NDArray, graph: Path) -> Answer:
+def _write_graph(checkpoint: Path, task: Task, probe: NDArray, graph: Path) -> NamedArrays:
     """Returns the untouched source model's answer to `probe`."""
     with needs_extra("video"):
         import onnxscript  # noqa: F401

@@ -10,8 +10,8 @@ from ...data.camera import Views
 from ...errors import UnmeasurableError, needs_extra
 from ...io.poses import decode_vggt_poses
 from ...kernels.arrays import NDArray
-from ..feeding import Size
-from ..runtime import Answer
+from ..preprocess import Size
+from ..runtimes.base import NamedArrays
 
 LONG_SIDE, PATCH = 518, 14
 
@@ -50,7 +50,7 @@ class Framing:
             target[..., self._columns] = np.asarray(resized).transpose(2, 0, 1) / np.float32(255)
         return batch
 
-    def views(self, answer: Answer) -> Views:
+    def views(self, answer: NamedArrays) -> Views:
         if (cameras := decode_vggt_poses(answer["pose_enc"], self.canvas, self.size)) is None:
             raise UnmeasurableError(
                 "VGGT found no camera for a frame; try --geometry people", code="no_usable_geometry"

@@ -11,7 +11,7 @@ import transformers
 
 from ...kernels.arrays import NDArray
 from ..pretrained import load_model, load_processor
-from ..runtime import Answer
+from ..runtimes.base import NamedArrays
 
 
 class MonocularNetwork(torch.nn.Module):  # type: ignore[misc]
@@ -46,7 +46,9 @@ class Processor:
         batch = self._own(images=picture, input_data_format="channels_first", return_tensors="pt")
         return np.ascontiguousarray(batch["pixel_values"].numpy(), np.float32)
 
-    def metres(self, answer: Answer, source: tuple[int, int], size: tuple[int, int]) -> NDArray:
+    def metres(
+        self, answer: NamedArrays, source: tuple[int, int], size: tuple[int, int]
+    ) -> NDArray:
         """From a picture of size `source`. Without a target, Depth Pro's would not be metres."""
         outputs = SimpleNamespace(**{name: torch.from_numpy(a) for name, a in answer.items()})
         padding = {"source_sizes": [source[::-1]]} if self._removes_padding else {}

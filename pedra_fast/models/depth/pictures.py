@@ -2,7 +2,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...kernels.arrays import NDArray
-from ..feeding import Size
+from ..preprocess import Size
 
 
 def picture_size(image: NDArray) -> Size:

@@ -8,11 +8,10 @@ from typing import Any
 
 from ...errors import ModelError, PedraError, first_line, is_out_of_memory
 from ...kernels.arrays import NDArray
-from ..fallback import stand_in
-from ..feeding import Size
-from ..hardware import Hardware
 from ..hub import Checkpoint
-from ..runtime import Answer, Network, Runtime, RuntimeRecord
+from ..preprocess import Size
+from ..runtimes.base import NamedArrays, Network, Runtime, RuntimeRecord
+from ..runtimes.hardware import Hardware, mark_fallback
 from . import comparison
 from .card import Task
 
@@ -64,7 +63,7 @@ class Runner:
         if not is_auto:
             raise ModelError(self._refusals[size])
         in_torch = self._start(replace(self.hardware, runtime="torch"))
-        return stand_in(in_torch, self._refusals[size], self.announce)
+        return mark_fallback(in_torch, self._refusals[size], self.announce)
 
     def _start(self, hardware: Hardware, graph: Path = _NO_GRAPH, batch: int = 1) -> Runtime:
         network = Network(
@@ -89,7 +88,7 @@ class Runner:
                 "fetch or save the model again"
             ) from error
 
-    def run(self, pixels: NDArray) -> Answer:
+    def run(self, pixels: NDArray) -> NamedArrays:
         """`pixels` is [B, 3, height, width]. A full device raises MemoryError."""
         runtime, gpu = self.start((pixels.shape[3], pixels.shape[2])), self.hardware.gpu
         if self._was_full:  # the engine for the largest batch may be what did not fit

@@ -1,1 +1,1 @@
-"""Object detectors: their export, their quantisation, and where in a frame they look."""
+"""Person detectors (a checkpoint, an ONNX file or a callable), and the search around them."""

@@ -10,7 +10,7 @@ from ..pretrained import load_model, load_processor
 
 
 class DetectionNetwork(torch.nn.Module):  # type: ignore[misc]
-    """Only `model` may be put in half precision."""
+    """Normalisation, the model and the class activation. Only `model` may run in FP16."""
 
     outputs = ("scores", "boxes")
 
@@ -18,15 +18,15 @@ class DetectionNetwork(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.model, self.image_size = model, dict(processor.size)
         self._scale = processor.rescale_factor if processor.do_rescale else 1
-        spread = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
-        for name, value in zip(("mean", "std"), spread, strict=True):
+        moments = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
+        for name, value in zip(("mean", "std"), moments, strict=True):
             self.register_buffer(name, torch.tensor(value, dtype=torch.float32).reshape(-1, 1, 1))
 
     def forward(self, images: Any) -> tuple[Any, Any]:
         pixels = (images.permute(0, 3, 1, 2).float() * self._scale - self.mean) / self.std
-        answer = self.model(pixel_values=pixels.to(self.model.dtype))
-        logits, boxes = answer.logits.float(), answer.pred_boxes.float()
-        # A class beyond the labels is "no object", which only softmax models have.
+        outputs = self.model(pixel_values=pixels.to(self.model.dtype))
+        logits, boxes = outputs.logits.float(), outputs.pred_boxes.float()
+        # An extra class is "no object", which only softmax models have.
         if logits.shape[-1] > self.model.config.num_labels:
             return logits.softmax(-1)[..., :-1], boxes
         return logits.sigmoid(), boxes

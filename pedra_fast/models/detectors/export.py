@@ -1,6 +1,6 @@
 """Exports a transformers detection checkpoint, with its normalisation and scoring, to ONNX.
 
-Run as a program.
+It runs as a subprocess, so that torch's memory is released afterwards.
 """
 
 import json
@@ -13,17 +13,17 @@ import numpy as np
 
 from ...errors import ModelError, needs_extra
 from ..exporting import run_as_program, write_onnx
-from ..runtime import OnnxRuntime
-from .card import CARD_FILE, GRAPH_FILE, DetectorCard
+from ..runtimes.onnx import OnnxRuntime
+from .metadata import GRAPH_FILE, METADATA_FILE, DetectorMetadata
 
-# The deformable-attention models assert on values, which an exporter cannot follow.
+# The deformable-attention models assert on values, which the exporter cannot trace.
 os.environ.setdefault("TRANSFORMERS_DISABLE_TORCH_CHECK", "1")
 
-_TRACED_SIZE, _OTHER_SIZE, _FALLBACK_SIZE = (416, 320), (352, 480), (800, 608)
+_TRACED_SIZE, _CHECKED_SIZE, _FALLBACK_SIZE = (416, 320), (352, 480), (800, 608)
 _TOLERANCE = 1e-3
 
 
-def _images(count: int, size: tuple[int, int]) -> Any:
+def _random_images(count: int, size: tuple[int, int]) -> Any:
     import torch
 
     coarse = torch.rand(count, 3, 12, 12, generator=torch.Generator().manual_seed(0))
@@ -32,19 +32,19 @@ def _images(count: int, size: tuple[int, int]) -> Any:
 
 
 def _write_graph(network: Any, graph: Path, fixed_size: tuple[int, int] | None) -> None:
-    """Exports, then compares with the source on another batch size and, if free, image size."""
+    """Exports, then compares with torch at another batch size and, if dynamic, image size."""
     import torch
 
-    traced = {"images": _images(2, fixed_size or _TRACED_SIZE)}
+    traced = {"images": _random_images(2, fixed_size or _TRACED_SIZE)}
     free_axes = (0,) if fixed_size else (0, 1, 2)
     write_onnx(network, traced, graph, free_axes=free_axes, weights_apart=False)
-    images = _images(1, fixed_size or _OTHER_SIZE)
-    answers = OnnxRuntime(graph).run({"images": images.numpy()}).values()
+    images = _random_images(1, fixed_size or _CHECKED_SIZE)
+    outputs = OnnxRuntime(graph).run({"images": images.numpy()}).values()
     with torch.no_grad():
-        for answer, source in zip(answers, network(images), strict=True):
+        for output, expected in zip(outputs, network(images), strict=True):
             # Two-stage models rank their queries, and near ties may swap.
-            gap = np.abs(np.sort(answer, axis=1) - np.sort(source.numpy(), axis=1))
-            if not (error := np.quantile(gap, 0.95)) <= _TOLERANCE:
+            difference = np.abs(np.sort(output, axis=1) - np.sort(expected.numpy(), axis=1))
+            if not (error := np.quantile(difference, 0.95)) <= _TOLERANCE:
                 raise ModelError(f"its export is off by {error:.2g}; choose another detector")
 
 
@@ -69,10 +69,10 @@ def export(name: str, revision: str, checkpoint: Path, folder: Path) -> None:
         _write_graph(network, folder / GRAPH_FILE, fixed_size)
     names = model.config.id2label
     labels = tuple(str(names.get(index, "")) for index in range(model.config.num_labels))
-    card = DetectorCard(
+    metadata = DetectorMetadata(
         model=name, revision=revision, labels=labels, fixed_size=fixed_size, stretch=stretch
     )
-    (folder / CARD_FILE).write_text(json.dumps(asdict(card)), "utf-8")
+    (folder / METADATA_FILE).write_text(json.dumps(asdict(metadata)), "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Quantises an exported detector to INT8 for the CPU, and compares the result with float32.
 
-Run as a program. The convolutional backbone is quantised statically, and the transformer's
+It runs as a subprocess. The convolutional backbone is quantised statically, and the transformer's
 feed-forward layers dynamically. Attention and the heads stay in float32, since a quantised box
 head moves boxes by pixels.
 """
@@ -18,22 +18,23 @@ from ...data.boxes import iou
 from ...errors import ModelError, first_line, needs_extra
 from ...kernels.arrays import NDArray
 from ..exporting import run_as_program
-from ..runtime import Answer, OnnxRuntime
-from .card import CARD_FILE, GRAPH_FILE, INT8_CARD_FILE, INT8_GRAPH_FILE, Int8Card
+from ..runtimes.base import NamedArrays
+from ..runtimes.onnx import OnnxRuntime
+from .metadata import GRAPH_FILE, INT8_GRAPH_FILE, INT8_METADATA_FILE, METADATA_FILE, Int8Metadata
 
 with needs_extra("video"):
     import onnx
     import onnxruntime
     from onnxruntime import quantization
 
-    from .calibration import dead_leaves, walkers
+    from .synthetic import dead_leaves, walkers
 
-_CALIBRATION_IMAGES, _TEST_IMAGES, _FREE_SIZE = 12, 6, (384, 384)
-# Deep features answer to real objects more strongly than to synthetic ones. The calibrated ranges
+_CALIBRATION_IMAGES, _TEST_IMAGES, _DYNAMIC_SIZE = 12, 6, (384, 384)
+# Deep features respond to real objects more strongly than to synthetic ones. The calibrated ranges
 # are widened by a factor that grows with depth, up to this.
 _HEADROOM = 2.0
 # Without VNNI, x86 adds pairs of products in 16 bits. 7-bit weights cannot saturate that sum.
-_WEIGHTS: dict[str, Any] = {
+_WEIGHT_OPTIONS: dict[str, Any] = {
     "weight_type": quantization.QuantType.QInt8,
     "per_channel": True,
     "reduce_range": True,
@@ -43,31 +44,30 @@ _BACKBONE_OPERATORS = ["Conv", "Relu", "Add", "MaxPool"]
 _EXPANSION, _MIN_CHANNELS = 4, 128
 # Medians over each test image's best float32 queries. DETR reaches an IoU of 0.96, and 0.71 if its
 # heads are quantised too.
-_BEST_QUERIES, _MIN_IOU, _MAX_SCORE_ERROR = 5, 0.9, 0.15
+_TOP_QUERIES, _MIN_IOU, _MAX_SCORE_ERROR = 5, 0.9, 0.15
 
 
-class _Images(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _CalibrationReader(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, images: list[NDArray]) -> None:
         self._batches = ({"images": image[None]} for image in images)
 
-    def get_next(self) -> Answer | None:
+    def get_next(self) -> NamedArrays | None:
         return next(self._batches, None)
 
 
-def _simplify(graph: Path, folded: Path) -> None:
-    """Folds the batch norms into their convolutions."""
+def _fold_batch_norms(graph: Path, folded: Path) -> None:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folded)
-    _normalise_by_planes(model := onnx.load(graph))
+    _fuse_normalisation(model := onnx.load(graph))
     onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def _normalise_by_planes(model: Any) -> None:
-    """The export's `(pixels - mean) / std` as one operator that keeps the channels first. ONNX
-    Runtime would otherwise loop over three values at a time, for 7% of the network's time."""
+def _fuse_normalisation(model: Any) -> None:
+    """Replaces `(pixels - mean) / std` by one channels-first BatchNormalization. ONNX Runtime would
+    otherwise loop over three values at a time, for 7% of the network's time."""
     graph = model.graph
-    constants = {each.name: each for each in graph.initializer if each.dims[-3:] == [3, 1, 1]}
+    constants = {w.name: w for w in graph.initializer if w.dims[-3:] == [3, 1, 1]}
     for subtract, divide in pairwise(node for node in graph.node if node.op_type in ("Sub", "Div")):
         operands = subtract.input[1], divide.input[1]
         is_pair = subtract.op_type == "Sub" and divide.op_type == "Div"
@@ -115,7 +115,7 @@ def _activation_ranges(graph: Path, backbone: list[Any], images: list[NDArray]) 
     calibrator = quantization.create_calibrator(
         graph, _BACKBONE_OPERATORS, str(graph.with_name("calibrating.onnx"))
     )
-    calibrator.collect_data(_Images(images))
+    calibrator.collect_data(_CalibrationReader(images))
     observed, ranges = calibrator.compute_data(), {}
     for depth, node in enumerate(backbone):
         headroom = np.float32(_HEADROOM ** (depth / len(backbone)))
@@ -128,7 +128,7 @@ def write_int8_graph(graph: Path, target: Path, size: tuple[int, int]) -> None:
     images = [(dead_leaves, walkers)[seed % 2](seed, size) for seed in range(_CALIBRATION_IMAGES)]
     with TemporaryDirectory(dir=target.parent) as scratch:
         folded = Path(scratch, "folded.onnx")
-        _simplify(graph, folded)
+        _fold_batch_norms(graph, folded)
         source = onnx.load(folded).graph
         backbone, layers = _backbone(source), _feed_forward_layers(source)
         if not backbone:
@@ -136,59 +136,65 @@ def write_int8_graph(graph: Path, target: Path, size: tuple[int, int]) -> None:
         quantization.quantize_static(
             folded,
             target,
-            _Images(images[:1]),  # for the range of the input alone
+            _CalibrationReader(images[:1]),  # for the range of the input alone
             activation_type=quantization.QuantType.QUInt8,
             op_types_to_quantize=_BACKBONE_OPERATORS,
             nodes_to_quantize=[node.name for node in backbone],
             extra_options={"TensorQuantOverrides": _activation_ranges(folded, backbone, images)},
-            **_WEIGHTS,
+            **_WEIGHT_OPTIONS,
         )
         if layers:
             quantization.quantize_dynamic(
-                target.replace(folded), target, ["MatMul"], nodes_to_quantize=layers, **_WEIGHTS
+                target.replace(folded),
+                target,
+                ["MatMul"],
+                nodes_to_quantize=layers,
+                **_WEIGHT_OPTIONS,
             )
 
 
-def _boxes(answer: Answer) -> NDArray:
-    centre, size = np.hsplit(answer["boxes"][0].astype(float), 2)
+def _ltwh(outputs: NamedArrays) -> NDArray:
+    centre, size = np.hsplit(outputs["boxes"][0].astype(float), 2)
     return np.hstack([centre - size / 2, size])
 
 
 def agreement(graph: Path, int8_graph: Path, size: tuple[int, int]) -> tuple[float, float]:
-    """The median IoU and score error of the best queries, on images that did not calibrate.
+    """The median IoU and score error of the best queries, on held-out images.
     Queries are matched by overlap, since two-stage models rank theirs."""
-    source, quantised = OnnxRuntime(graph), OnnxRuntime(int8_graph)
+    reference, quantised = OnnxRuntime(graph), OnnxRuntime(int8_graph)
     overlaps, errors = [], []
     for seed in range(_CALIBRATION_IMAGES, _CALIBRATION_IMAGES + _TEST_IMAGES):
         inputs = {"images": walkers(seed, size)[None]}
-        expected, given = source.run(inputs), quantised.run(inputs)
-        best = np.argsort(-expected["scores"][0].max(axis=1))[:_BEST_QUERIES]
-        overlap = iou(_boxes(expected)[best, None], _boxes(given))
-        error = given["scores"][0, overlap.argmax(axis=1)] - expected["scores"][0, best]
+        expected, actual = reference.run(inputs), quantised.run(inputs)
+        best = np.argsort(-expected["scores"][0].max(axis=1))[:_TOP_QUERIES]
+        overlap = iou(_ltwh(expected)[best, None], _ltwh(actual))
+        error = actual["scores"][0, overlap.argmax(axis=1)] - expected["scores"][0, best]
         overlaps.append(overlap.max(axis=1))
         errors.append(np.abs(error).max(axis=1))
     return float(np.median(overlaps)), float(np.median(errors))
 
 
 def quantize(_name: str, _revision: str, _checkpoint: Path, folder: Path, export: str) -> None:
-    """A graph that cannot be quantised, or that fails the comparison, leaves only its card."""
-    width, height = json.loads(Path(export, CARD_FILE).read_bytes())["fixed_size"] or _FREE_SIZE
+    """A graph that cannot be quantised, or that fails the comparison, leaves only metadata."""
+    width, height = (
+        json.loads(Path(export, METADATA_FILE).read_bytes())["fixed_size"] or _DYNAMIC_SIZE
+    )
     size = width, height
     graph, target = Path(export, GRAPH_FILE), folder / INT8_GRAPH_FILE
     try:
         write_int8_graph(graph, target, size)
         overlap, error = agreement(graph, target, size)
-        card = Int8Card(
+        metadata = Int8Metadata(
             accepted=overlap >= _MIN_IOU and error <= _MAX_SCORE_ERROR,
             reason=f"against float32, the IoU is {overlap:.2f} and the score error {error:.2f}",
         )
     except (OSError, MemoryError):
         raise
-    except Exception as failure:  # the quantiser's errors have no base class of their own
-        card = Int8Card(accepted=False, reason=first_line(failure))
-    if not card.accepted:
+    except Exception as failure:  # the quantiser's errors share no base class
+        metadata = Int8Metadata(accepted=False, reason=first_line(failure))
+    if not metadata.accepted:
         target.unlink(missing_ok=True)
-    (folder / INT8_CARD_FILE).write_text(json.dumps(asdict(card)), "utf-8")
+    (folder / INT8_METADATA_FILE).write_text(json.dumps(asdict(metadata)), "utf-8")
 
 
 if __name__ == "__main__":

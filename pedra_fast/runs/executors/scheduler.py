@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Self
 
 from ...errors import ModelError
-from ...models.hardware import Choice
+from ...models.runtimes.hardware import DeviceSpec
 from ...pipeline.clip import ClipSpec, origin_of
 from ...pipeline.config import ScoreConfig
 from ...pipeline.measure import ClipRecord
@@ -92,7 +92,7 @@ class Scheduler:
     def job(self, revisions: Revisions, *, is_heavy: bool) -> ScoreJob:
         """A worker that decodes no video needs no GPU."""
         is_local = is_heavy or self._is_plain
-        config = self._config if is_local else replace(self._config, device=Choice.of())
+        config = self._config if is_local else replace(self._config, device=DeviceSpec.of())
         timeout = self._options.timeout or DEFAULT_TIMEOUT
         return ScoreJob(config=config, out=self._options.out, revisions=revisions, timeout=timeout)
 

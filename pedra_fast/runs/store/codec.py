@@ -15,9 +15,9 @@ from ...geometry import Placement
 from ...io.sidecars import camera_motion_json, parse_camera_motion
 from ...kernels.arrays import NDArray
 from ...metrics.events import Events
-from ...models.detectors.closeups import Closeups
 from ...models.detectors.detector import Boxes
-from ...models.runtime import RuntimeRecord
+from ...models.detectors.search import Closeups
+from ...models.runtimes.base import RuntimeRecord
 from ...pipeline.clip import Rows
 from ...pipeline.context import ClipContext
 from ...pipeline.results import ClipScore

@@ -1,4 +1,4 @@
-"""The card that networks run on."""
+"""The GPU that networks run on, through CuPy."""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import MissingExtraError, UsageError, first_line
+from ...errors import MissingExtraError, UsageError, first_line
 
 
 def _no_gpu(cause: str) -> UsageError:
@@ -33,8 +33,8 @@ def _as_no_gpu() -> Iterator[None]:
 
 @_as_no_gpu()
 def count_gpus(index: int | None) -> int:
-    """Refuses if there is none of that index. It takes no memory on any."""
-    from ..kernels.cuda.library import cupy
+    """Raises if no GPU has that index. It creates no CUDA context."""
+    from ...kernels.cuda.library import cupy
 
     count = int(cupy.cuda.runtime.getDeviceCount())
     if index is not None and index >= count:
@@ -43,13 +43,14 @@ def count_gpus(index: int | None) -> int:
 
 
 class Gpu:
-    """Opening one proves that a kernel can be compiled and run on it."""
+    """One device and a stream. The constructor checks that a kernel compiles and runs there."""
 
     def __init__(self, index: int | None, *, stay: bool = False) -> None:
-        """`stay` leaves it as the thread's device. Going back to another takes memory there."""
+        """`stay` leaves this GPU as the thread's current device, since switching back would create
+        a CUDA context on the previous one."""
         count_gpus(index)
-        from ..kernels import backproject
-        from ..kernels.cuda.library import cupy, using_stream
+        from ...kernels import backproject
+        from ...kernels.cuda.library import cupy, using_stream
 
         self.cupy: Any = cupy
         self._using_stream = using_stream
@@ -57,24 +58,25 @@ class Gpu:
             self.device = cupy.cuda.Device(index)
             if stay:
                 self.device.use()
-            card = cupy.cuda.runtime.getDeviceProperties(self.device.id)
+            properties = cupy.cuda.runtime.getDeviceProperties(self.device.id)
             self.stream = self._new_stream()
-            with self.working():
+            with self.as_current():
                 backproject(cupy.asarray(np.ones((1, 1, 1))), [np.eye(3)])
-        self.name = card["name"].decode()
-        self.architecture = f"sm{card['major']}{card['minor']}"
+        self.name = properties["name"].decode()
+        self.architecture = f"sm{properties['major']}{properties['minor']}"
 
     def _new_stream(self) -> Any:
         with self.device:
             return self.cupy.cuda.Stream(non_blocking=True)
 
     @contextmanager
-    def working(self, stream: Any = None) -> Iterator[None]:
+    def as_current(self, stream: Any = None) -> Iterator[None]:
+        """Makes this device, and its stream or `stream`, CuPy's current ones."""
         with self.device, self._using_stream(stream or self.stream):
             yield
 
     def release_spare_memory(self) -> None:
-        """CuPy and torch each keep what they have freed, where no other library can have it."""
+        """Empties CuPy's and torch's memory pools, so that other libraries can allocate."""
         with self.device:
             self.cupy.get_default_memory_pool().free_all_blocks()
         if torch := sys.modules.get("torch"):

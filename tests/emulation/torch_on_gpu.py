@@ -1,4 +1,4 @@
-"""Makes torch believe in the emulated card. Its tensors there are CPU tensors that claim a GPU."""
+"""Makes torch believe in the emulated GPU. Its tensors there are CPU tensors that claim a GPU."""
 
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -9,7 +9,7 @@ import torch
 from . import cuda, cupy
 
 
-class CardTensor(torch.Tensor):
+class GpuTensor(torch.Tensor):
     device = torch.device("cuda", 0)
 
     def __dlpack__(self, **options):
@@ -24,28 +24,28 @@ class Stream:
         self.cuda_stream = cuda.Stream().ptr
 
 
-def _names_the_card(value):
+def _is_cuda_device(value):
     return isinstance(value, torch.device | str) and str(value).startswith("cuda")
 
 
-class _OnCard(torch.overrides.TorchFunctionMode):
+class _OnGpu(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function, types, arguments=(), options=None):
         options = options or {}
-        if not any(map(_names_the_card, [*arguments, *options.values()])):
+        if not any(map(_is_cuda_device, [*arguments, *options.values()])):
             return function(*arguments, **options)
         if function is torch.empty and options.get("dtype") is torch.uint8:
             return torch.from_numpy(cuda.allocate(*arguments))
         if function is torch.device:
             return function(*arguments)
         result = function(
-            *("cpu" if _names_the_card(value) else value for value in arguments),
-            **{key: "cpu" if _names_the_card(value) else value for key, value in options.items()},
+            *("cpu" if _is_cuda_device(value) else value for value in arguments),
+            **{key: "cpu" if _is_cuda_device(value) else value for key, value in options.items()},
         )
-        return result.as_subclass(CardTensor) if function is torch.Tensor.to else result
+        return result.as_subclass(GpuTensor) if function is torch.Tensor.to else result
 
 
 @contextmanager
-def torch_on_card():
+def torch_on_gpu():
     streams = [SimpleNamespace(cuda_stream=0)]
 
     @contextmanager
@@ -57,7 +57,7 @@ def torch_on_card():
     def from_dlpack(array, on_host=torch.from_dlpack):
         if not isinstance(array, cupy.ndarray):
             return on_host(array)
-        tensor = torch.from_numpy(array.bytes_on_card).as_subclass(CardTensor)
+        tensor = torch.from_numpy(array.bytes_on_card).as_subclass(GpuTensor)
         tensor.owner = array
         return tensor
 
@@ -71,5 +71,5 @@ def torch_on_card():
             device=cuda.Device,
         )
         patches.enter_context(replaced)
-        patches.enter_context(_OnCard())
+        patches.enter_context(_OnGpu())
         yield

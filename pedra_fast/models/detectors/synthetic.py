@@ -1,4 +1,4 @@
-"""Synthetic images that calibrate and check an INT8 graph, so that no data is shipped or asked for.
+"""Synthetic images for INT8 calibration and for testing a graph, so that no data is needed.
 
 They follow the dead leaves model: opaque shapes with power-law sizes, piled on each other. That
 gives the edges and the scale invariance of photographs.
@@ -52,10 +52,10 @@ def _draw_walker(image: NDArray, foot: NDArray, height: float, rng: np.random.Ge
 
 
 def walkers(seed: int, size: tuple[int, int]) -> NDArray:
-    """Stick figures before faint leaves, so that a detector has objects to be confident of."""
+    """Stick figures before faint leaves, so that a detector has confident detections."""
     rng = np.random.default_rng(seed)
     image = cv2.GaussianBlur(dead_leaves(seed, size) // 4 + 130, (0, 0), 3)
-    for across in np.linspace(0.12, 0.88, _WALKERS):
-        foot = np.multiply(size, (across, rng.uniform(0.5, 0.95)))
+    for x in np.linspace(0.12, 0.88, _WALKERS):
+        foot = np.multiply(size, (x, rng.uniform(0.5, 0.95)))
         _draw_walker(image, foot, size[1] * rng.uniform(0.2, 0.45), rng)
     return np.asarray(cv2.GaussianBlur(image, (0, 0), 1))

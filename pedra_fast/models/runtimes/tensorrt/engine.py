@@ -1,30 +1,81 @@
-"""One loaded engine, with its buffers. It works on CuPy's current device and stream."""
+"""Builds a TensorRT engine, and runs it on CuPy's current device and stream."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
+from threading import Event
 from time import perf_counter
 from typing import Any
 
-from ...kernels.arrays import Array
-from ...kernels.cuda.library import cupy
-from ..runtime import Answer
-from .library import Library
+from ....errors import needs_extra
+from ....kernels.arrays import Array
+from ....kernels.cuda.library import cupy
+from ...folders import scratch_folder
+from ..base import NamedArrays, batch_length
+from .library import TensorRtLibrary
 
-# A graph saves only the time that the host takes to launch. It is captured once that has been this
-# share of a run, for this many runs in a row on the same buffers.
-_LAUNCH_SHARE, _RUNS_BEFORE_CAPTURE = 0.5, 3
+# A CUDA graph saves only launch overhead. One is captured once launching has taken this fraction of
+# a run, for this many consecutive runs on the same buffers.
+_LAUNCH_FRACTION, _RUNS_BEFORE_CAPTURE = 0.5, 3
+
+
+def _cancelling_monitor(api: Any, cancelled: Event) -> Any:
+    class Monitor(api.IProgressMonitor):  # type: ignore[misc]
+        def phase_start(self, phase_name: str, parent_phase: str, num_steps: int) -> None:
+            pass
+
+        def phase_finish(self, phase_name: str) -> None:
+            pass
+
+        def step_complete(self, phase_name: str, step: int) -> bool:
+            return not cancelled.is_set()
+
+    return Monitor()
+
+
+def build_plan(
+    library: TensorRtLibrary,
+    graph: Path,
+    shapes: Mapping[str, tuple[int, ...]],
+    batch: int,
+    precision: str,
+    cancelled: Event,
+) -> bytes:
+    """A serialised engine for batches of 1 to `batch` inputs. `shapes` omits the batch axis."""
+    with needs_extra("video"):
+        from .graph import prepared_graph
+
+    api, require = library.api, library.require
+    builder = api.Builder(library.logger)
+    # Version 10 is weakly typed by default, and the flag's bit differs between versions.
+    strongly_typed = 1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    network = require(builder.create_network(strongly_typed), "start")
+    parser = api.OnnxParser(network, library.logger)
+    with scratch_folder() as folder:
+        model = prepared_graph(graph, shapes, precision == "float16", folder)
+        require(parser.parse(model, str(folder / graph.name)), "read the graph")
+
+        profile, config = builder.create_optimization_profile(), builder.create_builder_config()
+        for name, shape in shapes.items():
+            profile.set_shape(name, (1, *shape), (batch, *shape), (batch, *shape))
+        require(config.add_optimization_profile(profile) >= 0, "take these shapes")
+        monitor = _cancelling_monitor(api, cancelled)  # the config does not keep it alive
+        config.progress_monitor = monitor
+        return bytes(require(builder.build_serialized_network(network, config), "build an engine"))
 
 
 class Engine:
-    def __init__(self, library: Library, plan: bytes) -> None:
+    """A deserialised engine, with its execution context and buffers."""
+
+    def __init__(self, library: TensorRtLibrary, plan: bytes) -> None:
         self._require, api = library.require, library.api
         self._runtime = api.Runtime(library.logger)
         engine = self._require(self._runtime.deserialize_cuda_engine(plan), "load an engine")
         self._engine = engine
-        # With the workspace in our hands, a smaller batch needs less memory.
+        # With a user-managed workspace, a smaller batch needs less memory.
         self._options = api.ExecutionContextAllocationStrategy.USER_MANAGED
         if library.is_rtx:
-            # It swaps in faster kernels as it goes, and so must capture its own graphs.
+            # TensorRT for RTX swaps kernels at run time, and so must capture CUDA graphs itself.
             allocation, self._options = self._options, engine.create_runtime_config()
             self._options.set_execution_context_allocation_strategy(allocation)
             self._options.cuda_graph_strategy = api.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
@@ -42,8 +93,8 @@ class Engine:
         self._graph: Any = None
         self._batch, self._slow_launches = 0, 0
 
-    def run(self, inputs: Mapping[str, Array]) -> Answer:
-        if (batch := len(next(iter(inputs.values())))) != self._batch:
+    def run(self, inputs: Mapping[str, Array]) -> NamedArrays:
+        if (batch := batch_length(inputs)) != self._batch:
             self._bind(inputs)
             self._batch = batch
         for name, array in inputs.items():
@@ -57,9 +108,9 @@ class Engine:
             self._require(self._context.execute_async_v3(stream.ptr), "run an engine")
         else:
             self._graph.launch(stream)
-        launching = perf_counter() - start
+        launch_time = perf_counter() - start
         stream.synchronize()
-        slow = self._graph is None and launching > _LAUNCH_SHARE * (perf_counter() - start)
+        slow = self._graph is None and launch_time > _LAUNCH_FRACTION * (perf_counter() - start)
         self._slow_launches = self._slow_launches + 1 if slow else 0
         return {name: buffer.get() for name, buffer in self._buffers.items() if name not in inputs}
 
@@ -79,7 +130,7 @@ class Engine:
             self._require(context.set_tensor_address(name, buffer.data.ptr), "bind a buffer")
 
     def _capture(self, stream: Any) -> None:
-        """An engine that waits for the host in mid-run cannot be captured, and runs as before."""
+        """Captures a CUDA graph. An engine that synchronises with the host runs without one."""
         stream.begin_capture()
         try:
             launched = self._context.execute_async_v3(stream.ptr)

@@ -1,15 +1,15 @@
-"""Whichever TensorRT is installed. On failure it logs the cause, and returns None or False."""
+"""Finds the installed TensorRT package, and turns its logged errors into exceptions."""
 
 from collections import deque
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-from ...errors import MissingExtraError, ModelError, first_line, install_command, is_out_of_memory
+from ....errors import MissingExtraError, ModelError, first_line, install_command, is_out_of_memory
 
 _Result = TypeVar("_Result")
 _PACKAGES = ("tensorrt", "tensorrt_rtx")
-_OLDEST = (10, 3)
+_MIN_VERSION = (10, 3)
 
 
 class EngineError(ModelError):
@@ -18,7 +18,7 @@ class EngineError(ModelError):
     code = "engine_failed"
 
 
-class Library:
+class TensorRtLibrary:
     def __init__(self, api: Any) -> None:
         self.api, self.is_rtx = api, api.__name__ == "tensorrt_rtx"
         self.name = f"{api.__name__} {api.__version__}"
@@ -35,7 +35,7 @@ class Library:
         self.logger = Logger()
 
     def require(self, result: _Result | None, action: str) -> _Result:
-        """Passes on what a call returned, unless that means failure."""
+        """Returns `result`. A failed TensorRT call logs the cause, and returns None or False."""
         errors = list(self._errors)
         self._errors.clear()
         if result is not None and result is not False:
@@ -47,12 +47,12 @@ class Library:
 
 
 @cache
-def tensorrt_library(api: Any) -> Library:
+def tensorrt_library(api: Any) -> TensorRtLibrary:
     """TensorRT keeps the first logger that it is given, for the life of the process."""
-    return Library(api)
+    return TensorRtLibrary(api)
 
 
-def installed_library() -> Library:
+def installed_tensorrt() -> TensorRtLibrary:
     cause = "is not installed"
     for package in _PACKAGES:
         try:
@@ -61,9 +61,12 @@ def installed_library() -> Library:
             if getattr(error, "name", None) != package:
                 cause = f"cannot be loaded ({first_line(error)})"
             continue
-        if package == "tensorrt_rtx" or tuple(map(int, api.__version__.split(".")[:2])) >= _OLDEST:
+        if (
+            package == "tensorrt_rtx"
+            or tuple(map(int, api.__version__.split(".")[:2])) >= _MIN_VERSION
+        ):
             return tensorrt_library(api)
-        cause = f"{api.__version__} is older than {_OLDEST[0]}.{_OLDEST[1]}"
+        cause = f"{api.__version__} is older than {_MIN_VERSION[0]}.{_MIN_VERSION[1]}"
     raise MissingExtraError(
         f"TensorRT {cause}; in a clone of pedra_fast, run: {install_command('tensorrt')}"
     )

@@ -1,10 +1,12 @@
+"""A network as a torch module, on the CPU or a GPU."""
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from ..errors import ModelError, PedraError, first_line, is_out_of_memory, needs_extra
-from ..kernels.arrays import Array
+from ...errors import ModelError, PedraError, first_line, is_out_of_memory, needs_extra
+from ...kernels.arrays import Array
+from .base import NamedArrays, Network, RuntimeRecord
 from .gpu import Gpu
-from .runtime import Answer, Network, RuntimeRecord
 
 with needs_extra("video"):
     import torch
@@ -53,14 +55,14 @@ class TorchRuntime:
             if network.autocasts:
                 self._module.precision = dtype
             else:
-                # Images arrive with their channels last, which is also what tensor cores want.
+                # Images arrive channels-last, which also suits tensor cores.
                 self._module.model.to(dtype=dtype, memory_format=torch.channels_last)
             self._module.to(device)
 
-    def run(self, inputs: Mapping[str, Array]) -> Answer:
-        # A training loop may call this under its own autocast.
-        unchanged = torch.autocast("cuda" if self.record.gpu else "cpu", enabled=False)
-        with _torch_errors(), torch.inference_mode(), unchanged:
+    def run(self, inputs: Mapping[str, Array]) -> NamedArrays:
+        # A training loop may call this inside an autocast block.
+        no_autocast = torch.autocast("cuda" if self.record.gpu else "cpu", enabled=False)
+        with _torch_errors(), torch.inference_mode(), no_autocast:
             # DLPack makes torch's stream wait for the one that filled the inputs.
             results = self._module(**{name: torch.from_dlpack(a) for name, a in inputs.items()})
             outputs = zip(self._module.outputs, results, strict=True)

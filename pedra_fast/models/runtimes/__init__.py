@@ -1,0 +1,1 @@
+"""Inference runtimes (ONNX Runtime, TensorRT, torch), and the choice among them."""
