@@ -270,6 +270,8 @@ def test_the_comparison_ignores_the_order_of_detections():
     assert disagreement(source | {"scores": 0 * source["scores"]}, source)
     faint = source | {"scores": source["scores"] / 100}
     assert disagreement(faint | {"scores": 0 * source["scores"]}, faint)
+    padded = {name: array * (np.arange(100) < 2)[:, None] for name, array in source.items()}
+    assert disagreement(padded | {"boxes": padded["boxes"] / 2}, padded)
 
 
 def test_a_read_only_cache_gives_its_engines_and_new_ones_go_elsewhere(

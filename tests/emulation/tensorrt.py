@@ -15,7 +15,7 @@ import onnxruntime
 
 from . import cuda
 
-_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
+_TYPES = {"tensor(float)": np.float32} | {f"tensor({t})": t for t in ("float16", "uint8", "int64")}
 WORKSPACE_PER_INPUT = 1 << 20
 
 
@@ -127,6 +127,14 @@ class ICudaEngine:
         self._runtime, self._session, self._bounds = runtime, session, bounds
         self._tensors = {t.name: t for t in session.get_inputs() + session.get_outputs()}
 
+    def _shape(self, name):
+        """Where ONNX Runtime cannot infer a length that TensorRT would, a run shows it."""
+        if all(isinstance(length, int) for length in self._tensors[name].shape[1:]):
+            return self._tensors[name].shape
+        dtypes = {name: nptype(self.get_tensor_dtype(name)) for name in self._bounds}
+        zeros = {name: np.zeros(low, dtypes[name]) for name, (low, _) in self._bounds.items()}
+        return self._session.run([name], zeros)[0].shape
+
     def get_tensor_name(self, index):
         return list(self._tensors)[index]
 
@@ -160,7 +168,7 @@ class IExecutionContext:
         return True
 
     def get_tensor_shape(self, name):
-        return [self._batch, *self._engine._tensors[name].shape[1:]]
+        return [self._batch, *self._engine._shape(name)[1:]]
 
     def update_device_memory_size_for_shapes(self):
         return self._batch * WORKSPACE_PER_INPUT

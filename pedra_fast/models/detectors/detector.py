@@ -7,7 +7,7 @@ file, function.py for a callable. search.py decides which crops a detector sees.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from ..runtimes.hardware import Hardware
 if TYPE_CHECKING:
     # The GPU benchmark must run on a machine without pydantic.
     from ...settings import DetectorSettings
+
+# From RGB uint8 [B, H, W, 3] to B tuples (xyxy [N, 4], score [N]), or (xyxy, score, class names).
+DetectorFunction: TypeAlias = Callable[[NDArray], Sequence[Sequence[Any]]]
 
 _PERSON_NAMES = ("person", "people", "pedestrian", "human")
 
@@ -64,10 +67,21 @@ class Detector(ABC):
 
     @staticmethod
     def load(
-        settings: "DetectorSettings", announce: Callable[[str], None], hardware: Hardware
+        settings: "DetectorSettings",
+        announce: Callable[[str], None],
+        hardware: Hardware,
+        function: DetectorFunction | None = None,
     ) -> "Detector":
+        """Wraps `function`, or else loads the ONNX file or the checkpoint `settings.model`."""
+        # The implementations import this module.
+        from .function import FunctionDetector
         from .network import load_checkpoint
+        from .onnx_file import load_onnx_file
 
+        if function is not None:
+            return FunctionDetector(function, settings)
+        if settings.model.lower().endswith(".onnx"):
+            return load_onnx_file(settings, announce, hardware)
         return load_checkpoint(settings, announce, hardware)
 
     @property

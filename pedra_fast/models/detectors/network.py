@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,8 @@ _MIN_PROBE_STD = 8
 class NetworkDetector(Detector):
     """Runs a network that returns `scores` and `boxes`, as metadata.py describes them."""
 
+    stride = 1  # inputs of a dynamic size are padded to a multiple of this
+
     def __init__(
         self, metadata: DetectorMetadata, batcher: Batcher, settings: "DetectorSettings"
     ) -> None:
@@ -48,12 +51,14 @@ class NetworkDetector(Detector):
     def detect(self, crops: Sequence[Crop], size: Size, classes: Sequence[str]) -> list[Boxes]:
         if not crops:
             return []
-        class_labels, canvas = self._class_labels(classes), self.fixed_size or size
+        class_labels = self._class_labels(classes)
+        width, height = (ceil(side / self.stride) * self.stride for side in size)
+        canvas = self.fixed_size or (width, height)
         size = canvas if self.metadata.stretch else size
         outputs = self.batcher.run(crops, size, canvas)
         scores, boxes = outputs["scores"].astype(float), outputs["boxes"].astype(float)
         if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
-            half = self.runtime.record.precision == "float16"
+            half = self.runtime.record.gpu and self.runtime.record.precision == "float16"
             fix = (
                 'set detector.gpu_precision to "float32"' if half else "its weights may be damaged"
             )
@@ -129,7 +134,9 @@ def probes(first: NamedArrays) -> NamedArrays:
 def _matching_distance(queries: NDArray, others: NDArray) -> float:
     """A quantile of the L∞ distance from each top query [box, scores] to the nearest of `others`.
     Order is ignored, since two-stage models rank their queries, and near ties may swap."""
-    top = queries[np.argsort(-queries[:, 4:].max(axis=1))[:_TOP_QUERIES]]
+    score = queries[:, 4:].max(axis=1)
+    # Rows of zeros, with which NMS pads its output, would match each other.
+    top = queries[np.argsort(-score)[: min(_TOP_QUERIES, np.count_nonzero(score) or 1)]]
     nearest = [np.abs(query - others).max(axis=1).min() for query in top]
     return float(np.quantile(nearest, _MATCHING_FRACTION))
 

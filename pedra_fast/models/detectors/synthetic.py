@@ -9,7 +9,8 @@ import numpy as np
 
 from ...kernels.arrays import NDArray
 
-_LEAVES, _SUPERSAMPLING, _WALKERS = 3000, 2, 5
+_LEAVES, _SUPERSAMPLING = 3000, 2
+_WALKERS, _WALKER_ASPECT = 5, 0.38
 
 
 def dead_leaves(seed: int, size: tuple[int, int]) -> NDArray:
@@ -51,11 +52,19 @@ def _draw_walker(image: NDArray, foot: NDArray, height: float, rng: np.random.Ge
     limb(skin, 0.085, (0, 0.92), (0, 0.88))
 
 
-def walkers(seed: int, size: tuple[int, int]) -> NDArray:
-    """Stick figures before faint leaves, so that a detector has confident detections."""
-    rng = np.random.default_rng(seed)
+def walkers_with_boxes(seed: int, size: tuple[int, int]) -> tuple[NDArray, NDArray]:
+    """Stick figures on faint leaves, and their boxes [N, 4] as left, top, width and height."""
+    rng, boxes = np.random.default_rng(seed), []
     image = cv2.GaussianBlur(dead_leaves(seed, size) // 4 + 130, (0, 0), 3)
     for x in np.linspace(0.12, 0.88, _WALKERS):
         foot = np.multiply(size, (x, rng.uniform(0.5, 0.95)))
-        _draw_walker(image, foot, size[1] * rng.uniform(0.2, 0.45), rng)
-    return np.asarray(cv2.GaussianBlur(image, (0, 0), 1))
+        height = size[1] * rng.uniform(0.2, 0.45)
+        _draw_walker(image, foot, height, rng)
+        extent = np.multiply(height, (_WALKER_ASPECT, 1))
+        boxes.append(np.r_[foot - extent * (0.5, 1), extent])
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), 1)), np.array(boxes)
+
+
+def walkers(seed: int, size: tuple[int, int]) -> NDArray:
+    """An image in which a detector has confident detections."""
+    return walkers_with_boxes(seed, size)[0]

@@ -88,11 +88,16 @@ class Hardware:
         self, network: Network, precision: str, batch_size: int, announce: Callable[[str], None]
     ) -> Runtime:
         """`precision` and `batch_size` apply only on a GPU."""
+        if network.adapter and self.runtime == "torch":
+            raise UsageError(f"runtime: torch cannot run {network.graph}; leave out --runtime")
         if self.uses_onnxruntime:
-            int8 = network.int8_graph
-            return OnnxRuntime(int8, "int8") if int8 else OnnxRuntime(network.graph)
+            if int8 := network.int8_graph:
+                return OnnxRuntime(int8, "int8")
+            return network.adapter or OnnxRuntime(network.graph)
 
-        def start_torch() -> Runtime:
+        def start_without_tensorrt() -> Runtime:
+            if network.adapter:
+                return network.adapter
             from .torch import TorchRuntime
 
             options = (precision, batch_size) if self.gpu else ("float32", 1)
@@ -100,17 +105,17 @@ class Hardware:
 
         try:
             if self.gpu is None or self.runtime == "torch":
-                return start_torch()
+                return start_without_tensorrt()
             from .tensorrt.runtime import TensorRtRuntime
 
             try:
                 library = installed_tensorrt()
             except MissingExtraError as error:
-                return mark_fallback(start_torch(), str(error), announce)
+                return mark_fallback(start_without_tensorrt(), str(error), announce)
             tensorrt = TensorRtRuntime(library, network, self.gpu, precision, batch_size, announce)
             if self.runtime == "tensorrt":
                 return tensorrt
-            return FallbackRuntime(tensorrt, start_torch, announce)
+            return FallbackRuntime(tensorrt, start_without_tensorrt, announce)
         except MemoryError as error:
             raise ModelError(f"the network does not fit in memory ({error}); free some") from error
 
@@ -118,7 +123,8 @@ class Hardware:
 def mark_fallback(runtime: Runtime, reason: str, announce: Callable[[str], None]) -> Runtime:
     """Announces that `runtime` replaces a faster one, and notes the reason in its record."""
     record = runtime.record
-    message = f"the network runs in {record.name} ({record.precision}), since {reason}"
+    name = f"{record.name} on the CPU" if record.name == "onnxruntime" else record.name
+    message = f"the network runs in {name} ({record.precision}), since {reason}"
     runtime.record = replace(record, fallback=message)
     announce(message[0].upper() + message[1:])
     return runtime

@@ -38,6 +38,7 @@ def _require_device(device: str) -> None:
 
 class TorchRuntime:
     def __init__(self, network: Network, gpu: Gpu | None, precision: str, batch_size: int) -> None:
+        assert network.load_torch
         device = f"cuda:{gpu.device.id}" if gpu else "cpu"
         if gpu:
             gpu.release_spare_memory()

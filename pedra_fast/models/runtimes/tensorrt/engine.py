@@ -11,7 +11,7 @@ from ....errors import needs_extra
 from ....kernels.arrays import Array
 from ....kernels.cuda.library import cupy
 from ...folders import scratch_folder
-from ..base import NamedArrays, batch_length
+from ..base import GraphAdapter, NamedArrays, batch_length
 from .library import TensorRtLibrary
 
 # A CUDA graph saves only launch overhead. One is captured once launching has taken this fraction of
@@ -40,6 +40,7 @@ def build_plan(
     batch: int,
     precision: str,
     cancelled: Event,
+    adapter: GraphAdapter | None = None,
 ) -> bytes:
     """A serialised engine for batches of 1 to `batch` inputs. `shapes` omits the batch axis."""
     with needs_extra("video"):
@@ -52,12 +53,14 @@ def build_plan(
     network = require(builder.create_network(strongly_typed), "start")
     parser = api.OnnxParser(network, library.logger)
     with scratch_folder() as folder:
-        model = prepared_graph(graph, shapes, precision == "float16", folder)
+        half = precision == "float16" and (not adapter or adapter.allows_fp16)
+        model = prepared_graph(graph, shapes, half, folder, adapter)
         require(parser.parse(model, str(folder / graph.name)), "read the graph")
 
         profile, config = builder.create_optimization_profile(), builder.create_builder_config()
+        smallest = batch if adapter and adapter.fixed_batch else 1
         for name, shape in shapes.items():
-            profile.set_shape(name, (1, *shape), (batch, *shape), (batch, *shape))
+            profile.set_shape(name, (smallest, *shape), (batch, *shape), (batch, *shape))
         require(config.add_optimization_profile(profile) >= 0, "take these shapes")
         monitor = _cancelling_monitor(api, cancelled)  # the config does not keep it alive
         config.progress_monitor = monitor

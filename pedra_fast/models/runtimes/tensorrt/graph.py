@@ -14,6 +14,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from ....errors import ModelError
 from ....kernels.arrays import NDArray
+from ..base import GraphAdapter
 
 _FP16_OPERATORS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # These run in FP16 if an input does. Normalisation, positional encoding, sampling and ranking are
@@ -28,11 +29,17 @@ _EXTERNAL_DATA_FILE = "rewritten.data"
 
 
 def prepared_graph(
-    path: Path, shapes: Mapping[str, tuple[int, ...]], half: bool, folder: Path
+    path: Path,
+    shapes: Mapping[str, tuple[int, ...]],
+    half: bool,
+    folder: Path,
+    adapter: GraphAdapter | None = None,
 ) -> bytes:
     """The serialised model. `shapes` fixes all axes of each input but the batch axis. Inputs and
     outputs keep their types. External weights are rewritten to `folder`."""
     model, weights = onnx.load(path, load_external_data=False), _WeightWriter(path.parent, folder)
+    if adapter:
+        adapter.rewrite(model, shapes["images"])
     for value in model.graph.input:
         for axis, length in zip(
             value.type.tensor_type.shape.dim[1:], shapes[value.name], strict=True

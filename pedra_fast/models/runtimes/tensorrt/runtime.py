@@ -92,7 +92,12 @@ class TensorRtRuntime:
         announce: Callable[[str], None],
     ) -> None:
         self._library, self._network, self._gpu, self._announce = library, network, gpu, announce
-        self.batch_size = self._full_batch_size = batch_size
+        adapter = network.adapter
+        self._model_key = adapter.cache_key() if adapter else network.graph.parent.name
+        self._fixed_batch = adapter.fixed_batch if adapter else None
+        self.batch_size = self._full_batch_size = self._fixed_batch or batch_size
+        if adapter and not adapter.allows_fp16:
+            precision = adapter.record.precision
         self.record = RuntimeRecord(
             name="tensorrt", library=library.name, gpu=gpu.name, precision=precision
         )
@@ -114,12 +119,22 @@ class TensorRtRuntime:
         engine, largest_batch = self._engines[str(shapes)] = loaded
         if batch_length(inputs) > largest_batch:
             raise MemoryError("there was no room to build an engine for this batch")
-        return engine.run(inputs)
+        return self._run_engine(engine, inputs)
+
+    def _run_engine(self, engine: Engine, inputs: Mapping[str, Array]) -> NamedArrays:
+        if not (adapter := self._network.adapter):
+            return engine.run(inputs)
+        images = padded = inputs["images"]
+        if self._fixed_batch and len(images) < self._fixed_batch:
+            padded = self._gpu.cupy.zeros((self._fixed_batch, *images.shape[1:]), images.dtype)
+            padded[: len(images)] = images
+        size = images.shape[2], images.shape[1]
+        return adapter.postprocess(engine.run({"images": padded}), len(images), size)
 
     def _cached(self, shapes: _Shapes, batch_size: int) -> CachedEngine:
         build = f"batch{batch_size}", self.record.precision, self._library.name
         device = self._gpu.name, self._gpu.architecture
-        return CachedEngine(self._network.graph.parent.name, shapes, *build, *device)
+        return CachedEngine(self._model_key, shapes, *build, *device)
 
     def _load(self, cached: CachedEngine) -> Engine | None:
         """None also if TensorRT refuses the plan, as another build of the same version may."""
@@ -132,12 +147,13 @@ class TensorRtRuntime:
         # An engine for the full batch also serves a reduced one.
         if engine := self._load(self._cached(shapes, self._full_batch_size)):
             return engine, self._full_batch_size
-        cached = self._cached(shapes, self.batch_size)
+        batch_size = self._fixed_batch or self.batch_size
+        cached = self._cached(shapes, batch_size)
         with nullcontext() if cached.rejection() else cached.locked():
             engine = self._load(cached)
             if engine is None and not cached.rejection():
                 try:
-                    plan = self._build(shapes)
+                    plan = self._build(shapes, batch_size)
                     engine = self._verified(Engine(self._library, plan), inputs)
                     cached.accept(plan)
                 except EngineError as error:
@@ -152,28 +168,29 @@ class TensorRtRuntime:
         if engine is None:
             fix = f"to build again, remove {cached.rejection_path}"
             raise EngineError(f"{cached.rejection()}; {fix}")
-        return engine, self.batch_size
+        return engine, batch_size
 
-    def _build(self, shapes: _Shapes) -> bytes:
+    def _build(self, shapes: _Shapes, batch_size: int) -> bytes:
         """Builds on a thread, since TensorRT would swallow a Ctrl-C raised inside its logger."""
         sizes = ", ".join("x".join(map(str, shape)) for shape in shapes.values())
         self._announce(f"Building a TensorRT engine for {sizes}; this may take minutes, once")
-        arguments = self._network.graph, shapes, self.batch_size, self.record.precision
+        network, precision, cancelled = self._network, self.record.precision, Event()
+        arguments = network.graph, shapes, batch_size, precision, cancelled, network.adapter
         with ThreadPoolExecutor(1, initializer=self._gpu.device.use) as builder:
-            cancelled = Event()
             try:
-                return builder.submit(build_plan, self._library, *arguments, cancelled).result()
+                return builder.submit(build_plan, self._library, *arguments).result()
             finally:
                 cancelled.set()
 
     def _verified(self, engine: Engine, inputs: Mapping[str, Array]) -> Engine:
         """Raises unless the engine agrees with ONNX Runtime on the network's probes."""
-        network, reference = self._network, OnnxRuntime(self._network.graph)
+        network, upload = self._network, self._gpu.cupy.asarray
+        reference = network.adapter or OnnxRuntime(network.graph)
         probes = network.probes({name: array[:1].get() for name, array in inputs.items()})
         # Batches of two reveal errors across the batch axis, and need little memory.
         for first in range(0, batch_length(probes), step := min(self.batch_size, 2)):
             batch = _slice_batch(probes, first, step)
-            outputs = engine.run({name: self._gpu.cupy.asarray(a) for name, a in batch.items()})
+            outputs = self._run_engine(engine, {name: upload(a) for name, a in batch.items()})
             expected = reference.run(batch)
             for row in range(batch_length(batch)):
                 pair = _slice_batch(outputs, row), _slice_batch(expected, row)
