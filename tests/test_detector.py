@@ -5,7 +5,9 @@ import pytest
 from scenes import blob_detector, detect, painted
 
 from pedra_fast import Detections, Settings
+from pedra_fast.io.video import Frame
 from pedra_fast.models.detectors.detector import Boxes
+from pedra_fast.models.detectors.search import CloseupSearch
 from pedra_fast.tracking.nms import nms_per_frame
 
 SETTINGS = Settings()
@@ -116,3 +118,13 @@ def test_crops_cost_no_more_than_max_tiles_squared_frames(max_tiles):
 def test_a_tiny_frame_is_no_error(size):
     detector = blob_detector(SETTINGS.detector)
     assert [*map(len, detect(detector, *[painted([[0, 0, *size]], size)] * 2))] == [1, 1]
+
+
+def test_a_closeup_keeps_its_aspect_ratio_in_a_letterboxed_input():
+    box, inputs = np.array([600, 300, 40, 80]), []
+    detector = blob_detector(SETTINGS.detector, fixed_size=(640, 640))
+    run, frame = detector.runtime.run, Frame(1, 0, painted([box], (1280, 720)))
+    detector.runtime.run = lambda batch: inputs.append(batch["images"][0]) or run(batch)
+    assert_finds(CloseupSearch(lambda: detector, lambda _: frame, frame.size, {})(1, box), [box])
+    rows, columns = np.nonzero(inputs[0][..., 0] > 200)
+    assert np.ptp(columns) / np.ptp(rows) == pytest.approx(40 / 80, abs=0.02)

@@ -229,6 +229,9 @@ class CloseupSearch:
 
     def _detect(self, crop: Crop) -> Boxes:
         detector = self._detector()
-        [boxes] = detector.detect([crop], _crop_input_size(detector), (PERSON,))
+        size = _crop_input_size(detector)
+        if detector.fixed_size:  # whose aspect ratio is not the close-up's
+            size = frame_input_size(detector, crop.size)
+        [boxes] = detector.detect([crop], size, (PERSON,))
         boxes = _drop_truncated(boxes, crop)
         return weighted_box_fusion(boxes, np.ones(len(boxes)))
