@@ -1,5 +1,7 @@
 """The detector beside stock transformers on one GPU: from frames on the host to boxes there.
 
+It times 128 frames of 768 x 576, against the faster of single and batched calls.
+
 Run as `time_detector.py FOLDER export|torch|tensorrt`. It needs neither pydantic nor a video
 decoder, and uses random weights unless the real ones are in the hub's cache.
 """

@@ -1,6 +1,14 @@
 """The CUDA kernels beside torch, in float32, on inputs that fill a large GPU.
 
-Every result is checked. `fraction` shrinks the inputs, for a rehearsal.
+Kernels run with `check=False`, are timed with CUDA events, and have their results checked.
+`fraction` shrinks the inputs, for a rehearsal.
+
+    backproject        648 x 294 x 518, against a copy of as many bytes
+    fit_scale          528 such frames with 30% outliers, against the same method in eager torch
+    nearest_neighbors  32,400 frames of 5 to 110 people, k = 1 and 4, against the faster of two
+                       torch versions, which are given padded frames
+    emd                8,000 pairs of 2,000 and 1,500 values, against POT's torch back end
+    dtw                2,000 x 2,000 paths of 13 points, against torch along antidiagonals
 """
 
 from importlib.util import find_spec
