@@ -20,13 +20,13 @@ BASELINES = "".join(
 
 
 class Blind:
-    is_cramped, batch_size = False, 1
+    is_batch_reduced, batch_size = False, 1
     record = RuntimeRecord(name="onnxruntime", library="none", precision="float32")
-    runtime = feeder = property(lambda self: self)
+    runtime = batcher = property(lambda self: self)
 
     settings, fixed_size = Settings(detector={"max_tiles": 1}).detector, None
 
-    def knows(self, _):
+    def has_class(self, _):
         return True
 
     def detect(self, crops, *_):

@@ -73,9 +73,9 @@ def cuda_torch(cupy):
     if not gpu.is_emulated():
         yield torch
         return
-    from emulation.torch_on_card import torch_on_card
+    from emulation.torch_on_gpu import torch_on_gpu
 
-    with torch_on_card():
+    with torch_on_gpu():
         yield torch
 
 

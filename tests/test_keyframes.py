@@ -191,7 +191,7 @@ def network(monkeypatch):
 
     def load(settings, *_):
         detector = blob_detector(settings)
-        detector.feeder.runtime = runtime
+        detector.batcher.runtime = runtime
         return detector
 
     monkeypatch.setattr(Detector, "load", load)

@@ -143,7 +143,7 @@ def _boxes_by_frame(
     from ..tracking.propagation import BoxPropagator
 
     # Two-wheelers tell a rider from a pedestrian.
-    mounts = [name for name in TWO_WHEELERS if name not in classes and detector.knows(name)]
+    mounts = [name for name in TWO_WHEELERS if name not in classes and detector.has_class(name)]
     searched = (*classes, *mounts)
     search, propagator = KeyframeSearch(detector, searched), BoxPropagator(superclass_ids(classes))
     next_keyframe_time = -np.inf
@@ -163,7 +163,7 @@ def _boxes_by_frame(
 def _runtime_notices(detector: "Detector") -> list[Notice]:
     fallback = detector.runtime.record.fallback
     notices = [Notice("runtime_fallback", fallback)] if fallback else []
-    if detector.feeder.is_cramped:
+    if detector.batcher.is_batch_reduced:
         batch = detector.runtime.batch_size
         message = f"the GPU was short of memory, so crops went in batches of {batch}; free some"
         notices.append(Notice("gpu_memory", message))

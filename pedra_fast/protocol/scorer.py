@@ -100,7 +100,7 @@ class Scorer:
             self._on_cpu_by_default = False
             _log.warning('Clips on a GPU are scored on the CPU; pass device="cuda" to Scorer')
         # A training loop's need for memory comes and goes.
-        self._detector.feeder.start_afresh()
+        self._detector.batcher.reset_batch_size()
         specs = [
             ClipSpec(f"#{index}", None, TensorClip(frames, rate, bounds), camera=self._camera)
             for index, frames in enumerate(arrays)

@@ -118,7 +118,7 @@ def score_inputs(
 ) -> Scores:
     """`may_use_workers` lets a large call take the whole machine unasked."""
     if not (options.out or options.scheduler):
-        config.device.cards()  # a missing GPU is refused at once, unless it may not be needed here
+        config.device.gpu_indices()  # refuses a missing GPU at once, if one is needed here
     listed = list_clips(items, config)
     config = config.for_clips(listed.clips)
     scores = score_clips(listed, config, options, progress, may_use_workers=may_use_workers)

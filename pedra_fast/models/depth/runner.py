@@ -94,7 +94,7 @@ class Runner:
         if self._was_full:  # the engine for the largest batch may be what did not fit
             runtime.batch_size, self._was_full = len(pixels), False
         try:
-            with gpu.working() if gpu else nullcontext():
+            with gpu.as_current() if gpu else nullcontext():
                 return runtime.run({"pixels": gpu.cupy.asarray(pixels) if gpu else pixels})
         except (MemoryError, RuntimeError) as error:
             cause = error.__cause__ or error

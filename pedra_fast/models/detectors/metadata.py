@@ -5,6 +5,7 @@ and `boxes` [B, queries, 4] as normalised cxcywh.
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from ..folders import EXPORT_VERSION
@@ -32,3 +33,12 @@ class Int8Metadata:
     version: Literal[1] = EXPORT_VERSION
     accepted: bool
     reason: str
+
+
+def sidecar_files(graph: Path) -> tuple[Path, Path, Path]:
+    """The files that may describe a user's graph: `<name>.json`, and the `config.json` and
+    `preprocessor_config.json` of transformers. The hub keeps those above a folder `onnx`."""
+    folder = graph.absolute().parent
+    if folder.name == "onnx" and not (folder / "config.json").exists():
+        folder = folder.parent
+    return graph.with_suffix(".json"), folder / "config.json", folder / "preprocessor_config.json"

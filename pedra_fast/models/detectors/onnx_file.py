@@ -36,7 +36,7 @@ from .layouts import (
     expected_shapes,
     identify,
 )
-from .metadata import DetectorMetadata, Int8Metadata
+from .metadata import DetectorMetadata, Int8Metadata, sidecar_files
 from .network import NetworkDetector, disagreement, probes, start_batcher
 
 if TYPE_CHECKING:
@@ -70,15 +70,6 @@ _SIDECAR_KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "fixed_size": (lambda value: value is None or _is_size(value), "[width, height]"),
     "stretch": (lambda value: isinstance(value, bool), "true or false"),
 }
-
-
-def sidecar_files(graph: Path) -> tuple[Path, Path, Path]:
-    """The files that may describe a graph: `<name>.json`, and the `config.json` and
-    `preprocessor_config.json` of transformers. The hub keeps those above a folder `onnx`."""
-    folder = graph.absolute().parent
-    if folder.name == "onnx" and not (folder / "config.json").exists():
-        folder = folder.parent
-    return graph.with_suffix(".json"), folder / "config.json", folder / "preprocessor_config.json"
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from ..runtimes.base import NamedArrays
 from ..runtimes.onnx import OnnxRuntime
 from .metadata import GRAPH_FILE, INT8_GRAPH_FILE, INT8_METADATA_FILE, METADATA_FILE, Int8Metadata
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import onnx
     import onnxruntime
     from onnxruntime import quantization

@@ -86,7 +86,7 @@ class Scheduler:
         detects = any(clip.needs_detector for clip in videos)
         if cluster := self._connected():
             return cluster.prepare_models(self._config, detects=detects)
-        self._config.device.cards()
+        self._config.device.gpu_indices()
         return prepare_models(self._config, detects, self._progress.note)
 
     def job(self, revisions: Revisions, *, is_heavy: bool) -> ScoreJob:

@@ -56,7 +56,7 @@ def worker_slots(
 ) -> list[WorkerSlot]:
     """For so many clips that need decoding, and so many small ones that do not."""
     cores, on_gpu = usable_cores(), config.device.on_gpu and heavy > 0
-    gpus = config.device.cards() if on_gpu else [None]
+    gpus = config.device.gpu_indices() if on_gpu else [None]
     if workers is None and on_gpu:
         workers = len(gpus)
     elif workers is None:

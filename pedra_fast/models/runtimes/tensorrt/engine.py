@@ -43,7 +43,7 @@ def build_plan(
     adapter: GraphAdapter | None = None,
 ) -> bytes:
     """A serialised engine for batches of 1 to `batch` inputs. `shapes` omits the batch axis."""
-    with needs_extra("video"):
+    with needs_extra("onnx"):
         from .graph import prepared_graph
 
     api, require = library.api, library.require
