@@ -47,7 +47,9 @@ def blobs_for_people(monkeypatch):
     from pedra_fast.models.detectors.detector import Detector
 
     monkeypatch.setattr(
-        Detector, "load", lambda settings, _, hardware: blob_detector(settings, hardware.gpu)
+        Detector,
+        "load",
+        lambda settings, _, hardware, __=None: blob_detector(settings, hardware.gpu),
     )
 
 

@@ -51,7 +51,7 @@ def plant(set_attribute):
             raise ModelError("the stand-in is not on this machine")
         return None, None, None
 
-    def load(settings, _, hardware):
+    def load(settings, _, hardware, __=None):
         from scenes import blob_detector
 
         _log("loaded", f"{os.getpid()} {kernels.get_num_threads()}")

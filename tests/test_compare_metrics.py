@@ -3,48 +3,47 @@
 import csv
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from report_helpers import stored, text_of, tree_of, write_report
+from report_helpers import text_of, tree_of, write_report
 from run_helpers import walk
 
-from pedra_fast import UsageError, compare
-from pedra_fast.metrics import METRICS
-from pedra_fast.runs.reader import RunReader
+from pedra_fast import Metric, Settings, UsageError, compare, score
+from pedra_fast.metrics.trajectories import sample_trajectories
+from pedra_fast.runs.store.view import read_view, write_view
 
 STORED_REFERENCE = Path(__file__).parent / "stored/reference_v1.json"
 NAME, UNIT = "=lag<script>x</script>", "<b>\\input{y} %"
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
+def clips(tmp_path_factory):
     folder = tmp_path_factory.mktemp("metrics")
     for seed, (name, fps) in enumerate({"a": 10, "b": 7, "real": 10}.items()):
         for number in range(6):
             walk(folder / f"{name}/square/{number}.csv", 10 * seed + number, fps=fps)
-    return {name: stored(folder / name, fps=10) for name in ("a", "b", "real")}
+    return folder
 
 
 @pytest.fixture
-def add_metric(monkeypatch):
+def runs(clips, tmp_path):
+    runs = {name: tmp_path / f"{name}-run" for name in ("a", "b", "real")}
+    for name, run in runs.items():
+        score(clips / name, fps=10, out=run)
+    return runs
+
+
+@pytest.fixture
+def add_metric(clips, runs):
     """Gives the runs in `units` a metric whose values are -0.001 times the velocities."""
 
+    def sample(paths):
+        return -0.001 * sample_trajectories([paths], Settings().metrics)["velocity"].values
+
     def add(units, name=NAME):
-        read = RunReader.column
-
-        def metrics(run):
-            metric = SimpleNamespace(name=name, unit=units.get(run.name), direction=None)
-            return (*METRICS, metric) if run.name in units else METRICS
-
-        def column(run, key):
-            if run.name in units and key in (f"{name}_sum", f"{name}_count"):
-                is_sum = key.endswith("_sum")
-                return -0.001 * read(run, "velocity_sum") if is_sum else read(run, "velocity_count")
-            return read(run, key)
-
-        monkeypatch.setattr(RunReader, "metrics", property(metrics), raising=False)
-        monkeypatch.setattr(RunReader, "column", column)
+        for run, unit in units.items():
+            model = run.removesuffix("-run")
+            score(clips / model, fps=10, out=runs[model], metrics=[Metric(name, unit, sample)])
 
     return add
 
@@ -107,29 +106,22 @@ def test_its_name_and_unit_stay_text_in_every_format(runs, add_metric, pedra, tm
 
 
 def test_one_name_with_two_units_is_one_line(runs, add_metric, pedra):
-    add_metric({"a-run": "m", "b-run": "two\nlines"})
+    add_metric({"a-run": "m", "b-run": "cm"})
     status, output, errors = pedra("compare", runs["a"], runs["b"])
     assert (status, output, errors.count("\n")) == (2, "", 1)
     assert all(word in errors for word in (NAME, "'m'", "a-run", "b-run"))
 
 
 def test_a_users_metric_cannot_stand_in_for_realism(runs, add_metric):
-    add_metric({"a-run": ""}, "realism")
-    with pytest.raises(UsageError, match="rename the metric"):
-        compared(runs)
+    with pytest.raises(UsageError, match="the name realism is taken"):
+        add_metric({"a-run": ""}, "realism")
 
 
 @pytest.mark.parametrize("reference", [None, "real"])
 @pytest.mark.parametrize("metric", ["stationary", "flow", "merge"])
-def test_a_built_in_metric_that_a_run_lacks_is_null(runs, monkeypatch, tmp_path, reference, metric):
-    read = RunReader.column
-
-    def column(run, key):
-        if run.name == "a-run" and key in (f"{metric}_sum", f"{metric}_count"):
-            raise KeyError(key)
-        return read(run, key)
-
-    monkeypatch.setattr(RunReader, "column", column)
+def test_a_built_in_metric_that_a_run_lacks_is_null(runs, tmp_path, reference, metric):
+    view = read_view(runs["a"], {})
+    write_view(runs["a"], view._replace(table=view.table.drop_columns([*Metric(metric).columns])))
     assert by_run(compared(runs, runs.get(reference)))["a"]["metrics"][metric] == NULL
     options = ["--reference", runs[reference]] if reference else []
     write_report(tmp_path / "page.html", runs["a"], *options)

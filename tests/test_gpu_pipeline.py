@@ -52,7 +52,7 @@ def test_a_folder_scores_as_on_the_cpu(folder, blobs_for_people):
 
 
 def test_a_failing_network_leaves_no_thread_behind(folder, monkeypatch):
-    def load(settings, _, hardware):
+    def load(settings, _, hardware, __):
         detector = blob_detector(settings, hardware.gpu)
         detector.runtime.run = fail
         return detector

@@ -130,7 +130,7 @@ BAD_MANIFESTS = [
     ("path,homography_axes\na,yx\n", "expected one of xy, rc"),
     ('{"path": "a"}\n{"path": "b"', "line 2: is not a line of JSON Lines"),
     ('[{"path": "a"}]', "one object a line"),
-    ('{"path": "a", "path": "b"}', "a key is there twice"),
+    ('{"path": "a", "path": "b"}', "given twice"),
     (r'{"path": "a\u0000"}', "cannot be a file's"),
     ('{"path": "a", "b": ' + "[" * 16 + "]" * 16 + "}", "nested over 16 deep"),
     ('{"path": ' + "[" * 50_000, "nested over 16 deep"),

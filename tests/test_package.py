@@ -19,7 +19,7 @@ def python(code, **variables):
         ("import pedra_fast.kernels", "scipy pandas pydantic typer rich torch cupy numba"),
         ("import pedra_fast.cli", "numpy pandas pydantic rich"),
         ("from pedra_fast import score", "torch transformers av cv2 onnxruntime PIL"),
-        ("import pedra_fast.traffic.verifying", "torch av cv2 PIL matplotlib jinja2"),
+        ("import pedra_fast.traffic.verifier.batch", "torch av cv2 PIL matplotlib jinja2"),
         ("import pedra_fast.pipeline.detect", "torch transformers cupy"),
         (
             "import pedra_fast.models.detectors.detector, pedra_fast.models.detectors.export",

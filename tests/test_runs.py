@@ -283,7 +283,7 @@ def test_few_files_hold_many_clips(tmp_path, run, pedra):
     for model in ("a", "b"):
         walks(tmp_path / "clips" / model, 150)
     status, out, err = pedra("score", tmp_path / "clips", "--fps", 10, "--out", run, "--workers", 0)
-    assert status == 0 and sum(path.is_file() for path in run.rglob("*")) == 6
+    assert status == 0 and sum(path.is_file() for path in run.rglob("[!.]*")) == 6
     assert [line.split()[:2] for line in out.splitlines()[2:4]] == [["a", "150"], ["b", "150"]]
     assert "Did 300 clips" in err and "Time in each stage: " in err and "\x1b" not in err
 

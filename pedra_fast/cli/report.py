@@ -1,7 +1,6 @@
 """`pedra report`."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Option
@@ -14,19 +13,11 @@ from .printing import print_lines, print_warnings
 def _traffic_report(
     runs: list[str], out: Path, tables: Path | None, force: bool, resamples: int, seed: int
 ) -> None:
-    from ..io.output import output_errors, write_atomically
-    from ..report.tables.exports import write_tables
     from ..traffic import summarize
-    from ..traffic.summary.tables import summary_tables
 
-    # `summarize` would refuse the file that --force is meant for.
-    with TemporaryDirectory() as folder:
-        page = Path(folder, "report.html")
-        summary = summarize(runs, report=page, resamples=resamples, seed=seed)
-        if tables:
-            write_tables(tables, summary_tables(summary), force)
-        with output_errors(out):
-            write_atomically(out, page.read_bytes())
+    summary = summarize(
+        runs, tables=tables, report=out, force=force, resamples=resamples, seed=seed
+    )
     warnings = (f"warning: {warning['message']}" for warning in summary["warnings"])
     print_lines([*warnings, f"wrote {out}"], err=True)
 

@@ -26,6 +26,7 @@ from .text import (
     SEPARATORS,
     is_number,
     read_text,
+    reject_duplicate_keys,
     split_cells,
     split_numbers,
     with_decimal_point,
@@ -223,14 +224,8 @@ def _as_cell(value: Any) -> str:
     return str(value.encode(errors="backslashreplace").decode().strip())
 
 
-def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
-        raise ValueError("a key is there twice")
-    return members
-
-
 def _jsonl_rows(lines: _LineReader) -> Iterator[_Row]:
-    decode = json.JSONDecoder(object_pairs_hook=_reject_duplicate_keys).decode
+    decode = json.JSONDecoder(object_pairs_hook=reject_duplicate_keys).decode
     hint = 'write one object a line, such as {"path": "walk.mp4"}'
     for line in lines:
         lines.row_start = lines.read

@@ -2,7 +2,9 @@
 
 import csv
 import re
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 
@@ -54,3 +56,12 @@ def split_numbers(line: str) -> tuple[str, list[str]]:
     """The separator that finds the most numbers in a line, and the cells that it gives."""
     splits = ((separator, split_cells(line, separator)) for separator in SEPARATORS)
     return max(splits, key=lambda split: sum(map(is_number, split[1])))
+
+
+def reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook`, since `json` would keep the last in silence."""
+    if len(document := dict(pairs)) < len(pairs):
+        keys = sorted(key for key, _ in pairs)
+        duplicate = next(a for a, b in pairwise(keys) if a == b)
+        raise ValueError(f"the key {duplicate[:40]!r} is given twice in one object")
+    return document

@@ -84,7 +84,7 @@ def track(
         chosen = context.video.models.config
         if detector is not None:
             named = chosen.settings._with("detector", model=config.settings.detector.model)
-            chosen = replace(chosen, settings=named, detector_function=config.detector_function)
+            chosen = replace(chosen, settings=named, user_detector=config.user_detector)
         if device is not None or runtime is not None:
             chosen = replace(chosen, device=config.device)
         video = replace(context.video, models=Models(chosen, Progress()))

@@ -23,7 +23,7 @@ Named: TypeAlias = str | PathLike[str] | None
 DetectorOption: TypeAlias = Named | Callable[[Any], Any]
 
 
-class DetectorFunction(NamedTuple):
+class UserDetector(NamedTuple):
     """A user's callable. Its answers may rest on any state, so neither its code nor its name
     identifies it: stored detections are reused only under a `revision` attribute that it has."""
 
@@ -125,7 +125,7 @@ class ScoreConfig:
     manifest: Path | None
     device: DeviceSpec
     pins_gpu: bool  # whether a GPU may remain the thread's current device
-    detector_function: DetectorFunction | None
+    user_detector: UserDetector | None
     sidecars: Sidecars
     names_depth_model: bool  # only then does that network run beside a saved reconstruction
     protocol: str | None = None
@@ -166,7 +166,7 @@ class ScoreConfig:
             geometry = "depth"
         function = None
         if callable(detector):
-            detector = (function := DetectorFunction.of(detector)).name
+            detector = (function := UserDetector.of(detector)).name
         elif not isinstance(detector, str | PathLike | None):
             raise UsageError(
                 "detector: expected a checkpoint, an .onnx file or a callable, "
@@ -188,7 +188,7 @@ class ScoreConfig:
             manifest=checked_path("manifest", manifest),
             device=DeviceSpec.of(device, runtime),
             pins_gpu=pins_gpu,
-            detector_function=function,
+            user_detector=function,
             names_depth_model=depth_model is not None,
             protocol=protocol,
         )

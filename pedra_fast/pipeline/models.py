@@ -32,7 +32,8 @@ class Models:
     def detector(self) -> "Detector":
         from ..models.detectors.detector import Detector
 
-        return Detector.load(self.config.settings.detector, self.progress.note, self.hardware)
+        settings, user = self.config.settings.detector, self.config.user_detector
+        return Detector.load(settings, self.progress.note, self.hardware, user and user.function)
 
     @cached_property
     @timed("loading")
@@ -73,15 +74,15 @@ def model_names(config: ScoreConfig, *, detects: bool) -> list[str]:
 
 
 def local_revision(config: ScoreConfig, name: str) -> str | None:
-    function = config.detector_function
-    return function.revision if function and name == function.name else revision_at_hand(name)
+    user = config.user_detector
+    return user.revision if user and name == user.name else revision_at_hand(name)
 
 
 def prepare_models(
     config: ScoreConfig, detects: bool, announce: Callable[[str], None]
 ) -> Revisions:
     """Fetches and exports them once, so that a missing one fails before the first clip."""
-    if detects and not config.detector_function:
+    if detects and not config.user_detector:
         uses_onnxruntime = not config.device.on_gpu and config.device.runtime != "torch"
         ready_detector(config.settings.detector, announce, uses_onnxruntime=uses_onnxruntime)
     if names := depth_model_names(config):

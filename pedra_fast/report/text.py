@@ -31,7 +31,12 @@ def aligned(rows: list[list[str]], left_columns: int, header_rows: int = 1) -> I
 def ran_on(runtimes: Iterable[Mapping[str, str | None]]) -> str:
     """A clause that names each inference runtime, except the CPU's default."""
     chosen = (runtime for runtime in runtimes if runtime["name"] != "onnxruntime")
-    names = {f"{r['library']} in {r['precision']} on {r['gpu'] or 'the CPU'}" for r in chosen}
+    names = {
+        f"{runtime['library']}"
+        if runtime["name"] == "callable"
+        else f"{runtime['library']} in {runtime['precision']} on {runtime['gpu'] or 'the CPU'}"
+        for runtime in chosen
+    }
     return "".join(f"; {name}" for name in sorted(names))
 
 

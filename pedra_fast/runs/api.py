@@ -135,10 +135,10 @@ def score_clips(
     has_final_ids: bool = False,
 ) -> Scores:
     """Clips with final ids replace all that the run holds. Otherwise the run names them."""
-    function = config.detector_function
-    if options.out and options.shard and function and not function.is_versioned:
+    detector = config.user_detector
+    if options.out and options.shard and detector and not detector.is_versioned:
         raise UsageError(
-            f"shards cannot tell that they share the detector {function.name}; "
+            f"shards cannot tell that they share the detector {detector.name}; "
             "give it a `revision` attribute"
         )
     clips = [clip for index, clip in enumerate(listed.clips) if options.in_shard(index)]

@@ -143,6 +143,11 @@ def content_of(clip: ClipSpec) -> str:
     return f"{_marked_digest(inputs)}/{geometry and _marked_digest(geometry)}"
 
 
+def input_digest(content: str) -> str:
+    """The first part of `content_of`, on which the detections rest."""
+    return content.partition("/")[0]
+
+
 def is_readable(content: str) -> bool:
     return _UNREADABLE not in content
 

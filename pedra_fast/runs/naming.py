@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..io.manifest import LABELS
 from ..pipeline.clip import ClipSpec
 from ..pipeline.inputs import folder_labels
+from .fingerprint import input_digest
 from .options import RunOptions
 from .store.locations import real_path_finder
 
@@ -94,7 +95,7 @@ def _by_content(
     contents = dict(zip(indices, contents_of([new[index] for index in indices]), strict=True))
 
     def is_same(index: int, id: str) -> bool:
-        return (stored[id].content or "").partition("/")[0] == contents[index].partition("/")[0]
+        return input_digest(stored[id].content or "") == input_digest(contents[index])
 
     same = {index: id for index, id in namesakes.items() if is_same(index, id)}
     is_copy = (same or gone.issuperset(namesakes.values())) and all(
@@ -106,9 +107,9 @@ def _by_content(
     found = {index: id for index, id in same.items() if id in gone} | copied
     by_content = defaultdict(list)
     for id in sorted(gone.difference(found.values())):
-        by_content[(stored[id].content or "").partition("/")[0]].append(id)
+        by_content[input_digest(stored[id].content or "")].append(id)
     for index in indices:
-        if index not in found and (ids := by_content[contents[index].partition("/")[0]]):
+        if index not in found and (ids := by_content[input_digest(contents[index])]):
             found[index] = ids.pop(0)
     # Two generators' empty files are alike too, so failures alone show no move.
     return found if any(stored[id].has_result for id in found.values()) else copied

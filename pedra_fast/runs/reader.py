@@ -2,6 +2,9 @@
 
 import dataclasses
 import os
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -14,7 +17,7 @@ from ..data import Detections, Tracks, Trajectories
 from ..data.columns import run_offsets
 from ..errors import PedraError, UsageError
 from ..kernels.arrays import NDArray
-from ..metrics import METRICS, Metric
+from ..metrics import Metric
 from ..metrics.boxes import measured_rows
 from ..metrics.events import NO_HEIGHT_COUNTS
 from ..pipeline import ClipScore, Scores
@@ -22,7 +25,7 @@ from ..pipeline.clip import ClipSpec
 from ..pipeline.context import ClipContext
 from ..pipeline.sidecars import Sidecars
 from ..settings import Settings
-from .fingerprint import content_of
+from .fingerprint import input_digest
 from .redact import record_without_folders
 from .scores import StoredClips, load_rows, load_trajectories, lost_rows, stored_scores
 from .store.arrow import Table, to_numpy
@@ -92,9 +95,8 @@ class RunReader:
         raise lost_rows(folder / table, clip)
 
     @property
-    def metrics(self) -> tuple[Metric, ...]:
-        """The built-in ones, and then the users'."""
-        return (*METRICS, *self._view.user_metrics)
+    def user_metrics(self) -> tuple[Metric, ...]:
+        return self._view.user_metrics
 
     def scores(self) -> Scores:
         """With the clips' paths as they were given, where the run still knows them."""
@@ -122,9 +124,11 @@ class RunReader:
             ) from None
 
     def column(self, name: str) -> NDArray:
-        """A null is 0 or ""."""
+        """A null is 0 or "", as are the sums and counts of a metric that the run lacks."""
         if name not in self._columns:
-            column = self._view.table[name]
+            table = self._view.table
+            lacks = name.endswith(("_sum", "_count")) and name not in table.column_names
+            column = pa.chunked_array([pa.nulls(len(table), pa.int64())]) if lacks else table[name]
             if column.type == pa.string():
                 values = np.array([text or "" for text in column.to_pylist()], object)
             elif name == "by_height":
@@ -146,25 +150,21 @@ class RunReader:
         """Finds its input, if that is still where it was."""
         return _existing(self._location(row).path)
 
-    def saved_tracks(self, row: int) -> tuple[bool, Path | None]:
-        """Whether it was scored with --tracks, and that file or folder if it is still there."""
-        tracks = self._location(row).tracks
-        return bool(tracks), _existing(tracks)
-
-    def has_changed(self, row: int) -> bool | None:
-        """Whether its video or its file in --tracks differs from the one that was scored. None if
-        either is gone."""
-        source, (uses_tracks, tracks) = self.source(row), self.saved_tracks(row)
-        if source is None or (uses_tracks and tracks is None):
-            return None
-        try:
-            [clip] = Sidecars(tracks=tracks).paired_with([ClipSpec.of(source)])
-        except (PedraError, OSError):
-            return None
-        if uses_tracks and not isinstance(clip.tracks, Path):
-            return None
-        stored: str = self.column("content")[row]
-        return content_of(clip).partition("/")[0] != stored.partition("/")[0]
+    def checkable_videos(self, rows: Iterable[int]) -> dict[int, tuple[ClipSpec, str]]:
+        """Finds each video, and gives the `input_digest` that it had. That covers its file in
+        --tracks too, so a video is left out if either is gone."""
+        by_tracks: dict[str | None, dict[int, ClipSpec]] = defaultdict(dict)
+        for row in rows:
+            if (source := self.source(row)) and (clip := ClipSpec.of(source)).is_footage:
+                by_tracks[self._location(row).tracks][row] = clip
+        videos = by_tracks.pop(None, {})
+        for tracks, group in by_tracks.items():
+            with suppress(PedraError, OSError):
+                paired = Sidecars(tracks=_existing(tracks)).paired_with([*group.values()])
+                pairs = zip(group, paired, strict=True)
+                videos |= {row: clip for row, clip in pairs if isinstance(clip.tracks, Path)}
+        contents = self.column("content")
+        return {row: (clip, input_digest(contents[row])) for row, clip in videos.items()}
 
     def _cache_key(self, table: str, row: int) -> CacheKey:
         return CacheKey(self.column("clip")[row], self.column(f"{TABLES[table].stage}_key")[row])

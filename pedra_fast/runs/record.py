@@ -54,6 +54,8 @@ def option_set_of(config: ScoreConfig, revisions: Revisions) -> OptionSet:
         | {"protocol": config.protocol},
         "models": dict(revisions),
     }
+    if (detector := config.user_detector) and not detector.is_versioned:
+        record["models"][detector.name] = None  # unknown, so it keeps no runs from being compared
     if config.protocol:
         record["protocol"] = config.protocol_record()
     return option_set_in(record)

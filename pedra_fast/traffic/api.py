@@ -83,18 +83,18 @@ def init(
     _progress: Progress | None = None,
 ) -> Json:
     """Starts a scenario from the frame at `at` seconds, and proposes the pairs in conflict."""
-    from .detecting import Finder
+    from .scenario.detection import RoadUserDetector
     from .scenario.draft import draft_scenario
 
     if not all(isinstance(seconds, Real) for seconds in (at, horizon)):
         raise UsageError(f"at and horizon: expected seconds, got {at!r} and {horizon!r}")
     networks = {"detector": detector, "device": device, "runtime": runtime}
-    plan = ScoreConfig.of(ReadOptions(fps=fps), settings=settings, **networks)
+    config = ScoreConfig.of(ReadOptions(fps=fps), settings=settings, **networks)
     return draft_scenario(
         _path("clip", clip),
         load_site(_path("topology", topology)),
         _path("out", out),
-        Finder(plan, _progress or Progress()),
+        RoadUserDetector(config, _progress or Progress()),
         at=at,
         horizon=horizon,
         tracks=_optional("tracks", tracks),
@@ -191,16 +191,16 @@ def verify(
     _progress: Progress | None = None,
 ) -> Json:
     """Proposes a verdict for videos, MOT files, edited images, or a manifest of any of these."""
-    from .verifying import Verifier
+    from .verifier.batch import Verifier
 
     networks = {"detector": detector, "device": device, "runtime": runtime}
     files = {"scenario": _optional("scenario", scenario), "tracks": _optional("tracks", tracks)}
     verifier = Verifier(
-        plan=ScoreConfig.of(ReadOptions(fps=fps, size=size), settings=settings, **networks),
+        config=ScoreConfig.of(ReadOptions(fps=fps, size=size), settings=settings, **networks),
         progress=_progress or Progress(),
         replace=replace,
         lpips=lpips,
-        spread={"workers": workers, "scheduler": scheduler}
+        run_options={"workers": workers, "scheduler": scheduler}
         | {"retry_failed": retry_failed, "timeout": timeout},
     )
     defaults = files | {"model": model, "variant": variant}
@@ -258,16 +258,16 @@ def run(
 ) -> Json:
     """Calls an experiment's models and verifies their outputs. Stored calls are reused."""
     from .experiment.runner import run_experiment
-    from .verifying import Verifier
+    from .verifier.batch import Verifier
 
     page = _report_path(report, force)
     networks = {"detector": detector, "device": device, "runtime": runtime}
     verifier = Verifier(
-        plan=ScoreConfig.of(ReadOptions(), settings=settings, **networks),
+        config=ScoreConfig.of(ReadOptions(), settings=settings, **networks),
         progress=_progress or Progress(),
         replace=True,  # the runner checks the slots before any call
         lpips=lpips,
-        spread={"workers": workers, "retry_failed": retry_failed},
+        run_options={"workers": workers, "retry_failed": retry_failed},
     )
     choices = {"dry_run": dry_run, "retry_failed": retry_failed, "replace": replace}
     document = run_experiment(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data import Notice
 from ...errors import UsageError
-from ...metrics import METRICS, Metric
+from ...metrics import Metric
 from ...runs.reader import RunReader
 from ...settings import Settings
 from ..naming import clip_warnings
@@ -18,8 +18,6 @@ from .clips import ClipGroup
 # Lengths or frame rates that differ by more than this fraction move some metrics visibly.
 _TOLERANCE = 0.1
 _MIN_UNITS = 10
-# A comparison reports these beside the metrics.
-_RESERVED_NAMES = ("realism", "mean_emd", "path_error", "path_diversity")
 
 
 def require_same_settings(runs: Sequence[RunReader]) -> None:
@@ -35,15 +33,9 @@ def require_same_settings(runs: Sequence[RunReader]) -> None:
 
 def collect_user_metrics(runs: Sequence[RunReader]) -> tuple[Metric, ...]:
     """The users' metrics that any of the runs has. One name must have one unit."""
-    built_in = {metric.name for metric in METRICS}
     first: dict[str, tuple[Metric, RunReader]] = {}
     for run in runs:
-        for metric in (m for m in getattr(run, "metrics", METRICS) if m.name not in built_in):
-            if metric.name in _RESERVED_NAMES:
-                raise UsageError(
-                    f"{run.folder}: its metric {metric.name!r} has the name of a comparison's "
-                    "statistic; rename the metric, and score it again"
-                )
+        for metric in run.user_metrics:
             other, other_run = first.setdefault(metric.name, (metric, run))
             if metric.unit != other.unit:
                 raise UsageError(

@@ -63,7 +63,7 @@ class ClipGroup:
 
     def column(self, name: str) -> NDArray:
         """A column of clips.parquet. A null is 0 or "", as is every value of a missing clip."""
-        values = np.asarray(_column(self.run, name)[self.row])
+        values = np.asarray(self.run.column(name)[self.row])
         values[self.is_missing] = "" if values.dtype == object else 0
         return values
 
@@ -101,8 +101,8 @@ class ClipGroup:
         sums, counts = self.column(f"{metric}_sum"), self.column(f"{metric}_count")
         for index in np.flatnonzero(self.event_source) if metric in _EVENT_METRICS else ():
             run, row = self.event_source[index]
-            sums[index] = _column(run, f"{metric}_sum")[row]
-            counts[index] = _column(run, f"{metric}_count")[row]
+            sums[index] = run.column(f"{metric}_sum")[row]
+            counts[index] = run.column(f"{metric}_count")[row]
         return sums, counts
 
     def _detected_totals(self) -> tuple[NDArray, NDArray]:
@@ -162,16 +162,6 @@ class StoredTracks:
         flags = self.flags[(duration >= self.min_duration - TIME_SLACK)[group_of_rows(offsets)]]
         flags = flags[flags & EXTRAPOLATED != EXTRAPOLATED]
         return int(np.count_nonzero(flags & RowFlag.FILLED == 0)), len(flags)
-
-
-def _column(run: RunReader, name: str) -> NDArray:
-    """A metric that the run lacks has the sum and the count 0, so that its mean is null."""
-    try:
-        return run.column(name)
-    except KeyError:
-        if not name.endswith(("_sum", "_count")):
-            raise
-        return np.zeros(len(run.column("clip")), float if name.endswith("_sum") else np.int64)
 
 
 def required_rows(run: RunReader, table: str, row: int) -> Table:

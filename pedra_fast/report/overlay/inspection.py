@@ -69,6 +69,7 @@ def inspect_video(path: Path, out: Path, config: ScoreConfig, progress: Progress
 
 def inspect_run(folder: Path, clip: str | None, out: Path) -> Inspection:
     """Needs the video, but no network."""
+    from ...runs.fingerprint import content_of, input_digest
     from ...runs.reader import RunReader
     from ...runs.store.codec import decode_placement, decode_tracks
 
@@ -89,8 +90,9 @@ def inspect_run(folder: Path, clip: str | None, out: Path) -> Inspection:
             "score it into the run from its new place"
         )
     check_output_file(out, source)
-    if run.has_changed(row):
-        raise UsageError(f"{source}: has changed since it was scored; score it again")
+    for spec, digest in run.checkable_videos([row]).values():
+        if input_digest(content_of(spec)) != digest:
+            raise UsageError(f"{source}: has changed since it was scored; score it again")
     boxes, frames = detections[0], detections[0].frames
     # The rate that was used, whether it came from the file, the call or a manifest.
     fps = float(np.ptp(frames.number) / frames.duration) if len(frames) > 1 else None

@@ -4,7 +4,6 @@ import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,8 +14,7 @@ from ...errors import PedraError, input_errors, needs_extra
 from ...kernels import get_num_threads
 from ...kernels.arrays import NDArray
 from ...pipeline.clip import ClipSpec
-from ...pipeline.sidecars import Sidecars
-from ...runs.fingerprint import content_of
+from ...runs.fingerprint import content_of, input_digest
 from ...runs.reader import RunReader
 from ...runs.redact import without_folders
 from ...runs.store.arrow import Table, to_numpy
@@ -73,33 +71,17 @@ def _tasks(
 ) -> Iterator[tuple[int, _ThumbnailTask | Thumbnails]]:
     """For each row, a task, or the result if there is no video to read."""
     sources = {row: run.source(row) for row in events}
-    videos = {row: ClipSpec.of(path) for row, path in sources.items() if path}
-    checkable = _with_tracks(run, {row: video for row, video in videos.items() if video.is_footage})
+    checkable = run.checkable_videos(events)
     for row, shown in events.items():
         frames, tracks = run.rows("videos", row), run.rows("tracks", row)
         if frames is None or not run.column("source")[row]:
             yield row, Thumbnails()
-        elif row not in videos:
+        elif (source := sources[row]) is None:
             yield row, Thumbnails("No images: the video is no longer where the run can find it.")
         else:
             snapshots = [_snapshots(event, frames, tracks) for event in shown if tracks]
-            digest = run.column("content")[row].partition("/")[0] if row in checkable else None
-            yield row, _ThumbnailTask(checkable.get(row, videos[row]), digest, snapshots)
-
-
-def _with_tracks(run: RunReader, videos: dict[int, ClipSpec]) -> dict[int, ClipSpec]:
-    """Pairs each video with its file in --tracks, which its digest covers too. Videos whose file is
-    gone are left out."""
-    by_location: dict[tuple[bool, Path | None], dict[int, ClipSpec]] = defaultdict(dict)
-    for row, video in videos.items():
-        by_location[run.saved_tracks(row)][row] = video
-    checkable = by_location.pop((False, None), {})
-    for (_, location), group in by_location.items():
-        with suppress(PedraError, OSError):
-            paired = Sidecars(tracks=location).paired_with([*group.values()])
-            rows = zip(group, paired, strict=True)
-            checkable |= {row: video for row, video in rows if isinstance(video.tracks, Path)}
-    return checkable
+            video, digest = checkable.get(row, (ClipSpec.of(source), None))
+            yield row, _ThumbnailTask(video, digest, snapshots)
 
 
 def _snapshots(event: Disappearance, video: Table, tracks: Table) -> list[TrackSnapshot]:
@@ -123,7 +105,7 @@ def _extract(task: _ThumbnailTask | Thumbnails) -> Thumbnails:
     if isinstance(task, Thumbnails):
         return task
     video, digest, snapshots = task
-    if digest and content_of(video).partition("/")[0] != digest:
+    if digest and input_digest(content_of(video)) != digest:
         changed = "the video or its file in --tracks" if video.tracks else "the video"
         return Thumbnails(f"No images: {changed} has changed since it was scored.")
     # The overview is the frame of the first disappearance, or else the first frame.

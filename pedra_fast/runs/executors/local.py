@@ -87,7 +87,7 @@ class WorkerProcess:
 
     def __init__(self, job: Job, slot: WorkerSlot, progress: Progress) -> None:
         device = job.config.device
-        device = device if slot.gpu is None else replace(device, card=slot.gpu)
+        device = device if slot.gpu is None else replace(device, gpu_index=slot.gpu)
         self._job = replace(job, config=replace(job.config, device=device, pins_gpu=True))
         self._threads, self._progress = slot.threads, progress
         self._child: subprocess.Popen[bytes] | None = None

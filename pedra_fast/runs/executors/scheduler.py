@@ -57,7 +57,7 @@ class Scheduler:
     ) -> Self:
         """Keeps the work in this process where workers are not wanted, or cannot do it."""
         # These may rest on the state of this process, so they leave it only when asked to.
-        live = [config.detector_function, *(origin_of(clip.data) for clip in clips)]
+        live = [config.user_detector, *(origin_of(clip.data) for clip in clips)]
         if options.workers or options.scheduler or options.timeout:
             is_inline = not can_reach_workers(live)
             if is_inline:

@@ -24,8 +24,8 @@ from ..results.folder import MARKER, ResultsFolder, VerifiedOutput, require_rate
 from ..scenario.actors import TrafficScene
 from ..scenario.drawing import resized
 from ..scenario.readers import read_image, read_named_image
+from ..verifier.batch import Verifier
 from ..verifier.outputs import ModelOutput
-from ..verifying import Verifier
 from .calls import CallResult, CallStore, ModelCall, execution_record
 from .config import ExperimentConfig, OutputJob, generator_jobs
 from .dispatch import CallDispatcher
@@ -312,7 +312,7 @@ def run_experiment(
     replace: bool,
 ) -> dict[str, Any]:
     """Runs an experiment into a folder of results. A dry run writes nothing."""
-    config = ExperimentConfig(experiment, verifier.plan.settings.traffic)
+    config = ExperimentConfig(experiment, verifier.config.settings.traffic)
     dispatcher_of = partial(
         CallDispatcher,
         CallStore(out),

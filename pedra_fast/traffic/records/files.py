@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +13,7 @@ from pydantic import ValidationError
 
 from ...errors import InputError, UsageError, naming_file
 from ...io.output import output_errors, write_atomically
-from ...io.text import read_text
+from ...io.text import read_text, reject_duplicate_keys
 from .base import VERSION, File, Problem, Record, StrictModel, suggestion, validation_problems
 from .behavior import Answer, Sample
 from .experiment import Experiment
@@ -57,14 +56,6 @@ def read_document(path: Path, max_bytes: int = _MAX_DOCUMENT_BYTES) -> str:
         return read_text(path, max_bytes)
 
 
-def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(document := dict(pairs)) < len(pairs):
-        keys = sorted(key for key, _ in pairs)
-        duplicate = next(a for a, b in pairwise(keys) if a == b)
-        raise ValueError(f"the key {duplicate[:40]!r} is given twice in one object")
-    return document
-
-
 @contextmanager
 def _parsing(location: object) -> Iterator[None]:
     try:
@@ -79,7 +70,7 @@ def _parsing(location: object) -> Iterator[None]:
 def read_json(path: Path) -> Any:
     text = read_document(path)
     with _parsing(path):
-        return json.loads(text, object_pairs_hook=_reject_duplicate_keys)
+        return json.loads(text, object_pairs_hook=reject_duplicate_keys)
 
 
 def json_lines(path: Path) -> Iterator[tuple[str, Any]]:

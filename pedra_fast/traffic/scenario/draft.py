@@ -14,7 +14,6 @@ from ...io.video import Video
 from ...kernels import smooth_tracks
 from ...kernels.arrays import NDArray
 from ...settings import TrafficSettings
-from ..detecting import Finder
 from ..records.base import suggestion
 from ..records.behavior import HISTORY, RATE
 from ..records.files import (
@@ -35,6 +34,7 @@ from ..site.geometry import (
 )
 from ..site.topology import Movement, Site, distance_to
 from .actors import Conflict, TrafficScene
+from .detection import RoadUserDetector
 from .drawing import Annotator, encode_png
 from .readers import TrackTable, read_image, read_tracks, read_voc, track_table
 from .validation import name_problems, program_problems
@@ -191,9 +191,11 @@ def _actor(track: ObservedTrack, site: Site, settings: TrafficSettings) -> dict[
     }
 
 
-def _from_boxes(image: NDArray, boxes: Path | None, finder: Finder) -> list[dict[str, Any]]:
+def _from_boxes(
+    image: NDArray, boxes: Path | None, detector: RoadUserDetector
+) -> list[dict[str, Any]]:
     detections = (
-        read_voc(boxes, finder.plan.settings.traffic) if boxes else finder.in_picture(image)
+        read_voc(boxes, detector.config.settings.traffic) if boxes else detector.detect_image(image)
     )
     if detections.size != image.shape[1::-1]:
         raise InputError(f"{boxes}: is for an image of another size; check its <size>")
@@ -202,10 +204,18 @@ def _from_boxes(image: NDArray, boxes: Path | None, finder: Finder) -> list[dict
 
 
 def observe(
-    clip: Path, at: float, horizon: float, tracks: Path | None, site: Site, finder: Finder
+    clip: Path,
+    at: float,
+    horizon: float,
+    tracks: Path | None,
+    site: Site,
+    detector: RoadUserDetector,
 ) -> Observation:
     """Reads the frame at `at` seconds, and finds its actors in `tracks` or with the detector."""
-    settings, is_voc = finder.plan.settings, tracks is not None and tracks.suffix.lower() == ".xml"
+    settings, is_voc = (
+        detector.config.settings,
+        tracks is not None and tracks.suffix.lower() == ".xml",
+    )
     with naming_file(clip):
         if clip.suffix.lower() in IMAGE_SUFFIXES - ANIMATION_SUFFIXES:
             if tracks and not is_voc:
@@ -213,8 +223,8 @@ def observe(
                     "an image's --tracks are its boxes in Pascal VOC; give an .xml file"
                 )
             image = read_image(clip)
-            return Observation(image, (1, 1), 0, _from_boxes(image, tracks, finder), {})
-        video = Video(clip, fps=finder.plan.options.fps, rate=settings.video.analysis_rate)
+            return Observation(image, (1, 1), 0, _from_boxes(image, tracks, detector), {})
+        video = Video(clip, fps=detector.config.options.fps, rate=settings.video.analysis_rate)
         all_frames = video.at(np.arange(1, video.count + 1)).frames
         if not 0 <= at <= video.duration + _TIME_TOLERANCE:
             raise UsageError(f"--at: expected 0 to {video.duration:.3g}, the seconds of {clip}")
@@ -224,18 +234,16 @@ def observe(
     frames = int(all_frames.time.searchsorted(at - HISTORY_SECONDS - _TIME_TOLERANCE)) + 1, now + 1
     if is_voc:
         return Observation(
-            image, frames, video.duration - at, _from_boxes(image, tracks, finder), {}
+            image, frames, video.duration - at, _from_boxes(image, tracks, detector), {}
         )
     with naming_file(tracks or clip):
         if tracks:
-            options = replace(finder.plan.options, fps=video.fps, size=image.shape[1::-1])
+            options = replace(detector.config.options, fps=video.fps, size=image.shape[1::-1])
             rows = read_tracks(tracks, options, video.count)
         else:
             time = video.frames.time - at
             wanted = video.numbers[(time >= -HISTORY_SECONDS) & (time <= horizon + _TIME_TOLERANCE)]
-            rows = track_table(
-                finder.tracks_of(finder.watch(video.at(np.union1d(wanted, now + 1))))
-            )
+            rows = track_table(detector.track_video(video.at(np.union1d(wanted, now + 1))))
         since = at - all_frames.time[rows.frames.number[0] - 1] + rows.frames.time[0]
         tracks_by_id = {
             track.id: track
@@ -308,7 +316,7 @@ def draft_scenario(
     clip: Path,
     site: Site,
     out: Path,
-    finder: Finder,
+    detector: RoadUserDetector,
     *,
     at: float,
     horizon: float,
@@ -323,7 +331,7 @@ def draft_scenario(
             raise UsageError(str(error)) from None
         if problems := list(name_problems(scenario, site)):
             raise InvalidRecordError(clip, problems)
-        return TrafficScene(scenario, site, finder.plan.settings.traffic, out)
+        return TrafficScene(scenario, site, detector.config.settings.traffic, out)
 
     if not clip.exists():
         raise UsageError(f"{clip}: does not exist; check the path")
@@ -333,7 +341,7 @@ def draft_scenario(
     scene_of(
         document | {"image": {"path": "?", "size": site.topology.size}}
     )  # before the long work
-    observation = observe(clip, at, horizon, tracks, site, finder)
+    observation = observe(clip, at, horizon, tracks, site, detector)
     files: dict[str, str | bytes] = {"frame.png": (frame := encode_png(observation.image))}
     checksum, size = hashlib.sha256(frame).hexdigest(), observation.image.shape[1::-1]
     document["image"] = {"path": "frame.png", "sha256": checksum, "size": size}

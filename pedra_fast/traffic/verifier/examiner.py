@@ -17,12 +17,12 @@ from ...io.video import Video
 from ...kernels.arrays import NDArray
 from ...report.text import printable
 from ...runs.fingerprint import digest
-from ..detecting import Finder, Watched
 from ..records.base import File
 from ..records.files import file_sha256, relative_path
 from ..records.results import EditScore, EditVerdict, Execution, Finding, Score
 from ..results.folder import MISSING_OUTPUT, UNVERIFIED, VerifiedOutput
 from ..scenario.actors import TrafficScene
+from ..scenario.detection import DetectedVideos, RoadUserDetector
 from ..scenario.readers import (
     TrackTable,
     read_image,
@@ -117,10 +117,13 @@ class Examiner:
     """Verifies one output at a time: a video, a MOT file or an edited image."""
 
     def __init__(
-        self, finder: Finder, watched: Watched | None, perceptual: "Perceptual | None"
+        self,
+        detector: RoadUserDetector,
+        detected: DetectedVideos | None,
+        perceptual: "Perceptual | None",
     ) -> None:
-        self._finder, self._watched, self._perceptual = finder, watched, perceptual
-        self._settings, self._options = finder.plan.settings, finder.plan.options
+        self._detector, self._detected, self._perceptual = detector, detected, perceptual
+        self._settings, self._options = detector.config.settings, detector.config.options
         parts = {"video", "detector", "tracker", "traffic"}
         chosen = self._settings.model_dump(include=parts, exclude={"detector": {"gpu_batch"}})
         self._provenance = {"software": __version__, "settings": digest(json.dumps(chosen))}
@@ -169,9 +172,9 @@ class Examiner:
         self, output: ModelOutput, video: Video, size: tuple[int, int]
     ) -> TrackTable:
         if not output.tracks:
-            assert self._watched
+            assert self._detected
             with _call_failures():
-                return track_table(self._watched.tracks_of(video_id(output)))
+                return track_table(self._detected.track(video_id(output)))
         options = replace(self._options, fps=video.fps, size=size)
         with naming_file(output.tracks):
             return read_tracks(output.tracks, options, video.count)
@@ -204,7 +207,7 @@ class Examiner:
         from .edits import verify_edit
 
         if not output.tracks:
-            detections = self._finder.in_picture(edited)
+            detections = self._detector.detect_image(edited)
         elif (detections := read_voc(output.tracks, self._settings.traffic)).size != size:
             raise InputError(f"{output.tracks} is for an image of another size; check it")
         return verify_edit(output.scene, observed, edited, detections, self._perceptual)

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
-from ..errors import PedraError
-from ..io.discovery import is_footage
-from ..models.runtimes.hardware import DeviceSpec
-from ..pipeline import Progress
-from ..pipeline.config import ScoreConfig
-from ..runs.executors.job import Batch, Job, Runner
-from ..runs.executors.local import ProcessExecutor
-from ..runs.executors.sizing import WorkerSlot, usable_cores
-from ..runs.options import DEFAULT_TIMEOUT
-from .detecting import Finder
-from .results.folder import VerifiedOutput
-from .verifier.examiner import Examiner
-from .verifier.outputs import ModelOutput
+from ...errors import PedraError
+from ...io.discovery import is_footage
+from ...models.runtimes.hardware import DeviceSpec
+from ...pipeline import Progress
+from ...pipeline.config import ScoreConfig
+from ...runs.executors.job import Batch, Job, Runner
+from ...runs.executors.local import ProcessExecutor
+from ...runs.executors.sizing import WorkerSlot, usable_cores
+from ...runs.options import DEFAULT_TIMEOUT
+from ..results.folder import VerifiedOutput
+from ..scenario.detection import RoadUserDetector
+from .examiner import Examiner
+from .outputs import ModelOutput
 
 # A worker takes as long to start as so many outputs take to verify.
 _OUTPUTS_PER_WORKER = 100
@@ -24,7 +24,10 @@ _OUTPUTS_PER_WORKER = 100
 
 class _VerifyRunner(Runner):
     def __init__(self, config: ScoreConfig, progress: Progress) -> None:
-        self._examiner, self._progress = Examiner(Finder(config, progress), None, None), progress
+        self._examiner, self._progress = (
+            Examiner(RoadUserDetector(config, progress), None, None),
+            progress,
+        )
 
     def compute(self, items: list[ModelOutput]) -> list[VerifiedOutput]:
         results = []
@@ -40,7 +43,7 @@ class _VerifyJob(Job):
         return _VerifyRunner(self.config, progress)
 
 
-def examined(
+def examine_all(
     outputs: Sequence[ModelOutput],
     examine: Callable[[ModelOutput], VerifiedOutput],
     config: ScoreConfig,
