@@ -9,15 +9,14 @@ from importlib import import_module
 from pathlib import Path
 
 import network_cache
-from pedra_fast.pipeline.reader import Reader
 from regression import CannotRunError, records
 from regression.provenance import describe_machine, tree_state
 from tables import FIGURES
 
-from pedra_fast import Settings
 from pedra_fast.io.options import ReadOptions
-from pedra_fast.models.runtimes.hardware import Hardware
 from pedra_fast.pipeline import Progress
+from pedra_fast.pipeline.config import ScoreConfig
+from pedra_fast.pipeline.models import Models
 
 HERE = Path(__file__).parent
 PARTS = {
@@ -42,8 +41,8 @@ if __name__ == "__main__":
     )
     data = Path(os.environ["PEDRA_DATA"])
     network_cache.install()
-    reader = Reader(Settings(), ReadOptions(), Hardware(), Progress())
+    models = Models(ScoreConfig.of(ReadOptions()), Progress())
     for part in parts:
-        import_module(PARTS[part]).main(data, reader)
+        import_module(PARTS[part]).main(data, models)
     record = records.Record("accuracy", **state, machine=describe_machine(), figures=FIGURES)
     print(f"Wrote {records.save(record, folder)}", file=sys.stderr)

@@ -14,10 +14,10 @@ __all__ = ["Settings"]
 
 _Positive = Annotated[float, Field(gt=0, le=1e6)]
 _Length = Annotated[float, Field(ge=0, le=1e6)]
-_Share = Annotated[float, Field(ge=0, le=1)]
+_Fraction = Annotated[float, Field(ge=0, le=1)]
 _Angle = Annotated[float, Field(ge=1, le=170)]
 
-_LARGEST_FILE = 1 << 20
+_MAX_FILE_BYTES = 1 << 20
 # By section, what stored settings may hold that no longer has any effect.
 _RETIRED = {"detector": "crowded_share"}
 
@@ -33,7 +33,7 @@ class VideoSettings(_Section):
 
 class DetectorSettings(_Section):
     model: Annotated[str, Field(min_length=1)] = "facebook/detr-resnet-50"
-    min_score: _Share = 0.3
+    min_score: _Fraction = 0.3
     short_side: Annotated[int, Field(ge=64, le=2048)] = 576
     max_tiles: Annotated[int, Field(ge=1, le=8)] = 2
     tile_overlap: Annotated[float, Field(ge=0.05, le=0.5)] = 0.2
@@ -45,11 +45,11 @@ class DetectorSettings(_Section):
 
 
 class TrackerSettings(_Section):
-    max_iou: _Share = 0.45
-    max_containment: _Share = 0.85
-    min_score: _Share = 0.3
-    start_score: _Share = 0.5
-    start_share: _Share = 0.85
+    max_iou: _Fraction = 0.45
+    max_containment: _Fraction = 0.85
+    min_score: _Fraction = 0.3
+    start_score: _Fraction = 0.5
+    start_share: _Fraction = 0.85
     max_coast: _Length = 0.3
     position_noise: _Positive = 0.05
     size_noise: _Positive = 0.1
@@ -62,14 +62,14 @@ class TrackerSettings(_Section):
     max_link_gap: _Length = 4
     link_gate: _Positive = 4
     colour_weight: _Length = 1
-    min_height_share: _Share = 0.6
+    min_height_share: _Fraction = 0.6
     max_size_change: _Positive = 0.12
     fill_gaps: bool = True
     vehicle_speed: _Positive = 5
     min_rows: Annotated[int, Field(ge=1)] = 3
-    min_sure_share: _Share = 0.5
+    min_sure_share: _Fraction = 0.5
     min_votes: _Length = 2
-    min_vote_share: _Share = 0.15
+    min_vote_share: _Fraction = 0.15
     confirm_events: bool = True
 
 
@@ -85,9 +85,9 @@ class GeometrySettings(_Section):
     usual_fov: _Angle = 55
     edge_margin: Annotated[float, Field(ge=0, le=0.25)] = 0.04
     max_height_change: _Positive = 0.15
-    min_height_share: _Share = 0.55
+    min_height_share: _Fraction = 0.55
     max_ground_step: _Positive = 0.5
-    min_placed_share: _Share = 0.3
+    min_placed_share: _Fraction = 0.3
     max_scale_factor: Annotated[float, Field(ge=1, le=1e6)] = 2
 
 
@@ -112,11 +112,11 @@ class MetricSettings(_Section):
     flow_neighbors: Annotated[int, Field(ge=1, le=64)] = 4
     flow_min_radius: _Positive = 0.1
     event_margin: _Length = 0.5
-    central_share: _Share = 0.8
-    merge_overlap: _Share = 0.25
+    central_share: _Fraction = 0.8
+    merge_overlap: _Fraction = 0.25
     merge_depth: _Length = 0.25
-    hidden_overlap: _Share = 0.2
-    small_share: _Share = 0.05
+    hidden_overlap: _Fraction = 0.2
+    small_share: _Fraction = 0.05
     slowest_walk: _Length = 0.3
     fastest_walk: _Positive = 2.2
     max_speed: _Positive = 7
@@ -131,11 +131,11 @@ _RoadUser = Annotated[
 class TrafficSettings(_Section):
     classes: dict[str, _RoadUser] = {}
     track_classes: dict[str, _RoadUser] = {}
-    min_size: _Share = 0.02
+    min_size: _Fraction = 0.02
     tau: _Positive = 0.4
     standing_speed: _Positive = 0.2
     standing_radius: _Positive = 0.5
-    slowing_share: _Share = 0.6
+    slowing_share: _Fraction = 0.6
     corridor_margin: _Length = 0.3
     max_heading_error: _Angle = 40
     persistent: _Positive = 1
@@ -143,8 +143,8 @@ class TrafficSettings(_Section):
     order_margin: _Length = 0.15
     max_join_gap: _Length = 1.5
     max_drift: _Positive = 0.015
-    max_background_change: _Share = 0.1
-    min_likeness: _Share = 0.7
+    max_background_change: _Fraction = 0.1
+    min_likeness: _Fraction = 0.7
     min_turn: _Angle = 25
     min_shift: _Positive = 0.35
 
@@ -173,7 +173,7 @@ class Settings(_Section):
     @classmethod
     def from_toml(cls, path: str | PathLike[str]) -> Self:
         try:
-            if Path(path).stat().st_size > _LARGEST_FILE:
+            if Path(path).stat().st_size > _MAX_FILE_BYTES:
                 raise UsageError("is over 1 MiB, which no settings file is")
             return cls._from_stored(tomllib.loads(Path(path).read_text("utf-8-sig")))
         except OSError as error:

@@ -95,19 +95,21 @@ def planted_clips(window, detections, background):
             yield chosen, [Frame(frame.number, frame.time, image) for frame, image in pairs]
 
 
-def planted_outcomes(data, name, reader, windows, readings):
+def planted_outcomes(data, name, models, windows, detections):
     background = failures.median_background(videos.full_video(data, name))
-    for window, reading in [*zip(windows, readings, strict=True)][:WINDOWS_PLANTED]:
-        for planted, frames in planted_clips(window, reading.rows, background):
-            tracks = videos.track_frames(reader, frames)[1]
+    for window, boxes in [*zip(windows, detections, strict=True)][:WINDOWS_PLANTED]:
+        for planted, frames in planted_clips(window, boxes, background):
+            tracks = videos.track_frames(models, frames).tracks
             yield from ((failure.kind, failure.is_detected(tracks)) for failure in planted)
 
 
-def main(data, reader):
+def main(data, models):
     figures, extrapolated, planted = {}, [], {}
     for name in videos.SCENES:
         windows = videos.windows(data, name)
-        readings, ours = zip(*(videos.track_frames(reader, w.video) for w in windows), strict=True)
+        detections, _, ours = zip(
+            *(videos.track_frames(models, w.video) for w in windows), strict=True
+        )
         figures[name] = {
             TRUTH: pixel_metrics([window.truth.tracks for window in windows]),
             BASELINE: evaluate(
@@ -125,7 +127,7 @@ def main(data, reader):
             )
         extrapolated.append([name, *extrapolation_precision(windows, ours)])
         if name in STATIC_SCENES:
-            planted[name] = list(planted_outcomes(data, name, reader, windows, readings))
+            planted[name] = list(planted_outcomes(data, name, models, windows, detections))
 
     rows = (
         [f"**{name}**: ground truth" if tool == TRUTH else tool, *map(values.get, COLUMNS)]

@@ -52,10 +52,11 @@ def comparison_rows(name, parts, title):
         ]
 
 
-def metric_error_rows(windows, reader, homography):
+def metric_error_rows(windows, models, homography):
     true = [part.truth.tracks for part in windows]
     predicted = [
-        part.truth.without_ignored(videos.track_frames(reader, part.video)[1]) for part in windows
+        part.truth.without_ignored(videos.track_frames(models, part.video).tracks)
+        for part in windows
     ]
     pooled = metrics_of(homography, true), metrics_of(homography, predicted)
     per_clip = [
@@ -84,7 +85,7 @@ def planted_failure_row(name, sequence):
     return failures.recall_row(name, outcomes)
 
 
-def main(data, reader):
+def main(data, models):
     sequences = {name: MotSequence.read(data, name) for name in FILES}
     for title, split in (("Whole", lambda whole: [whole]), ("In 5 s windows", MotSequence.windows)):
         rows = (
@@ -100,10 +101,10 @@ def main(data, reader):
     homography, pets = sequences["PETS, DETR"].homography, videos.full_video(data, "PETS")
     print_table(
         ["Metric", "True", "Error, pooled", "Error, worst clip"],
-        metric_error_rows(videos.windows(data, "PETS"), reader, homography),
+        metric_error_rows(videos.windows(data, "PETS"), models, homography),
     )
-    reading, tracks = videos.track_frames(reader, pets.video)
+    _, cues, tracks = videos.track_frames(models, pets.video)
     tracks = pets.truth.without_ignored(tracks)
     given = metrics_of(homography, tracks)["velocity"]
-    fitted = velocity(placed(tracks, reading.cues).trajectories)
+    fitted = velocity(placed(tracks, cues).trajectories)
     print(f"\nAll of PETS: velocity {given:.2f} with its homography, and {fitted:.2f} without")

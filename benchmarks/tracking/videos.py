@@ -1,21 +1,25 @@
 """The public videos with ground truth, in 5-second windows, and the pipeline's tracks for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import peers
 from sequences import WINDOW_SECONDS
 from truth import Truth
 
-from pedra_fast import Detections, Settings
+from pedra_fast import Detections, Settings, Tracks
 from pedra_fast.io.video import Video
 from pedra_fast.io.video.tensors import InMemoryVideo
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.detectors.search import frame_input_size
 from pedra_fast.models.preprocess import Crop
 from pedra_fast.models.runtimes.hardware import Hardware
-from pedra_fast.pipeline.track import confirm_events
+from pedra_fast.pipeline.detect import detect_video
+from pedra_fast.pipeline.track import track
+from pedra_fast.tracking import Cues
 
 SCENES = {"PETS": ("pets/video.mp4", "pets/gt.txt")} | {
     name: (f"footage/{name}/video.mp4", f"footage/{name}/gt/gt.txt")
@@ -46,13 +50,19 @@ def windows(data, name):
     return [Window(scene.truth.during(video.frames), video) for video in videos]
 
 
-def track_frames(reader, frames):
-    """The reading and the confirmed tracks of a clip that holds these frames alone."""
-    frames, settings = list(frames), Settings()
-    reel = InMemoryVideo(frames, frames[-1].time - frames[0].time)
-    reading = reader.watch(reel, reel)
-    people = reading.people(settings)
-    return reading, confirm_events(people, reading, lambda: reel, reader.detector, settings, {})
+class TrackedClip(NamedTuple):
+    detections: Detections
+    cues: Cues
+    tracks: Tracks
+
+
+def track_frames(models, frames):
+    """Of a clip that holds these frames alone."""
+    frames = list(frames)
+    video = InMemoryVideo(frames, frames[-1].time - frames[0].time)
+    detections, context = detect_video(video, video, models)
+    context = replace(context, video=SimpleNamespace(open=lambda: video, models=models))
+    return TrackedClip(detections, context.cues, track(detections, context, Settings()))
 
 
 @cache

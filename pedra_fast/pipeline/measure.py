@@ -93,7 +93,7 @@ class ClipRecord:
         if tracks.size is not None:
             events = self.measurements.events = _events(tracks, scene, registration, settings)
             self._by_height = count_by_height(tracks, events)
-        # Someone who is only supposed to be behind another has no measured position.
+        # An extrapolated row, of someone occluded, is no measured position.
         tracks = tracks._where(tracks.flags & EXTRAPOLATED != EXTRAPOLATED)
         origin = origin_of(self.clip.data)
         self.geometry |= {

@@ -55,7 +55,7 @@ def confirm_events(
 
     tracks = tracks._where(tracks.flags & EXTRAPOLATED != EXTRAPOLATED)
     for round_index in range(_CONFIRMATION_ROUNDS):
-        # Supposed rows may make a brief track count, and must not hide a long one's event.
+        # Extrapolated rows may make a brief track count, and must not hide a long one's event.
         variants = tracks, finalise_tracks(tracks, cues, settings.tracker)
         ends = {
             TrackEndpoint(*end)
