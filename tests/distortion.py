@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from pedra_fast import Settings, Tracks, Trajectories, score
 from pedra_fast.data import Views
-from pedra_fast.geometry.depth import place_by_depth
+from pedra_fast.geometry.depth import project_with_depth
 
 RAISED = {"height": 7, "pitch": 30}
 # Not of the picture's shape, as VGGT's maps are not.
@@ -40,7 +40,7 @@ def _waves(rng, shape, cells):
     return noise / noise.std()
 
 
-def spoilt(depth, people, rng, outliers=0.3):
+def corrupt_depth(depth, people, rng, outliers=0.3):
     """People up to a third too far, edges that bleed, 2% of smooth and 2% of pixel noise, and
     outliers in specks and in blotches, which are mostly too far."""
     depth = cv2.GaussianBlur(np.where(people, depth * rng.uniform(1, 1.33), depth), (0, 0), 0.8)
@@ -62,7 +62,7 @@ class Networks:
         scene,
         seed=0,
         *,
-        most_frames=100,
+        max_frames=100,
         keyframe_noise=0.03,
         metric_bias=1,
         focal_bias=1,
@@ -70,13 +70,13 @@ class Networks:
     ):
         self.street, self._intrinsics, self._depth, self._people = scene
         self.frames = np.arange(len(self.street))
-        self.keyframes, self.most_frames = self.frames[:: self.street.fps], most_frames
+        self.keyframes, self.max_frames = self.frames[:: self.street.fps], max_frames
         self._keyframe_noise, self._shake = keyframe_noise, shake
         self._metric_bias, self._focal_bias = metric_bias, focal_bias
         self._rng, self.asked = np.random.default_rng(seed), []
 
     def _map(self, frame):
-        return spoilt(self._depth[frame], self._people[frame], self._rng)
+        return corrupt_depth(self._depth[frame], self._people[frame], self._rng)
 
     def views(self, frames):
         self.asked.append(frames)
@@ -99,7 +99,7 @@ class Networks:
             confidence=1 + 50 / (5 + self._depth[frames]) / (1 + self._people[frames]),
         )
 
-    def metres(self, frame, size):
+    def metric_depth(self, frame, size):
         noise = np.exp(self._rng.normal(0, self._keyframe_noise))
         return self._map(frame) * self._metric_bias * noise
 
@@ -113,7 +113,7 @@ def tracks_of(street, jitter=0.0, taller=1):
 
 def placed(source, tracks=None, cuts=(), **settings):
     tracks = tracks_of(source.street) if tracks is None else tracks
-    return place_by_depth(tracks, source, np.array(cuts, int), Settings(**settings))
+    return project_with_depth(tracks, source, np.array(cuts, int), Settings(**settings))
 
 
 def velocities(street, paths):

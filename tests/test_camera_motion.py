@@ -14,7 +14,7 @@ from warping import filmed_by_hand
 
 from pedra_fast import Camera, Frames, Settings, Tracks, Trajectories, score
 from pedra_fast.errors import UnmeasurableError
-from pedra_fast.geometry import place_by_homography, place_by_people
+from pedra_fast.geometry import project_with_autocalibration, project_with_homography
 from pedra_fast.motion import BackgroundMotion, segments
 from pedra_fast.motion.bundle_adjustment import Bundle, Cameras, Reprojection
 
@@ -57,7 +57,7 @@ def check_speeds(street, placement, tolerance=0.1):
 
 def project(street, images, settings=GEOMETRY):
     tracks = tracks_of(street)
-    return place_by_people(tracks, settings, camera_motion_of(images, tracks))
+    return project_with_autocalibration(tracks, settings, camera_motion_of(images, tracks))
 
 
 def test_the_jacobians_match_finite_differences():
@@ -120,7 +120,9 @@ def test_an_unusual_focal_length_is_estimated(path, view, cue):
     details, true = project(street, images, settings).details, street.intrinsics[0, 0, 0]
     assert cue in details["focal_from"]
     assert details["focal_length"] == pytest.approx(true, rel=0.12)
-    without_video = place_by_people(tracks_of(street), settings).details["focal_length"]
+    without_video = project_with_autocalibration(tracks_of(street), settings).details[
+        "focal_length"
+    ]
     assert without_video != pytest.approx(true, rel=0.25)
 
 
@@ -214,7 +216,7 @@ def test_a_homography_follows_a_camera_that_zooms_or_travels():
             (to_boxes @ street.intrinsics[0] @ street.extrinsics[0])[:, [0, 1, 3]]
         )
         tracks = tracks_of(street, 0)
-        placement = place_by_homography(
+        placement = project_with_homography(
             tracks, Camera(homography=first), GEOMETRY, camera_motion_of(images, tracks)
         )
         check_speeds(street, placement, tolerance)
@@ -260,7 +262,7 @@ def test_a_textureless_background_warns_and_widens_the_interval():
     street, images = render("still", **TELEPHOTO)
     textureless, alone = (
         project(street, [0 * image for image in images]),
-        place_by_people(tracks_of(street), GEOMETRY),
+        project_with_autocalibration(tracks_of(street), GEOMETRY),
     )
     assert "camera_unseen" in [notice.code for notice in textureless.notices]
     assert textureless.details["scale_interval"][1] > 1.1 * alone.details["scale_interval"][1]

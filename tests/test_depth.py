@@ -41,10 +41,10 @@ def altered(source, change):
     return source
 
 
-@pytest.mark.parametrize("most_frames", [30, 18])
+@pytest.mark.parametrize("max_frames", [30, 18])
 @pytest.mark.parametrize("scene", [eye_level, raised, still])
-def test_velocity_is_within_3_percent(scene, most_frames):
-    source = Networks(scene(), most_frames=most_frames, keyframe_noise=0.01)
+def test_velocity_is_within_3_percent(scene, max_frames):
+    source = Networks(scene(), max_frames=max_frames, keyframe_noise=0.01)
     placement = placed(source, tracks_of(source.street, jitter=0.005))
     (world,) = placement.details["worlds"]
     assert abs(error(source, placement)) < 0.03
@@ -52,8 +52,8 @@ def test_velocity_is_within_3_percent(scene, most_frames):
     assert world["camera_height"] == pytest.approx(source.street.centres[15, 2], rel=0.03)
     assert world["focal_length"] == pytest.approx(source.street.intrinsics[0, 0, 0])
     assert (world["scale_from"], world["keyframes"]) == ("metric_depth", 3)
-    assert world["chunks"] == len(source.asked) == (1 if most_frames == 30 else 3)
-    assert max(map(len, source.asked)) <= most_frames
+    assert world["chunks"] == len(source.asked) == (1 if max_frames == 30 else 3)
+    assert max(map(len, source.asked)) <= max_frames
 
 
 def test_the_keyframes_noise_moves_nobody():
@@ -138,7 +138,7 @@ def test_a_full_device_halves_the_chunks_and_none_is_kept():
         raise MemoryError
 
     with pytest.raises(InputError, match="not even 2"):
-        placed(altered(Networks(raised(), most_frames=4), full))
+        placed(altered(Networks(raised(), max_frames=4), full))
 
 
 def test_each_shot_is_reconstructed_alone_and_no_track_leaps_between_them():
@@ -154,7 +154,7 @@ def test_a_chunk_without_depth_is_left_out_and_counted():
     def blank_at_the_end(views, frames):
         return replace(views, depth=views.depth * (np.nan if frames[-1] == 29 else 1))
 
-    placement = placed(altered(Networks(raised(), most_frames=20), blank_at_the_end))
+    placement = placed(altered(Networks(raised(), max_frames=20), blank_at_the_end))
     assert placement.trajectories.frame.max() == 19
     assert placement.details["rows_left_out"]["no_camera"] > 100
     assert "rows_not_placed" in [notice.code for notice in placement.notices]

@@ -8,7 +8,7 @@ from scenes import subset
 from scipy.interpolate import make_smoothing_spline
 
 from pedra_fast import Settings, Tracks, Trajectories, score
-from pedra_fast.geometry import steadying
+from pedra_fast.geometry import range_smoothing
 
 
 def scored(street, boxes, **options):
@@ -84,11 +84,11 @@ def test_a_crowd_that_stands_is_measurable():
 
 
 def test_steadying_is_a_smoothing_spline_in_range_alone(monkeypatch):
-    monkeypatch.setattr(steadying, "_DRIFTS", (0.3,) * 3)
+    monkeypatch.setattr(range_smoothing, "_PROCESS_NOISES", (0.3,) * 3)
     rng, time = np.random.default_rng(0), np.arange(200) / 20
     xy, noise = rng.normal(0, 0.2, (400, 2)), rng.uniform(0.1, 0.3, 400)
     away = np.tile([0.0, 1], (400, 1))
-    steady = steadying.steadied(np.tile(time, 2), xy, np.array([0, 200, 400]), away, noise)
+    steady = range_smoothing.smooth_range(np.tile(time, 2), xy, np.array([0, 200, 400]), away, noise)
     spline = make_smoothing_spline(time, xy[200:, 1], noise[200:] ** -2, 1 / 0.3**2)
     assert_allclose(steady[200:, 1], spline(time), atol=1e-3)
     assert np.array_equal(steady[:, 0], xy[:, 0])

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scenes import View, crowd, subset
 
 from pedra_fast import Camera, Settings, Tracks, Trajectories, UsageError, kernels, score
-from pedra_fast.geometry import place_by_people
+from pedra_fast.geometry import project_with_autocalibration
 
 
 def scored(boxes, view, **options):
@@ -59,7 +59,7 @@ def test_a_known_field_of_view_and_the_cameras_matrices():
     view = View(1500, 20, 2, 6)
     tracks = Tracks(**view.boxes(crowd(people=40, side=7)), fps=10, size=view.size)
     settings = Settings(geometry={"fov": float(np.degrees(2 * np.arctan(640 / 1500)))}).geometry
-    placement = place_by_people(tracks, settings)
+    placement = project_with_autocalibration(tracks, settings)
     assert placement.details["focal_length"] == pytest.approx(1500)
     assert placement.details["pitch"] == pytest.approx(20, abs=0.3)
 

@@ -6,7 +6,7 @@ from run_helpers import FLAGS, OPTIONS, boxes, film, summary_of
 from scenes import write_mot
 
 from pedra_fast import Settings, Trajectories, UsageError, score
-from pedra_fast.geometry import Placement
+from pedra_fast.geometry import GroundProjection
 from pedra_fast.pipeline import depth
 from pedra_fast.pipeline.models import Models
 from pedra_fast.runs.executors.scheduler import Scheduler
@@ -61,7 +61,7 @@ def test_our_additions_are_off(tmp_path):
 def test_each_clip_gets_its_homography_or_else_depth(tmp_path, monkeypatch, blobs_for_people):
     def by_a_stand_in(tracks, *_):
         rows = {"frame": tracks.frame, "id": tracks.id, "frames": tracks.frames}
-        return Placement(Trajectories(xy=tracks.foot / 30, **rows), None, {})
+        return GroundProjection(Trajectories(xy=tracks.foot / 30, **rows), None, {})
 
     monkeypatch.setattr(Models, "check_depth", lambda *_, **__: None)
     monkeypatch.setattr(Scheduler, "prepare_models", lambda *_: {})

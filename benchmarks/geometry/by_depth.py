@@ -24,7 +24,7 @@ def rendered_depth_windows(*, biased=False, seeds=range(3)):
         spreads = biased * np.array([0.1, 0.04, 0.03])
         metric, focal, taller = np.exp(np.random.default_rng([number, 1]).normal(0, spreads))
         most = 20 if seed % 2 else 50
-        source = Networks(scene, number, most_frames=most, metric_bias=metric, focal_bias=focal)
+        source = Networks(scene, number, max_frames=most, metric_bias=metric, focal_bias=focal)
         placement = placed(source, tracks_of(source.street, BOX_JITTER, taller))
         measured, truth = velocities(source.street, placement.trajectories)
         yield Outcome(measured, truth, placement.details["scale_interval"])

@@ -1,7 +1,11 @@
-"""From tracks in pixels to trajectories in metres."""
+"""From tracks in pixels to trajectories in metres on the ground plane. See docs/geometry.md.
 
-from .homography import place_by_homography
-from .people import place_by_people
-from .placement import Placement
+Each of the three methods returns a `GroundProjection`: homography.py, autocalibration/ (the `people`
+method) and depth/.
+"""
 
-__all__ = ["Placement", "place_by_homography", "place_by_people"]
+from .autocalibration import project_with_autocalibration
+from .homography import project_with_homography
+from .projection import GroundProjection
+
+__all__ = ["GroundProjection", "project_with_autocalibration", "project_with_homography"]

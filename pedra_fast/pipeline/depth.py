@@ -9,8 +9,8 @@ import numpy as np
 
 from ..data import Detections, Frames, Notice, Tracks, Views
 from ..errors import InputError, naming_file
-from ..geometry import Placement
-from ..geometry.depth import Source, place_by_depth
+from ..geometry import GroundProjection
+from ..geometry.depth import DepthSource, project_with_depth
 from ..io.reconstruction import MapStack, read_reconstruction
 from ..io.video import Frame, Video, frames_at_rate
 from ..io.video.reader import decode_error
@@ -76,16 +76,16 @@ def open_depth_inputs(
     return DepthInputs(file, video if runs_network else None, context.cues.cuts, models)
 
 
-def project_by_depth(tracks: Tracks, inputs: DepthInputs, settings: Settings) -> Placement:
+def project_by_depth(tracks: Tracks, inputs: DepthInputs, settings: Settings) -> GroundProjection:
     """No network is loaded before this, so a clip without people needs none."""
     network = _KeyframeDepth(inputs.models, inputs.video, tracks.frames) if inputs.video else None
-    source: Source
+    source: DepthSource
     if inputs.file:
         source = _FileSource(inputs.file, network, inputs.cuts)
     else:
         assert network and tracks.size
         source = NetworkSource(inputs.models, network, len(tracks.frames), tracks.size, inputs.cuts)
-    placement = place_by_depth(tracks, source, inputs.cuts, settings)
+    placement = project_with_depth(tracks, source, inputs.cuts, settings)
 
     records = network.records if network else {}
     details = {"networks": {name: record.to_dict() for name, record in records.items()}}

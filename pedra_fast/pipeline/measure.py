@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import CameraMotion, Notice, RowFlag, Tracks, Trajectories
 from ..errors import InputError, PedraError, UnmeasurableError, input_errors
-from ..geometry import Placement
+from ..geometry import GroundProjection
 from ..geometry.registration import Registration
 from ..kernels.arrays import NDArray
 from ..metrics import Total, Totals, lasting_tracks, measure_tracks
@@ -111,7 +111,7 @@ class ClipRecord:
             message = f"there is a cut at {times[0]:.1f} s{more}; each shot is measured by itself"
             self.notices.append(Notice("cuts", message))
 
-    def add_placement(self, placement: Placement | UnmeasurableError) -> None:
+    def add_placement(self, placement: GroundProjection | UnmeasurableError) -> None:
         if isinstance(placement, UnmeasurableError):
             self.error = placement
             return

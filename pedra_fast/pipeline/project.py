@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from ..data import Camera, Tracks
 from ..errors import UnmeasurableError
-from ..geometry import Placement, place_by_homography, place_by_people
-from ..geometry.lockstep import refuse_lockstep
-from ..geometry.people.placing import held_still
-from ..geometry.people.stretching import place_stretched
+from ..geometry import GroundProjection, project_with_autocalibration, project_with_homography
+from ..geometry.autocalibration.project import project_non_square_pixels
 from ..geometry.registration import Registration
+from ..geometry.static_camera import assume_static_camera, reject_lockstep
 from ..settings import Settings
 from ..timing import timed
 from .context import ClipContext
@@ -23,7 +22,7 @@ def project(
     camera: Camera | None = None,
     depth: DepthInputs | None = None,
     registration: Registration | UnmeasurableError | None = None,
-) -> Placement | UnmeasurableError:
+) -> GroundProjection | UnmeasurableError:
     """A refusal is returned, since it is a result that a run stores like any other."""
     if isinstance(registration, UnmeasurableError):
         return registration
@@ -47,20 +46,22 @@ def _place(
     camera: Camera | None,
     depth: DepthInputs | None,
     registration: Registration | None,
-) -> Placement:
+) -> GroundProjection:
     scene = context.cues.scene
     if scene and settings.geometry.still_camera:
         assert tracks.size is not None
-        scene = held_still(scene, tracks.size)
+        scene = assume_static_camera(scene, tracks.size)
 
     if depth:
         placement = project_by_depth(tracks, depth, settings)
     elif camera:
-        placement = place_by_homography(tracks, camera, settings.geometry, scene)
+        placement = project_with_homography(tracks, camera, settings.geometry, scene)
     elif scene and registration and registration.widening != 1:
-        placement = place_stretched(tracks, registration.widening, settings.geometry, scene)
+        placement = project_non_square_pixels(
+            tracks, registration.widening, settings.geometry, scene
+        )
     else:
-        placement = place_by_people(tracks, settings.geometry, scene)
+        placement = project_with_autocalibration(tracks, settings.geometry, scene)
     if scene and not (camera and len(camera.homography) > 1):
-        refuse_lockstep(None if depth else tracks, placement.trajectories, scene)
+        reject_lockstep(None if depth else tracks, placement.trajectories, scene)
     return placement

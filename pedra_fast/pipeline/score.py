@@ -6,7 +6,7 @@ from contextlib import closing
 
 from ..data import Trajectories
 from ..errors import UnmeasurableError
-from ..geometry import Placement
+from ..geometry import GroundProjection
 from ..geometry.registration import Registration
 from ..metrics import measure_trajectories
 from ..settings import MetricSettings
@@ -43,7 +43,7 @@ def run_stages(
     if config.only_detects:
         return
     if isinstance(rows, Trajectories):
-        record.add_placement(cache.run("geometry", Placement, rows._people(), None, {}))
+        record.add_placement(cache.run("geometry", GroundProjection, rows._people(), None, {}))
         return
 
     tracks = cache.run("tracks", track, rows, context, settings)
@@ -113,7 +113,7 @@ def _check_sidecars(
     run. Gives where the clip lies in its start frame."""
     registration: Registration | UnmeasurableError | None = None
     if clip.start_frame and clip.is_footage:
-        if isinstance(placement := cache.get("geometry"), Placement):
+        if isinstance(placement := cache.get("geometry"), GroundProjection):
             registration = Registration.among(placement.details)
         else:
             video = VideoSource(clip, models).open_file()

@@ -1,6 +1,15 @@
-"""The `depth` method, from where the networks leave off. docs/depth.md describes it."""
+"""The `depth` method, from a reconstruction's cameras and depth maps. docs/depth.md describes it.
 
-from .chunks import Source
-from .placing import place_by_depth
+From the entry point down:
 
-__all__ = ["Source", "place_by_depth"]
+    project.py       a clip: scales each world to metres, and collects its rows
+    scale.py         a world's metric scale, from metric depth and people's heights
+    chunks.py        splits the clip into overlapping chunks, and aligns them into worlds
+    submap.py        reduces a chunk to cameras over the ground, and back-projects foot points
+    ground_plane.py  samples the static pixels, and fits the ground plane by RANSAC
+"""
+
+from .project import project_with_depth
+from .submap import DepthSource
+
+__all__ = ["DepthSource", "project_with_depth"]

@@ -1,57 +1,140 @@
-"""Asks for a clip's cameras and depth in overlapping chunks that fit in memory."""
+"""Reconstructs a clip in overlapping chunks that fit in memory, and aligns them into worlds.
 
-from collections.abc import Iterator
+A world is a run of chunks in one coordinate frame. Each chunk has its ground plane at z = 0, so
+alignment is a 2-D similarity (yaw, translation and scale), and no tilt accumulates over a long clip.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import ceil
-from typing import Protocol
 
 import numpy as np
 
-from ...data import Views
+from ...data import Tracks, Views
 from ...errors import InputError
 from ...kernels.arrays import NDArray
+from .submap import DepthSource, Submap, backproject_feet, build_submap, consistent_scales
 
-FEWEST_FRAMES = 2
-
-
-class Source(Protocol):
-    """Frames are indices into the analysed ones. No chunk starts before an earlier one."""
-
-    frames: NDArray  # those that it can give
-    most_frames: int  # in one chunk
-    keyframes: NDArray  # those that have metric depth
-    metres_per_unit: float | None  # where the depth's own unit is known
-
-    def views(self, frames: NDArray) -> Views:
-        """Raises MemoryError if they are too many."""
-
-    def metres(self, frame: int, size: tuple[int, int]) -> NDArray:
-        """The metric depth of a keyframe of the last chunk. `size` is fine enough."""
+_MIN_FRAMES = 2
 
 
-def chunks_of(
-    source: Source, cuts: NDArray, peopled: NDArray, overlap: int
+def reconstruct_worlds(
+    source: DepthSource, tracks: Tracks, hidden: NDArray, cuts: NDArray, overlap: int
+) -> Iterator[list[Submap]]:
+    """Yields each world's aligned submaps. A cut ends a world, as does a chunk with no ground or no
+    visible feet."""
+    world: list[Submap] = []
+    depth, keyframes = np.empty(0), source.keyframes
+    for frames, views in _reconstruct_chunks(source, cuts, tracks._frame_index[~hidden], overlap):
+        chunk_keyframes = np.intersect1d(keyframes, frames)
+        built = build_submap(source, frames, views, tracks, hidden, chunk_keyframes)
+        del views  # frees the maps before the next chunk's are made
+        if built is None:
+            continue
+        keyframes = keyframes[keyframes > frames[-1]]
+        aligned = _align(*built, world[-1], depth, tracks) if world else None
+        if world and aligned is None:
+            yield world
+            world = []
+        submap, depth = aligned or built
+        world.append(submap)
+    if world:
+        yield world
+
+
+def _reconstruct_chunks(
+    source: DepthSource, cuts: NDArray, frames_with_feet: NDArray, overlap: int
 ) -> Iterator[tuple[NDArray, Views]]:
-    """None spans a cut. Those that hold none of the `peopled` frames are passed over."""
-    most = max(source.most_frames, FEWEST_FRAMES)
+    """Yields each chunk's frames and views. No chunk spans a cut, one with no feet is skipped, and
+    running out of memory halves their length."""
+    max_frames = max(source.max_frames, _MIN_FRAMES)
     for shot in np.split(source.frames, source.frames.searchsorted(cuts)):
-        left = shot
-        while len(left):
-            shared = min(overlap, most // 2)
+        remaining = shot
+        while len(remaining):
+            shared = min(overlap, max_frames // 2)
             # Equal lengths, since a short last chunk would be reconstructed poorly.
-            count = max(ceil((len(left) - shared) / (most - shared)), 1)
-            frames = left[: ceil((len(left) - shared) / count) + shared]
-            if np.isin(frames, peopled).any():
+            count = max(ceil((len(remaining) - shared) / (max_frames - shared)), 1)
+            frames = remaining[: ceil((len(remaining) - shared) / count) + shared]
+            if np.isin(frames, frames_with_feet).any():
                 try:
                     views = source.views(frames)
                 except MemoryError:
-                    if len(frames) <= FEWEST_FRAMES:
+                    if len(frames) <= _MIN_FRAMES:
                         raise InputError(
                             f"not even {len(frames)} of its frames can be reconstructed in the "
                             "memory that is free; free some, or use --geometry people",
                             code="too_large",
                         ) from None
-                    most = max(len(frames) // 2, FEWEST_FRAMES)
+                    max_frames = max(len(frames) // 2, _MIN_FRAMES)
                     continue
                 yield frames, views
-                del views  # before the next are made
-            left = left[len(frames) - shared :] if count > 1 else left[:0]
+                del views  # frees the maps before the next chunk's are made
+            remaining = remaining[len(frames) - shared :] if count > 1 else remaining[:0]
+
+
+def _align(
+    submap: Submap, depth: NDArray, previous: Submap, previous_depth: NDArray, tracks: Tracks
+) -> tuple[Submap, NDArray] | None:
+    """`submap` and its depth in the world of `previous`, or None if their shared frames disagree.
+    The scale is from the depth, the yaw from the cameras, and the translation from the feet."""
+    _, ours, theirs = np.intersect1d(submap.frames, previous.frames, return_indices=True)
+    if not len(ours) or not len(scales := consistent_scales(depth[ours], previous_depth[theirs])):
+        return None
+    scale = float(np.median(scales))
+    relative = (previous.rotations[theirs].mT @ submap.rotations[ours]).sum(axis=0)
+    yaw = np.arctan2(relative[1, 0] - relative[0, 1], relative[0, 0] + relative[1, 1])
+    sin, cos = np.sin(yaw), np.cos(yaw)
+    rotation = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    submap = replace(
+        submap,
+        rotations=submap.rotations @ rotation,
+        centres=scale * submap.centres @ rotation,
+        elevation=scale * submap.elevation,
+        keyframe_scales=submap.keyframe_scales / scale,
+    )
+    translation = np.r_[_translation(submap, previous, tracks), 0]
+    return replace(submap, centres=submap.centres + translation), scale * depth
+
+
+def _translation(submap: Submap, previous: Submap, tracks: Tracks) -> NDArray:
+    """[2]: aligns the shared foot points, so that an error in the scale or the ground moves the
+    people least. Without any, aligns the shared cameras."""
+    _, ours, theirs = np.intersect1d(submap.rows, previous.rows, return_indices=True)
+    feet, previous_feet = backproject_feet(submap, tracks), backproject_feet(previous, tracks)
+    in_both = np.isfinite(feet.units_per_pixel[ours] + previous_feet.units_per_pixel[theirs])
+    if in_both.any():
+        return np.asarray(np.median((previous_feet.xy[theirs] - feet.xy[ours])[in_both], axis=0))
+    _, ours, theirs = np.intersect1d(submap.frames, previous.frames, return_indices=True)
+    return np.asarray((previous.centres[theirs] - submap.centres[ours]).mean(axis=0)[:2])
+
+
+def merge_submaps(submaps: Sequence[Submap]) -> Submap:
+    """Cross-fades the cameras of aligned submaps, so that their remaining difference is no jump."""
+
+    def concatenated(field: str) -> NDArray:
+        return np.concatenate([getattr(submap, field) for submap in submaps])
+
+    frames, frame_index = np.unique(concatenated("frames"), return_inverse=True)
+    ramps = (np.arange(1, len(submap.frames) + 1) for submap in submaps)
+    fade = np.concatenate([np.minimum(ramp, ramp[::-1]) for ramp in ramps])
+    weight = fade / np.bincount(frame_index, fade)[frame_index]
+
+    def blended(field: str) -> NDArray:
+        values = concatenated(field)
+        total = np.zeros((len(frames), *values.shape[1:]))
+        np.add.at(total, frame_index, (values.T * weight).T)
+        return total
+
+    # The nearest rotation to each blend.
+    u, _, vt = np.linalg.svd(blended("rotations"))
+    rows, first = np.unique(concatenated("rows"), return_index=True)
+    return Submap(
+        frames=frames,
+        intrinsics=blended("intrinsics"),
+        rotations=u @ vt,
+        centres=blended("centres"),
+        rows=rows,
+        elevation=concatenated("elevation")[first],
+        confidence=concatenated("confidence")[first],
+        keyframe_scales=concatenated("keyframe_scales"),
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data import Camera, Tracks, Trajectories
 from ...errors import InputError, UsageError, required_clip
-from ...geometry import Placement
+from ...geometry import GroundProjection
 from ...io.discovery import is_footage
 from ...io.video import Video
 from ...kernels.arrays import NDArray
@@ -125,6 +125,6 @@ def _tracks_to_draw(boxes: Rows, people: Tracks) -> Tracks:
 
 
 def _metres(placement: object) -> tuple[Trajectories | None, Camera | None]:
-    if isinstance(placement, Placement):
+    if isinstance(placement, GroundProjection):
         return placement.trajectories, placement.camera
     return None, None

@@ -11,7 +11,7 @@ import numpy as np
 from ...data import Camera, Detections, Frames, Notice, Tracks, Trajectories
 from ...data.columns import run_offsets
 from ...errors import UnmeasurableError
-from ...geometry import Placement
+from ...geometry import GroundProjection
 from ...io.sidecars import camera_motion_json, parse_camera_motion
 from ...kernels.arrays import NDArray
 from ...metrics.events import Events
@@ -51,7 +51,7 @@ def stage_encoders(
         yield "tracks", lambda: _encode_rows(tracks, source)
     if placement is not None:
         yield "geometry", lambda: _encode_geometry(placement)
-    if isinstance(placement, Placement):
+    if isinstance(placement, GroundProjection):
         yield "trajectories", lambda: _encode_rows(placement.trajectories, source)
     if score and isinstance(events := score._events, Events):
         yield "events", lambda: (rows := events.columns()) | _encode_ids(rows["track"], source)
@@ -112,7 +112,7 @@ def encode_closeups(closeups: Closeups) -> Columns:
     return dict(zip(("frame", *_WINDOW, *BOX, "score"), columns, strict=True))
 
 
-def _encode_geometry(placement: Placement | UnmeasurableError) -> Columns:
+def _encode_geometry(placement: GroundProjection | UnmeasurableError) -> Columns:
     if isinstance(placement, UnmeasurableError):
         return {"reason_code": placement.code, "reason": str(placement)}
     return _encode_frames(placement.trajectories.frames) | {
@@ -208,7 +208,9 @@ def decode_trajectories(geometry: Table, rows: Table) -> Trajectories:
     return Trajectories(frame=frame, id=_decode_ids(rows), xy=xy, frames=frames)
 
 
-def decode_placement(geometry: Table, rows: Table | None) -> Placement | UnmeasurableError | None:
+def decode_placement(
+    geometry: Table, rows: Table | None
+) -> GroundProjection | UnmeasurableError | None:
     """None if the trajectories' `rows` are lost."""
     if code := geometry["reason_code"][0].as_py():
         return UnmeasurableError(geometry["reason"][0].as_py(), code=code)
@@ -219,7 +221,7 @@ def decode_placement(geometry: Table, rows: Table | None) -> Placement | Unmeasu
         for name, columns in _MATRICES.items()
         if not geometry[name].null_count
     }
-    return Placement(
+    return GroundProjection(
         decode_trajectories(geometry, rows),
         Camera(**matrices) if matrices else None,
         json.loads(geometry["details"][0].as_py()),

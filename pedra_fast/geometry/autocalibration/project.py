@@ -1,0 +1,258 @@
+"""Projects a clip's tracks to the ground by autocalibration.
+
+Each stretch is calibrated by itself. The stretches of a shot are then stitched into one world.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ...data import Camera, CameraMotion, CameraSegment, Notice, Tracks
+from ...data.columns import group_of_rows, run_offsets
+from ...errors import InputError, UnmeasurableError
+from ...kernels.arrays import NDArray
+from ...settings import GeometrySettings
+from ..projection import GroundProjection, build_projection, forward_fill_index, scale_interval
+from ..static_camera import static_stretch
+from .camera import LOG_FOCAL, LOG_HEIGHT, PITCH, ROLL
+from .focal_length import focal_from_fov
+from .localize import HINT, Localization, localize
+
+# A track is made continuous across two stretches unless it has a longer gap, in seconds.
+_MAX_STITCH_GAP = 2
+# In metres. A camera that moves less, as a hand-held one does, is reported as rotating.
+_MIN_TRAVEL = 0.15
+# Added to the standard deviation of log velocity where a video's camera may move unobserved.
+_UNOBSERVED_MOTION_STD = 0.2
+# The thresholds of the warnings.
+_FEW_PEOPLE, _UNCERTAIN_FOCAL_STD = 5, 0.15
+
+
+@dataclass(frozen=True)
+class _CalibratedStretch:
+    stretch: CameraSegment
+    rows: NDArray  # of the clip's tracks
+    localization: Localization
+    # A rigid motion of the ground, in complex numbers: z here is rotation z + translation in the shot.
+    rotation: complex = 1
+    translation: complex = 0
+
+    @property
+    def cameras(self) -> tuple[NDArray, NDArray]:
+        """In the shot's world: the matrices from pixels to rays [S, 3, 3], and the centres [S, 3]."""
+        params, centres = self.localization.calibration.params, self.stretch.centres
+        cos, sin = self.rotation.real, self.rotation.imag
+        rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+        translation = np.array([self.translation.real, self.translation.imag, 0])
+        centres = np.column_stack([params.camera_xy(centres)[0], params.camera_height(centres)[0]])
+        return rotation @ params.to_world @ self.stretch.to_rays, centres @ rotation.T + translation
+
+    def aligned_to(self, previous: Self) -> Self:
+        """Its first camera takes the position and yaw of the previous stretch's last."""
+        (previous_rays, previous_centres), (rays, centres) = previous.cameras, self.cameras
+        yaw = np.angle(previous_rays[-1, :2, 0] @ (1, 1j)) - np.angle(rays[0, :2, 0] @ (1, 1j))
+        rotation = complex(np.exp(1j * yaw))
+        translation = complex(*previous_centres[-1, :2]) - rotation * complex(*centres[0, :2])
+        return replace(self, rotation=rotation, translation=translation)
+
+
+def project_with_autocalibration(
+    tracks: Tracks, settings: GeometrySettings, scene: CameraMotion | None = None
+) -> GroundProjection:
+    """With no `scene`, the camera is assumed to be static."""
+    if tracks.size is None:
+        raise InputError(
+            "fitting a camera to boxes needs the image's size; pass --size WxH, or --homography",
+            code="missing_size",
+        )
+    stretches = scene.segments if scene else [static_stretch(len(tracks.frames), tracks.size)]
+    parts = _calibrate_stretches(tracks, stretches, settings)
+    projection = build_projection(tracks, *_stitch_tracks(tracks, parts), settings, HINT)
+
+    measured = [part for part in parts if np.isfinite(part.localization.log_velocity_std)]
+    row_counts = [len(part.rows) for part in measured]
+    std = np.average([part.localization.log_velocity_std for part in measured], weights=row_counts)
+    largest = measured[np.argmax(row_counts)]
+    details = _camera_details(largest) | _motion_details(parts)
+    notices = projection.notices + _notices(largest, details["camera_height"], settings)
+    if scene and details["camera_motion"] == "unseen":
+        std = np.hypot(std, _UNOBSERVED_MOTION_STD)
+        message = (
+            "the background is too plain to show whether the camera moves; it is taken to be still"
+        )
+        notices.append(Notice("camera_unseen", message))
+    return replace(
+        projection,
+        camera=_stitch_cameras(parts, len(tracks.frames)),
+        details={"scale_interval": scale_interval(std)} | details | projection.details,
+        notices=notices,
+    )
+
+
+def project_non_square_pixels(
+    tracks: Tracks, pixel_aspect: float, settings: GeometrySettings, scene: CameraMotion
+) -> GroundProjection:
+    """Autocalibration for an image whose pixels are square once x is multiplied by `pixel_aspect`.
+    The result's camera is for the original pixels."""
+    assert tracks.size is not None
+    size = round(tracks.size[0] * pixel_aspect), tracks.size[1]
+    scale = np.array([size[0] / tracks.size[0], 1, 1])
+    square_tracks = tracks._rebuilt(box=tracks.box * np.tile(scale[:2], 2), size=size)
+    stretches = tuple(_scale_stretch(stretch, scale) for stretch in scene.segments)
+    square_scene = CameraMotion(cuts=scene.cuts, solve=lambda: stretches)
+    projection = project_with_autocalibration(square_tracks, settings, square_scene)
+    square = projection.camera
+    assert square and square.intrinsics is not None
+    camera = Camera(
+        homography=square.homography * scale,
+        intrinsics=square.intrinsics / scale[:, None],
+        extrinsics=square.extrinsics,
+    )
+    return replace(projection, camera=camera)
+
+
+def _scale_stretch(stretch: CameraSegment, scale: NDArray) -> CameraSegment:
+    """Exact for a static or translating camera, and to first order for a rotating one."""
+    return replace(
+        stretch,
+        to_rays=scale[:, None] * stretch.to_rays / scale,
+        centres=stretch.centres * scale,
+        lines=stretch.lines * scale,
+        points=stretch.points * np.r_[scale, scale, 1, 1],
+    )
+
+
+def _end_zooms(stretch: CameraSegment) -> NDArray:
+    """The focal lengths of the first and last frames, over that of the reference view."""
+    return np.asarray(np.linalg.det(stretch.to_rays[[0, -1]]) ** -0.5 / stretch.focal)
+
+
+def _calibrate_stretches(
+    tracks: Tracks, stretches: Sequence[CameraSegment], settings: GeometrySettings
+) -> list[_CalibratedStretch]:
+    """Skips those that fail. If all fail, raises the error of the one with the most boxes."""
+    assert tracks.size is not None
+    order = np.argsort(tracks._frame_index, kind="stable")
+    frames, failures, parts = tracks._frame_index[order], [], list[_CalibratedStretch]()
+    end, shot_start, first_focal = 0, 0, None
+    for stretch in stretches:
+        if stretch.first >= end:
+            # A given field of view is that of each shot's first frame, and then follows the zoom.
+            shot_start = stretch.first
+            first_focal = settings.fov and focal_from_fov(tracks.size[0], settings.fov)
+        (first_zoom, last_zoom), end = _end_zooms(stretch), stretch.end
+        known_focal = first_focal and first_focal / first_zoom
+        first_focal = known_focal and known_focal * last_zoom
+        if not len(rows := np.sort(order[slice(*frames.searchsorted([stretch.first, end]))])):
+            continue
+        try:
+            localization = localize(tracks._take(rows), stretch, known_focal, settings)
+        except UnmeasurableError as error:
+            failures.append((len(rows), error))
+            continue
+        part = _CalibratedStretch(stretch, rows, localization)
+        continues_shot = parts and parts[-1].stretch.first >= shot_start
+        parts.append(part.aligned_to(parts[-1]) if continues_shot else part)
+    if not parts:
+        raise max(failures, key=lambda failure: failure[0])[1]
+    return parts
+
+
+def _stitch_tracks(
+    tracks: Tracks, parts: Sequence[_CalibratedStretch]
+) -> tuple[NDArray, dict[str, NDArray]]:
+    """Each row's position [N, 2], and the masks of the rows that are left out.
+
+    Two stretches disagree a little on where a person is. The rest of the track keeps that offset,
+    since closing the gap would look like walking.
+    """
+    time, track = tracks.time, group_of_rows(tracks.offsets)
+    position, covered = np.zeros(len(tracks), complex), np.zeros(len(tracks), bool)
+    left_out = {cause: np.zeros(len(tracks), bool) for cause in parts[0].localization.left_out}
+    last_placed_row = np.full(len(tracks.offsets) - 1, -1)
+    for part in parts:
+        # Consecutive stretches share a frame, which keeps the earlier one's result.
+        is_new = ~covered[part.rows]
+        for cause, mask in part.localization.left_out.items():
+            left_out[cause][part.rows[is_new]] = mask[is_new]
+        covered[part.rows] = True
+        placed = ~np.any(list(part.localization.left_out.values()), axis=0)
+        rows, is_new = part.rows[placed], is_new[placed]
+        z = part.rotation * (part.localization.xy[placed] @ (1, 1j)) + part.translation
+
+        offsets = run_offsets(track[rows])
+        first, last = offsets[:-1], offsets[1:] - 1
+        previous = last_placed_row[track[rows[first]]]
+        gap, duration = time[rows[first]] - time[previous], time[rows[last]] - time[rows[first]]
+        velocity = (z[last] - z[first]) / np.maximum(duration, np.abs(gap) + 1e-9)
+        predicted = position[previous] + velocity * gap
+        shift = np.where((previous >= 0) & (gap <= _MAX_STITCH_GAP), predicted - z[first], 0)
+        position[rows[is_new]] = (z + np.repeat(shift, np.diff(offsets)))[is_new]
+        track_ends = rows[last[is_new[last]]]
+        last_placed_row[track[track_ends]] = track_ends
+    return np.column_stack([position.real, position.imag]), left_out | {"no_camera": ~covered}
+
+
+def _stitch_cameras(parts: Sequence[_CalibratedStretch], frame_count: int) -> Camera:
+    """One camera for each frame, or one for all if they are equal. A frame with no calibration
+    takes the last one before it, or else the first.
+
+    The homographies take box coordinates, and the intrinsics OpenCV's, which are half a pixel less.
+    """
+    known = np.concatenate([np.arange(part.stretch.first, part.stretch.end) for part in parts])
+    index = forward_fill_index(known, frame_count)
+    to_rays, centres = (
+        np.concatenate(column)[index]
+        for column in zip(*(part.cameras for part in parts), strict=True)
+    )
+    if (to_rays == to_rays[0]).all() and (centres == centres[0]).all():
+        to_rays, centres = to_rays[:1], centres[:1]
+    ray_to_ground = np.zeros_like(to_rays)
+    ray_to_ground[:, [0, 1], [0, 1]] = centres[:, 2:]
+    ray_to_ground[:, :, 2] = -np.c_[centres[:, :2], np.ones(len(centres))]
+    # to_rays = R' inv(K), so a QR decomposition separates the rotation from the intrinsics.
+    to_world, from_pixels = np.linalg.qr(to_rays)
+    signs = np.sign(from_pixels.diagonal(axis1=1, axis2=2))[..., None]
+    rotation, intrinsics = signs * to_world.swapaxes(1, 2), np.linalg.inv(signs * from_pixels)
+    intrinsics /= intrinsics[:, 2:, 2:]
+    intrinsics[:, :2, 2] -= 0.5
+    extrinsics = np.dstack([rotation, -rotation @ centres[..., None]])
+    return Camera(homography=ray_to_ground @ to_rays, intrinsics=intrinsics, extrinsics=extrinsics)
+
+
+def _camera_details(part: _CalibratedStretch) -> dict[str, Any]:
+    calibration = part.localization.calibration
+    params = calibration.params.values[0].tolist()
+    return {
+        "focal_length": float(part.stretch.focal * np.exp(params[LOG_FOCAL])),
+        "focal_from": calibration.focal.cues,
+        "pitch": float(np.degrees(params[PITCH])),
+        "roll": float(np.degrees(params[ROLL])),
+        "camera_height": float(np.exp(params[LOG_HEIGHT])),
+    }
+
+
+def _motion_details(parts: Sequence[_CalibratedStretch]) -> dict[str, Any]:
+    paths = [part.cameras[1] for part in parts]
+    travel = float(sum(np.linalg.norm(path - path[0], axis=1).max() for path in paths))
+    motions = {part.stretch.motion for part in parts}
+    if motions & {"travelling", "rotating"}:
+        motion = "travelling" if travel >= _MIN_TRAVEL else "rotating"
+    else:
+        motion = "static" if "static" in motions else "unseen"
+    return {"camera_motion": motion, "camera_travel": travel}
+
+
+def _notices(part: _CalibratedStretch, height: float, settings: GeometrySettings) -> list[Notice]:
+    notices = []
+    if (people := part.localization.people) < _FEW_PEOPLE:
+        message = f"the camera was fitted to only {people} people, so the metres are uncertain"
+        notices.append(Notice("few_people", message))
+    if height < 2 * settings.person_height:
+        message = f"the camera is only {height:.1f} m high, so distances from it are smoothed more"
+        if part.localization.calibration.focal.std > _UNCERTAIN_FOCAL_STD:
+            message += ", and its focal length is uncertain; pass --fov if you know it"
+        notices.append(Notice("low_camera", message))
+    return notices

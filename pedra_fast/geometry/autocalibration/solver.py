@@ -1,0 +1,124 @@
+"""Robust nonlinear least squares by iteratively reweighted Gauss-Newton, from many starts at once.
+
+    minimize  cost(x) = sum over terms of loss(r(x))
+
+The residuals r are whitened, and each loss is twice a negative log-likelihood, so the cost is on
+the scale of a chi-square. With the Jacobian J = dr/dx and the robust weights W, each iteration solves
+
+    (J' W J + damping I) step = -J' W r
+
+and keeps the step only if the cost falls. The covariance of x is the inverse of the last J' W J.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ...kernels.arrays import NDArray
+from .camera import LOG_HEIGHT, PARAMETER_COUNT, PITCH, ROLL, CameraParameters
+
+_FINITE_DIFFERENCE = 1e-5
+# Keeps the normal equations solvable when no residual depends on a parameter.
+_DAMPING = 1e-6
+_MAX_STEP = 0.3  # in any one parameter
+_COST_TOLERANCE = 0.02
+# In the order of the parameters.
+_LOWER_BOUNDS = np.array([-np.inf, -0.8, -0.8, np.log(0.1), -np.inf, 0])
+_UPPER_BOUNDS = np.array([np.inf, 1.5, 0.8, np.log(1000), np.inf, np.inf])
+
+
+class CostTerm(Protocol):
+    """A block of R residuals with its robust loss, for B hypotheses."""
+
+    def residuals(self, params: CameraParameters) -> NDArray:
+        """[B, R], in standard deviations."""
+
+    def robust_loss(self, residuals: NDArray) -> tuple[NDArray, NDArray]:
+        """The robust weights [B, R], and the loss [B]."""
+
+
+@dataclass(frozen=True)
+class SolverResult:
+    """One local minimum for each start."""
+
+    params: CameraParameters
+    cost: NDArray  # [B]
+    information: NDArray  # [B, 6, 6]: the damped J' W J, with zeros for the fixed parameters
+
+    def __getitem__(self, starts: NDArray) -> "SolverResult":
+        params = CameraParameters(self.params.values[starts])
+        return SolverResult(params, self.cost[starts], self.information[starts])
+
+    @property
+    def best(self) -> CameraParameters:
+        """The single hypothesis with the lowest cost."""
+        return self[self.cost.argmin(0, keepdims=True)].params
+
+    def covariance(self, start: int) -> NDArray:
+        """[6, 6], with zeros for the fixed parameters."""
+        return np.asarray(np.linalg.pinv(self.information[start], hermitian=True))
+
+
+def total_cost(terms: Sequence[CostTerm], params: CameraParameters) -> NDArray:
+    """[B]."""
+    return np.asarray(sum(term.robust_loss(term.residuals(params))[1] for term in terms))
+
+
+def _normal_equations(
+    terms: Sequence[CostTerm], params: CameraParameters, free: Sequence[int]
+) -> tuple[NDArray, NDArray]:
+    """J' W J [B, F, F] and J' W r [B, F, 1] for the F free parameters.
+
+    J is by forward differences: each term evaluates x and its F perturbations in one batch.
+    """
+    deltas = _FINITE_DIFFERENCE * np.eye(PARAMETER_COUNT)[free]
+    deltas = np.vstack([np.zeros(PARAMETER_COUNT), deltas])
+    perturbed = CameraParameters((params.values[:, None] + deltas).reshape(-1, PARAMETER_COUNT))
+    jacobian_blocks, residual_blocks = [], []
+    for term in terms:
+        residuals = term.residuals(perturbed).reshape(len(params), len(deltas), -1)
+        weights, _ = term.robust_loss(residuals[:, 0])
+        sqrt_weights = np.sqrt(weights)[:, None]
+        differences = residuals[:, 1:] - residuals[:, :1]
+        jacobian_blocks.append(differences * sqrt_weights / _FINITE_DIFFERENCE)
+        residual_blocks.append(residuals[:, :1] * sqrt_weights)
+    Jt = np.concatenate(jacobian_blocks, axis=2)  # [B, F, R]
+    rt = np.concatenate(residual_blocks, axis=2)  # [B, 1, R]
+    return Jt @ Jt.mT, Jt @ rt.mT
+
+
+def solve(
+    terms: Sequence[CostTerm],
+    params: CameraParameters,
+    free: Sequence[int],
+    max_iterations: int = 30,
+) -> SolverResult:
+    """Refines the columns `free` of each hypothesis in `params`, and holds the others fixed."""
+    cost, step_scale = total_cost(terms, params), np.ones(len(params))
+    for _ in range(max_iterations):
+        JtJ, Jtr = _normal_equations(terms, params, free)
+        JtJ += _DAMPING * np.eye(len(free))
+        step = np.zeros_like(params.values)
+        step[:, free] = -np.linalg.solve(JtJ, Jtr)[..., 0]
+        step *= (step_scale / np.maximum(np.abs(step).max(axis=1) / _MAX_STEP, 1))[:, None]
+
+        candidate = (params.values + step).clip(_LOWER_BOUNDS, _UPPER_BOUNDS)
+        decrease = cost - total_cost(terms, CameraParameters(candidate))
+        accepted = decrease > 0
+        params = CameraParameters(np.where(accepted[:, None], candidate, params.values))
+        cost = cost - decrease.clip(0)
+        # Each start backtracks by itself, as in a trust region.
+        step_scale = np.where(accepted, np.minimum(2 * step_scale, 1), step_scale / 4)
+        if (np.abs(decrease) < _COST_TOLERANCE).all():
+            break
+    information = np.zeros((len(params), PARAMETER_COUNT, PARAMETER_COUNT))
+    information[:, np.array(free)[:, None], free] = JtJ
+    return SolverResult(params, cost, information)
+
+
+def is_at_bounds(params: CameraParameters) -> bool:
+    """Whether the pitch, roll or height ended on a bound, as when no real camera fits."""
+    at_bound = (params.values == _LOWER_BOUNDS) | (params.values == _UPPER_BOUNDS)
+    return bool(at_bound[:, [PITCH, ROLL, LOG_HEIGHT]].any())
