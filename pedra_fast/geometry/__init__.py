@@ -1,7 +1,7 @@
 """From tracks in pixels to trajectories in metres on the ground plane. See docs/geometry.md.
 
-Each of the three methods returns a `GroundProjection`: homography.py, autocalibration/ (the `people`
-method) and depth/.
+Each of the three methods returns a `GroundProjection`: homography.py, autocalibration/ (the
+`people` method) and depth/.
 """
 
 from .autocalibration import project_with_autocalibration

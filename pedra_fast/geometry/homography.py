@@ -26,13 +26,16 @@ _AXES_HINTS = {
 
 
 def project_with_homography(
-    tracks: Tracks, camera: Camera, settings: GeometrySettings, scene: CameraMotion | None = None
+    tracks: Tracks,
+    camera: Camera,
+    settings: GeometrySettings,
+    camera_motion: CameraMotion | None = None,
 ) -> GroundProjection:
     """`camera` has one homography for each frame, or the first frame's, which then follows the
-    camera's motion in `scene`."""
+    camera's motion in `camera_motion`."""
     end = len(tracks.frames)
-    if scene and len(camera.homography) == 1:
-        camera, end = _propagate_homography(tracks, camera, scene, settings)
+    if camera_motion and len(camera.homography) == 1:
+        camera, end = _propagate_homography(tracks, camera, camera_motion, settings)
     if len(camera.homography) not in (1, len(tracks.frames)):
         raise InputError(
             f"the camera has {len(camera.homography)} homographies for {len(tracks.frames)} "
@@ -62,10 +65,12 @@ def project_with_homography(
 def _map_foot_points(
     tracks: Tracks, homography: NDArray, rows: slice = slice(None)
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """The ground positions xy [N, 2], their homogeneous w [N], and w times the Jacobian [N, 2, 2]:
+    """The ground positions xy [N, 2], their homogeneous w [N], and w times the Jacobian [N, 2, 2].
 
-    w (x, y, 1) = H (u, v, 1)
-    w d(x, y) / d(u, v) = H[:2, :2] - outer((x, y), H[2, :2])
+    For the foot point (u, v):
+
+        w (x, y, 1) = H (u, v, 1)
+        w d(x, y) / d(u, v) = H[:2, :2] - outer((x, y), H[2, :2])
     """
     h = homography[tracks._frame_index[rows]] if len(homography) > 1 else homography
     box = tracks.box[rows]
@@ -84,8 +89,8 @@ def _person_heights(tracks: Tracks, homography: NDArray) -> tuple[float, float, 
     first_frame = tracks._frame_index[0] if len(homography) > 1 else 0
     has_perspective = homography[first_frame, 2, :2].any()
     with np.errstate(all="ignore"):
-        # Metres per pixel. Along v the ground is foreshortened by the sine of the pitch, and along u
-        # it is not. A standing person is foreshortened by the cosine.
+        # Metres per pixel. Along v the ground is foreshortened by the sine of the pitch, and along
+        # u it is not. A standing person is foreshortened by the cosine.
         along_u, along_v = np.linalg.norm(scaled_jacobian / w[:, None, None], axis=1).T
         sin_pitch = np.median(along_u / along_v)
         is_oblique = bool(sin_pitch < _MAX_OBLIQUE_SINE and has_perspective)
@@ -118,21 +123,21 @@ def _check_person_heights(tracks: Tracks, homography: NDArray) -> None:
 
 
 def _propagate_homography(
-    tracks: Tracks, camera: Camera, scene: CameraMotion, settings: GeometrySettings
+    tracks: Tracks, camera: Camera, camera_motion: CameraMotion, settings: GeometrySettings
 ) -> tuple[Camera, int]:
     """Each frame's homography from the first frame's, and the number of frames for which they hold:
     up to the first cut, or until the background is lost."""
-    first = scene.segments[0]
+    first = camera_motion.segments[0]
     end, travels = 0, False
-    for stretch in scene.segments:
-        if stretch.motion == "unsteady" or stretch.first >= max(end, 1):
+    for segment in camera_motion.segments:
+        if segment.motion == "unsteady" or segment.first >= max(end, 1):
             break
-        end, travels = stretch.end, travels or stretch.motion == "travelling"
+        end, travels = segment.end, travels or segment.motion == "travelling"
     if travels:
         # The ground plane induces a homography between frames, whatever the plane's scale.
         first_shot = tracks._where(tracks._frame_index < end)
         try:
-            calibrated = project_with_autocalibration(first_shot, settings, scene).camera
+            calibrated = project_with_autocalibration(first_shot, settings, camera_motion).camera
         except (UnmeasurableError, InputError) as error:
             raise UnmeasurableError(
                 f"the camera travels, and the homography cannot follow it ({error}); "

@@ -43,9 +43,9 @@ def touches_border(tracks: Tracks, settings: GeometrySettings) -> NDArray:
 def feet_hidden(tracks: Tracks, settings: GeometrySettings) -> NDArray:
     """[N]: whether the bottom of each box is not the person's feet.
 
-    Occluded legs shorten a box, and a box that takes in a second person grows. Either way its bottom
-    jumps, and a few pixels there are a long way on the ground. A box that is far too short for its
-    position is a head above an obstacle, or a false detection.
+    Occluded legs shorten a box, and a box that takes in a second person grows. Either way its
+    bottom jumps, and a few pixels there are a long way on the ground. A box that is far too short
+    for its position is a head above an obstacle, or a false detection.
     """
     median_height = running_median(tracks.box[:, 3], tracks.time, tracks.offsets, _HEIGHT_WINDOW)
     height_change = np.abs(np.log(tracks.box[:, 3] / median_height))

@@ -1,7 +1,7 @@
 """Smooths each person's range from the camera according to its noise, and keeps the bearing.
 
-At eye level, a box's jitter is decimetres in range and centimetres across. Isotropic smoothing would
-either count that jitter as speed or hide real jerks.
+At eye level, a box's jitter is decimetres in range and centimetres across. Isotropic smoothing
+would either count that jitter as speed or hide real jerks.
 
 The motion model is constant velocity with white-noise acceleration. Its smoother is a smoothing
 spline, which for the measurements z minimizes
@@ -25,8 +25,8 @@ _MIN_STD, _MAX_STD, _MIN_DT = 1e-5, 3, 0.01
 def smooth_range(
     time: NDArray, xy: NDArray, offsets: NDArray, radial: NDArray, range_std: NDArray
 ) -> NDArray:
-    """Moves each position of `xy` [N, 2] along its unit vector `radial` [N, 2] to its posterior mean.
-    `range_std` [N] is in metres, and the rows' errors are assumed to be independent."""
+    """Moves each position of `xy` [N, 2] along its unit vector `radial` [N, 2] to its posterior
+    mean. `range_std` [N] is in metres, and the rows' errors are assumed to be independent."""
     if len(xy) < 3:
         return xy
     precision = range_std.clip(_MIN_STD, _MAX_STD) ** -2.0
@@ -51,9 +51,10 @@ def _fit_spline(
     precision: NDArray,
     process_noise: float,
 ) -> tuple[NDArray, NDArray]:
-    """Each row's radial correction [N], and twice each track's negative log marginal likelihood [T].
+    """Each row's radial correction [N], and each track's -2 log marginal likelihood [T].
 
-    With D the whitened second difference, solves the banded system (precision + D'D) shift = -D'D xy.
+    Solves the banded system (precision + D'D) shift = -D'D xy, where D is the whitened second
+    difference.
     """
     from scipy.linalg import cho_solve_banded, cholesky_banded  # slow to import
 

@@ -17,8 +17,8 @@ _ASPECT_TOLERANCE = 0.005
 
 @dataclass(frozen=True, kw_only=True)
 class Registration:
-    """The clip's (x, y) is `scale` × (x, y) + `shift` in the start frame. The fields are the keys of
-    a clip's `geometry.registration`."""
+    """The clip's (x, y) is `scale` × (x, y) + `shift` in the start frame. The fields are the keys
+    of a clip's `geometry.registration`."""
 
     scale: list[float]
     shift: list[float]

@@ -1,4 +1,4 @@
-"""Assumes a static camera where the background cannot show its motion, and checks the assumption."""
+"""Assumes a static camera where the background cannot show its motion, and checks that."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -16,7 +16,7 @@ _MIN_SPEED = 0.2  # m/s
 _MIN_DURATION = 0.4  # s
 
 
-def static_stretch(frame_count: int, size: tuple[int, int]) -> CameraSegment:
+def static_segment(frame_count: int, size: tuple[int, int]) -> CameraSegment:
     """A camera that does not move, with no line segments or points to calibrate it from."""
     focal = float(max(size))
     to_rays = np.array([[1, 0, -size[0] / 2], [0, 1, -size[1] / 2], [0, 0, focal]]) / focal
@@ -33,17 +33,19 @@ def static_stretch(frame_count: int, size: tuple[int, int]) -> CameraSegment:
     )
 
 
-def assume_static_camera(scene: CameraMotion, size: tuple[int, int]) -> CameraMotion:
+def assume_static_camera(camera_motion: CameraMotion, size: tuple[int, int]) -> CameraMotion:
     """One static camera for each shot, whatever the background seems to do."""
-    shots = pairwise([0, *scene.cuts.tolist(), scene.segments[-1].end])
-    static = {stretch.first: stretch for stretch in scene.segments if stretch.motion == "static"}
-    stretches = tuple(
+    shots = pairwise([0, *camera_motion.cuts.tolist(), camera_motion.segments[-1].end])
+    static = {
+        segment.first: segment for segment in camera_motion.segments if segment.motion == "static"
+    }
+    segments = tuple(
         static[first]
         if first in static and static[first].end == end
-        else replace(static_stretch(end - first, size), first=first, motion="static")
+        else replace(static_segment(end - first, size), first=first, motion="static")
         for first, end in shots
     )
-    return CameraMotion(cuts=scene.cuts, solve=lambda: stretches)
+    return CameraMotion(cuts=camera_motion.cuts, solve=lambda: segments)
 
 
 def _mean_velocities(rows: Tracks | Trajectories, position: NDArray) -> NDArray:
@@ -60,13 +62,16 @@ def _is_lockstep(velocity: NDArray) -> bool:
     return bool(inliers.sum() >= max(_LOCKSTEP_FRACTION * len(velocity), _MIN_PEOPLE))
 
 
-def reject_lockstep(tracks: Tracks | None, trajectories: Trajectories, scene: CameraMotion) -> None:
+def reject_lockstep(
+    tracks: Tracks | None, trajectories: Trajectories, camera_motion: CameraMotion
+) -> None:
     """Raises if the people reveal camera motion that a textureless background hides.
 
-    A translating camera gives standing people one velocity on the ground, and a panning camera gives
-    them one in the image. `tracks` is None where a reconstruction already accounts for panning.
+    A translating camera gives standing people one velocity on the ground, and a panning camera
+    gives them one in the image. `tracks` is None where a reconstruction already accounts for
+    panning.
     """
-    if any(stretch.motion != "unseen" for stretch in scene.segments):
+    if any(segment.motion != "unseen" for segment in camera_motion.segments):
         return
     on_ground = _mean_velocities(trajectories, trajectories.xy)
     if len(on_ground) < _MIN_PEOPLE or np.median(np.hypot(*on_ground.T)) < _MIN_SPEED:

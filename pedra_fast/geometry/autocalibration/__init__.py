@@ -1,9 +1,9 @@
 """The `people` method: camera autocalibration from pedestrians. docs/geometry.md describes it.
 
-From the entry point down:
+A segment is a run of frames whose cameras are known relative to each other. From the top down:
 
-    project.py       a clip: localizes each stretch, and stitches the stretches of a shot
-    localize.py      one stretch: calibration, ground positions, and the velocity's uncertainty
+    project.py       a clip: localizes each segment, and stitches the segments of a shot
+    localize.py      one segment: calibration, ground positions, and the velocity's uncertainty
     calibrate.py     initialization, and the search over the focal length
     focal_length.py  the focal length's prior, likelihoods and posterior
     residuals.py     the terms of the cost: priors, heights, vanishing points, the ground plane

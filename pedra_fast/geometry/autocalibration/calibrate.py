@@ -1,4 +1,4 @@
-"""Calibrates the camera of one stretch from its people, line segments and triangulated points.
+"""Calibrates the camera of one segment from its people, lines and triangulated points.
 
 The focal length is the least constrained parameter, and its likelihood may have several modes. So
 the solver never frees it. The other parameters are fitted at each focal length of a grid, and the
@@ -64,31 +64,31 @@ class Calibration:
 
 def calibrate(
     boxes: BoxObservations,
-    stretch: CameraSegment,
+    segment: CameraSegment,
     size: tuple[int, int],
     known_focal: float | None,
     settings: GeometrySettings,
 ) -> Calibration:
-    """`boxes` are binned and span head to foot. `known_focal` is the reference view's, in pixels."""
+    """`boxes` are binned full-body ones. `known_focal` is the reference view's, in pixels."""
     # 1. The ground plane, and a travelling camera's path scale, under the default focal length.
-    log_default = float(np.log((known_focal or default_focal(size, settings)) / stretch.focal))
+    log_default = float(np.log((known_focal or default_focal(size, settings)) / segment.focal))
     terms: list[CostTerm] = [PriorTerm(), PersonHeightTerm(boxes, settings)]
     params = _fit_plane(terms, boxes, log_default, settings.person_height)
     free, path_std = _PLANE, 0.0
-    if stretch.motion == "travelling":
-        ground = GroundPlaneTerm.from_points(stretch.points, params)
+    if segment.motion == "travelling":
+        ground = GroundPlaneTerm.from_points(segment.points, params)
         params, path_std = _fit_path_scale(terms, ground, params)
-        relative_std = np.hypot(_MIN_PATH_STD, _PATH_STD_PER_PIXEL * stretch.reprojection_error)
+        relative_std = np.hypot(_MIN_PATH_STD, _PATH_STD_PER_PIXEL * segment.reprojection_error)
         path_std = float(np.hypot(path_std, relative_std * params[PATH_SCALE].item()))
         terms, free = [*terms, ground], [*free, PATH_SCALE]
     scale_columns = [column for column in free if column not in (PITCH, ROLL)]
 
-    # 2. The profile over the focal length, without line segments and then with them.
+    # 2. The profile over the focal length, without lines and then with them.
     log_focals = log_default + (np.zeros(1) if known_focal else FOCAL_GRID)
     profile = without_lines = solve(terms, params.with_log_focals(log_focals), free)
-    all_terms, has_lines = terms, len(stretch.lines) >= MIN_LINES
+    all_terms, has_lines = terms, len(segment.lines) >= MIN_LINES
     if has_lines:
-        lines, profile = _fit_vanishing_points(terms, stretch.lines, without_lines.params, free)
+        lines, profile = _fit_vanishing_points(terms, segment.lines, without_lines.params, free)
         all_terms, free = [*terms, lines], [*free, MANHATTAN_YAW]
     if known_focal:
         sigma_points = CameraParameters(_sigma_points(profile, path_std))
@@ -98,8 +98,8 @@ def calibrate(
     likelihoods = {"heights": likelihood_from_cost(without_lines.cost)}
     if has_lines:
         likelihoods["edges"] = likelihood_from_cost(profile.cost - without_lines.cost)
-    if stretch.log_focal_std:
-        likelihoods["motion"] = gaussian(-log_default, stretch.log_focal_std)
+    if segment.log_focal_std:
+        likelihoods["motion"] = gaussian(-log_default, segment.log_focal_std)
     if settings.use_headings:
         smooth = without_lines
         if has_lines:
@@ -148,9 +148,9 @@ def _fit_path_scale(
 def _fit_vanishing_points(
     terms: list[CostTerm], lines: NDArray, profile: CameraParameters, free: list[int]
 ) -> tuple[VanishingPointTerm, SolverResult]:
-    """Refits each hypothesis of `profile` with the line segments added.
+    """Refits each hypothesis of `profile` with the lines added.
 
-    People at one distance hardly constrain the pitch, and the segments' basin of convergence is
+    People at one distance hardly constrain the pitch, and the lines' basin of convergence is
     narrow. So a multi-start search finds the horizon first.
     """
 

@@ -1,11 +1,12 @@
 """A pinhole camera over a ground plane, with the six parameters that autocalibration estimates.
 
-A `Stretch` gives rays and camera centres in the axes of a reference view (x right, y down, z ahead),
-under a nominal focal length and up to scale. The parameters take them to the world, which is in
-metres with z up. The reference view is above the world's origin and looks along y:
+A `CameraSegment` gives rays and camera centres in the axes of a reference view (x right, y down, z
+ahead), under a nominal focal length and up to scale. The parameters take them to the world, which
+is in metres with z up. The reference view is above the world's origin and looks along y:
 
-    ray in the world    = R(pitch, roll) diag(1, 1, f / f_nominal) ray
-    centre in the world = h ((0, 0, 1) + path_scale R(pitch, roll) diag(1, 1, f / f_nominal) centre)
+    M = R(pitch, roll) diag(1, 1, f / f_nominal)
+    ray in the world = M ray
+    centre in the world = h ((0, 0, 1) + path_scale M centre)
 """
 
 from dataclasses import dataclass
@@ -17,12 +18,12 @@ import numpy as np
 from ...kernels.arrays import NDArray
 
 # The columns of `CameraParameters.values`. Angles are in radians.
-LOG_FOCAL = 0  # log(f / f_nominal), where f_nominal is `Stretch.focal`
+LOG_FOCAL = 0  # log(f / f_nominal), where f_nominal is `CameraSegment.focal`
 PITCH = 1  # below the horizontal
 ROLL = 2
 LOG_HEIGHT = 3  # log(h), where h is the reference view's height in metres
 MANHATTAN_YAW = 4  # of the buildings' axes about z; only the vanishing points depend on it
-PATH_SCALE = 5  # camera heights per unit of `Stretch.centres`; 0 unless the camera travels
+PATH_SCALE = 5  # camera heights per unit of the segment's centres; 0 unless the camera travels
 PARAMETER_COUNT = 6
 
 # A travelling camera stays above this fraction of the reference view's height.
@@ -74,17 +75,17 @@ class CameraParameters:
 
     @cached_property
     def to_world(self) -> NDArray:
-        """[B, 3, 3]: takes the stretch's rays and centres to the world's axes."""
+        """[B, 3, 3]: takes the segment's rays and centres to the world's axes."""
         return np.asarray(self._rotation * self._focal_correction)
 
     @cached_property
     def world_axes(self) -> NDArray:
-        """[B, 3, 3]: the world's x, y and z as rows, each a ray of the stretch. These are their
+        """[B, 3, 3]: the world's x, y and z as rows, each a ray of the segment. These are their
         vanishing points."""
         return np.asarray(self._rotation / self._focal_correction)
 
     def world_z(self, vectors: NDArray) -> NDArray:
-        """[B, N]: the upward component of the stretch's `vectors` [N, 3]."""
+        """[B, N]: the upward component of the segment's `vectors` [N, 3]."""
         return np.asarray(self.to_world[:, 2] @ vectors.T)
 
     def relative_height(self, centres: NDArray) -> NDArray:

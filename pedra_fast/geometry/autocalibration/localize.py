@@ -1,4 +1,4 @@
-"""Localizes the people of one stretch on the ground, and propagates the uncertainty to velocity."""
+"""Localizes the people of one segment on the ground, and propagates the uncertainty to velocity."""
 
 import math
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ _CROWD_HEIGHT_STD = 0.035
 # Where tan(pitch) is above this, a body's depth adds to the height of its box.
 _STEEP_TAN_PITCH, _BODY_DEPTH_FRACTION = 0.6, 0.1
 _OVERHEAD_HEIGHT_STD = 2  # in units of `height_spread`
-# A track's jitter is shrunk towards the stretch's median, which counts as this many bins.
+# A track's jitter is shrunk towards the segment's median, which counts as this many bins.
 _JITTER_PRIOR_BINS = 4
 # Floors on the mean speed in m/s. Any error is a large fraction of a standing crowd's speed, which
 # is no reason to reject the clip.
@@ -47,16 +47,16 @@ class Localization:
 
 
 def localize(
-    tracks: Tracks, stretch: CameraSegment, known_focal: float | None, settings: GeometrySettings
+    tracks: Tracks, segment: CameraSegment, known_focal: float | None, settings: GeometrySettings
 ) -> Localization:
-    """`tracks` are the stretch's rows. `known_focal` is the reference view's, in pixels."""
+    """`tracks` are the segment's rows. `known_focal` is the reference view's, in pixels."""
     assert tracks.size is not None
-    if stretch.motion == "unsteady":
+    if segment.motion == "unsteady":
         raise UnmeasurableError(
             "its background warps, flows or blurs, so that no camera fits it; use a steadier clip",
             code="unsteady_background",
         )
-    boxes = BoxObservations.from_tracks(tracks, stretch)
+    boxes = BoxObservations.from_tracks(tracks, segment)
     hidden, at_border = feet_hidden(tracks, settings), touches_border(tracks, settings)
     full_body, head_visible = is_full_body(tracks, hidden, at_border), ~at_border[:, 1]
     bins = boxes[full_body].binned() if full_body.any() else boxes[full_body]
@@ -66,7 +66,7 @@ def localize(
             "use a wider view, or pass --homography",
             code="no_whole_people",
         )
-    calibration = calibrate(bins.subsampled(), stretch, tracks.size, known_focal, settings)
+    calibration = calibrate(bins.subsampled(), segment, tracks.size, known_focal, settings)
     _check_camera(bins, calibration.params, settings)
 
     ranges = estimate_ranges(boxes, calibration.params, settings, ~hidden & head_visible)
@@ -76,7 +76,7 @@ def localize(
     if placed.any():
         jitter = _track_jitter(bins, calibration.params, len(boxes.track_lengths), settings)
         sensitivity = np.hypot(bottom_sensitivity, ranges.top_sensitivity[0])
-        # Of the range, in m √s.
+        # The range's noise density, in m √s.
         noise_density = (distance * sensitivity * jitter[boxes.track] * np.sqrt(BIN_SECONDS))[
             placed
         ]
@@ -124,7 +124,7 @@ def _is_overhead(
 def _is_too_far(
     boxes: BoxObservations, metres_per_pixel: NDArray, settings: GeometrySettings
 ) -> NDArray:
-    """Tests a running median. Row by row, the test would keep the boxes that jitter brings nearer."""
+    """Tests a running median, since a test of each row would keep those that jitter nearer."""
     median = running_median(metres_per_pixel, boxes.time, boxes.offsets, 2 * BIN_SECONDS)
     return np.asarray(np.maximum(median, metres_per_pixel / 2) > settings.max_ground_step)
 
@@ -166,8 +166,8 @@ def _log_velocity_std(
 
         std² = scale_std² + log(1 + sqrt(camera_std² + jitter_bias²) / v)²
 
-    `camera_std` is the RMS change of v at the calibration's sigma points, `jitter_bias` is the speed
-    that the remaining noise adds, and `scale_std` comes from people's unknown heights.
+    `camera_std` is the RMS change of v at the calibration's sigma points, `jitter_bias` is the
+    speed that the remaining noise adds, and `scale_std` comes from people's unknown heights.
     """
     hypotheses = np.vstack([calibration.params.values, calibration.sigma_points.values])
     speeds = _track_speeds(bins, CameraParameters(hypotheses), settings)

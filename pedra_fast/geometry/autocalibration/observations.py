@@ -31,27 +31,27 @@ _MIN_INVERSE_DEPTH = 1 / 1e4  # 1/m
 
 @dataclass(frozen=True)
 class BoxObservations:
-    """N boxes, sorted by track and time, in the axes of a stretch's reference view."""
+    """N boxes, sorted by track and time, in the axes of a segment's reference view."""
 
     camera_centre: NDArray  # [N, 3]
     foot_ray: NDArray  # [N, 3], through the bottom centre of the box
     foot_to_head: NDArray  # [N, 3]: the ray through the top centre, minus `foot_ray`
     top_line: NDArray  # [N, 3]: the top edge as a homogeneous line; positive below it, in pixels
     box_height: NDArray  # [N], in pixels
-    time: NDArray  # [N], in seconds from the stretch's start
+    time: NDArray  # [N], in seconds from the segment's start
     track: NDArray  # [N]
 
     @classmethod
-    def from_tracks(cls, tracks: Tracks, stretch: CameraSegment) -> Self:
-        frame, top, height = tracks._frame_index - stretch.first, *tracks.box[:, 1::2].T
-        to_rays, to_pixels = stretch.to_rays[frame], np.linalg.inv(stretch.to_rays)[frame]
+    def from_tracks(cls, tracks: Tracks, segment: CameraSegment) -> Self:
+        frame, top, height = tracks._frame_index - segment.first, *tracks.box[:, 1::2].T
+        to_rays, to_pixels = segment.to_rays[frame], np.linalg.inv(segment.to_rays)[frame]
         return cls(
-            camera_centre=stretch.centres[frame],
+            camera_centre=segment.centres[frame],
             foot_ray=np.einsum("nij,nj->ni", to_rays[..., :2], tracks.foot) + to_rays[..., 2],
             foot_to_head=-height[:, None] * to_rays[..., 1],
             top_line=to_pixels[:, 1] - top[:, None] * to_pixels[:, 2],
             box_height=height,
-            time=tracks.time - tracks.frames.time[stretch.first],
+            time=tracks.time - tracks.frames.time[segment.first],
             track=group_of_rows(tracks.offsets),
         )
 

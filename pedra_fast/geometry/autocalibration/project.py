@@ -1,6 +1,6 @@
 """Projects a clip's tracks to the ground by autocalibration.
 
-Each stretch is calibrated by itself. The stretches of a shot are then stitched into one world.
+Each segment is calibrated by itself. The segments of a shot are then stitched into one world.
 """
 
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ from ...errors import InputError, UnmeasurableError
 from ...kernels.arrays import NDArray
 from ...settings import GeometrySettings
 from ..projection import GroundProjection, build_projection, forward_fill_index, scale_interval
-from ..static_camera import static_stretch
+from ..static_camera import static_segment
 from .camera import LOG_FOCAL, LOG_HEIGHT, PITCH, ROLL
 from .focal_length import focal_from_fov
 from .localize import HINT, Localization, localize
 
-# A track is made continuous across two stretches unless it has a longer gap, in seconds.
+# A track is made continuous across two segments unless it has a longer gap, in seconds.
 _MAX_STITCH_GAP = 2
 # In metres. A camera that moves less, as a hand-held one does, is reported as rotating.
 _MIN_TRAVEL = 0.15
@@ -31,26 +31,26 @@ _FEW_PEOPLE, _UNCERTAIN_FOCAL_STD = 5, 0.15
 
 
 @dataclass(frozen=True)
-class _CalibratedStretch:
-    stretch: CameraSegment
+class _CalibratedSegment:
+    segment: CameraSegment
     rows: NDArray  # of the clip's tracks
     localization: Localization
-    # A rigid motion of the ground, in complex numbers: z here is rotation z + translation in the shot.
+    # To the shot's world, with ground points as complex numbers: rotation z + translation.
     rotation: complex = 1
     translation: complex = 0
 
     @property
     def cameras(self) -> tuple[NDArray, NDArray]:
-        """In the shot's world: the matrices from pixels to rays [S, 3, 3], and the centres [S, 3]."""
-        params, centres = self.localization.calibration.params, self.stretch.centres
+        """In the shot's world: the pixel-to-ray matrices [S, 3, 3], and the centres [S, 3]."""
+        params, centres = self.localization.calibration.params, self.segment.centres
         cos, sin = self.rotation.real, self.rotation.imag
         rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
         translation = np.array([self.translation.real, self.translation.imag, 0])
         centres = np.column_stack([params.camera_xy(centres)[0], params.camera_height(centres)[0]])
-        return rotation @ params.to_world @ self.stretch.to_rays, centres @ rotation.T + translation
+        return rotation @ params.to_world @ self.segment.to_rays, centres @ rotation.T + translation
 
     def aligned_to(self, previous: Self) -> Self:
-        """Its first camera takes the position and yaw of the previous stretch's last."""
+        """Its first camera takes the position and yaw of the previous segment's last."""
         (previous_rays, previous_centres), (rays, centres) = previous.cameras, self.cameras
         yaw = np.angle(previous_rays[-1, :2, 0] @ (1, 1j)) - np.angle(rays[0, :2, 0] @ (1, 1j))
         rotation = complex(np.exp(1j * yaw))
@@ -59,16 +59,20 @@ class _CalibratedStretch:
 
 
 def project_with_autocalibration(
-    tracks: Tracks, settings: GeometrySettings, scene: CameraMotion | None = None
+    tracks: Tracks, settings: GeometrySettings, camera_motion: CameraMotion | None = None
 ) -> GroundProjection:
-    """With no `scene`, the camera is assumed to be static."""
+    """With no `camera_motion`, the camera is assumed to be static."""
     if tracks.size is None:
         raise InputError(
             "fitting a camera to boxes needs the image's size; pass --size WxH, or --homography",
             code="missing_size",
         )
-    stretches = scene.segments if scene else [static_stretch(len(tracks.frames), tracks.size)]
-    parts = _calibrate_stretches(tracks, stretches, settings)
+    segments: Sequence[CameraSegment]
+    if camera_motion:
+        segments = camera_motion.segments
+    else:
+        segments = [static_segment(len(tracks.frames), tracks.size)]
+    parts = _calibrate_segments(tracks, segments, settings)
     projection = build_projection(tracks, *_stitch_tracks(tracks, parts), settings, HINT)
 
     measured = [part for part in parts if np.isfinite(part.localization.log_velocity_std)]
@@ -77,7 +81,7 @@ def project_with_autocalibration(
     largest = measured[np.argmax(row_counts)]
     details = _camera_details(largest) | _motion_details(parts)
     notices = projection.notices + _notices(largest, details["camera_height"], settings)
-    if scene and details["camera_motion"] == "unseen":
+    if camera_motion and details["camera_motion"] == "unseen":
         std = np.hypot(std, _UNOBSERVED_MOTION_STD)
         message = (
             "the background is too plain to show whether the camera moves; it is taken to be still"
@@ -92,7 +96,7 @@ def project_with_autocalibration(
 
 
 def project_non_square_pixels(
-    tracks: Tracks, pixel_aspect: float, settings: GeometrySettings, scene: CameraMotion
+    tracks: Tracks, pixel_aspect: float, settings: GeometrySettings, camera_motion: CameraMotion
 ) -> GroundProjection:
     """Autocalibration for an image whose pixels are square once x is multiplied by `pixel_aspect`.
     The result's camera is for the original pixels."""
@@ -100,9 +104,9 @@ def project_non_square_pixels(
     size = round(tracks.size[0] * pixel_aspect), tracks.size[1]
     scale = np.array([size[0] / tracks.size[0], 1, 1])
     square_tracks = tracks._rebuilt(box=tracks.box * np.tile(scale[:2], 2), size=size)
-    stretches = tuple(_scale_stretch(stretch, scale) for stretch in scene.segments)
-    square_scene = CameraMotion(cuts=scene.cuts, solve=lambda: stretches)
-    projection = project_with_autocalibration(square_tracks, settings, square_scene)
+    segments = tuple(_scale_segment(segment, scale) for segment in camera_motion.segments)
+    square_motion = CameraMotion(cuts=camera_motion.cuts, solve=lambda: segments)
+    projection = project_with_autocalibration(square_tracks, settings, square_motion)
     square = projection.camera
     assert square and square.intrinsics is not None
     camera = Camera(
@@ -113,47 +117,47 @@ def project_non_square_pixels(
     return replace(projection, camera=camera)
 
 
-def _scale_stretch(stretch: CameraSegment, scale: NDArray) -> CameraSegment:
+def _scale_segment(segment: CameraSegment, scale: NDArray) -> CameraSegment:
     """Exact for a static or translating camera, and to first order for a rotating one."""
     return replace(
-        stretch,
-        to_rays=scale[:, None] * stretch.to_rays / scale,
-        centres=stretch.centres * scale,
-        lines=stretch.lines * scale,
-        points=stretch.points * np.r_[scale, scale, 1, 1],
+        segment,
+        to_rays=scale[:, None] * segment.to_rays / scale,
+        centres=segment.centres * scale,
+        lines=segment.lines * scale,
+        points=segment.points * np.r_[scale, scale, 1, 1],
     )
 
 
-def _end_zooms(stretch: CameraSegment) -> NDArray:
+def _end_zooms(segment: CameraSegment) -> NDArray:
     """The focal lengths of the first and last frames, over that of the reference view."""
-    return np.asarray(np.linalg.det(stretch.to_rays[[0, -1]]) ** -0.5 / stretch.focal)
+    return np.asarray(np.linalg.det(segment.to_rays[[0, -1]]) ** -0.5 / segment.focal)
 
 
-def _calibrate_stretches(
-    tracks: Tracks, stretches: Sequence[CameraSegment], settings: GeometrySettings
-) -> list[_CalibratedStretch]:
+def _calibrate_segments(
+    tracks: Tracks, segments: Sequence[CameraSegment], settings: GeometrySettings
+) -> list[_CalibratedSegment]:
     """Skips those that fail. If all fail, raises the error of the one with the most boxes."""
     assert tracks.size is not None
     order = np.argsort(tracks._frame_index, kind="stable")
-    frames, failures, parts = tracks._frame_index[order], [], list[_CalibratedStretch]()
+    frames, failures, parts = tracks._frame_index[order], [], list[_CalibratedSegment]()
     end, shot_start, first_focal = 0, 0, None
-    for stretch in stretches:
-        if stretch.first >= end:
+    for segment in segments:
+        if segment.first >= end:
             # A given field of view is that of each shot's first frame, and then follows the zoom.
-            shot_start = stretch.first
+            shot_start = segment.first
             first_focal = settings.fov and focal_from_fov(tracks.size[0], settings.fov)
-        (first_zoom, last_zoom), end = _end_zooms(stretch), stretch.end
+        (first_zoom, last_zoom), end = _end_zooms(segment), segment.end
         known_focal = first_focal and first_focal / first_zoom
         first_focal = known_focal and known_focal * last_zoom
-        if not len(rows := np.sort(order[slice(*frames.searchsorted([stretch.first, end]))])):
+        if not len(rows := np.sort(order[slice(*frames.searchsorted([segment.first, end]))])):
             continue
         try:
-            localization = localize(tracks._take(rows), stretch, known_focal, settings)
+            localization = localize(tracks._take(rows), segment, known_focal, settings)
         except UnmeasurableError as error:
             failures.append((len(rows), error))
             continue
-        part = _CalibratedStretch(stretch, rows, localization)
-        continues_shot = parts and parts[-1].stretch.first >= shot_start
+        part = _CalibratedSegment(segment, rows, localization)
+        continues_shot = parts and parts[-1].segment.first >= shot_start
         parts.append(part.aligned_to(parts[-1]) if continues_shot else part)
     if not parts:
         raise max(failures, key=lambda failure: failure[0])[1]
@@ -161,11 +165,11 @@ def _calibrate_stretches(
 
 
 def _stitch_tracks(
-    tracks: Tracks, parts: Sequence[_CalibratedStretch]
+    tracks: Tracks, parts: Sequence[_CalibratedSegment]
 ) -> tuple[NDArray, dict[str, NDArray]]:
     """Each row's position [N, 2], and the masks of the rows that are left out.
 
-    Two stretches disagree a little on where a person is. The rest of the track keeps that offset,
+    Two segments disagree a little on where a person is. The rest of the track keeps that offset,
     since closing the gap would look like walking.
     """
     time, track = tracks.time, group_of_rows(tracks.offsets)
@@ -173,7 +177,7 @@ def _stitch_tracks(
     left_out = {cause: np.zeros(len(tracks), bool) for cause in parts[0].localization.left_out}
     last_placed_row = np.full(len(tracks.offsets) - 1, -1)
     for part in parts:
-        # Consecutive stretches share a frame, which keeps the earlier one's result.
+        # Consecutive segments share a frame, which keeps the earlier one's result.
         is_new = ~covered[part.rows]
         for cause, mask in part.localization.left_out.items():
             left_out[cause][part.rows[is_new]] = mask[is_new]
@@ -195,13 +199,13 @@ def _stitch_tracks(
     return np.column_stack([position.real, position.imag]), left_out | {"no_camera": ~covered}
 
 
-def _stitch_cameras(parts: Sequence[_CalibratedStretch], frame_count: int) -> Camera:
+def _stitch_cameras(parts: Sequence[_CalibratedSegment], frame_count: int) -> Camera:
     """One camera for each frame, or one for all if they are equal. A frame with no calibration
     takes the last one before it, or else the first.
 
     The homographies take box coordinates, and the intrinsics OpenCV's, which are half a pixel less.
     """
-    known = np.concatenate([np.arange(part.stretch.first, part.stretch.end) for part in parts])
+    known = np.concatenate([np.arange(part.segment.first, part.segment.end) for part in parts])
     index = forward_fill_index(known, frame_count)
     to_rays, centres = (
         np.concatenate(column)[index]
@@ -222,11 +226,11 @@ def _stitch_cameras(parts: Sequence[_CalibratedStretch], frame_count: int) -> Ca
     return Camera(homography=ray_to_ground @ to_rays, intrinsics=intrinsics, extrinsics=extrinsics)
 
 
-def _camera_details(part: _CalibratedStretch) -> dict[str, Any]:
+def _camera_details(part: _CalibratedSegment) -> dict[str, Any]:
     calibration = part.localization.calibration
     params = calibration.params.values[0].tolist()
     return {
-        "focal_length": float(part.stretch.focal * np.exp(params[LOG_FOCAL])),
+        "focal_length": float(part.segment.focal * np.exp(params[LOG_FOCAL])),
         "focal_from": calibration.focal.cues,
         "pitch": float(np.degrees(params[PITCH])),
         "roll": float(np.degrees(params[ROLL])),
@@ -234,10 +238,10 @@ def _camera_details(part: _CalibratedStretch) -> dict[str, Any]:
     }
 
 
-def _motion_details(parts: Sequence[_CalibratedStretch]) -> dict[str, Any]:
+def _motion_details(parts: Sequence[_CalibratedSegment]) -> dict[str, Any]:
     paths = [part.cameras[1] for part in parts]
     travel = float(sum(np.linalg.norm(path - path[0], axis=1).max() for path in paths))
-    motions = {part.stretch.motion for part in parts}
+    motions = {part.segment.motion for part in parts}
     if motions & {"travelling", "rotating"}:
         motion = "travelling" if travel >= _MIN_TRAVEL else "rotating"
     else:
@@ -245,7 +249,7 @@ def _motion_details(parts: Sequence[_CalibratedStretch]) -> dict[str, Any]:
     return {"camera_motion": motion, "camera_travel": travel}
 
 
-def _notices(part: _CalibratedStretch, height: float, settings: GeometrySettings) -> list[Notice]:
+def _notices(part: _CalibratedSegment, height: float, settings: GeometrySettings) -> list[Notice]:
     notices = []
     if (people := part.localization.people) < _FEW_PEOPLE:
         message = f"the camera was fitted to only {people} people, so the metres are uncertain"

@@ -60,11 +60,11 @@ def _random_effects(
 
 @dataclass(frozen=True)
 class PersonHeightTerm:
-    """People stand on the ground plane, and are `person_height` tall on average:
+    """People stand on the ground plane, and are `person_height` tall on average. With
 
         e = log(inverse depth from the ground / inverse depth from the height)
 
-    The residuals are each box's e about its track's mean, and each track's mean about 0.
+    the residuals are each box's e about its track's mean, and each track's mean about 0.
     """
 
     boxes: BoxObservations
@@ -74,7 +74,7 @@ class PersonHeightTerm:
         boxes, settings = self.boxes, self.settings
         from_height = boxes.inverse_depth_from_height(params, settings.person_height)
         ratio = boxes.inverse_depth_from_ground(params) / from_height
-        # The logarithm continues as its tangent below 0.25, where a foot nears or passes the horizon.
+        # The logarithm continues as its tangent below 0.25, for feet near or above the horizon.
         error = np.log(np.maximum(ratio, 0.25)) + 4 * np.minimum(ratio - 0.25, 0)
         within, mean, std = _random_effects(
             error, boxes, settings.box_noise, settings.height_spread
@@ -87,7 +87,7 @@ class PersonHeightTerm:
 
 # A displacement spans this many bins, and is used if it is this many times its noise.
 _DISPLACEMENT_BINS, _MIN_SIGNAL_TO_NOISE = 3, 3.0
-# Speeds within a track vary by this factor more than between people, since range noise adds to them.
+# Range noise makes speeds vary by this factor more within a track than between people.
 _WITHIN_TRACK_SPEED_FACTOR = 1.5
 # The prior on the variance of speeds between people, `speed_spread`², counts as this many people.
 _SPEED_PRIOR_PEOPLE = 6
@@ -98,7 +98,7 @@ def heading_cost(
 ) -> NDArray:
     """[B]: how much the log speeds scatter, within and between tracks.
 
-    Walking speed does not depend on heading, and a wrong focal length stretches the ground in depth
+    Walking speed does not depend on heading, and a wrong focal length scales the ground in depth
     alone, which adds scatter. Only ratios of speeds enter, so no walking speed is assumed. All
     hypotheses use the same displacements, which are chosen under the middle one.
     """
@@ -149,27 +149,27 @@ def _normalize(vectors: NDArray) -> NDArray:
 @dataclass(frozen=True)
 class VanishingPointTerm:
     """A Manhattan world: many line segments are vertical, or follow one of two orthogonal
-    horizontal directions. For a segment with the normal n and midpoint m, and a vanishing point v,
+    horizontal directions. For a line with the normal n and midpoint m, and a vanishing point v,
 
         r = (n · v) / (|m × v| std)
 
-    is the sine of the angle between the segment and the direction from m to v.
+    is the sine of the angle between the line and the direction from m to v.
     """
 
     midpoint: NDArray  # [L, 3], unit rays
-    normal: NDArray  # [L, 3], the unit normal of the plane through the segment and the camera
+    normal: NDArray  # [L, 3], the unit normal of the plane through the line and the camera
     std: NDArray  # [L], in radians
-    outlier_density: NDArray  # [L], of the segment's direction, over a uniform density
+    outlier_density: NDArray  # [L], of the line's direction, over a uniform density
 
     @classmethod
     def from_lines(cls, lines: NDArray, params: CameraParameters) -> Self:
-        """`lines` [L, 2, 3] are the endpoints' rays, and `params` is one estimate of the horizon."""
+        """`lines` [L, 2, 3] are the endpoints' rays, and `params` is one hypothesis."""
         endpoints = _normalize(lines)
         normal = np.cross(endpoints[:, 0], endpoints[:, 1])
         length = np.linalg.norm(normal, axis=1) + 1e-12
         longest = np.argsort(-length, kind="stable")[:_MAX_LINES]
         midpoint, normal = _normalize(endpoints.sum(axis=1))[longest], _normalize(normal)[longest]
-        # Perspective flattens the ground's texture into segments that are nearly horizontal.
+        # Perspective flattens the ground's texture into lines that are nearly horizontal.
         up = _normalize(params.world_axes[0, 2])
         sin_depression = -midpoint @ up
         cos2_slope = ((normal @ up) ** 2 / (1 + 1e-9 - sin_depression**2)).clip(0, 1)
@@ -186,7 +186,7 @@ class VanishingPointTerm:
         return replace(self, std=_COARSE_STD_FACTOR * self.std)
 
     def residuals(self, params: CameraParameters) -> NDArray:
-        """[B, 3 L]: every segment against every vanishing point."""
+        """[B, 3 L]: every line against every vanishing point."""
         x, y, z = params.world_axes.swapaxes(0, 1)
         cos, sin = np.cos(params[MANHATTAN_YAW]), np.sin(params[MANHATTAN_YAW])
         points = np.stack([cos * x + sin * y, cos * y - sin * x, z], axis=1).reshape(-1, 3)
@@ -260,7 +260,7 @@ class GroundPlaneTerm:
 
     @classmethod
     def from_points(cls, points: NDArray, params: CameraParameters) -> Self:
-        """`points` [P, 8] are the stretch's, and `params` is one estimate of the horizon."""
+        """`points` [P, 8] are the segment's, and `params` is one hypothesis."""
         ray = points[:, 3:6]
         points = points[-params.world_z(ray)[0] > _MIN_DEPRESSION * np.linalg.norm(ray, axis=1)]
         if len(points) < _MIN_POINTS:
@@ -293,7 +293,7 @@ class GroundPlaneTerm:
         return np.asarray(np.outer(quantiles, [0.7, 1]).ravel())
 
     def search_scale(self, params: CameraParameters) -> tuple[CameraParameters, float]:
-        """One hypothesis with the best path scale on a grid, and that scale's standard deviation."""
+        """One hypothesis with the best path scale on a grid, and the scale's standard deviation."""
         upper = max(np.quantile(self._point_scales(params), 0.9), 1e-3)
         scales = upper * np.r_[0, np.geomspace(0.004, 2, 200)]
         _, cost = self.robust_loss(self.residuals(params.with_column(PATH_SCALE, scales)))

@@ -3,7 +3,7 @@
     minimize  cost(x) = sum over terms of loss(r(x))
 
 The residuals r are whitened, and each loss is twice a negative log-likelihood, so the cost is on
-the scale of a chi-square. With the Jacobian J = dr/dx and the robust weights W, each iteration solves
+the scale of a chi-square. With the Jacobian J = dr/dx and robust weights W, an iteration solves
 
     (J' W J + damping I) step = -J' W r
 

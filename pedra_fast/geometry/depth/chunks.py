@@ -1,7 +1,8 @@
 """Reconstructs a clip in overlapping chunks that fit in memory, and aligns them into worlds.
 
 A world is a run of chunks in one coordinate frame. Each chunk has its ground plane at z = 0, so
-alignment is a 2-D similarity (yaw, translation and scale), and no tilt accumulates over a long clip.
+alignment is a 2-D similarity (yaw, translation and scale), and no tilt accumulates over a long
+clip.
 """
 
 from collections.abc import Iterator, Sequence

@@ -42,7 +42,7 @@ def _nearest_pixels(maps: NDArray, uv: NDArray) -> NDArray:
 
 
 def sample_nearest(maps: NDArray, frame: NDArray, uv: NDArray) -> NDArray:
-    """Reads `maps` [S, h, w] without interpolation, since a blend across an edge is on no surface."""
+    """Reads `maps` [S, h, w] uninterpolated, since a blend across an edge is on no surface."""
     x, y = np.moveaxis(_nearest_pixels(maps, uv), -1, 0)
     return np.asarray(maps[frame, y, x])
 
@@ -68,7 +68,7 @@ class StaticPixelSampler:
     """Samples a chunk's depth outside the people's boxes."""
 
     def __init__(self, views: Views, frame: NDArray, box: NDArray, size: tuple[int, int]) -> None:
-        """`frame` [N] counts within the chunk, and `box` [N, 4] is in pixels of an image of `size`."""
+        """`frame` [N] counts within the chunk, and `box` [N, 4] is in an image of `size`."""
         self._views, self._frame = views, frame[:, None]
         self._pixel_size = 1 / np.array(views.depth.shape[:0:-1])
         self._box_height = box[:, 3:] / size
@@ -108,7 +108,7 @@ class StaticPixelSampler:
         return samples
 
     def foot_patches(self) -> DepthSamples:
-        """A patch of ground in front of each box. The foot point's pixel blends person and ground."""
+        """A patch of ground in front of each box. The foot point itself is on a depth edge."""
         patch_size = np.maximum(self._box_height, _MIN_PATCH_PIXELS * self._pixel_size)
         uv = self._below_feet[:, None] + patch_size[:, None] * _PATCH.reshape(-1, 2)
         return self._sample(self._frame, uv)
@@ -188,9 +188,9 @@ def _refine_plane(
 def fit_ground_plane(
     scene: PointCloud, at_feet: PointCloud, rotations: NDArray, rng: np.random.Generator
 ) -> tuple[NDArray, float] | None:
-    """The axes [3, 3] of a world with z up, as rows, and the ground's z there. None if no plane fits.
+    """The axes [3, 3] of a world with z up, as rows, and the ground's z there, if any fits.
 
-    A street has more wall than ground, so the points at people's feet get two votes to the scene's one.
+    A street has more wall than ground, so points at people's feet count twice.
     """
     if min(len(scene.points), len(at_feet.points)) < _MIN_POINTS:
         return None

@@ -139,8 +139,8 @@ def _assign_rows(tracks: Tracks, worlds: list[_ScaledWorld]) -> NDArray:
 
 
 def _smooth(tracks: Tracks, xy: NDArray, radial: NDArray, metres_per_pixel: NDArray) -> NDArray:
-    """Smooths the range. A box's bottom jitters by a fraction of its height, which is estimated from
-    the clip's second differences."""
+    """Smooths the range. A box's bottom jitters by a fraction of its height, which is estimated
+    from the clip's second differences."""
     track, metres_per_box = group_of_rows(tracks.offsets), metres_per_pixel * tracks.box[:, 3]
     differences = np.vecdot(np.diff(xy, 2, axis=0), radial[1:-1]) / metres_per_box[1:-1]
     if not len(differences := differences[track[2:] == track[:-2]]):

@@ -28,8 +28,8 @@ _MIN_INLIER_RATIO = 0.2
 _MIN_SAMPLES = 8  # for a mode
 # The ground's elevation under a row is the mode of this many of its track's measurements.
 _ELEVATION_WINDOW = 25
-# An elevation is ignored below this many times the measurements' scatter, and below this fraction of
-# the camera's height. Following the depth's errors would move people who stand still.
+# An elevation is ignored below this many times the measurements' scatter, and below this fraction
+# of the camera's height. Following the depth's errors would move people who stand still.
 _MIN_SIGNAL_TO_NOISE, _MIN_RELATIVE_ELEVATION = 2.5, 0.02
 # From nearly overhead, a box says little about a person's height.
 _MIN_FORESHORTENING = 0.25
@@ -76,7 +76,7 @@ class FootPositions:
 
 
 def consistent_scales(depth: NDArray, target_depth: NDArray) -> NDArray:
-    """The scale from `depth` to `target_depth`, for each frame in which they show the same scene."""
+    """The scale from `depth` to `target_depth`, for each frame where both show one scene."""
     fit = fit_scale(depth, target_depth)
     return np.asarray(fit.scale[fit.inlier_ratio >= _MIN_INLIER_RATIO])
 
@@ -122,8 +122,9 @@ def build_submap(
     hidden: NDArray,
     keyframes: NDArray,
 ) -> tuple[Submap, NDArray] | None:
-    """The submap of a chunk, and a grid of each frame's depth [S, P] to align chunks by. None if the
-    cameras are invalid or no ground plane fits. `hidden` marks the rows whose feet are hidden."""
+    """The submap of a chunk, and a grid of each frame's depth [S, P] to align chunks by. None if
+    the cameras are invalid or no ground plane fits. `hidden` marks the rows whose feet are
+    hidden."""
     assert tracks.size is not None
     intrinsics, extrinsics = views.intrinsics.astype(float), views.extrinsics.astype(float)
     finite = np.isfinite(intrinsics).all() and np.isfinite(extrinsics).all()
