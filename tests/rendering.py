@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-_TEXELS, _TILE_METRES, _BLURS = 512, 16, 6
-_NEAREST = 0.2
+_TEXELS, _TILE_METRES, _MIP_LEVELS = 512, 16, 6
+_NEAR_PLANE = 0.2
 # Each second, the camera moves by metres (right, ahead, up), pans by degrees, and zooms.
 PATHS = {
     "still": ((0, 0, 0), 0, 0),
@@ -23,7 +23,7 @@ PATHS = {
 
 @cache
 def _texture(windows):
-    """A tile at every blur, one below the other."""
+    """A tile at every mip level, one below the other."""
     rng = np.random.default_rng(int(windows))
     noise = sum(
         cv2.resize(rng.normal(size=(cells, cells)), (_TEXELS, _TEXELS)) for cells in (12, 40, 128)
@@ -32,7 +32,7 @@ def _texture(windows):
     for left, top in np.ndindex(8, 6) if windows else ():
         x, y = 64 * left + rng.integers(8, 16), 85 * top + 20
         tile[y : y + 45, x : x + 36] += rng.choice([-70, -50, 60])
-    blurs = [cv2.GaussianBlur(tile, (0, 0), 0.6 * 2**level) for level in range(_BLURS)]
+    blurs = [cv2.GaussianBlur(tile, (0, 0), 0.6 * 2**level) for level in range(_MIP_LEVELS)]
     return np.vstack(blurs).clip(10, 220).astype(np.uint8)
 
 
@@ -83,35 +83,39 @@ class Street:
         focal = size[0] / 2 / np.tan(np.radians(fov) / 2) * np.exp(zoom * middle)
         self.intrinsics[:, [0, 1], [0, 1]] = focal
 
-        aim = np.clip(height / np.tan(np.radians(max(pitch, 1))), 9, 14)
-        ahead = aim * rng.uniform(0.65, 1.45, people)
+        distance = np.clip(height / np.tan(np.radians(max(pitch, 1))), 9, 14)
+        ahead = distance * rng.uniform(0.65, 1.45, people)
         bearing = np.radians(rng.uniform(-0.33, 0.33, people) * fov - yaw)
-        place = ahead[:, None] * np.column_stack([np.sin(bearing), np.cos(bearing)])
+        position = ahead[:, None] * np.column_stack([np.sin(bearing), np.cos(bearing)])
         heading = rng.uniform(0, 2 * np.pi, (people, 1)) + rng.normal(0, 0.08, (people, 1)) * t
         speed = rng.normal(1.3, 0.2, people) * (np.arange(people) >= standing)
         walk = np.dstack([np.cos(heading), np.sin(heading)]).cumsum(axis=1) / fps
-        self.xy = place[:, None] + speed[:, None, None] * (walk - walk.mean(axis=1, keepdims=True))
+        self.xy = position[:, None] + speed[:, None, None] * (
+            walk - walk.mean(axis=1, keepdims=True)
+        )
         self.statures = rng.normal(1.7, 0.09, people)
 
     def __len__(self):
         return len(self.times)
 
-    def _figures(self, index):
+    def _project_people(self, index):
         """Each person's box, and the depth of their feet and head."""
         projection, ends = self.intrinsics[index] @ self.extrinsics[index], []
         for z in (0 * self.statures, self.statures):
             point = np.column_stack([self.xy[:, index], z, 1 + 0 * z]) @ projection.T
-            ends.append(np.c_[point[:, :2] / np.maximum(point[:, 2:], _NEAREST) + 0.5, point[:, 2]])
+            ends.append(
+                np.c_[point[:, :2] / np.maximum(point[:, 2:], _NEAR_PLANE) + 0.5, point[:, 2]]
+            )
         foot, head = ends
-        tall = foot[:, 1] - head[:, 1]
-        box = np.column_stack([foot[:, 0] - 0.15 * tall, head[:, 1], 0.3 * tall, tall])
+        height = foot[:, 1] - head[:, 1]
+        box = np.column_stack([foot[:, 0] - 0.15 * height, head[:, 1], 0.3 * height, height])
         return box, foot[:, 2], head[:, 2]
 
     def rows(self, jitter=0.0):
-        """Columns for Tracks and for Trajectories, of those who are wholly inside the picture.
-        `jitter` moves each side of a box by that share of its height."""
+        """Columns for Tracks and for Trajectories, of those who are wholly inside the image.
+        `jitter` moves each side of a box by that fraction of its height."""
         box, depth, _ = (
-            np.array(c) for c in zip(*map(self._figures, range(len(self))), strict=True)
+            np.array(c) for c in zip(*map(self._project_people, range(len(self))), strict=True)
         )
         inside = (box[..., :2] >= 0) & (box[..., :2] + box[..., 2:] <= self.size)
         frame, person = np.nonzero(inside.all(axis=2) & (depth > 1))
@@ -129,20 +133,22 @@ class Street:
         if abs(np.linalg.det(projection)) < 1e-6:
             return
         x, y = np.arange(self.size[0], dtype="f4"), np.arange(self.size[1], dtype="f4")[:, None]
-        back = np.linalg.inv(projection).astype("f4")
-        u, v, nearness = (a * x + (b * y + c) for a, b, c in back)
-        seen = (u >= 0) & (v >= 0) & (u <= float(sides[0]) * nearness)
-        seen &= (v <= float(sides[1]) * nearness) & (nearness * depth > 1)
-        if not seen.any():
+        to_plane = np.linalg.inv(projection).astype("f4")
+        u, v, inverse_depth = (a * x + (b * y + c) for a, b, c in to_plane)
+        visible = (u >= 0) & (v >= 0) & (u <= float(sides[0]) * inverse_depth)
+        visible &= (v <= float(sides[1]) * inverse_depth) & (inverse_depth * depth > 1)
+        if not visible.any():
             return
-        z = depth[seen] = 1 / nearness[seen]
-        uv = np.array([u[seen], v[seen]]) * z
-        slopes = [np.hypot(*(back[:2, [axis]] - uv * back[2, axis])) * z for axis in (0, 1)]
+        z = depth[visible] = 1 / inverse_depth[visible]
+        uv = np.array([u[visible], v[visible]]) * z
+        footprints = [
+            np.hypot(*(to_plane[:2, [axis]] - uv * to_plane[2, axis])) * z for axis in (0, 1)
+        ]
         texels = _TEXELS / _TILE_METRES
-        level = np.log2(np.maximum(*slopes) * texels).round().clip(0, _BLURS - 1)
+        level = np.log2(np.maximum(*footprints) * texels).round().clip(0, _MIP_LEVELS - 1)
         maps = np.zeros((2, *depth.shape), "f4")
-        maps[:, seen] = uv * texels % (_TEXELS - 1) + [0 * level, _TEXELS * level]
-        image[seen] = cv2.remap(_texture(windows), *maps, cv2.INTER_LINEAR)[seen]
+        maps[:, visible] = uv * texels % (_TEXELS - 1) + [0 * level, _TEXELS * level]
+        image[visible] = cv2.remap(_texture(windows), *maps, cv2.INTER_LINEAR)[visible]
 
     def frame(self, index):
         """RGB, in which only people are red, and depth along z, which is infinite in the sky."""
@@ -151,16 +157,16 @@ class Street:
         for surface in (*self._walls, ground):
             self._draw_surface(index, gray, depth, *surface, surface is not ground)
         image = cv2.cvtColor(cv2.GaussianBlur(gray, (0, 0), 0.6), cv2.COLOR_GRAY2RGB)
-        for box, foot, head in zip(*self._figures(index), strict=True):
+        for box, foot, head in zip(*self._project_people(index), strict=True):
             left, top, right, bottom = (
                 np.rint(np.r_[box[:2], box[:2] + box[2:]]).clip(0).astype(int)
             )
-            part = slice(top, bottom), slice(left, right)
-            if min(foot, head) > _NEAREST and depth[part].size:
-                down = (np.arange(len(depth))[part[0], None] + 0.5 - box[1]) / box[3]
+            region = slice(top, bottom), slice(left, right)
+            if min(foot, head) > _NEAR_PLANE and depth[region].size:
+                down = (np.arange(len(depth))[region[0], None] + 0.5 - box[1]) / box[3]
                 z = 1 / (down / foot + (1 - down) / head) - 1e-3
-                image[part][z < depth[part]] = 255, 0, 0
-                depth[part] = np.minimum(depth[part], z)
+                image[region][z < depth[region]] = 255, 0, 0
+                depth[region] = np.minimum(depth[region], z)
         return image, np.where(depth < 1e9, depth, np.inf)
 
     def images(self):

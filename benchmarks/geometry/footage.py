@@ -1,4 +1,4 @@
-"""Scenes with true positions. They need only the public API, so any commit can be given them."""
+"""Scenes with ground-truth positions. They need only the public API, so they run on any commit."""
 
 from itertools import product
 
@@ -8,7 +8,7 @@ from rendering import Street
 from pedra_fast import Tracks
 
 WINDOW_SECONDS = 5
-# Files of true boxes with world positions: frame rate, image size and true focal length.
+# Files of ground-truth boxes with world positions: frame rate, image size and true focal length.
 PETS = "pets/gt.txt", 7, (768, 576), 1190
 KITTI = "boxes/kitti_0016.txt", 10, (1224, 370), 707
 WILDTRACK = [(f"boxes/wildtrack_view{view}.txt", 2, (1920, 1080), 1740) for view in (0, 2, 5)]
@@ -16,8 +16,8 @@ TRAVELLING = ("forward", "backward", "sideways", "orbit", "rising")
 BOX_JITTER = 0.015
 
 
-def true_windows(data, scene):
-    """The tracks of each window, and the true positions of their rows."""
+def ground_truth_windows(data, scene):
+    """The tracks of each window, and the ground-truth positions of their rows."""
     name, fps, size, _ = scene
     rows = np.loadtxt(data / name, delimiter=",")
     rows = rows[np.lexsort(rows[:, :2].T)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 from by_depth import rendered_depth_windows
-from by_people import generated_clips, pets_in_hand, rendered_streets, true_boxes
+from by_people import generated_clips, ground_truth_boxes, handheld_pets, rendered_streets
 from footage import KITTI, PETS, WILDTRACK
 from tables import keep, print_table
 
@@ -14,15 +14,21 @@ def verdict(met):
     return "met" if met else "MISSED"
 
 
-def cases(data, pictures):
+def cases(data, frames):
     """Each has a name, the target for its median error, and its windows."""
-    yield "PETS, boxes alone", 0.08, true_boxes(data, PETS, with_fov=False)
-    yield "PETS, boxes and video", 0.08, true_boxes(data, PETS, with_fov=False, pictures=pictures)
-    yield "PETS, `--fov`", None, true_boxes(data, PETS, with_fov=True)
+    yield "PETS, boxes alone", 0.08, ground_truth_boxes(data, PETS, with_fov=False)
+    yield (
+        "PETS, boxes and video",
+        0.08,
+        ground_truth_boxes(data, PETS, with_fov=False, frames=frames),
+    )
+    yield "PETS, `--fov`", None, ground_truth_boxes(data, PETS, with_fov=True)
     for name, scenes in (("KITTI", [KITTI]), ("WildTrack", WILDTRACK)):
         for with_fov in (True, False):
             windows = [
-                one for scene in scenes for one in true_boxes(data, scene, with_fov=with_fov)
+                window
+                for scene in scenes
+                for window in ground_truth_boxes(data, scene, with_fov=with_fov)
             ]
             yield name + ", `--fov`" * with_fov, 0.15 if with_fov else None, windows
     yield "Rendered, travelling camera", 0.15, rendered_streets()
@@ -33,8 +39,8 @@ def cases(data, pictures):
 def row_of(name, target, windows):
     errors = [window.error for window in windows]
     measured = [error for error in errors if error < np.inf]
-    reach = np.nanmedian([window.interval[1] for window in windows]) - 1
-    inside = np.mean([window.is_inside for window in windows])
+    upper_end = np.nanmedian([window.interval[1] for window in windows]) - 1
+    inside = np.mean([window.is_covered for window in windows])
     keep(f"{name}: velocity error", 100 * np.median(errors), "%")
     keep(f"{name}: truth inside", 100 * inside, "%", "higher")
     goal = target and f"{target:.0%}, {verdict(np.median(errors) <= target)}"
@@ -44,22 +50,22 @@ def row_of(name, target, windows):
         f"{np.median(errors):.1%}",
         f"{max(measured):.0%}",
         goal,
-        f"+{reach:.0%}",
+        f"+{upper_end:.0%}",
         f"{inside:.0%}",
     ]
 
 
-def print_errors(data, pictures):
-    measured = {(name, target): list(windows) for name, target, windows in cases(data, pictures)}
+def print_errors(data, frames):
+    measured = {(name, target): list(windows) for name, target, windows in cases(data, frames)}
     header = ["Case", "Measured", "Median", "Worst", "Target", "Interval", "Truth inside"]
     print_table(header, (row_of(*case, windows) for case, windows in measured.items()))
     pools = {"all cases": "", "the `people` method": "`depth`"}
-    for pool, but in pools.items():
+    for pool, excluded in pools.items():
         inside = [
-            w.is_inside
+            w.is_covered
             for (name, _), case in measured.items()
             for w in case
-            if not but or but not in name
+            if not excluded or excluded not in name
         ]
         met = verdict(COVERAGE[0] <= np.mean(inside) <= COVERAGE[1])
         print(
@@ -74,11 +80,11 @@ def print_errors(data, pictures):
     )
 
 
-def print_moving_pets(data, reader, pictures):
-    """The two runs of the detector find other rows. Dividing each velocity by that of its own rows
-    through the true homography leaves the geometry's part."""
-    scene = reader, pictures, np.loadtxt(data / "pets/H.txt")
-    warps = np.array([list(pets_in_hand(*scene, seed)) for seed in WARP_SEEDS])
+def print_moving_pets(data, reader, frames):
+    """The two runs of the detector find different rows. Dividing each velocity by that of the same
+    rows through the true homography isolates the geometry's error."""
+    scene = reader, frames, np.loadtxt(data / "pets/H.txt")
+    warps = np.array([list(handheld_pets(*scene, seed)) for seed in WARP_SEEDS])
     moving, moving_known, still, still_known = warps.transpose(2, 0, 1)
     rows = []
     for name, a, b in (
@@ -108,11 +114,19 @@ def print_generated(data, reader):
         if clip.error:
             rows.append([name, clip.error.code, None, None, None, None])
             continue
-        found = clip.geometry
-        share = found["rows_placed"] / (found["rows_placed"] + sum(found["rows_left_out"].values()))
-        interval = "{:.2f} to {:.2f}".format(*found["scale_interval"])
+        geometry = clip.geometry
+        rows_placed = geometry["rows_placed"]
+        fraction = rows_placed / (rows_placed + sum(geometry["rows_left_out"].values()))
+        interval = "{:.2f} to {:.2f}".format(*geometry["scale_interval"])
         rows.append(
-            [name, found["camera_motion"], found["camera_travel"], f"{share:.0%}", speed, interval]
+            [
+                name,
+                geometry["camera_motion"],
+                geometry["camera_travel"],
+                f"{fraction:.0%}",
+                speed,
+                interval,
+            ]
         )
     print_table(
         ["Generated clip", "Camera", "Travel, m", "Boxes placed", "Velocity", "Interval"], rows
@@ -123,7 +137,7 @@ def print_generated(data, reader):
 
 
 def main(data, reader):
-    pictures = list(reader.open_video(data / "pets/video.mp4"))
-    print_errors(data, pictures)
-    print_moving_pets(data, reader, pictures)
+    frames = list(reader.open_video(data / "pets/video.mp4"))
+    print_errors(data, frames)
+    print_moving_pets(data, reader, frames)
     print_generated(data, reader)

@@ -24,7 +24,7 @@ def _suite(data, folder, most):
     return folder
 
 
-def _scored(data, suite, name, change, *, detect):
+def _score_suite(data, suite, name, change, *, detect):
     clips, tracks, manifest = suite / "real", None, suite / "real.csv"
     if change is not UNCHANGED:
         clips, manifest = suite / name, suite / "generated.csv"
@@ -38,17 +38,17 @@ def _scored(data, suite, name, change, *, detect):
 
 
 def _rows(data, suite, boxes, *, detect):
-    real = _scored(data, suite, "unchanged", UNCHANGED, detect=detect)
+    real = _score_suite(data, suite, "unchanged", UNCHANGED, detect=detect)
     for name, change in CHANGES.items():
-        own = _scored(data, suite, name, change, detect=detect)
-        pooled = 100 * (own.summary["velocity"] / real.summary["velocity"] - 1)
-        pairs = zip(own.clips, real.clips, strict=True)
-        each = [100 * (a.metrics["velocity"] / b.metrics["velocity"] - 1) for a, b in pairs]
-        scales = np.array([clip.geometry["registration"]["scale"] for clip in own.clips])
+        changed = _score_suite(data, suite, name, change, detect=detect)
+        pooled = 100 * (changed.summary["velocity"] / real.summary["velocity"] - 1)
+        pairs = zip(changed.clips, real.clips, strict=True)
+        by_clip = [100 * (a.metrics["velocity"] / b.metrics["velocity"] - 1) for a, b in pairs]
+        scales = np.array([clip.geometry["registration"]["scale"] for clip in changed.clips])
         scale = 100 * np.abs(scales * change.zoom - 1).max()
-        tracks = [sum(clip.tracks["measured"] for clip in run.clips) for run in (own, real)]
+        tracks = [sum(clip.tracks["measured"] for clip in run.clips) for run in (changed, real)]
         keep(f"registration, {boxes}, {name}: change in velocity", abs(pooled), "%")
-        yield boxes, name, pooled, max(each, key=abs), scale, "{} of {}".format(*tracks)
+        yield boxes, name, pooled, max(by_clip, key=abs), scale, "{} of {}".format(*tracks)
 
 
 def measure(data, folder):

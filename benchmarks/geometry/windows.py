@@ -1,4 +1,4 @@
-"""A few seconds with true positions, and how far the measured velocity is from theirs."""
+"""The velocity's error on one window of a few seconds with ground-truth positions."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from pedra_fast.tracking import NO_CUES
 
 
 @dataclass(frozen=True)
-class Outcome:
+class WindowResult:
     """NaN where the window is unmeasurable, which counts as a miss."""
 
     measured: float = np.nan
@@ -26,7 +26,7 @@ class Outcome:
         return np.nan_to_num(abs(self.measured / self.true - 1), nan=np.inf)
 
     @property
-    def is_inside(self):
+    def is_covered(self):
         return self.interval[0] <= self.true / self.measured <= self.interval[1]
 
 
@@ -34,8 +34,8 @@ def velocity(trajectories):
     return score(trajectories).summary["velocity"] or np.nan
 
 
-def cues_of(pictures, rows):
-    return cues_for_boxes(pictures, rows, Progress())
+def cues_of(frames, rows):
+    return cues_for_boxes(frames, rows, Progress())
 
 
 def placed(rows, cues=NO_CUES, fov=None):
@@ -45,14 +45,17 @@ def placed(rows, cues=NO_CUES, fov=None):
     return clip
 
 
-def outcome(tracks, xy, cues=NO_CUES, fov=None, standing=()):
-    """`xy` is in the order of the tracks' rows. The truth is that of the rows which are placed."""
+def evaluate_window(tracks, xy, cues=NO_CUES, fov=None, standing=()):
+    """`xy` is in the order of the tracks' rows. The ground truth is that of the placed rows."""
     clip = placed(tracks, cues, fov)
-    if (found := clip.trajectories) is None:
-        return Outcome()
-    same = np.isin(tracks.id + 1j * tracks.frame, found.id + 1j * found.frame)
+    if (estimated := clip.trajectories) is None:
+        return WindowResult()
+    is_placed = np.isin(tracks.id + 1j * tracks.frame, estimated.id + 1j * estimated.frame)
     true = Trajectories(
-        frame=tracks.frame[same], id=tracks.id[same], xy=xy[same], frames=tracks.frames
+        frame=tracks.frame[is_placed],
+        id=tracks.id[is_placed],
+        xy=xy[is_placed],
+        frames=tracks.frames,
     )
-    still = velocity(found._where(np.isin(found.id, standing)))
-    return Outcome(velocity(found), velocity(true), clip.geometry["scale_interval"], still)
+    still = velocity(estimated._where(np.isin(estimated.id, standing)))
+    return WindowResult(velocity(estimated), velocity(true), clip.geometry["scale_interval"], still)
