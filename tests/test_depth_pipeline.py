@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 import vggt_double
-from distortion import RAISED, spoilt
+from distortion import RAISED, corrupt_depth
 from rendering import Street
 from scenes import RedBlobs, write_mot, write_movie
 
@@ -49,7 +49,7 @@ def networks(monkeypatch, tmp_path_factory):
         return np.abs(known - thumbnail(image)).sum(axis=(1, 2, 3)).argmin()
 
     def depth_of(frame, size):
-        depth = spoilt(depths[frame, 1::3, 1::3], images[frame, 1::3, 1::3, 0] == 255, rng)
+        depth = corrupt_depth(depths[frame, 1::3, 1::3], images[frame, 1::3, 1::3, 0] == 255, rng)
         return cv2.resize(depth, size)
 
     def answer(pictures):

@@ -160,7 +160,7 @@ class NetworkSource:
     ) -> None:
         self._models, self._network = models, network
         self.frames = np.arange(count)
-        self.most_frames = models.reconstructor.most_frames(size)
+        self.max_frames = models.reconstructor.most_frames(size)
         _with_metric_depth(models, lambda _: None)  # a bad one fails before VGGT's long run
         self.keyframes = network.keyframes(self.frames, cuts)
 
@@ -172,7 +172,7 @@ class NetworkSource:
         self._network.records["reconstruction"] = self._models.reconstructor.record
         return views
 
-    def metres(self, frame: int, size: tuple[int, int]) -> NDArray:
+    def metric_depth(self, frame: int, size: tuple[int, int]) -> NDArray:
         return self._network.metres(self._network.images.buffer[frame], size)
 
 
@@ -182,7 +182,7 @@ class _FileSource:
         self.frames = np.flatnonzero(file.entries >= 0)
         stacks = [maps for maps in (saved.depth, saved.confidence) if maps]
         pixels = max(maps.shape[0] * maps.shape[1] for maps in stacks)
-        self.most_frames = min(_FILE_CHUNK_FRAMES, _FILE_CHUNK_PIXELS // pixels)
+        self.max_frames = min(_FILE_CHUNK_FRAMES, _FILE_CHUNK_PIXELS // pixels)
         self._maps = [self._window(maps, self.frames, file.entries[self.frames]) for maps in stacks]
 
         self.metres_per_unit = None if network else saved.metres_per_unit
@@ -213,6 +213,6 @@ class _FileSource:
             confidence=confidence,
         )
 
-    def metres(self, frame: int, size: tuple[int, int]) -> NDArray:
+    def metric_depth(self, frame: int, size: tuple[int, int]) -> NDArray:
         array = self._keyframes.take(np.array([frame]))[0]
         return self._network.metres(array, size) if self._network else array

@@ -81,7 +81,7 @@ class ClipRecord:
             self._add_cuts(tracks, scene)
         if isinstance(registration, Registration):
             self.geometry |= registration.details
-            tracks = registration.inside(tracks)
+            tracks = registration.drop_boxes_in_padding(tracks)
         totals = measure_tracks(tracks, settings)
         if not totals["population"].sum:
             self.measurements.boxes = {"dropped_tracks": totals["dropped_tracks"]}
@@ -180,9 +180,9 @@ def _events(
     """Someone who walks into a registered clip's padding has left the image. Foot points stay in
     the clip's pixels."""
     if isinstance(registration, Registration):
-        events = _events(registration.unpadded(tracks), scene, None, settings)
+        events = _events(registration.crop_padding(tracks), scene, None, settings)
         both = events.starts, events.ends
-        return Events(*(replace(ends, foot=ends.foot + registration.corner) for ends in both))
+        return Events(*(replace(ends, foot=ends.foot + registration.origin) for ends in both))
     assert tracks.size is not None
     return find_events(tracks, tracks.size, settings, scene.cuts if scene else None)
 

@@ -27,8 +27,8 @@ def project(
     if isinstance(registration, UnmeasurableError):
         return registration
     if registration:
-        tracks = registration.with_cut_feet(tracks, settings.geometry)
-        camera = camera and registration.adjusted(camera)
+        tracks = registration.flag_truncated_feet(tracks, settings.geometry)
+        camera = camera and registration.transform_camera(camera)
     try:
         placement = _place(tracks, context, settings, camera, depth, registration)
     except UnmeasurableError as error:
@@ -56,9 +56,9 @@ def _place(
         placement = project_by_depth(tracks, depth, settings)
     elif camera:
         placement = project_with_homography(tracks, camera, settings.geometry, scene)
-    elif scene and registration and registration.widening != 1:
+    elif scene and registration and registration.pixel_aspect != 1:
         placement = project_non_square_pixels(
-            tracks, registration.widening, settings.geometry, scene
+            tracks, registration.pixel_aspect, settings.geometry, scene
         )
     else:
         placement = project_with_autocalibration(tracks, settings.geometry, scene)

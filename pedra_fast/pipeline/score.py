@@ -114,7 +114,7 @@ def _check_sidecars(
     registration: Registration | UnmeasurableError | None = None
     if clip.start_frame and clip.is_footage:
         if isinstance(placement := cache.get("geometry"), GroundProjection):
-            registration = Registration.among(placement.details)
+            registration = Registration.from_details(placement.details)
         else:
             video = VideoSource(clip, models).open_file()
             registration = register_start_frame(video, clip.start_frame)
