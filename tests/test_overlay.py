@@ -47,14 +47,14 @@ def test_it_draws_tracks_events_and_the_ground(pedra, video, blobs_for_people):
 
 @pytest.mark.parametrize("saved", [False, True])
 def test_the_videos_cues_reach_the_geometry(pedra, video, blobs_for_people, monkeypatch, saved):
-    tracks, place, scenes = video.with_suffix(".txt"), project.place_by_homography, []
+    tracks, place, scenes = video.with_suffix(".txt"), project.project_with_homography, []
     assert not saved or pedra("track", video, "--out", tracks)[0] == 0
 
     def recording(tracks, camera, settings, scene):
         scenes.append(scene)
         return place(tracks, camera, settings, scene)
 
-    monkeypatch.setattr(project, "place_by_homography", recording)
+    monkeypatch.setattr(project, "project_with_homography", recording)
     options = {"homography": video.with_name("H.txt"), "tracks": tracks if saved else None}
     seen = inspect_video(
         video, video.with_name("o.mp4"), ScoreConfig.of(ReadOptions(), **options), Progress()

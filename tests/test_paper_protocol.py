@@ -66,7 +66,7 @@ def test_each_clip_gets_its_homography_or_else_depth(tmp_path, monkeypatch, blob
     monkeypatch.setattr(Models, "check_depth", lambda *_, **__: None)
     monkeypatch.setattr(Scheduler, "prepare_models", lambda *_: {})
     monkeypatch.setattr(depth, "NetworkSource", lambda *_: None)
-    monkeypatch.setattr(depth, "place_by_depth", by_a_stand_in)
+    monkeypatch.setattr(depth, "project_with_depth", by_a_stand_in)
     film(tmp_path / "a.mp4", 1), film(tmp_path / "b.mp4", 2)
     (tmp_path / "clips.csv").write_text("path,homography\na.mp4,H.txt\nb.mp4,\n")
     scores = score("clips.csv", protocol="paper", out="run", workers=0)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scenes import Pavement, stroll, write_movie
+from scipy import ndimage
 
 from pedra_fast import (
     Detections,
@@ -16,6 +17,7 @@ from pedra_fast import (
     Trajectories,
     UnmeasurableError,
     UsageError,
+    compare,
     detect,
     open_run,
     project,
@@ -129,3 +131,57 @@ def test_every_route_gives_the_same_scores_paths_and_table(route, tmp_path, monk
     if "out" in route:
         assert open_run("run") == scores
         pd.testing.assert_frame_equal(open_run("run").to_pandas(), table)
+
+
+class RedFigures:
+    """A detector that workers can import."""
+
+    def __init__(self, revision=None, shift=0):
+        self.revision, self.shift, self.images = revision, shift, 0
+
+    def __call__(self, images):
+        self.images += len(images)
+        masks = images[..., 0] > images[..., 2] // 2 + 128
+        regions = [ndimage.find_objects(ndimage.label(mask)[0]) for mask in masks]
+        boxes = [[(x.start, y.start, x.stop + self.shift, y.stop) for y, x in r] for r in regions]
+        return [(xyxy, [0.9] * len(xyxy)) for xyxy in boxes]
+
+
+class TestCallable:
+    @pytest.fixture(autouse=True)
+    def blobs_for_people(self):
+        """The real loader runs here."""
+
+    def scored(self, video, detector, **options):
+        return score(video, detector=detector, settings=SETTINGS, homography=HOMOGRAPHY, **options)
+
+    def test_every_route_gives_one_result(self, video, tmp_path):
+        expected = result(self.scored(video, detector := RedFigures()))
+        assert expected["metrics"]["disappearance"] > 0
+        tracks = track(detect(video, detector=detector, settings=SETTINGS))
+        assert result(score(project(tracks, homography=HOMOGRAPHY))) == expected
+        before = detector.images
+        assert result(self.scored(video, detector, workers=1)) == expected
+        assert detector.images == before
+        local = self.scored(video, lambda images: detector(images), workers=1, out=tmp_path / "run")
+        assert result(local)["metrics"] == expected["metrics"] and detector.images > before
+
+    def test_detections_are_reused_only_under_a_declared_revision(self, video, tmp_path):
+        def images(revision, shift=0):
+            stored = self.scored(video, detector := RedFigures(revision, shift), out=tmp_path / "r")
+            assert stored == self.scored(video, RedFigures(revision, shift))
+            return detector.images
+
+        assert images(None) > 0 and images(None, shift=6) > 0
+        assert images("1") > 0 and images("1") == 0
+        assert images("2", shift=6) > 0 and images(None) > 0
+        with pytest.raises(UsageError, match="give it a `revision` attribute"):
+            self.scored(video, RedFigures(), out=tmp_path / "r", shard="0/2")
+
+    def test_runs_compare_unless_their_revisions_differ(self, video, tmp_path):
+        revisions = {"a": None, "b": None, "c": "1", "d": "2"}
+        for name, revision in revisions.items():
+            self.scored(video, RedFigures(revision), out=tmp_path / name)
+        assert len(compare([tmp_path / "a", tmp_path / "b"], resamples=100).models) == 2
+        with pytest.raises(UsageError, match="the revision of RedFigures"):
+            compare([tmp_path / "c", tmp_path / "d"])

@@ -11,7 +11,7 @@ from videos import track_frames
 from warping import filmed_by_hand
 from windows import cues_of, evaluate_window, placed, velocity
 
-from pedra_fast import Camera, Frames, Tracks, score
+from pedra_fast import Camera, Frames, Settings, Tracks, score
 from pedra_fast.io.video import Video
 
 
@@ -36,10 +36,10 @@ def rendered_streets():
         yield evaluate_window(tracks, xy, cues, standing=np.arange(street.standing) + 1)
 
 
-def _velocities(reader, frames, homographies):
+def _velocities(models, frames, homographies):
     """With no camera data, and of the same rows through the true homographies."""
-    reading, tracks = track_frames(reader, frames)
-    if (estimated := placed(tracks, reading.cues).trajectories) is None:
+    _, cues, tracks = track_frames(models, frames)
+    if (estimated := placed(tracks, cues).projected) is None:
         return np.nan, np.nan
     same_rows = tracks._where(
         np.isin(tracks.id + 1j * tracks.frame, estimated.id + 1j * estimated.frame)
@@ -48,7 +48,7 @@ def _velocities(reader, frames, homographies):
     return velocity(estimated), known.summary["velocity"]
 
 
-def handheld_pets(reader, frames, homography, first_seed):
+def handheld_pets(models, frames, homography, first_seed):
     """For each window, both velocities with a pan, zoom and shake added, and both without."""
     length = WINDOW_SECONDS * PETS[1]
     for seed, first in enumerate(range(0, len(frames) - length + 1, length), first_seed):
@@ -57,12 +57,16 @@ def handheld_pets(reader, frames, homography, first_seed):
             [frame.image for frame in still], PETS[3] if seed % 2 else None, seed
         )
         moving = [replace(frame, image=image) for frame, image in zip(still, warped, strict=True)]
-        handheld = _velocities(reader, moving, homography @ np.linalg.inv(warps))
-        yield *handheld, *_velocities(reader, still, homography)
+        handheld = _velocities(models, moving, homography @ np.linalg.inv(warps))
+        yield *handheld, *_velocities(models, still, homography)
 
 
-def generated_clips(data, reader):
+def analysed_frames(path):
+    return list(Video(path, rate=Settings().video.analysis_rate))
+
+
+def generated_clips(data, models):
     for path in sorted((data / "generated").iterdir()):
-        reading, tracks = track_frames(reader, reader.open_video(path))
-        clip = placed(tracks, reading.cues)
-        yield path.name, clip, clip.trajectories and velocity(clip.trajectories)
+        _, cues, tracks = track_frames(models, analysed_frames(path))
+        clip = placed(tracks, cues)
+        yield path.name, clip, clip.projected and velocity(clip.projected)

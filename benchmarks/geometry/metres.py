@@ -2,7 +2,13 @@
 
 import numpy as np
 from by_depth import rendered_depth_windows
-from by_people import generated_clips, ground_truth_boxes, handheld_pets, rendered_streets
+from by_people import (
+    analysed_frames,
+    generated_clips,
+    ground_truth_boxes,
+    handheld_pets,
+    rendered_streets,
+)
 from footage import KITTI, PETS, WILDTRACK
 from tables import keep, print_table
 
@@ -80,10 +86,10 @@ def print_errors(data, frames):
     )
 
 
-def print_moving_pets(data, reader, frames):
+def print_moving_pets(data, models, frames):
     """The two runs of the detector find different rows. Dividing each velocity by that of the same
     rows through the true homography isolates the geometry's error."""
-    scene = reader, frames, np.loadtxt(data / "pets/H.txt")
+    scene = models, frames, np.loadtxt(data / "pets/H.txt")
     warps = np.array([list(handheld_pets(*scene, seed)) for seed in WARP_SEEDS])
     moving, moving_known, still, still_known = warps.transpose(2, 0, 1)
     rows = []
@@ -108,9 +114,9 @@ def print_moving_pets(data, reader, frames):
     print_table(["PETS, moving against still", "Median", "Worst", "Target", "All windows"], rows)
 
 
-def print_generated(data, reader):
+def print_generated(data, models):
     rows = []
-    for name, clip, speed in generated_clips(data, reader):
+    for name, clip, speed in generated_clips(data, models):
         if clip.error:
             rows.append([name, clip.error.code, None, None, None, None])
             continue
@@ -136,8 +142,8 @@ def print_generated(data, reader):
     print(f"\nMeasurable: {measurable} of {len(rows)} ({verdict(measurable >= MEASURABLE_CLIPS)})")
 
 
-def main(data, reader):
-    frames = list(reader.open_video(data / "pets/video.mp4"))
+def main(data, models):
+    frames = analysed_frames(data / "pets/video.mp4")
     print_errors(data, frames)
-    print_moving_pets(data, reader, frames)
-    print_generated(data, reader)
+    print_moving_pets(data, models, frames)
+    print_generated(data, models)

@@ -3,12 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pedra_fast.pipeline.reading import Reading
 
-from pedra_fast import Settings, Trajectories, score
+from pedra_fast import Trajectories, score
+from pedra_fast.io.options import ReadOptions
 from pedra_fast.pipeline import Progress
-from pedra_fast.pipeline.detect import cues_for_boxes
+from pedra_fast.pipeline.clip import ClipSpec
+from pedra_fast.pipeline.config import ScoreConfig
+from pedra_fast.pipeline.context import ClipContext, StageCache
+from pedra_fast.pipeline.detect import cues_for_boxes, split_tracks_at_cuts
 from pedra_fast.pipeline.measure import ClipRecord
+from pedra_fast.pipeline.models import Models
+from pedra_fast.pipeline.score import run_stages
 from pedra_fast.tracking import NO_CUES
 
 
@@ -39,16 +44,19 @@ def cues_of(frames, rows):
 
 
 def placed(rows, cues=NO_CUES, fov=None):
-    clip = ClipRecord(id="", source=None)
-    with clip.keeping_errors():
-        clip.prepare(Reading(rows, cues=cues), None, Settings(geometry={"fov": fov}))
-    return clip
+    """The clip's record, whose `projected` are None if its geometry is refused."""
+    models = Models(ScoreConfig.of(ReadOptions(), fov=fov), Progress())
+    record, cache = ClipRecord(ClipSpec.of(rows)), StageCache()
+    cache.results["detections"] = split_tracks_at_cuts(rows, cues), ClipContext(cues=cues)
+    with record.catching_errors():
+        run_stages(record, models, cache)
+    return record
 
 
 def evaluate_window(tracks, xy, cues=NO_CUES, fov=None, standing=()):
     """`xy` is in the order of the tracks' rows. The ground truth is that of the placed rows."""
     clip = placed(tracks, cues, fov)
-    if (estimated := clip.trajectories) is None:
+    if (estimated := clip.projected) is None:
         return WindowResult()
     is_placed = np.isin(tracks.id + 1j * tracks.frame, estimated.id + 1j * estimated.frame)
     true = Trajectories(

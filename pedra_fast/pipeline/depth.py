@@ -85,13 +85,13 @@ def project_by_depth(tracks: Tracks, inputs: DepthInputs, settings: Settings) ->
     else:
         assert network and tracks.size
         source = NetworkSource(inputs.models, network, len(tracks.frames), tracks.size, inputs.cuts)
-    placement = project_with_depth(tracks, source, inputs.cuts, settings)
+    projection = project_with_depth(tracks, source, inputs.cuts, settings)
 
     records = network.records if network else {}
     details = {"networks": {name: record.to_dict() for name, record in records.items()}}
     fallbacks = [Notice("runtime_fallback", r.fallback) for r in records.values() if r.fallback]
     return replace(
-        placement, details=placement.details | details, notices=placement.notices + fallbacks
+        projection, details=projection.details | details, notices=projection.notices + fallbacks
     )
 
 

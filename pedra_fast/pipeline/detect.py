@@ -170,7 +170,7 @@ def _runtime_notices(detector: "Detector") -> list[Notice]:
     return notices
 
 
-def _split_at_cuts(rows: Rows, cues: Cues) -> Rows:
+def split_tracks_at_cuts(rows: Rows, cues: Cues) -> Rows:
     return split_at_cuts(rows, cues.scene.cuts) if cues.scene and isinstance(rows, Tracks) else rows
 
 
@@ -179,7 +179,7 @@ def _read_table(path: Path, options: ReadOptions) -> tuple[Rows, ClipContext]:
 
     rows, notices = read_rows(path, options)
     cues = Cues(scene=read_camera_motion(path, rows) if isinstance(rows, Tracks) else None)
-    return _split_at_cuts(rows, cues), ClipContext(notices=notices, cues=cues)
+    return split_tracks_at_cuts(rows, cues), ClipContext(notices=notices, cues=cues)
 
 
 def _read_beside_video(
@@ -199,7 +199,7 @@ def _read_beside_video(
     cues = cues_for_boxes(_numbered(frames, numbers.tolist()), rows, models.progress)
     span = video.duration, len(video)
     context = ClipContext(notices=[*video.notices, *notices], cues=cues, span=span)
-    return _split_at_cuts(rows, cues), context
+    return split_tracks_at_cuts(rows, cues), context
 
 
 def _numbered(frames: Iterator[Frame], numbers: list[int]) -> Iterator[Frame]:

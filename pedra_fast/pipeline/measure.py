@@ -33,7 +33,9 @@ class ClipRecord:
         self.measurements = Measurements()
         self.notices: list[Notice] = []
         self.geometry: dict[str, Any] = {"method": None, "scale_interval": None}
-        self.placed: Trajectories | None = None  # until the metrics in metres accept or refuse them
+        self.projected: Trajectories | None = (
+            None  # until the metrics in metres accept or refuse them
+        )
         self.row_count = 0
         self._seconds: float | None = None
         self._runtime: RuntimeRecord | None = None
@@ -111,21 +113,21 @@ class ClipRecord:
             message = f"there is a cut at {times[0]:.1f} s{more}; each shot is measured by itself"
             self.notices.append(Notice("cuts", message))
 
-    def add_placement(self, placement: GroundProjection | UnmeasurableError) -> None:
-        if isinstance(placement, UnmeasurableError):
-            self.error = placement
+    def add_projection(self, projection: GroundProjection | UnmeasurableError) -> None:
+        if isinstance(projection, UnmeasurableError):
+            self.error = projection
             return
         if self.measurements.boxes and not self.measurements.events:
             message = "disappearance, appearance and merge need the image's size; pass --size WxH"
             self.notices.append(Notice("missing_size", message))
-        self.placed = placement.trajectories
-        self.measurements.depth_confidence = placement.confidence
-        self.geometry |= placement.details
-        self.notices += placement.notices
+        self.projected = projection.trajectories
+        self.measurements.depth_confidence = projection.confidence
+        self.geometry |= projection.details
+        self.notices += projection.notices
 
     def add_motion(self, motion: Totals, settings: MetricSettings) -> None:
-        """`motion` is the native measurement of `self.placed`."""
-        assert self.placed is not None
+        """`motion` is the native measurement of `self.projected`."""
+        assert self.projected is not None
         if not motion["velocity"].size and self.measurements.boxes:
             raise UnmeasurableError(
                 f"nobody can be placed on the ground for {settings.min_duration:g} s; "
@@ -136,17 +138,17 @@ class ClipRecord:
             self.measurements.motion = {"dropped_tracks": motion["dropped_tracks"]}
             raise _no_people(settings)
         method = self.geometry["method"]
-        require_plausible(self.placed, motion, method, settings, is_video=self._is_video)
+        require_plausible(self.projected, motion, method, settings, is_video=self._is_video)
         if not self._is_video:
             self.notices += unusual_speed(motion, method, settings)
         if any(notice.code == "shared_points" for notice in self.notices):
             motion |= dict.fromkeys(("collision", "nearest_neighbor"), Total())
-        self.measurements.trajectories, self.measurements.motion = self.placed, motion
+        self.measurements.trajectories, self.measurements.motion = self.projected, motion
 
     def finish(self, *, keeps_trajectories: bool) -> None:
         """Sums the metrics up, and lets go of the rows."""
         self._totals = builtin_totals(self.measurements)
-        self.placed = self.measurements.depth_confidence = None
+        self.projected = self.measurements.depth_confidence = None
         if not keeps_trajectories:
             self.measurements.trajectories = None
 

@@ -30,16 +30,16 @@ def project(
         tracks = registration.flag_truncated_feet(tracks, settings.geometry)
         camera = camera and registration.transform_camera(camera)
     try:
-        placement = _place(tracks, context, settings, camera, depth, registration)
+        projection = _project_by_method(tracks, context, settings, camera, depth, registration)
     except UnmeasurableError as error:
         return UnmeasurableError(str(error), code=error.code)
     if registration is None:
-        return placement
-    details, notices = placement.details | registration.details, registration.notices()
-    return replace(placement, details=details, notices=notices + placement.notices)
+        return projection
+    details, notices = projection.details | registration.details, registration.notices()
+    return replace(projection, details=details, notices=notices + projection.notices)
 
 
-def _place(
+def _project_by_method(
     tracks: Tracks,
     context: ClipContext,
     settings: Settings,
@@ -53,15 +53,15 @@ def _place(
         scene = assume_static_camera(scene, tracks.size)
 
     if depth:
-        placement = project_by_depth(tracks, depth, settings)
+        projection = project_by_depth(tracks, depth, settings)
     elif camera:
-        placement = project_with_homography(tracks, camera, settings.geometry, scene)
+        projection = project_with_homography(tracks, camera, settings.geometry, scene)
     elif scene and registration and registration.pixel_aspect != 1:
-        placement = project_non_square_pixels(
+        projection = project_non_square_pixels(
             tracks, registration.pixel_aspect, settings.geometry, scene
         )
     else:
-        placement = project_with_autocalibration(tracks, settings.geometry, scene)
+        projection = project_with_autocalibration(tracks, settings.geometry, scene)
     if scene and not (camera and len(camera.homography) > 1):
-        reject_lockstep(None if depth else tracks, placement.trajectories, scene)
-    return placement
+        reject_lockstep(None if depth else tracks, projection.trajectories, scene)
+    return projection

@@ -43,7 +43,7 @@ def run_stages(
     if config.only_detects:
         return
     if isinstance(rows, Trajectories):
-        record.add_placement(cache.run("geometry", GroundProjection, rows._people(), None, {}))
+        record.add_projection(cache.run("geometry", GroundProjection, rows._people(), None, {}))
         return
 
     tracks = cache.run("tracks", track, rows, context, settings)
@@ -51,16 +51,16 @@ def run_stages(
     depth = open_depth_inputs(clip, rows, context, models) if needs_depth else None
     tracks = record.add_tracks(tracks, context, registration, config)
 
-    def place() -> None:
+    def geometry() -> None:
         with record.catching_errors():
             inputs = tracks, context, settings, clip.camera, depth, registration
-            record.add_placement(cache.run("geometry", project, *inputs))
+            record.add_projection(cache.run("geometry", project, *inputs))
 
     # A GPU goes on to the next video meanwhile. Networks all stay on this thread.
     if background and context.runtime and context.runtime.gpu and not depth:
-        background.start(place)
+        background.start(geometry)
     else:
-        place()
+        geometry()
 
 
 def score_batch(
@@ -97,9 +97,9 @@ def score_batch(
 @timed("metrics")
 def _measure(records: list[ClipRecord], settings: MetricSettings, keeps_trajectories: bool) -> None:
     """The metrics in metres, for all these clips in one native call."""
-    placed = [(record, people) for record in records if (people := record.placed) is not None]
-    measured = measure_trajectories([people for _, people in placed], settings)
-    for (record, _), motion in zip(placed, measured, strict=True):
+    projected = [(record, people) for record in records if (people := record.projected) is not None]
+    measured = measure_trajectories([people for _, people in projected], settings)
+    for (record, _), motion in zip(projected, measured, strict=True):
         with record.catching_errors():
             record.add_motion(motion, settings)
     for record in records:
@@ -113,8 +113,8 @@ def _check_sidecars(
     run. Gives where the clip lies in its start frame."""
     registration: Registration | UnmeasurableError | None = None
     if clip.start_frame and clip.is_footage:
-        if isinstance(placement := cache.get("geometry"), GroundProjection):
-            registration = Registration.from_details(placement.details)
+        if isinstance(projection := cache.get("geometry"), GroundProjection):
+            registration = Registration.from_details(projection.details)
         else:
             video = VideoSource(clip, models).open_file()
             registration = register_start_frame(video, clip.start_frame)

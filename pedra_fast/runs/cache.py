@@ -59,7 +59,7 @@ class StoredStages(StageCache):
             return self._load_detections()
         if stage == "geometry":
             geometry = self.rows("geometry")
-            return geometry and codec.decode_placement(geometry, self.rows("trajectories"))
+            return geometry and codec.decode_projection(geometry, self.rows("trajectories"))
         rows = self.rows("tracks")
         return None if rows is None else codec.decode_tracks(rows, self.results["detections"][0])
 

@@ -177,9 +177,9 @@ class RunWriter:
         """Whether its video has to be decoded."""
         if not clip.spec.is_footage or clip.keys is None:
             return clip.spec.is_footage
-        is_placed = self._store.can_reuse(clip.cache_key("geometry"), "geometry")
+        is_projected = self._store.can_reuse(clip.cache_key("geometry"), "geometry")
         is_detected = self._store.can_reuse(clip.cache_key("videos"), "videos", "detections")
-        return not is_detected or (is_costly(clip.keys.geometry) and not is_placed)
+        return not is_detected or (is_costly(clip.keys.geometry) and not is_projected)
 
     def _may_confirm(self, clip: ClipState) -> bool:
         """Whether it is to be tracked anew, when new events need the video and the detector."""

@@ -71,7 +71,7 @@ def inspect_run(folder: Path, clip: str | None, out: Path) -> Inspection:
     """Needs the video, but no network."""
     from ...runs.fingerprint import content_of, input_digest
     from ...runs.reader import RunReader
-    from ...runs.store.codec import decode_placement, decode_tracks
+    from ...runs.store.codec import decode_projection, decode_tracks
 
     run = RunReader(folder)
     ids = run.column("clip").tolist()
@@ -103,7 +103,7 @@ def inspect_run(folder: Path, clip: str | None, out: Path) -> Inspection:
         source,
         _frames_to_draw(video, frames.number),
         _tracks_to_draw(boxes, decode_tracks(tracks, boxes)),
-        *_metres(geometry and decode_placement(geometry, run.rows("trajectories", row))),
+        *_metres(geometry and decode_projection(geometry, run.rows("trajectories", row))),
         score.events,
         [
             *filter(
@@ -124,7 +124,7 @@ def _tracks_to_draw(boxes: Rows, people: Tracks) -> Tracks:
     return boxes if isinstance(boxes, Tracks) else people
 
 
-def _metres(placement: object) -> tuple[Trajectories | None, Camera | None]:
-    if isinstance(placement, GroundProjection):
-        return placement.trajectories, placement.camera
+def _metres(projection: object) -> tuple[Trajectories | None, Camera | None]:
+    if isinstance(projection, GroundProjection):
+        return projection.trajectories, projection.camera
     return None, None

@@ -39,7 +39,7 @@ def stage_encoders(
     if "detections" not in stages:
         return
     source, context = stages["detections"]
-    tracks, placement = stages.get("tracks"), stages.get("geometry")
+    tracks, projection = stages.get("tracks"), stages.get("geometry")
     if context.span or isinstance(source, Detections):
         # Tracks that came with a video have no use for their colours.
         colours = context.cues.colours if isinstance(source, Detections) else None
@@ -49,10 +49,10 @@ def stage_encoders(
         yield "videos", lambda: _encode_video(source, context) | {"made_by": made_by}
     if tracks is not None:
         yield "tracks", lambda: _encode_rows(tracks, source)
-    if placement is not None:
-        yield "geometry", lambda: _encode_geometry(placement)
-    if isinstance(placement, GroundProjection):
-        yield "trajectories", lambda: _encode_rows(placement.trajectories, source)
+    if projection is not None:
+        yield "geometry", lambda: _encode_geometry(projection)
+    if isinstance(projection, GroundProjection):
+        yield "trajectories", lambda: _encode_rows(projection.trajectories, source)
     if score and isinstance(events := score._events, Events):
         yield "events", lambda: (rows := events.columns()) | _encode_ids(rows["track"], source)
 
@@ -112,14 +112,14 @@ def encode_closeups(closeups: Closeups) -> Columns:
     return dict(zip(("frame", *_WINDOW, *BOX, "score"), columns, strict=True))
 
 
-def _encode_geometry(placement: GroundProjection | UnmeasurableError) -> Columns:
-    if isinstance(placement, UnmeasurableError):
-        return {"reason_code": placement.code, "reason": str(placement)}
-    return _encode_frames(placement.trajectories.frames) | {
-        **{name: getattr(placement.camera, name, None) for name in _MATRICES},
-        "details": json.dumps(placement.details),
-        "warnings": _encode_warnings(placement.notices),
-        "confidence": placement.confidence,
+def _encode_geometry(projection: GroundProjection | UnmeasurableError) -> Columns:
+    if isinstance(projection, UnmeasurableError):
+        return {"reason_code": projection.code, "reason": str(projection)}
+    return _encode_frames(projection.trajectories.frames) | {
+        **{name: getattr(projection.camera, name, None) for name in _MATRICES},
+        "details": json.dumps(projection.details),
+        "warnings": _encode_warnings(projection.notices),
+        "confidence": projection.confidence,
     }
 
 
@@ -208,7 +208,7 @@ def decode_trajectories(geometry: Table, rows: Table) -> Trajectories:
     return Trajectories(frame=frame, id=_decode_ids(rows), xy=xy, frames=frames)
 
 
-def decode_placement(
+def decode_projection(
     geometry: Table, rows: Table | None
 ) -> GroundProjection | UnmeasurableError | None:
     """None if the trajectories' `rows` are lost."""
