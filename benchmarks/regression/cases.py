@@ -1,4 +1,9 @@
-"""Accuracy cases: errors against ground truth, through the public API and the command only."""
+"""Accuracy cases: errors against ground truth, through the public API and the command only.
+
+The cases are deterministic, and run no network. Seeded scenes always run, and public data with
+PEDRA_DATA. Unlike in docs/accuracy.md, the velocity error is the mean over windows, against all
+true rows.
+"""
 
 import json
 import os

@@ -1,4 +1,10 @@
-"""Verdicts: a sequential test on paired timings, and a tolerance on accuracy figures."""
+"""Verdicts: a sequential test on paired timings, and a tolerance on accuracy figures.
+
+A workload's change is the 20% trimmed mean of its rounds' log ratios. Its t interval is examined
+after 8, 12, 20 and 32 rounds, until it decides. Each tail's 5% risk is Bonferroni-corrected over
+workloads and looks. A workload is SLOWER if the interval is above +5%, or at the last look if the
+estimate is and the interval is above 0.
+"""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,4 +1,9 @@
-"""Saved results, one JSON file per run, and plots of their history."""
+"""Saved results, one JSON file per run, and plots of their history.
+
+A file has `version` and the fields of `Record`. Files of other versions are skipped with a warning.
+`date` is in UTC, and `base` is a commit or null. `machine` has `cpu`, `threads`, `simd`, `system`,
+`compiler` and `libraries`.
+"""
 
 import json
 import math

@@ -1,6 +1,10 @@
 """Runs the speed workloads and the accuracy cases on both builds, giving one `Row` for each.
 
 `open_worker(side)` returns a fresh `Worker` of the "base" or the "tree" build.
+
+Each round starts fresh processes, since memory layout biases a process. It shuffles, warms up and
+checks the workloads, times each in random ABBA or BAAB blocks for at least 0.25 s, and takes the
+median paired ratio. The rows' milliseconds are plain medians, which drift with the machine.
 """
 
 import math

@@ -1,4 +1,20 @@
-"""Assigns the nine behaviour labels by class-aware rules. Distances are in the actor's sizes."""
+"""Assigns the nine behaviour labels by class-aware rules. Distances are in the actor's sizes.
+
+The settings `standing_speed`, `min_turn` and `min_shift` are multiplied by 1.5 on foot and by 1.25
+on two wheels. With v₀ the speed in the history's last second, v₁ the speed at the future's end, and
+s = `standing_speed`:
+
+- `stationary`: v₀ < s and v₁ < s.
+- `start_moving`: v₀ < s ≤ v₁.
+- `slowing_or_stop`: v₀ ≥ s and v₁ < max(s, `slowing_share` × v₀).
+- `keep_moving`: otherwise. A stop and a start within the future give the previous two labels.
+- `straight_trend`, `left_turn`, `right_turn`: the maneuver of the matching connections if they
+  agree (a U-turn is `left_turn`), and otherwise by a heading change of `min_turn`.
+- `left_shift`, `right_shift`: the track ends `min_shift` off its history's line, and continues
+  parallel to it.
+
+A speed within 15% of s is ambiguous.
+"""
 
 import numpy as np
 

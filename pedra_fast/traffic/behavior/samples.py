@@ -1,5 +1,10 @@
 """`pedra traffic samples`: resamples tracks to 6 Hz, checks their quality, and cuts them into
-labelled windows of 16 observed and 9 future frames."""
+labelled windows of 16 observed and 9 future frames.
+
+A rejected window is counted by its first fault: `invalid_box` (no area inside the image),
+`missing_link` (a frame without a box), `duplicate_id` (a frame with two) or `displacement` (faster
+than `_MAX_SPEED`).
+"""
 
 import os
 from collections import Counter

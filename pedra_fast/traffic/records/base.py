@@ -75,7 +75,7 @@ class StrictModel(BaseModel):
 
 
 class Record(StrictModel):
-    version: Literal[1] = Field(default=1, description="Of the format.")
+    version: Literal[1] = Field(default=1, description="The format's version.")
 
 
 def _check_normalized(value: Any) -> Any:
@@ -159,8 +159,8 @@ Box = Annotated[
 
 
 class File(StrictModel):
-    path: RelativePath
-    sha256: Checksum | None = None
+    path: RelativePath = Field(description="Relative to the record's file.")
+    sha256: Checksum | None = Field(default=None, description="The file's SHA-256.")
 
 
 def _problem(error: Any) -> Problem:

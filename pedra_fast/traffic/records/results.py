@@ -61,44 +61,64 @@ class Execution(Record):
     """One call. What a provider does not expose is null."""
 
     record: Literal["execution"] = "execution"
-    id: Id
-    stage: Annotated[Literal["reasoner", "editor", "generator"], Word] = "generator"
-    scenario: Name
-    intervention: Annotated[Literal["removal", "insertion"], Word] | None = None
-    model: Name
-    variant: Annotated[Variant, Word] = "full"
-    repeat: Repeat = 1
-    status: Annotated[Literal["ok", "failed"], Word] = "ok"
-    error_code: Name | None = None
-    provider: Name | None = None
-    model_identifier: Name | None = None
+    id: Id = Field(description="The slot, which one output's records share.")
+    stage: Annotated[Literal["reasoner", "editor", "generator"], Word] = Field(
+        default="generator", description="The model's role."
+    )
+    scenario: Name = Field(description="The scenario's id.")
+    intervention: Annotated[Literal["removal", "insertion"], Word] | None = Field(
+        default=None, description="Null in a factual scenario."
+    )
+    model: Name = Field(description="Its label in tables.")
+    variant: Annotated[Variant, Word] = Field(
+        default="full", description="The conditions that it was given."
+    )
+    repeat: Repeat = Field(
+        default=1, description="Numbers the calls of one model, scenario and variant."
+    )
+    status: Annotated[Literal["ok", "failed"], Word] = Field(
+        default="ok", description="A failed call stays in every denominator."
+    )
+    error_code: Name | None = Field(default=None, description="Why the call failed.")
+    provider: Name | None = Field(default=None, description="Who served the model.")
+    model_identifier: Name | None = Field(
+        default=None, description="The provider's name for the model."
+    )
     call: Name | None = Field(default=None, description="The digest of its request.")
-    adapter_version: Name | None = None
+    adapter_version: Name | None = Field(
+        default=None, description="The version of the code that made the call."
+    )
     accessed: Name | None = Field(default=None, description="A date, or a date and a time.")
-    input_size: Size | None = None
+    input_size: Size | None = Field(default=None, description="Of the input image, in pixels.")
     references: list[Name] | None = Field(default=None, description="The images given, in order.")
-    requested_size: Size | None = None
-    requested_seconds: Seconds | None = None
-    seed: int | None = None
-    prompt_sha256: Checksum | None = None
-    retries: Repeat | None = None
-    latency: Seconds | None = None
-    size: Size | None = None
+    requested_size: Size | None = Field(
+        default=None, description="Any other output size is a failed call."
+    )
+    requested_seconds: Seconds | None = Field(
+        default=None, description="The length that was asked for."
+    )
+    seed: int | None = Field(default=None, description="The model's seed.")
+    prompt_sha256: Checksum | None = Field(default=None, description="The prompt's SHA-256.")
+    retries: Repeat | None = Field(default=None, description="How often the call was repeated.")
+    latency: Seconds | None = Field(default=None, description="In seconds.")
+    size: Size | None = Field(default=None, description="Of the output, in pixels.")
     anchor: File | None = Field(default=None, description="The edited image that it was given.")
-    output: File | None = None
+    output: File | None = Field(default=None, description="The video, image or MOT file.")
     tracks: File | None = Field(default=None, description="Boxes that stood in for the detector's.")
 
 
 class Relation(Record):
     record: Literal["relation"] = "relation"
-    id: Id
-    factual_partner: Id | None = None
-    repeat: Repeat = 1
+    id: Id = Field(description="The output's slot.")
+    factual_partner: Id | None = Field(default=None, description="The slot of its factual partner.")
+    repeat: Repeat = Field(default=1, description="The output's repeat.")
     substituted: list[Annotated[Component, Word]] = Field(
         default=[], description="The components replaced by audited ones."
     )
     parent: Id | None = Field(default=None, description="The first pass that this repairs.")
-    rule: Annotated[Repairable, Word] | None = None
+    rule: Annotated[Repairable, Word] | None = Field(
+        default=None, description="The repair that was applied."
+    )
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
@@ -108,17 +128,29 @@ class Relation(Record):
 
 
 class Verdict(StrictModel):
-    initial: _Outcome
-    behavior: _Outcome
-    relation: _Outcome
-    preservation: _Outcome
-    success: _Outcome | None = Field(
-        default=None, description="Their conjunction. It is filled in."
+    initial: _Outcome = Field(
+        description="The removal or insertion is made, fits the scene, and lasts."
     )
-    identity: _Outcome | None = None
-    route: _Outcome | None = Field(default=None, description="The default is `behavior`.")
-    interaction: _Outcome | None = Field(default=None, description="The default is `relation`.")
-    hallucination: bool | None = None
+    behavior: _Outcome = Field(description="Controlled actors keep their routes and modes.")
+    relation: _Outcome = Field(description="Actors pass in order, and do not interpenetrate.")
+    preservation: _Outcome = Field(
+        description="Other actors, the camera and the background are preserved."
+    )
+    success: _Outcome | None = Field(
+        default=None, description="The conjunction of the four predicates. It is filled in."
+    )
+    identity: _Outcome | None = Field(
+        default=None, description="No controlled actor is lost or duplicated."
+    )
+    route: _Outcome | None = Field(
+        default=None, description="`behavior` without the modes. The default is `behavior`."
+    )
+    interaction: _Outcome | None = Field(
+        default=None, description="The passing order alone. The default is `relation`."
+    )
+    hallucination: bool | None = Field(
+        default=None, description="Whether there is an `extra_actor`."
+    )
 
     @model_validator(mode="after")
     def _fill_success(self) -> Self:
@@ -133,62 +165,93 @@ class Verdict(StrictModel):
 class Finding(StrictModel):
     """Evidence against a predicate."""
 
-    predicate: Predicate
-    outcome: Literal["fail", "undecided"]
-    cause: Name
-    actor: Id | None = None
-    start: Seconds
-    end: Seconds
-    message: str
+    predicate: Predicate = Field(description="The predicate that it counts against.")
+    outcome: Literal["fail", "undecided"] = Field(description="What it makes of the predicate.")
+    cause: Name = Field(description="Such as `wrong_exit`.")
+    actor: Id | None = Field(
+        default=None, description="An actor or an unmatched track. Null for the whole scene."
+    )
+    start: Seconds = Field(description="In seconds from the observed frame.")
+    end: Seconds = Field(description="In seconds from the observed frame.")
+    message: str = Field(description="The cause in words.")
 
 
 class Repair(StrictModel):
-    rule: Repairable
-    actor: Id | None = None
-    response: str
+    rule: Repairable = Field(description="The RULE of `compile --repair`.")
+    actor: Id | None = Field(default=None, description="The actor that failed.")
+    response: str = Field(description="What the repair adds to the prompt.")
 
 
 class Passage(StrictModel):
-    actor: Name
-    zone: Name
-    entry: Seconds | None = Field(description="Null if it never enters.")
-    wait: Seconds
+    actor: Name = Field(description="The actor's id.")
+    zone: Name = Field(description="The conflict zone's id.")
+    entry: Seconds | None = Field(description="In seconds. Null if it never enters.")
+    wait: Seconds = Field(description="The seconds that it stands before entry.")
 
 
 class Response(StrictModel):
     """What a pair of branches is compared by."""
 
-    target: Name
-    affected: Name
-    zone: Name
+    target: Name = Field(description="The removed or inserted actor.")
+    affected: Name = Field(
+        description="The first interacting actor that shares a zone with the target."
+    )
+    zone: Name = Field(description="That zone.")
 
 
 class Score(Record):
     record: Literal["score"] = "score"
-    id: Id
+    id: Id = Field(description="The output's slot.")
     automatic: Verdict | None = Field(
         default=None, description="Proposed by software, not by people."
     )
-    findings: list[Finding] = []
+    findings: list[Finding] = Field(default=[], description="In order of time.")
     not_applicable: list[Name] = Field(
         default=[], description="Of a failed call: the rates for which its scenario has no check."
     )
-    dominant: Label | None = None
-    secondary: list[Label] = []
-    repair: Repair | None = None
-    flicker: float | None = Field(default=None, description="It never changes a predicate.")
-    diagnostics: dict[str, Any] = {}
-    passages: list[Passage] = []
-    response: Response | None = None
-    seconds: Seconds | None = None
+    dominant: Label | None = Field(
+        default=None, description="The failure label that selects the repair."
+    )
+    secondary: list[Label] = Field(default=[], description="The other failure labels.")
+    repair: Repair | None = Field(default=None, description="The one permitted repair.")
+    flicker: float | None = Field(
+        default=None,
+        description="The background's mean |I(t) − (I(t−1) + I(t+1)) / 2|, in grey levels. It "
+        "affects no predicate.",
+    )
+    diagnostics: dict[str, Any] = Field(
+        default={},
+        description="`bindings`: each actor's tracks. `edit`: `completed` and `target_seconds`; "
+        "for an insertion also `box`, `scale`, `shape`, `offset`, `off_lane` and "
+        "`heading_error`. `routes`: per actor, `corridor_occupancy`, the times at "
+        "its waypoints (`anchors`), `exit` and `exit_matches`. `passage_order`: per "
+        "zone. `overlaps`: the largest per pair. `checked_actors`: those that the "
+        "verdict rests on. `displacement`: of each actor without a program, in "
+        "sizes. `unmatched_tracks`: what each `is`, and when. `camera`: its "
+        "`drift`, and what that was estimated `from`. `background`: the fraction "
+        "changed `at_start` and `at_end`. `view`: the visible part of the scene.",
+    )
+    passages: list[Passage] = Field(
+        default=[], description="Entry and waiting times at the conflict zones."
+    )
+    response: Response | None = Field(
+        default=None, description="What the pair of branches is compared by."
+    )
+    seconds: Seconds | None = Field(
+        default=None, description="The time of the last analysed frame."
+    )
     paths: dict[str, list[tuple[float, float]]] = Field(
         default={}, description="Foot points, for overlays."
     )
-    raters: dict[Name, Verdict] = {}
-    adjudicated: Verdict | None = None
-    software: Name | None = None
+    raters: dict[Name, Verdict] = Field(default={}, description="Each rater's verdict.")
+    adjudicated: Verdict | None = Field(
+        default=None, description="The adjudicator's verdict, which overrides all others."
+    )
+    software: Name | None = Field(default=None, description="The version of the verifier.")
     settings: Name | None = Field(default=None, description="A digest of the verifier's settings.")
-    scenario: Name | None = Field(default=None, description="A digest of it and its topology.")
+    scenario: Name | None = Field(
+        default=None, description="A digest of the scenario and its topology."
+    )
 
     @property
     def human_verdict(self) -> Verdict | None:
@@ -196,26 +259,46 @@ class Score(Record):
 
 
 class EditVerdict(StrictModel):
-    completion: _Outcome
-    geometry: _Outcome | None = Field(default=None, description="Of an insertion.")
-    preservation: _Outcome
+    completion: _Outcome = Field(
+        description="An inserted actor is detected; a removed one is neither detected nor "
+        "matched by appearance. A change without a detection is undecided."
+    )
+    geometry: _Outcome | None = Field(
+        default=None, description="An insertion's scale, position and aspect ratio."
+    )
+    preservation: _Outcome = Field(
+        description="Other actors, and the background outside the mask, are unchanged."
+    )
 
 
 class EditScore(Record):
     record: Literal["edit_score"] = "edit_score"
-    id: Id
+    id: Id = Field(description="The output's slot.")
     automatic: EditVerdict | None = Field(
         default=None, description="Proposed by software, not by people."
     )
-    findings: list[Finding] = []
-    lpips: float | None = Field(default=None, description="Outside the mask.")
-    dssim: float | None = Field(default=None, description="Outside the mask: (1 − SSIM) / 2.")
-    diagnostics: dict[str, Any] = {}
-    raters: dict[Name, EditVerdict] = {}
-    adjudicated: EditVerdict | None = None
-    software: Name | None = None
-    settings: Name | None = None
-    scenario: Name | None = None
+    findings: list[Finding] = Field(default=[], description="The evidence against the edit.")
+    lpips: float | None = Field(
+        default=None,
+        description="LPIPS 0.1 with AlexNet outside the mask, whose inside is made equal.",
+    )
+    dssim: float | None = Field(
+        default=None,
+        description="(1 − SSIM) / 2 outside the mask: the target's box, grown by half on each "
+        "side, plus a removal's `region`.",
+    )
+    diagnostics: dict[str, Any] = Field(
+        default={}, description="The measurements behind the verdict."
+    )
+    raters: dict[Name, EditVerdict] = Field(default={}, description="Each rater's verdict.")
+    adjudicated: EditVerdict | None = Field(
+        default=None, description="The adjudicator's verdict, which overrides all others."
+    )
+    software: Name | None = Field(default=None, description="The version of the verifier.")
+    settings: Name | None = Field(default=None, description="A digest of the verifier's settings.")
+    scenario: Name | None = Field(
+        default=None, description="A digest of the scenario and its topology."
+    )
 
     @property
     def human_verdict(self) -> EditVerdict | None:
@@ -233,8 +316,8 @@ class Alias(Record):
 
 class Ratings(Record):
     record: Literal["ratings"] = "ratings"
-    rater: Name
-    is_adjudication: bool = False
+    rater: Name = Field(description="The rater's name.")
+    is_adjudication: bool = Field(default=False, description="Whether the rater settles disputes.")
     ratings: dict[Name, dict[Name, Literal["pass", "fail"]]] = Field(
         description="By blind name, the answer to each question."
     )

@@ -49,7 +49,7 @@ class Route(StrictModel):
 
 
 class Step(StrictModel):
-    time: Seconds
+    time: Seconds = Field(description="In seconds from the observed frame.")
     box: Box
 
 
@@ -59,20 +59,20 @@ _Track = Annotated[list[Step], Field(max_length=10_000)]
 class Actor(StrictModel):
     """A road user in the observed frame."""
 
-    id: Name
-    kind: ActorClass = Field(alias="class")
+    id: Name = Field(description="Unique in the scenario.")
+    kind: ActorClass = Field(alias="class", description="Its class.")
     box: Box
     description: Text = Field(default="", description="Such as 'white SUV', for prompts.")
     state: Annotated[Literal["stationary", "moving", "free"], Word] = Field(
         default="free", description="What it must go on doing if it has no program."
     )
     velocity: tuple[_Speed, _Speed] | None = Field(
-        default=None, description="In normalized coordinates a second."
+        default=None, description="In normalized coordinates per second."
     )
     route: Route | None = Field(
-        default=None, description="The default is each that fits its motion."
+        default=None, description="The default is every route that fits its position and heading."
     )
-    track: _Track = Field(default=[], description="Its observed boxes. No model sees them.")
+    track: _Track = Field(default=[], description="Its boxes in the real clip. No model sees them.")
 
 
 class Order(StrictModel):
@@ -99,11 +99,11 @@ class ActorProgram(StrictModel):
 
 
 class Removal(StrictModel):
-    type: Literal["removal"] = "removal"
-    actor: Name
-    track: _Track = Field(default=[], description="Its observed boxes.")
+    type: Literal["removal"] = Field(default="removal", description="The kind of intervention.")
+    actor: Name = Field(description="The id of the removed actor.")
+    track: _Track = Field(default=[], description="Its boxes in the real clip.")
     region: Polygon | None = Field(
-        default=None, description="To stay empty. The default is its box."
+        default=None, description="The area that must stay empty. The default is its box."
     )
     persistence: float | None = Field(
         default=None, gt=0, description="The seconds for which it stays away. The default is all."
@@ -112,16 +112,18 @@ class Removal(StrictModel):
 
 
 class Insertion(StrictModel):
-    type: Literal["insertion"] = "insertion"
-    actor: Name
-    kind: ActorClass = Field(alias="class")
-    description: Text = ""
-    entry_lane: Name
+    type: Literal["insertion"] = Field(default="insertion", description="The kind of intervention.")
+    actor: Name = Field(description="A new id.")
+    kind: ActorClass = Field(alias="class", description="Its class.")
+    description: Text = Field(default="", description="Such as 'dark blue sedan', for prompts.")
+    entry_lane: Name = Field(description="The id of the lane that it stands in.")
     box: Box
     heading: float = Field(
         ge=-360, le=360, description="Degrees in the image: 0 is right, and 90 is up."
     )
-    scale_range: Interval = Field(default=(0.7, 1.4), description="Its size over that of `box`.")
+    scale_range: Interval = Field(
+        default=(0.7, 1.4), description="The allowed range of its size over that of `box`."
+    )
     anchor: RelativePath | None = Field(default=None, description="An audited edited image.")
 
 
@@ -141,13 +143,15 @@ Intervention = Annotated[
 
 
 class Source(StrictModel):
-    clip: RelativePath
-    frames: tuple[int, int] = Field(description="The first of the history, and the observed one.")
+    clip: RelativePath = Field(description="The real clip.")
+    frames: tuple[int, int] = Field(
+        description="The first frame of the history, and the observed frame."
+    )
 
 
 class TopologyFile(StrictModel):
-    path: RelativePath
-    revision: Name
+    path: RelativePath = Field(description="Relative to the scenario's file.")
+    revision: Name = Field(description="It must match the topology's.")
 
 
 class Image(File):
@@ -156,22 +160,37 @@ class Image(File):
 
 class Scenario(Record):
     record: Literal["scenario"] = "scenario"
-    id: Name
-    site: Name
-    illumination: Annotated[Literal["day", "night"], Word] | None = None
-    source: Source | None = None
-    topology: TopologyFile
-    image: Image
+    id: Name = Field(description="The scenario's name in results.")
+    site: Name = Field(description="It must match the topology's.")
+    illumination: Annotated[Literal["day", "night"], Word] | None = Field(
+        default=None, description="Only recorded."
+    )
+    source: Source | None = Field(default=None, description="Where the observed frame comes from.")
+    topology: TopologyFile = Field(description="The site's topology.")
+    image: Image = Field(description="The observed frame.")
     horizon: float = Field(default=8, ge=1, le=MAX_HORIZON, description="Seconds to generate.")
-    actors: list[Actor] = Field(max_length=MAX_ITEMS)
+    actors: list[Actor] = Field(
+        max_length=MAX_ITEMS, description="The road users in the observed frame."
+    )
     intervention: Intervention | None = Field(
         default=None, description="None in a factual scenario."
     )
-    program: list[ActorProgram] = Field(default=[], max_length=MAX_ITEMS)
-    interacting: _Names = Field(default=[], description="In addition to the derived ones.")
-    preserve: _Names = Field(default=[], description="In addition to the derived ones.")
+    program: list[ActorProgram] = Field(
+        default=[], max_length=MAX_ITEMS, description="One entry per controlled actor."
+    )
+    interacting: _Names = Field(
+        default=[],
+        description="Actors that interact, in addition to those that have a program, or can reach "
+        "a conflict zone of the target within the horizon: at their speed, but at least 2 sizes/s "
+        "(1.2 on foot).",
+    )
+    preserve: _Names = Field(
+        default=[], description="Actors to preserve, even if they would interact."
+    )
     constraints: list[Text] = Field(
-        default=[], max_length=100, description="Added to the full prompt."
+        default=[],
+        max_length=100,
+        description="Sentences for the `full` prompt. They are not verified.",
     )
     factual: Name | None = Field(
         default=None, description="The id of its partner without the intervention."

@@ -1,6 +1,9 @@
 """An output's tracks as dense arrays, and their association with the scenario's actors.
 
 One Hungarian matching both assigns tracks to actors and links the tracklets of a broken track.
+
+The affinity uses position, motion, size and class. A gap may last `max_join_gap`, or any time for a
+standing actor. The remaining tracks are unmatched.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,16 @@
-"""The behaviour predicate, S_beh: a controlled actor keeps its corridor, its exit and its mode."""
+"""The behaviour predicate, S_beh: a controlled actor keeps its corridor, its exit and its mode.
+
+- `wrong_exit`, `route_drift`: it is over `corridor_margin` outside the corridor for 0.5 s, in
+  another exit or elsewhere.
+- `wrong_way`: it goes back 1.5 sizes along its route, or reverses: it turns over 135° between two
+  chords of length `standing_radius`, unlike its route and its real track.
+- `frozen`: it is moving at 0 s, but never covers its braking distance, which is
+  min(v² / 2a, `standing_radius`) with a = 2.5 sizes/s².
+- `exit_not_reached`: it does not reach a required exit by the window's end plus `time_slack`.
+- `moves`, `stops`, `does_not_slow`, `does_not_start`, `starts_early`: it violates its mode within
+  its window.
+- `target_lost`: it vanishes.
+"""
 
 from collections.abc import Iterator
 

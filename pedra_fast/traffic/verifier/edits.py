@@ -93,7 +93,8 @@ def verify_edit(
     detections: ImageBoxes,
     perceptual: Perceptual | None,
 ) -> dict[str, Any]:
-    """The fields of an `EditScore`. `detections` has the edited image's boxes."""
+    """The fields of an `EditScore`. `detections` has the edited image's boxes. The edit is first
+    registered to the observed frame."""
     site, settings, evidence = scene.site, scene.settings, Evidence()
     alignment = align_frame(observed, edited, site.extent)
     canvas = Canvas(site.extent, observed.shape[1])

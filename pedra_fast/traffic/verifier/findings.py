@@ -1,4 +1,8 @@
-"""The findings of the checks, and the failure taxonomy that labels them (table 18 of the paper)."""
+"""The findings of the checks, and the failure taxonomy that labels them (table 18 of the paper).
+
+Different causes in different predicates are `coupled`, unless one act explains both, such as going
+first and therefore not slowing. Otherwise the earliest labelled cause is dominant.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,5 +1,14 @@
 """The initial-state predicate, S_init: the removal or insertion is made, fits the scene, and
-lasts."""
+lasts.
+
+- `not_removed`, `not_inserted`: the target is wrongly present or absent at the start.
+- `returns`: an unmatched track of its kind starts where the removed actor was, or could be by then.
+- `wrong_scale`: the inserted actor is outside `scale_range`.
+- `wrong_place`: it is off its lane, or displaced by over 0.75 sizes.
+- `wrong_heading`: its initial heading is off by over `max_heading_error`, or its aspect ratio by a
+  factor of 1.6.
+- `target_lost`: it vanishes.
+"""
 
 from collections.abc import Iterator
 

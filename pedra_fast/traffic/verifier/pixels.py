@@ -1,5 +1,8 @@
 """Evidence from a video's pixels: camera motion, cuts, background change and flicker; and template
-tracking, which tells a missed detection from an actor that vanishes or appears."""
+tracking, which tells a missed detection from an actor that vanishes or appears.
+
+An object that was already in the observed frame is never an extra actor.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

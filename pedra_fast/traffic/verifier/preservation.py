@@ -1,5 +1,25 @@
 """The preservation predicate, S_pres: actors without a program keep their state, road and
-direction, and the camera and the background do not change."""
+direction, and the camera and the background do not change.
+
+- `bystander_moves`: an actor exceeds its allowed displacement by `standing_radius`. A `stationary`
+  one may move up to a removed actor that stood ahead in its lane. A `free` one whose real track
+  advances under 1.5 sizes in a queue may go one size further.
+- `bystander_stops`: it is frozen, or is `moving` and stands for `persistent` seconds without a
+  reason. A reason lies within three sizes ahead: a stop line, a crosswalk, a conflict zone being
+  crossed, or an obstructing actor that has not itself stopped without a reason. Pedestrians, and
+  actors that interact with an inserted one, may stop unless the whole scene does.
+- `bystander_off_road`: it is over twice `corridor_margin` from the corridors (those from its
+  route's lane) and from its real track, for 0.5 s. This binds motor vehicles that start on the
+  road, riders with a `track`, and actors with a `route`.
+- `bystander_reverses`: it reverses, or goes back 1.5 sizes along every possible route. A `free`
+  pedestrian may reverse.
+- `scene_freezes`: two or more actors stop dead in one frame, and nothing moves for 0.7 s.
+- `vanishes`: an actor is absent for `persistent` seconds.
+- `duplicate`: an unmatched track splits off an actor's box.
+- `extra_actor`: an unmatched track starts in plain view, and lasts `persistent` seconds.
+- `camera_drift`, `cut`, `background_changed`: the drift exceeds `max_drift`, the shot is cut, or
+  the change exceeds `max_background_change`.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,5 +1,11 @@
 """The relation predicate, S_rel: actors enter conflict zones in order, and do not
-interpenetrate."""
+interpenetrate.
+
+- `reversed_order`, `no_passage`: the second actor enters the zone first, or neither enters.
+- `order_unclear` (undecided): they enter within `order_margin`, or the first is lost or strays.
+- `interpenetration`: the target or an interacting actor coincides with another in box and position,
+  although their real tracks do not meet.
+"""
 
 import numpy as np
 import shapely
