@@ -117,8 +117,8 @@ def checkpoint_at_hand(name: str, flag: str) -> Checkpoint | None:
     return find_checkpoint(name, flag, lambda _: None)
 
 
-def read_config(checkpoint: Path) -> dict[str, Any]:
-    path = checkpoint / "config.json"
+def read_config(checkpoint: Path, file: str = "config.json") -> dict[str, Any]:
+    path = checkpoint / file
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:

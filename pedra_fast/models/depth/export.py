@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import ModelError, needs_extra
 from ...kernels.arrays import NDArray
-from ..exporting import run_as_program, write_onnx
+from ..export import run_as_program, write_onnx
 from ..runtimes.base import NamedArrays
 from ..runtimes.onnx import OnnxRuntime
 from .card import CARD_FILE, GRAPH_FILE, DepthCard, Task

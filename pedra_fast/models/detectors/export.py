@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import ModelError, needs_extra
-from ..exporting import run_as_program, write_onnx
+from ..export import run_as_program, write_onnx
 from ..runtimes.onnx import OnnxRuntime
 from .metadata import GRAPH_FILE, METADATA_FILE, DetectorMetadata
 

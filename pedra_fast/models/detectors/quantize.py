@@ -17,7 +17,7 @@ import numpy as np
 from ...data.boxes import iou
 from ...errors import ModelError, first_line, needs_extra
 from ...kernels.arrays import NDArray
-from ..exporting import run_as_program
+from ..export import run_as_program
 from ..runtimes.base import NamedArrays
 from ..runtimes.onnx import OnnxRuntime
 from .metadata import GRAPH_FILE, INT8_GRAPH_FILE, INT8_METADATA_FILE, METADATA_FILE, Int8Metadata
