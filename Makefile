@@ -9,7 +9,10 @@ BIN := .venv/bin
 PIP := @$(BIN)/python -m pip install --quiet
 NATIVE := $(shell find csrc bindings -type f)
 FORMATTED := $(NATIVE) $(shell find tests examples -name "*.?pp")
-CORE := .venv/core-$(WERROR).stamp
+CORE := .venv/core-video-$(WERROR).stamp
+# The demo needs no PyTorch, whose wheels for Linux bring gigabytes of CUDA libraries.
+CORE_WITHOUT_TORCH := .venv/core-onnx-$(WERROR).stamp
+HAS_GPU := $(shell nvidia-smi --list-gpus 2> /dev/null | grep '^GPU')
 
 .PHONY: demo test lint lint-workflows format sanitize install-check portability
 .PHONY: newest-check lowest-check bench bench-compare bench-history accuracy gpu-check clean
@@ -18,10 +21,10 @@ ifeq ($(filter bench-compare,$(MAKECMDGOALS))$(BASE),bench-compare)
 $(error Name the commit to compare with, as in: make bench-compare BASE=main)
 endif
 
-demo: $(CORE)
+demo: $(if $(HAS_GPU),$(CORE),$(CORE_WITHOUT_TORCH))
 	$(BIN)/pedra score examples/pets.mp4
 
-# Many tests start workers of their own, so more processes would only crowd them.
+# Many tests start worker processes, so more processes would only crowd them.
 test: $(CORE) .venv/test.stamp
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
@@ -92,7 +95,7 @@ clean:
 	$(PIP) --no-deps trackers trackeval
 	@touch $@
 
-# The package's dependencies, for a target that makes its own builds of the core.
+# The package's dependencies, for a target that builds the core itself.
 .venv/dependencies.stamp: .venv/build.stamp
 	@$(MAKE) --no-print-directory $(CORE) >&2
 	@touch $@
@@ -102,8 +105,8 @@ clean:
 	$(PIP) --group $*
 	@touch $@
 
-$(CORE): $(NATIVE) CMakeLists.txt .venv/build.stamp
-	@echo "Building the core. The first time, this also installs PyTorch, which takes some minutes."
+$(CORE) $(CORE_WITHOUT_TORCH): .venv/core-%-$(WERROR).stamp: $(NATIVE) CMakeLists.txt .venv/build.stamp
+	@echo "Building the core, with the $* extra. The first time, this takes some minutes."
 	$(PIP) --no-build-isolation -Cbuild-dir=build/dev -Ccmake.define.PEDRA_WERROR=$(WERROR) \
-		--editable ".[video]"
+		--editable ".[$*]"
 	@touch $@

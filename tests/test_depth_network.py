@@ -17,8 +17,8 @@ from PIL import Image
 from test_export import save
 
 from pedra_fast import InputError, ModelError, Settings
-from pedra_fast.models.depth.card import GRAPH_FILE
-from pedra_fast.models.metric_depth import MetricDepth
+from pedra_fast.models.depth.metadata import DEPTH_GRAPH_FILE
+from pedra_fast.models.depth.metric import MetricDepth
 from pedra_fast.models.runtimes.hardware import Hardware
 from pedra_fast.models.runtimes.tensorrt.engine import build_plan
 from pedra_fast.models.runtimes.tensorrt.graph import prepared_graph
@@ -45,7 +45,7 @@ def tiny_depth_pro(fov=60):
     )
     model = tf.DepthProForDepthEstimation(config)
     model.fov_model.head.layers[-1].bias.data[:] = fov
-    model.head.layers[-2].weight.data.abs_()  # or most of the picture would be sky
+    model.head.layers[-2].weight.data.abs_()  # or most of the image would be sky
     return model, tf.DepthProImageProcessor(size={"height": 32, "width": 32})
 
 
@@ -91,12 +91,12 @@ def load(folder, announce=print, device=None, runtime=None, **options):
     return MetricDepth.load(settings, announce, Hardware.choose(device, runtime))
 
 
-def picture(width=120, height=70):
+def random_image(width=120, height=70):
     coarse = np.random.default_rng(width).integers(0, 256, (6, 6, 3), np.uint8)
     return np.asarray(Image.fromarray(coarse).resize((width, height)))
 
 
-def by_transformers(model, processor, image, size, **options):
+def reference_depth(model, processor, image, size, **options):
     with torch.no_grad():
         answer = model(**processor(images=Image.fromarray(image), return_tensors="pt"))
     [result] = processor.post_process_depth_estimation(answer, target_sizes=[size[::-1]], **options)
@@ -132,8 +132,8 @@ def depth_pro(exported, tmp_path):
 @pytest.mark.parametrize("runtime", ["onnxruntime", "torch"])
 def test_depth_pro_agrees_with_transformers(depth_pro, tmp_path, runtime):
     network = load(tmp_path / "model", pytest.fail, runtime=runtime)
-    for image, size in [(picture(), (37, 21)), (picture(50, 90), (50, 90))]:
-        expected = by_transformers(*depth_pro, image, size)
+    for image, size in [(random_image(), (37, 21)), (random_image(50, 90), (50, 90))]:
+        expected = reference_depth(*depth_pro, image, size)
         assert_allclose(network.metres(image, size), expected, rtol=1e-4, strict=True)
     assert network.record.name == runtime
 
@@ -141,13 +141,15 @@ def test_depth_pro_agrees_with_transformers(depth_pro, tmp_path, runtime):
 def test_depth_pros_metres_follow_its_field_of_view(depth_pro, tmp_path):
     model, processor = depth_pro
     with torch.no_grad():
-        raw = model(**processor(images=Image.fromarray(picture()), return_tensors="pt"))
+        raw = model(**processor(images=Image.fromarray(random_image()), return_tensors="pt"))
     width_over_focal = 2 * np.tan(np.radians(raw.field_of_view.item()) / 2)
-    metres = load(tmp_path / "model").metres(picture(), raw.predicted_depth.shape[1:])
+    metres = load(tmp_path / "model").metres(random_image(), raw.predicted_depth.shape[1:])
     assert_allclose(1 / metres, raw.predicted_depth[0] * width_over_focal, rtol=1e-4, atol=1e-4)
 
-    save(lambda: tiny_depth_pro(fov=-60), tmp_path / "no lens")
-    assert np.isnan(load(tmp_path / "no lens", runtime="torch").metres(picture(), (4, 4))).all()
+    save(lambda: tiny_depth_pro(fov=-60), tmp_path / "bad fov")
+    assert np.isnan(
+        load(tmp_path / "bad fov", runtime="torch").metres(random_image(), (4, 4))
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -159,7 +161,9 @@ def test_depth_pro_on_a_gpu(
 ):
     monkeypatch.setitem(sys.modules, "tensorrt", stand_in.package())
     network = load(tmp_path / "model", device="cuda", runtime=runtime, gpu_precision=precision)
-    ratio = network.metres(picture(), (40, 20)) / by_transformers(*depth_pro, picture(), (40, 20))
+    ratio = network.metres(random_image(), (40, 20)) / reference_depth(
+        *depth_pro, random_image(), (40, 20)
+    )
     assert tolerance / 1000 < np.quantile(np.abs(ratio - 1), 0.95) < tolerance
     assert (network.record.name, network.record.precision) == (runtime, precision)
     assert not list((tmp_path / "cache").glob("*.partial"))
@@ -171,30 +175,33 @@ def test_a_wrong_engine_gives_way_to_torch(
 ):
     monkeypatch.setitem(sys.modules, "tensorrt", api := stand_in.package())
     api.distort, network = distort, load(tmp_path / "model", device="cuda")
-    assert np.isfinite(network.metres(0 * picture(), (4, 4))).all()
+    assert np.isfinite(network.metres(0 * random_image(), (4, 4))).all()
     assert network.record.name == "torch" and "float16 engine" in network.record.fallback
 
 
-def test_a_full_card_raises_memory_error(depth_pro, tmp_path, monkeypatch, card):
+def test_a_full_gpu_raises_memory_error(depth_pro, tmp_path, monkeypatch, card):
     monkeypatch.setitem(sys.modules, "tensorrt", stand_in.package())
-    network, room = load(tmp_path / "model", device="cuda"), card.capacity
+    network, capacity = load(tmp_path / "model", device="cuda"), card.capacity
     card.capacity = card.used + stand_in.WORKSPACE_PER_INPUT / 2
     with pytest.raises(MemoryError):
-        network.metres(picture(), (4, 4))
-    card.capacity = room
-    assert network.metres(picture(), (4, 4)).all() and network.record.name == "tensorrt"
+        network.metres(random_image(), (4, 4))
+    card.capacity = capacity
+    assert network.metres(random_image(), (4, 4)).all() and network.record.name == "tensorrt"
 
 
 def test_weights_stay_out_of_the_graph_all_the_way_to_tensorrt(depth_pro, tmp_path):
     """A graph holds 2 GB at most, and the real model has 3.8."""
-    [graph], apart = (tmp_path / "cache").rglob(GRAPH_FILE), {}
+    [graph], external_bytes = (tmp_path / "cache").rglob(DEPTH_GRAPH_FILE), {}
     for half in (False, True):
         (folder := tmp_path / f"half-{half}").mkdir()
         rewritten = onnx.load_from_string(prepared_graph(graph, SHAPES, half, folder))
         assert max(len(weight.raw_data) for weight in rewritten.graph.initializer) <= 1024
-        apart[half] = sum(path.stat().st_size for path in folder.iterdir())
+        external_bytes[half] = sum(path.stat().st_size for path in folder.iterdir())
     weights = graph.with_suffix(".onnx.data")
-    assert 0.9 * weights.stat().st_size < apart[False] and apart[True] < 0.7 * apart[False]
+    assert (
+        0.9 * weights.stat().st_size < external_bytes[False]
+        and external_bytes[True] < 0.7 * external_bytes[False]
+    )
 
     weights.write_bytes(weights.read_bytes()[:1000])
     for use in (
@@ -207,7 +214,7 @@ def test_weights_stay_out_of_the_graph_all_the_way_to_tensorrt(depth_pro, tmp_pa
 
 def test_tensorrt_rtx_builds_depth_pro(depth_pro, tmp_path):
     library = tensorrt_library(pytest.importorskip("tensorrt_rtx"))
-    [graph] = (tmp_path / "cache").rglob(GRAPH_FILE)
+    [graph] = (tmp_path / "cache").rglob(DEPTH_GRAPH_FILE)
     assert build_plan(library, graph, SHAPES, 1, "float16", Event())
 
 
@@ -221,11 +228,11 @@ def test_doctor_lists_the_export(depth_pro, pedra, monkeypatch):
 
 
 @pytest.mark.parametrize("build", [tiny_depth_anything, tiny_zoedepth, tiny_glpn])
-def test_other_families_keep_their_own_processing(tmp_path, build):
+def test_other_families_use_their_image_processor(tmp_path, build):
     source, network = save(build, tmp_path), load(tmp_path, runtime="torch")
-    for image in (picture(), picture(70, 130)):
+    for image in (random_image(), random_image(70, 130)):
         padding = {"source_sizes": [image.shape[:2]]} if build is tiny_zoedepth else {}
-        expected = by_transformers(*source, image, (30, 20), **padding)
+        expected = reference_depth(*source, image, (30, 20), **padding)
         assert_allclose(network.metres(image, (30, 20)), expected, rtol=1e-4, strict=True)
     assert not (tmp_path / "cache").exists()
 
@@ -234,8 +241,8 @@ def test_a_family_that_keeps_the_shape_is_exported_for_the_shape_it_meets(tmp_pa
     export_in_process(monkeypatch, tmp_path / "cache")
     source, notes = save(tiny_depth_anything, tmp_path), []
     network = load(tmp_path, notes.append)
-    for image in (picture(60, 90), picture(80, 120)):
-        expected = by_transformers(*source, image, (20, 30))
+    for image in (random_image(60, 90), random_image(80, 120)):
+        expected = reference_depth(*source, image, (20, 30))
         assert_allclose(network.metres(image, (20, 30)), expected, rtol=1e-4)
     assert network.record.name == "onnxruntime" and ["32x48" in note for note in notes] == [True]
 
@@ -243,14 +250,14 @@ def test_a_family_that_keeps_the_shape_is_exported_for_the_shape_it_meets(tmp_pa
         shutil.copytree(kept, graph.parent, dirs_exist_ok=True)
 
     # Other weights, for which the exporter hands back the first graph.
-    [kept] = (path.parent for path in (tmp_path / "cache").rglob(GRAPH_FILE))
+    [kept] = (path.parent for path in (tmp_path / "cache").rglob(DEPTH_GRAPH_FILE))
     source[0].head.conv3.bias.data += 0.1
     source[0].save_pretrained(tmp_path)
     monkeypatch.setattr("pedra_fast.models.depth.export.write_onnx", wrong_graph)
     with pytest.raises(ModelError, match=r"its export differs .*; pass --runtime torch"):
         load(tmp_path, runtime="onnxruntime").metres(image, (20, 30))
     network = load(tmp_path, notes.append)
-    expected = by_transformers(*source, image, (20, 30))
+    expected = reference_depth(*source, image, (20, 30))
     for _ in range(2):
         assert_allclose(network.metres(image, (20, 30)), expected, rtol=1e-4)
     assert [note.split()[0] for note in notes] == ["Exporting", "Exporting", "The"]
@@ -281,20 +288,20 @@ def test_a_checkpoint_that_gives_no_metres_is_refused(tmp_path, config, cause):
         load(tmp_path)
 
 
-def test_bad_weights_and_pictures(tmp_path):
+def test_bad_weights_and_images(tmp_path):
     with pytest.raises(ModelError, match="give --depth-model a folder"):
         load(tmp_path / "missing")
     model, _ = save(tiny_glpn, tmp_path)
     network = load(tmp_path, runtime="torch")
-    with pytest.raises(InputError, match="cannot take a picture of 20x20"):
-        network.metres(picture(20, 20), (4, 4))
+    with pytest.raises(InputError, match="cannot take an image of 20x20"):
+        network.metres(random_image(20, 20), (4, 4))
     with pytest.raises(InputError, match="expected uint8"):
-        network.metres(picture() / 255, (4, 4))
+        network.metres(random_image() / 255, (4, 4))
 
     model.head.head[0].bias.data[0] = np.nan
     model.save_pretrained(tmp_path)
     with pytest.raises(ModelError, match="gave NaN; its weights may be damaged"):
-        load(tmp_path, runtime="torch").metres(picture(), (4, 4))
+        load(tmp_path, runtime="torch").metres(random_image(), (4, 4))
     model.glpn.save_pretrained(tmp_path)
     with pytest.raises(ModelError, match="has no weights for decoder"):
         load(tmp_path, runtime="torch")

@@ -15,9 +15,9 @@ from rendering import Street
 from scenes import RedBlobs, write_mot, write_movie
 
 from pedra_fast import Scorer, Trajectories, score
+from pedra_fast.models.depth.metric import MetricDepth
+from pedra_fast.models.depth.reconstructor import Reconstructor
 from pedra_fast.models.detectors.detector import Detector
-from pedra_fast.models.metric_depth import MetricDepth
-from pedra_fast.models.reconstructor import Reconstructor
 from pedra_fast.models.runtimes.base import RuntimeRecord
 
 CANVAS = 518, 294

@@ -10,86 +10,37 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
-from urllib.parse import urlsplit
 
 import huggingface_hub
 import numpy as np
-import onnx
-import onnx.parser
 import pytest
 from huggingface_hub import constants
+from mock_hub import MockHub, mock_exporter, point_at
 from scenes import detect
 
 from pedra_fast import MissingExtraError, ModelError, Settings
-from pedra_fast.models import hub_cache
+from pedra_fast.models.cache import exported_detector
+from pedra_fast.models.depth.metric import MetricDepth
 from pedra_fast.models.detectors.detector import Detector
 from pedra_fast.models.folders import spare_folder
-from pedra_fast.models.metric_depth import MetricDepth
+from pedra_fast.models.hub import cached_snapshot, find_checkpoint, is_hub_name
 from pedra_fast.models.readiness import ready_depth, ready_detector, revision_at_hand
 from pedra_fast.models.runtimes.hardware import Hardware
 
 NAME, OLD, NEW = "lab/finder", "a" * 40, "b" * 40
+SNAPSHOTS = "hub/models--lab--finder/snapshots"
 DETECTOR = Settings(detector={"model": NAME, "max_tiles": 1, "short_side": 64}).detector
-GRAPH = """<ir_version: 8, opset_import: ["" : 18]>
-one_person (uint8[1, H, W, 3] images) => (float[1, 1, 1] scores, float[1, 1, 4] boxes) {
-    scores = Constant <value = float[1, 1, 1] {%s}> ()
-    boxes = Constant <value = float[1, 1, 4] {0.5, 0.5, 0.25, 0.5}> ()
-}"""
-
-
-class Hub(BaseHTTPRequestHandler):
-    """The three calls that huggingface_hub makes for a snapshot."""
-
-    def do_GET(self):
-        parts = urlsplit(self.path).path.strip("/").removeprefix("api/models/").split("/")
-        self.server.requests.append(self.path)
-        name, (call, revision, *file) = "/".join(parts[:2]), parts[2:] or ("revision", "main")
-        commit = self.server.refs.get(revision, revision)
-        if (files := self.server.models.get((name, commit))) is None:
-            self.send_error(404)
-            return
-        if call == "revision":
-            body = json.dumps({"id": name, "sha": commit}).encode()
-        elif call == "tree":
-            rows = [
-                {"type": "file", "path": path, "size": len(data), "oid": etag(data)}
-                for path, data in files.items()
-            ]
-            body = json.dumps(rows).encode()
-        else:
-            body = files["/".join(file)]
-        self.send_response(200)
-        headers = {"Content-Length": len(body), "X-Repo-Commit": commit, "ETag": etag(body)}
-        for key, value in headers.items():
-            self.send_header(key, value)
-        self.end_headers()
-        self.wfile.write(body if self.command == "GET" else b"")
-
-    do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
-def etag(data):
-    return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
-
-
-def point_at(monkeypatch, port):
-    address = f"http://127.0.0.1:{port}"
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "ENDPOINT", address)
 
 
 @pytest.fixture(autouse=True)
 def hub(monkeypatch, tmp_path):
     """Also gives the test a machine with empty caches."""
-    for variable in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME"):
-        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "home/hub"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "home/hub"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PEDRA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("pedra_fast.models.folders.gettempdir", lambda: tmp_path)
@@ -97,7 +48,7 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     others = {"config.json": b"{}", "pytorch_model.bin": b"pickle", "onnx/config.json": b"{}"}
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), MockHub) as server:
         server.requests, server.refs = [], {"main": OLD, "v2": NEW}
         server.models = {
             (NAME, commit): others | {"model.safetensors": score}
@@ -111,28 +62,10 @@ def hub(monkeypatch, tmp_path):
 
 @pytest.fixture(autouse=True)
 def exports(monkeypatch):
-    """The options of each export. A detector's "weights" are the score of its one person."""
-    made = []
-
-    def export(program, name, arguments):
-        revision, checkpoint, folder, *options = arguments
-        if program == "detectors.quantize":
-            shutil.copy(Path(*options, "detector.onnx"), Path(folder, "detector.int8.onnx"))
-            Path(folder, "detector.int8.json").write_text('{"accepted": true, "reason": ""}')
-            return
-        made.append(options)
-        card = {"model": name, "revision": revision}
-        if program == "detectors.export":
-            stem, score = "detector", Path(checkpoint, "model.safetensors").read_text()
-            card |= {"labels": ["person"], "fixed_size": None, "stretch": False}
-        else:
-            stem, score = "network", 0
-            card |= {"task": options[0], "size": list(map(int, options[1].split("x")))}
-        onnx.save(onnx.parser.parse_model(GRAPH % score), Path(folder, f"{stem}.onnx"))
-        Path(folder, f"{stem}.json").write_text(json.dumps(card))
-
-    monkeypatch.setattr("pedra_fast.models.cache._run_exporter", export)
-    return made
+    """The options of each export that is made."""
+    calls = []
+    monkeypatch.setattr("pedra_fast.models.cache._run_exporter", partial(mock_exporter, calls))
+    return calls
 
 
 @pytest.fixture
@@ -182,7 +115,7 @@ def actions(model):
     return [part["action"] for part in (model["weights"], *model["exports"]) if part]
 
 
-def score_seen(announce=pytest.fail):
+def detected_score(announce=pytest.fail):
     [people] = detect(Detector.load(DETECTOR, announce, Hardware()), np.zeros((64, 64, 3), "u1"))
     return people.score.item()
 
@@ -193,16 +126,18 @@ def test_a_moved_read_only_cache_serves_with_no_network(pedra, tmp_path, monkeyp
     cache = (tmp_path / "to move").rename(tmp_path / "cache")
     files = [path for path in cache.rglob("*") if not path.is_dir()]
     assert not any(path.is_symlink() or bytes(tmp_path) in path.read_bytes() for path in files)
-    weights = cache / "weights/v1/lab--finder" / OLD
+    weights = cache / SNAPSHOTS / OLD
     record = json.loads((weights / "pedra-record.json").read_text())
     assert (record["version"], record["name"], record["revision"]) == (1, NAME, OLD)
     assert record["files"]["model.safetensors"]["sha256"] == hashlib.sha256(b"0.75").hexdigest()
     assert len(list(weights.iterdir())) == 3 and not (tmp_path / "home").exists()
+    hub_cache = huggingface_hub.scan_cache_dir(cache / "hub")
+    assert [repo.repo_id for repo in hub_cache.repos] == [NAME] and not hub_cache.warnings
 
     make_read_only(monkeypatch, cache)
     before, attempts = listing(tmp_path), unplug()
     ready_detector(DETECTOR, pytest.fail, uses_onnxruntime=True)
-    assert (score_seen(), revision_at_hand(NAME)) == (0.75, OLD)
+    assert (detected_score(), revision_at_hand(NAME)) == (0.75, OLD)
     assert pedra("fetch", "--detector", NAME)[1].count(" kept ") == 3
     assert listing(tmp_path) == before and not attempts
     facts = json.loads(pedra("doctor", "--json")[1])
@@ -221,10 +156,11 @@ def test_a_real_read_only_mount_needs_no_network_and_no_slow_import(fetch, tmp_p
         from pedra_fast import Settings
         from pedra_fast.models import folders, readiness
         assert readiness.revision_at_hand("{NAME}") == "{OLD}"
-        assert readiness.revision_at_hand("lab/absent") is None
         settings = Settings(detector={{"model": "{NAME}"}}).detector
         readiness.ready_detector(settings, sys.exit, uses_onnxruntime=True)
         assert not {{"torch", "transformers", "onnxruntime", "huggingface_hub"}} & set(sys.modules)
+        assert readiness.revision_at_hand("lab/absent") is None
+        assert "huggingface_hub.file_download" not in sys.modules
         with folders.scratch_folder() as folder:
             assert folder.parent == folders.spare_folder()
         assert os.environ["CUPY_CACHE_DIR"] == str(folders.spare_folder() / "cupy")
@@ -234,31 +170,101 @@ def test_a_real_read_only_mount_needs_no_network_and_no_slow_import(fetch, tmp_p
     subprocess.run([*isolated, sys.executable, "-c", program], check=True, env=variables)
 
 
+def test_a_folder_that_an_earlier_release_fetched_still_serves(
+    fetch, pedra, hub, tmp_path, monkeypatch, unplug
+):
+    """It has its weights under weights/v1, and no INT8 export."""
+    cache = tmp_path / "cache"
+    weights, export = cache / "weights/v1/lab--finder" / NEW, cache / "detectors/v1"
+    weights.mkdir(parents=True)
+    (export := export / f"lab-finder-{NEW}").mkdir(parents=True)
+    (weights / "config.json").write_text("{}")
+    (weights / "model.safetensors").write_text("0.5")
+    mock_exporter([], "detectors.export", NAME, [NEW, weights, export])
+    header = {"version": 1, "name": NAME, "revision": NEW}
+    (weights.parent / "in-use.json").write_text(json.dumps(header | {"requested": "v2"}))
+    for folder in (weights, export):
+        contents = {path.name: path.read_bytes() for path in folder.iterdir()}
+        files = {
+            name: {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+            for name, content in contents.items()
+        }
+        (folder / "pedra-record.json").write_text(json.dumps(header | {"files": files}))
+
+    before, attempts = listing(cache), unplug()
+    with monkeypatch.context() as patch:
+        make_read_only(patch, cache)
+        assert (detected_score(lambda _: None), revision_at_hand(NAME)) == (0.5, NEW)
+        assert exported_detector(NAME, pytest.fail)[0].folder == weights
+    assert listing(cache) == before and f"{NAME} at {NEW[:10]}" in pedra("doctor")[1]
+    assert actions(fetch()[0]) == ["kept", "kept", "exported"]
+    assert actions(fetch("--out", tmp_path / "new")[0]) == ["copied"] * 3 and not attempts
+
+
+@pytest.mark.parametrize("removed", [[], ["hub"], ["*.safetensors"], ["hub", "revisions"]])
+def test_an_export_scores_without_weights_or_torch(
+    fetch, pedra, tmp_path, monkeypatch, unplug, removed
+):
+    [model] = fetch() if removed else fetch("--no-weights")
+    for path in [path for pattern in ("home", *removed) for path in tmp_path.rglob(pattern)]:
+        path.unlink() if path.is_file() else shutil.rmtree(path, ignore_errors=True)
+    assert bool(model["weights"]) == bool(removed) and not list(tmp_path.rglob("*.safetensors"))
+    attempts = unplug()
+    with monkeypatch.context() as patch:
+        for module in ("torch", "transformers", "huggingface_hub"):
+            patch.setitem(sys.modules, module, None)
+        ready_detector(DETECTOR, pytest.fail, uses_onnxruntime=True)
+        assert (detected_score(), revision_at_hand(NAME)) == (0.75, OLD)
+        assert "left out" in pedra("fetch", "--detector", NAME, "--no-weights")[1] and not attempts
+    with pytest.raises(ModelError, match=r"^[^\n]*run pedra fetch[^\n]*$"):
+        _ = exported_detector(NAME, pytest.fail)[0].folder
+
+
+def test_weights_that_were_left_out_are_downloaded_at_the_same_revision(fetch, hub, tmp_path):
+    fetch("--no-weights")
+    shutil.rmtree(tmp_path / "home")
+    hub.refs["main"] = NEW
+    assert (exported_detector(NAME, print)[0].folder / "model.safetensors").read_text() == "0.75"
+
+
+def test_a_missing_export_without_torch_gets_one_line(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(MissingExtraError, match=r"^.*has no export.*\[video\].*pedra fetch.*$"):
+        ready_detector(DETECTOR, print, uses_onnxruntime=True)
+
+
+def test_scoring_pins_the_revision_and_then_needs_no_lookup(pedra, monkeypatch):
+    assert find_checkpoint(NAME, "--depth-model", print).revision == OLD
+    assert "none; for a machine" in pedra("doctor")[1]
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert revision_at_hand(NAME) == OLD
+
+
 def test_a_revision_stays_until_another_is_asked_for(fetch, hub, exports, unplug):
     fetch()
     hub.refs["main"] = NEW
     assert fetch()[0]["revision"] == OLD
-    assert fetch(detector=f"{NAME}@main")[0]["revision"] == NEW and score_seen() == 0.5
+    assert fetch(detector=f"{NAME}@main")[0]["revision"] == NEW and detected_score() == 0.5
     fetch(detector=f"{NAME}@v2")
     unplug()
     assert actions(fetch(detector=f"{NAME}@v2")[0]) == ["kept"] * 3
     fetch(detector=f"{NAME}@{OLD}")
-    assert score_seen() == 0.75 and len(exports) == 2
+    assert detected_score() == 0.75 and len(exports) == 2
 
 
 def test_what_scoring_has_cached_is_copied_and_a_fetched_model_comes_first(
     fetch, hub, exports, tmp_path, monkeypatch
 ):
-    assert score_seen(lambda _: None) == 0.75 and revision_at_hand(NAME) == OLD
+    assert detected_score(lambda _: None) == 0.75 and revision_at_hand(NAME) == OLD
     hub.refs["main"], hub.requests[:] = NEW, []
     assert actions(fetch("--out", tmp_path / "other")[0]) == ["copied"] * 3
     assert not any(path.is_symlink() for path in (tmp_path / "other").rglob("*"))
     assert len(exports) == 1 and not hub.requests
 
-    (hub_cache.cached_snapshot(NAME) / "model.safetensors").write_text("0.25")
+    (cached_snapshot(NAME) / "model.safetensors").write_text("0.25")
     assert actions(fetch()[0]) == ["downloaded", "kept", "kept"]
     fetch(detector=f"{NAME}@v2")
-    assert score_seen() == 0.5
+    assert detected_score() == 0.5
 
 
 @pytest.mark.parametrize(
@@ -270,10 +276,10 @@ def test_damage_is_named_and_repaired(fetch, pedra, hub, tmp_path, file):
     for path in (tmp_path / "cache").rglob(file):
         path.write_bytes(path.read_bytes()[:2])
     with pytest.raises(ModelError, match=r"is damaged .*run pedra fetch"):
-        ready_detector(DETECTOR, pytest.fail, uses_onnxruntime=True)
+        _ = exported_detector(NAME, pytest.fail)[0].folder
     assert ("is damaged" in pedra("doctor")[1]) == (file != "detector.onnx")
     fetch()
-    assert score_seen() == 0.75
+    assert detected_score() == 0.75
 
 
 def test_only_a_checksum_finds_a_changed_byte(fetch, tmp_path):
@@ -283,17 +289,18 @@ def test_only_a_checksum_finds_a_changed_byte(fetch, tmp_path):
 
 
 def test_fetches_at_once_share_the_work_and_clear_up_after_a_killed_one(tmp_path, hub, exports):
-    from pedra_fast.models.fetching import Fetcher, Request
+    from pedra_fast.models.fetch import Fetcher
+    from pedra_fast.traffic.adapters.interfaces import Request
 
-    leftover = tmp_path / f"cache/weights/v1/lab--finder/{OLD}.partial"
-    leftover.mkdir(parents=True)
-    (leftover / "half.safetensors").touch()
+    for leftover in (f"{SNAPSHOTS}/.{OLD}.x.partial", f"detectors/v1/lab-finder-{OLD}.partial"):
+        (tmp_path / "cache" / leftover).mkdir(parents=True)
+        (tmp_path / "cache" / leftover / "half.safetensors").touch()
     assert revision_at_hand(NAME) is None
-    fetcher = Fetcher(cache=tmp_path / "cache", runtime="auto", pictures=[], announce=print)
+    fetcher = Fetcher(cache=tmp_path / "cache", runtime="auto", frame_sizes=[], announce=print)
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(fetcher.fetch, [Request.parse("detector", NAME)] * 3))
     assert sorted(result.weights.action for result in results) == ["downloaded", "kept", "kept"]
-    assert len(exports) == 1 and score_seen() == 0.75
+    assert len(exports) == 1 and detected_score() == 0.75
     assert not [*tmp_path.rglob("*.partial"), *tmp_path.rglob("half.*")]
 
 
@@ -303,11 +310,11 @@ def test_a_failed_fetch_leaves_the_old_revision_in_use(fetch, pedra, monkeypatch
 
     fetch()
     monkeypatch.setattr("pedra_fast.models.cache._run_exporter", fail)
-    assert pedra("fetch", "--detector", f"{NAME}@v2")[0] == 2 and score_seen() == 0.75
+    assert pedra("fetch", "--detector", f"{NAME}@v2")[0] == 2 and detected_score() == 0.75
 
 
 def test_a_missing_model_fails_soon_behind_a_silent_firewall(monkeypatch):
-    monkeypatch.setattr("pedra_fast.models.hub._PATIENCE", 0.2)
+    monkeypatch.setattr("pedra_fast.models.hub._TIMEOUT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         point_at(monkeypatch, silent.getsockname()[1])
         start = time.monotonic()
@@ -328,6 +335,9 @@ def test_a_missing_model_fails_soon_behind_a_silent_firewall(monkeypatch):
         (["--size", "640x480"], "add --geometry depth"),
         (["--geometry", "depth", "--size", "0x480"], "--size: expected sides"),
         (["--runtime", "fast"], "runtime"),
+        (["--runtime", "torch", "--no-weights"], "torch needs the weights"),
+        (["--detector", "lab/absent.onnx"], "lab/absent.onnx: is no readable file"),
+        (["--depth-model", "depth.onnx"], "give --depth-model a folder"),
     ],
 )
 def test_bad_calls_get_one_line(pedra, hub, tmp_path, monkeypatch, options, message):
@@ -339,7 +349,7 @@ def test_bad_calls_get_one_line(pedra, hub, tmp_path, monkeypatch, options, mess
 
 
 def test_a_folder_keeps_its_weights_and_gets_an_export(fetch, hub, tmp_path):
-    (folder := tmp_path / "own@2").mkdir()
+    (folder := tmp_path / "local@2").mkdir()
     (folder / "config.json").write_text("{}")
     (folder / "model.safetensors").write_text("0.5")
     [model] = fetch(detector=folder)
@@ -350,17 +360,14 @@ def test_a_folder_keeps_its_weights_and_gets_an_export(fetch, hub, tmp_path):
     assert not hub.requests
 
 
-def test_the_hubs_cache_and_names_are_read_as_huggingface_hub_does():
+def test_names_are_validated_as_huggingface_hub_does():
     for name in ["a", "a/b.c-d", "a/b/c", "a--b", "a..b", "-a", "a.git", "é", "a" * 97, "", "a/"]:
         try:
             huggingface_hub.utils.validate_repo_id(name)
         except ValueError:
-            assert not hub_cache.is_hub_name(name)
+            assert not is_hub_name(name)
         else:
-            assert hub_cache.is_hub_name(name)
-    program = "from huggingface_hub import constants; print(constants.HF_HUB_CACHE, end='')"
-    theirs = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert hub_cache.hub_cache_folder() == Path(theirs)
+            assert is_hub_name(name)
 
 
 def test_a_spare_folder_that_others_may_write_is_not_used():

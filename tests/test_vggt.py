@@ -19,8 +19,8 @@ from scipy.spatial.transform import Rotation
 from pedra_fast import InputError, MissingExtraError, ModelError, Settings, UsageError
 from pedra_fast.errors import UnmeasurableError
 from pedra_fast.kernels import backproject
-from pedra_fast.models.depth.card import GRAPH_FILE
-from pedra_fast.models.reconstructor import Reconstructor
+from pedra_fast.models.depth.metadata import DEPTH_GRAPH_FILE
+from pedra_fast.models.depth.reconstructor import Reconstructor
 from pedra_fast.models.runtimes.hardware import Hardware
 from pedra_fast.models.runtimes.tensorrt.engine import build_plan
 from pedra_fast.models.runtimes.tensorrt.library import tensorrt_library
@@ -33,13 +33,13 @@ def load(folder, announce=print, device=None, runtime=None, **options):
     return Reconstructor.load(settings, announce, Hardware.choose(device, runtime))
 
 
-def pictures(count, size):
+def random_images(count, size):
     coarse = np.random.default_rng(count).integers(0, 200, (count, 6, 6, 3), np.uint8)
     return [np.array(Image.fromarray(image).resize(size)) for image in coarse]
 
 
 def cameras_over_a_floor(images):
-    """The confidence is the red of the input, and so shows where the picture lay."""
+    """The confidence is the red of the input, and so shows where the image lay."""
     count, _, height, width = images.shape
     steps = np.arange(count)[:, None]
     intrinsics = np.tile(np.eye(3), (count, 1, 1))
@@ -62,11 +62,11 @@ def folder(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("picture", "maps"),
+    ("frame_size", "maps"),
     [((1280, 720), (518, 294)), ((360, 640), (294, 518)), ((64, 64), (518, 518))],
 )
-def test_maps_cover_the_picture_and_lie_on_the_floor(folder, picture, maps):
-    images, notes = pictures(3, picture), []
+def test_maps_cover_the_image_and_lie_on_the_floor(folder, frame_size, maps):
+    images, notes = random_images(3, frame_size), []
     reconstructor = load(folder, notes.append)
     views = reconstructor.reconstruct(images)
     points = backproject(views.depth, views.intrinsics, views.extrinsics)
@@ -91,11 +91,11 @@ def test_the_frames_of_a_call_follow_the_budget(folder):
 
 
 @pytest.mark.parametrize(
-    ("major", "wanted", "precision"),
+    ("major", "requested", "precision"),
     [(9, "float16", "bfloat16"), (7, "float16", "float16"), (9, "float32", "float32")],
 )
 def test_on_a_gpu_only_the_body_is_halved(
-    monkeypatch, tmp_path, card, cupy, cuda_torch, major, wanted, precision
+    monkeypatch, tmp_path, card, cupy, cuda_torch, major, requested, precision
 ):
     def observed(images):
         casts.append(torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"))
@@ -105,60 +105,66 @@ def test_on_a_gpu_only_the_body_is_halved(
         casts.append(torch.is_autocast_enabled("cpu"))
         return real(*arguments)
 
-    casts, properties = [], {"name": b"a card", "major": major, "minor": 0}
+    casts, properties = [], {"name": b"a GPU", "major": major, "minor": 0}
     double.install(monkeypatch, tmp_path, observed)
     monkeypatch.setattr(double.CameraHead, "forward", head)
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", lambda device: properties)
-    autocast = torch.autocast  # the emulated card's tensors are the CPU's
+    autocast = torch.autocast  # the emulated GPU's tensors are the CPU's
     monkeypatch.setattr(
         torch, "autocast", lambda _, *rest, **named: autocast("cpu", *rest, **named)
     )
-    reconstructor = load(tmp_path, device="cuda", gpu_precision=wanted)
-    assert np.isfinite(reconstructor.reconstruct(pictures(2, (64, 16))).depth).all()
+    reconstructor = load(tmp_path, device="cuda", gpu_precision=requested)
+    assert np.isfinite(reconstructor.reconstruct(random_images(2, (64, 16))).depth).all()
     assert casts == [precision != "float32" and getattr(torch, precision), False]
     record = reconstructor.record
-    assert (record.name, record.precision, record.gpu) == ("torch", precision, "a card")
+    assert (record.name, record.precision, record.gpu) == ("torch", precision, "a GPU")
 
 
 @pytest.mark.parametrize(
-    "hunger",
+    "exhaust_memory",
     [
         lambda: torch.empty(1 << 60, dtype=torch.int8),
         lambda: np.empty(1 << 60, np.int8),
         lambda: (_ for _ in ()).throw(torch.OutOfMemoryError("CUDA out of memory")),
     ],
 )
-def test_a_full_device_raises_memory_error_and_takes_fewer_frames(monkeypatch, tmp_path, hunger):
-    def hungry(images):
-        return hunger() if len(images) > 2 else cameras_over_a_floor(images)
+def test_a_full_device_raises_memory_error_and_takes_fewer_frames(
+    monkeypatch, tmp_path, exhaust_memory
+):
+    def limited(images):
+        return exhaust_memory() if len(images) > 2 else cameras_over_a_floor(images)
 
-    double.install(monkeypatch, tmp_path, hungry)
+    double.install(monkeypatch, tmp_path, limited)
     reconstructor = load(tmp_path)
     with pytest.raises(MemoryError):
-        reconstructor.reconstruct(pictures(3, (64, 16)))
-    assert len(reconstructor.reconstruct(pictures(2, (64, 16)))) == 2
+        reconstructor.reconstruct(random_images(3, (64, 16)))
+    assert len(reconstructor.reconstruct(random_images(2, (64, 16)))) == 2
 
 
-def test_answers_that_are_no_geometry(monkeypatch, tmp_path):
-    def spoilt(part, index, value):
+def test_non_finite_outputs(monkeypatch, tmp_path):
+    def corrupted(part, index, value):
         def answer(images):
             truth = cameras_over_a_floor(images)
             truth[part][index] = value
             return truth
 
         double.install(monkeypatch, tmp_path, answer)
-        return load(tmp_path).reconstruct(pictures(2, (64, 16)))
+        return load(tmp_path).reconstruct(random_images(2, (64, 16)))
 
-    assert np.argwhere(np.isnan(spoilt(2, (1, 4, 5), np.inf).depth)).tolist() == [[1, 4, 5]]
+    assert np.argwhere(np.isnan(corrupted(2, (1, 4, 5), np.inf).depth)).tolist() == [[1, 4, 5]]
     with pytest.raises(ModelError, match="gave NaN; its weights may be damaged"):
-        spoilt(2, 1, np.nan)
+        corrupted(2, 1, np.nan)
     with pytest.raises(UnmeasurableError, match="found no camera"):
-        spoilt(0, (1, 0, 0), np.inf)
+        corrupted(0, (1, 0, 0), np.inf)
 
 
-def test_pictures_that_are_no_scene(folder):
+def test_images_that_are_no_scene(folder):
     reconstructor = load(folder)
-    for images in ([], [*pictures(1, (64, 16)), *pictures(1, (32, 8))], [np.zeros((8, 8, 3))]):
+    for images in (
+        [],
+        [*random_images(1, (64, 16)), *random_images(1, (32, 8))],
+        [np.zeros((8, 8, 3))],
+    ):
         with pytest.raises(InputError, match="expected"):
             reconstructor.reconstruct(images)
 
@@ -200,12 +206,12 @@ def assert_exports_agree(folder, monkeypatch, size):
     source, exported = load(folder), load(folder, runtime="onnxruntime")
     engine = load(folder, runtime="tensorrt")
     for count in (1, 4, 9):
-        expected = source.reconstruct(images := pictures(count, size))
+        expected = source.reconstruct(images := random_images(count, size))
         assert_close(exported.reconstruct(images), expected, 1e-4)
         if count < 9:
             assert_close(engine.reconstruct(images), expected, 3e-2)
     assert (exported.record.name, engine.record.name) == ("onnxruntime", "tensorrt")
-    [graph], [bounds] = (folder / "cache").rglob(GRAPH_FILE), api.builds
+    [graph], [bounds] = (folder / "cache").rglob(DEPTH_GRAPH_FILE), api.builds
     most, *shape = bounds["pixels"][1]
     assert most == engine.most_frames(size)
     if find_spec("tensorrt_rtx"):
@@ -219,10 +225,10 @@ def test_a_named_runtime_runs_an_export(monkeypatch, tmp_path, card):
 
     api = sys.modules["tensorrt"]
     api.build_error = lambda bounds: bounds["pixels"][1][0] > 3 and "Cuda Runtime (out of memory)"
-    cramped = load(tmp_path, runtime="tensorrt", memory_gb=80)
+    limited = load(tmp_path, runtime="tensorrt", memory_gb=80)
     with pytest.raises(MemoryError):
-        cramped.reconstruct(pictures(6, (74, 4)))
-    assert len(cramped.reconstruct(pictures(3, (74, 4)))) == 3
+        limited.reconstruct(random_images(6, (74, 4)))
+    assert len(limited.reconstruct(random_images(3, (74, 4)))) == 3
 
 
 @pytest.fixture
@@ -245,7 +251,7 @@ def real_vggt(monkeypatch, tmp_path):
     model = whole.VGGT(embed_dim=32).eval()
     last = model.camera_head.pose_branch.fc2
     last.weight.data[7:] /= 10
-    last.bias.data[7:] = 0.25  # four refinements add up to a lens
+    last.bias.data[7:] = 0.25  # four refinements add up to a field of view
     model.save_pretrained(tmp_path)
     return model
 
@@ -254,24 +260,26 @@ def real_vggt(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("size", "mode", "margin"), [((160, 90), "crop", 0), ((9, 16), "pad", 112)]
 )
-def test_the_real_package_gives_the_same_by_its_own_route(real_vggt, tmp_path, size, mode, margin):
+def test_the_real_package_gives_the_same_through_its_loader(
+    real_vggt, tmp_path, size, mode, margin
+):
     from vggt.utils.load_fn import load_and_preprocess_images
     from vggt.utils.pose_enc import pose_encoding_to_extri_intri
 
-    images, paths = pictures(3, size), [str(tmp_path / f"{number}.png") for number in range(3)]
+    images, paths = random_images(3, size), [str(tmp_path / f"{number}.png") for number in range(3)]
     for image, path in zip(images, paths, strict=True):
         Image.fromarray(image).save(path)
     pixels = load_and_preprocess_images(paths, mode=mode)
     with torch.no_grad():
-        own = real_vggt(pixels)
-    extrinsics, intrinsics = pose_encoding_to_extri_intri(own["pose_enc"], pixels.shape[2:])
+        expected = real_vggt(pixels)
+    extrinsics, intrinsics = pose_encoding_to_extri_intri(expected["pose_enc"], pixels.shape[2:])
     intrinsics[..., :2, 2] -= torch.tensor([margin + 0.5, 0.5])
 
     views, columns = load(tmp_path).reconstruct(images), slice(margin, 518 - margin)
     assert_allclose(views.intrinsics, intrinsics[0], rtol=1e-4)
     assert_allclose(views.extrinsics, extrinsics[0], atol=1e-5)
-    assert_allclose(views.depth, own["depth"][0, :, :, columns, 0], rtol=1e-5)
-    assert_allclose(views.confidence, own["depth_conf"][0, :, :, columns], rtol=1e-5)
+    assert_allclose(views.depth, expected["depth"][0, :, :, columns, 0], rtol=1e-5)
+    assert_allclose(views.confidence, expected["depth_conf"][0, :, :, columns], rtol=1e-5)
 
 
 def test_the_real_package_goes_through_export(real_vggt, tmp_path, monkeypatch, card):

@@ -1,6 +1,6 @@
 """A double of the `vggt` package: its module paths, calls, shapes and conventions, and no network.
 
-`answer` sees what VGGT would see: pictures 518 wide, a portrait with white on both sides. Its
+`answer` sees what VGGT would see: images 518 wide, a portrait with white on both sides. Its
 intrinsics are in those pixels. As in VGGT, only their focal lengths survive, and the poses are
 given from the first camera.
 """

@@ -1,4 +1,4 @@
-"""Exports a checkpoint to ONNX once, and keeps the result."""
+"""The cache of ONNX exports: each is made once, in a subprocess, and then serves without torch."""
 
 import subprocess
 import sys
@@ -10,9 +10,9 @@ from typing import Self, TypeVar
 
 from pydantic import TypeAdapter
 
-from ..errors import ModelError
-from ..io.output import write_atomically
-from .depth import card as depth_card
+from ..errors import MissingExtraError, ModelError, install_command
+from ..io.output import PARTIAL_SUFFIX, staged_folder, write_atomically
+from .depth.metadata import DEPTH_GRAPH_FILE, DEPTH_METADATA_FILE, DepthMetadata, DepthTask
 from .detectors.metadata import (
     GRAPH_FILE,
     INT8_GRAPH_FILE,
@@ -21,21 +21,21 @@ from .detectors.metadata import (
     DetectorMetadata,
     Int8Metadata,
 )
-from .folders import EXPORT_VERSION, cache_errors, cache_folder, locked, staged, writable_place
-from .hub import Checkpoint, find_checkpoint
-from .record import has_record, require_whole
+from .folders import EXPORT_VERSION, cache_errors, cache_folder, is_installed, locked, writable_path
+from .hub import Checkpoint, find_checkpoint, read_config
+from .record import has_checksums, require_complete
 
-_Card = TypeVar("_Card")
+_Metadata = TypeVar("_Metadata")
 _DETECTORS, _INT8, _DEPTH = (f"{kind}/v{EXPORT_VERSION}" for kind in ("detectors", "int8", "depth"))
-_CARDS: dict[str, tuple[type, str]] = {
+_METADATA_OF_GRAPH: dict[str, tuple[type, str]] = {
     GRAPH_FILE: (DetectorMetadata, METADATA_FILE),
     INT8_GRAPH_FILE: (Int8Metadata, INT8_METADATA_FILE),
-    depth_card.GRAPH_FILE: (depth_card.DepthCard, depth_card.CARD_FILE),
+    DEPTH_GRAPH_FILE: (DepthMetadata, DEPTH_METADATA_FILE),
 }
-_MEND = "set PEDRA_CACHE to a folder that is writable, or that pedra fetch has filled"
+_CACHE_HINT = "set PEDRA_CACHE to a folder that is writable, or that pedra fetch has filled"
 
 
-def _read_card(kind: type[_Card], path: Path) -> _Card:
+def _read_metadata(kind: type[_Metadata], path: Path) -> _Metadata:
     try:
         return TypeAdapter(kind).validate_json(path.read_bytes())
     except (OSError, ValueError):
@@ -44,21 +44,21 @@ def _read_card(kind: type[_Card], path: Path) -> _Card:
         ) from None
 
 
-def _read_cards(kind: type[_Card], shelf: str, file: str) -> list[_Card]:
-    paths = sorted(cache_folder().glob(f"{shelf}/*/{file}"))
-    return [_read_card(kind, path) for path in paths if path.parent.suffix != ".partial"]
+def _read_all_metadata(kind: type[_Metadata], root: str, file: str) -> list[_Metadata]:
+    paths = sorted(cache_folder().glob(f"{root}/*/{file}"))
+    return [_read_metadata(kind, path) for path in paths if path.parent.suffix != PARTIAL_SUFFIX]
 
 
 def cached_detectors() -> list[DetectorMetadata]:
-    return _read_cards(DetectorMetadata, _DETECTORS, METADATA_FILE)
+    return _read_all_metadata(DetectorMetadata, _DETECTORS, METADATA_FILE)
 
 
-def cached_depth_networks() -> list[depth_card.DepthCard]:
-    return _read_cards(depth_card.DepthCard, _DEPTH, depth_card.CARD_FILE)
+def cached_depth_networks() -> list[DepthMetadata]:
+    return _read_all_metadata(DepthMetadata, _DEPTH, DEPTH_METADATA_FILE)
 
 
 def _run_exporter(program: str, name: str, arguments: list[str]) -> None:
-    """In a process of its own, so that torch's memory, threads and chatter end with it."""
+    """In a subprocess, so that torch's memory, threads and log output end with it."""
     command = [sys.executable, "-P", "-m", f"{__package__}.{program}", name, *arguments]
     result = subprocess.run(command, capture_output=True, errors="replace")
     if result.returncode:
@@ -72,49 +72,66 @@ class Export:
     """One export of a checkpoint, whether or not it has been made."""
 
     checkpoint: Checkpoint
-    entry: Path  # its folder, within a cache
+    entry: Path  # its folder, relative to a cache
     graph_file: str
-    program: str
+    program: str  # the module that makes it
     options: tuple[str, ...]
     note: str
 
     @classmethod
     def of_detector(cls, checkpoint: Checkpoint) -> Self:
-        note = f"Exporting {checkpoint.name} to ONNX; this takes a minute, once"
-        return cls(
-            checkpoint, Path(_DETECTORS, checkpoint.key), GRAPH_FILE, "detectors.export", (), note
-        )
+        note = f"Exporting {checkpoint.name} to ONNX; this takes up to a minute, once"
+        entry = Path(_DETECTORS, checkpoint.key)
+        return cls(checkpoint, entry, GRAPH_FILE, "detectors.export", (), note)
 
     @classmethod
     def of_int8(cls, checkpoint: Checkpoint, export: Path) -> Self:
-        """`export` is the folder of the detector's float32 export."""
+        """`export` is the folder of the float32 export, which is quantised without the weights."""
         note = f"Quantising {checkpoint.name} to INT8; this takes half a minute, once"
         entry = Path(_INT8, checkpoint.key)
         return cls(checkpoint, entry, INT8_GRAPH_FILE, "detectors.quantize", (str(export),), note)
 
     @classmethod
-    def of_depth(cls, checkpoint: Checkpoint, task: depth_card.Task, size: tuple[int, int]) -> Self:
+    def of_depth(cls, checkpoint: Checkpoint, task: DepthTask, size: tuple[int, int]) -> Self:
         shape = "{}x{}".format(*size)
         note = f"Exporting {checkpoint.name} to ONNX for {shape}; this may take minutes, once"
         entry = Path(_DEPTH, f"{checkpoint.key}-{shape}")
-        return cls(checkpoint, entry, depth_card.GRAPH_FILE, "depth.export", (task, shape), note)
+        return cls(checkpoint, entry, DEPTH_GRAPH_FILE, "depth.export", (task, shape), note)
 
     def write(self, folder: Path, announce: Callable[[str], None]) -> None:
+        checkpoint, program = self.checkpoint, self.program
+        weights = "" if self.graph_file == INT8_GRAPH_FILE else str(checkpoint.folder)
+        if self.graph_file == GRAPH_FILE and _exports_without_torch(checkpoint):
+            program = "export_detr"
         announce(self.note)
-        source = self.checkpoint
-        arguments = [source.revision, str(source.folder), str(folder), *self.options]
-        _run_exporter(self.program, source.name, arguments)
+        arguments = [checkpoint.revision, weights, str(folder), *self.options]
+        _run_exporter(program, checkpoint.name, arguments)
 
-    def check_card(self, folder: Path) -> None:
-        kind, file = _CARDS[self.graph_file]
-        _read_card(kind, folder / file)
+    def check_metadata(self, folder: Path) -> None:
+        kind, file = _METADATA_OF_GRAPH[self.graph_file]
+        _read_metadata(kind, folder / file)
 
 
-def _place_of(export: Export) -> Path:
-    """Where it is, or else where it can be made."""
+def _exports_without_torch(detector: Checkpoint) -> bool:
+    """True for DETR where torch's exporter is missing. Any other detector is then an error."""
+    has_exporter = is_installed("torch", "transformers", "onnxscript")
+    if has_exporter and is_installed("timm"):
+        return False
+    is_detr = read_config(detector.folder).get("model_type") == "detr"
+    if not (is_detr or has_exporter):
+        raise MissingExtraError(
+            f"{detector.name}: has no export in {cache_folder()}, and exporting it needs torch; "
+            f"in a clone of pedra_fast, run: {install_command('video')}, or set PEDRA_CACHE to a "
+            "folder that pedra fetch has filled on a machine with torch"
+        )
+    return is_detr
+
+
+def _export_folder(export: Export) -> Path:
+    """Where the export is, or else where it can be made."""
     cache = cache_folder()
-    is_there = (cache / export.entry).exists()
-    return cache / export.entry if is_there else writable_place(cache, export.entry)
+    exists = (cache / export.entry).exists()
+    return cache / export.entry if exists else writable_path(cache, export.entry)
 
 
 def _export_once(export: Export, target: Path, announce: Callable[[str], None]) -> None:
@@ -126,56 +143,59 @@ def _export_once(export: Export, target: Path, announce: Callable[[str], None]) 
                         f"PEDRA_CACHE is read-only and lacks an export, which goes to {target}; "
                         "pedra fetch can store it for every node"
                     )
-                with staged(target) as partial:
-                    export.write(partial, announce)
-    if has_record(target):
-        require_whole(target)
+                with staged_folder(target) as staging:
+                    export.write(staging, announce)
+    if has_checksums(target):
+        require_complete(target)
 
 
 def exported_detector(
     name: str, announce: Callable[[str], None]
 ) -> tuple[Checkpoint, Path, DetectorMetadata]:
-    """The checkpoint of `name`, on the hub or in a folder, and its export's folder and card."""
+    """The checkpoint of `name`, and its export's folder and metadata.
+
+    An existing export needs neither torch nor the checkpoint's weights.
+    """
     checkpoint = find_checkpoint(name, "--detector", announce)
-    with cache_errors(_MEND):
+    with cache_errors(_CACHE_HINT):
         export = Export.of_detector(checkpoint)
-        _export_once(export, target := _place_of(export), announce)
-    return checkpoint, target, _read_card(DetectorMetadata, target / METADATA_FILE)
+        _export_once(export, target := _export_folder(export), announce)
+    return checkpoint, target, _read_metadata(DetectorMetadata, target / METADATA_FILE)
 
 
 def int8_graph(
     checkpoint: Checkpoint, export: Path, announce: Callable[[str], None]
 ) -> Path | None:
     """The quantised form of a detector's export, or None if that is too far from float32."""
-    with cache_errors(_MEND):
+    with cache_errors(_CACHE_HINT):
         quantised = Export.of_int8(checkpoint, export)
-        _export_once(quantised, target := _place_of(quantised), announce)
-    card = _read_card(Int8Metadata, target / INT8_METADATA_FILE)
-    if not card.accepted:
-        announce(f"{checkpoint.name} runs in float32, since INT8 was rejected: {card.reason}")
-    return target / INT8_GRAPH_FILE if card.accepted else None
+        _export_once(quantised, target := _export_folder(quantised), announce)
+    metadata = _read_metadata(Int8Metadata, target / INT8_METADATA_FILE)
+    if not metadata.accepted:
+        announce(f"{checkpoint.name} runs in float32, since INT8 was rejected: {metadata.reason}")
+    return target / INT8_GRAPH_FILE if metadata.accepted else None
 
 
 def exported_depth_graph(
     checkpoint: Checkpoint,
-    task: depth_card.Task,
+    task: DepthTask,
     size: tuple[int, int],
     announce: Callable[[str], None],
     *,
-    only_once: bool = False,
+    remember_failure: bool = False,
 ) -> Path:
-    """For inputs of one width and height. `only_once` remembers a failure, which cost minutes."""
-    with cache_errors(_MEND):
+    """The graph for inputs of one size. A failure costs minutes, so it can be remembered."""
+    with cache_errors(_CACHE_HINT):
         export = Export.of_depth(checkpoint, task, size)
-        target = _place_of(export)
+        target = _export_folder(export)
         rejection = target.with_suffix(".rejected")
-        if only_once and rejection.exists() and not target.exists():
+        if remember_failure and rejection.exists() and not target.exists():
             reason = rejection.read_text("utf-8", "replace")
             raise ModelError(f"{reason}; to export again, remove {rejection}")
         try:
             _export_once(export, target, announce)
         except ModelError as error:
-            if only_once and not target.exists():
+            if remember_failure and not target.exists():
                 with suppress(OSError):
                     write_atomically(rejection, str(error))
             raise

@@ -1,4 +1,4 @@
-"""What the programs that export a network share."""
+"""What the exporter programs share: torch's ONNX export, and their command line."""
 
 import sys
 from collections.abc import Callable, Collection
@@ -13,13 +13,13 @@ def write_onnx(
     inputs: dict[str, Any],
     graph: Path,
     *,
-    free_axes: Collection[int],
-    weights_apart: bool,
+    dynamic_axes: Collection[int],
+    external_data: bool,
 ) -> None:
-    """An ONNX file holds 2 GB at most. `weights_apart` puts the weights in a file beside it."""
+    """An ONNX file holds 2 GB at most. `external_data` puts the weights in a file beside it."""
     import torch
 
-    axes = dict.fromkeys(free_axes, torch.export.Dim.DYNAMIC)
+    axes = dict.fromkeys(dynamic_axes, torch.export.Dim.DYNAMIC)
     torch.onnx.export(
         network,
         tuple(inputs.values()),
@@ -29,20 +29,20 @@ def write_onnx(
         dynamic_shapes=dict.fromkeys(inputs, axes) if axes else None,
         opset_version=18,
         dynamo=True,
-        external_data=weights_apart,
+        external_data=external_data,
         verbose=False,
     )
 
 
-def run_as_program(export: Callable[..., None], mend: str) -> None:
+def run_as_program(export: Callable[..., None], hint: str) -> None:
     """After a failure, the last line of standard output says why."""
     name, revision, checkpoint, folder, *options = sys.argv[1:]
     try:
         export(name, revision, Path(checkpoint), Path(folder), *options)
     except Exception as failure:
-        known = isinstance(failure, PedraError)
-        # torch's exporter wraps the cause in coloured advice for its own developers.
+        is_ours = isinstance(failure, PedraError)
+        # torch's exporter wraps the cause in coloured advice for its developers.
         is_wrapped = type(failure).__module__.startswith("torch.onnx")
         cause = first_line((is_wrapped and failure.__cause__) or failure)
-        print(failure if known else f"cannot be exported ({cause}); {mend}")
+        print(failure if is_ours else f"cannot be exported ({cause}); {hint}")
         raise

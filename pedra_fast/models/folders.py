@@ -1,45 +1,48 @@
-"""Where weights, exports and engines are kept."""
+"""What this machine offers the models: cache folders, their locks, and installed libraries."""
 
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Literal
 
-from ..errors import ModelError, needs_extra
+from ..errors import ModelError
+from ..io.output import PARTIAL_SUFFIX
 
 # Exports of another version stay where they are, and are made again under a new name.
 EXPORT_VERSION: Literal[1] = 1
 
 
-def _default_folder() -> Path:
+def _default_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pedra_fast"
 
 
 def cache_folder() -> Path:
-    chosen = os.environ.get("PEDRA_CACHE")
-    return Path(chosen).expanduser() if chosen else _default_folder()
+    variable = os.environ.get("PEDRA_CACHE")
+    return Path(variable).expanduser() if variable else _default_cache()
 
 
-def known_caches() -> list[Path]:
-    """Those from which another can be filled."""
+def readable_caches() -> list[Path]:
+    """PEDRA_CACHE and the default cache, from which another cache can be filled."""
     folders = [cache_folder()]
-    with suppress(RuntimeError):  # the user has no home
-        folders.append(_default_folder())
+    with suppress(RuntimeError):  # the user has no home folder
+        folders.append(_default_cache())
     return [folder for folder in dict.fromkeys(folders) if os.access(folder, os.R_OK | os.X_OK)]
 
 
 def is_writable(folder: Path) -> bool:
-    """Whether it can be made or added to. Asking leaves no trace, as trying would."""
+    """Whether `folder` can be created or added to. Nothing is written to find out."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     return os.access(nearest, os.W_OK | os.X_OK)
 
 
 def spare_folder() -> Path:
-    """Takes what a read-only cache cannot. It must be private, since an engine is a program."""
+    """Takes what a read-only cache cannot. It must be private, since an engine is executable."""
     folder = Path(gettempdir()) / f"pedra_fast-{os.getuid()}"
     folder.mkdir(0o700, exist_ok=True)
     status = folder.lstat()
@@ -48,8 +51,8 @@ def spare_folder() -> Path:
     return folder
 
 
-def writable_place(cache: Path, entry: Path) -> Path:
-    """For `entry`, a path within `cache`: there, or else in the spare folder."""
+def writable_path(cache: Path, entry: Path) -> Path:
+    """`cache / entry`, or the same entry in the spare folder if the cache is read-only."""
     if not is_writable((cache / entry).parent):
         with suppress(OSError):
             return spare_folder() / entry
@@ -57,48 +60,56 @@ def writable_place(cache: Path, entry: Path) -> Path:
 
 
 @contextmanager
-def cache_errors(mend: str = "PEDRA_CACHE chooses another folder for models") -> Iterator[None]:
+def cache_errors(hint: str) -> Iterator[None]:
+    """Turns an OSError into one line that ends with `hint`."""
     try:
         yield
     except OSError as error:
-        raise ModelError(f"{error.filename or cache_folder()}: {error.strerror}; {mend}") from error
+        raise ModelError(f"{error.filename or cache_folder()}: {error.strerror}; {hint}") from error
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """In the cache if it can be, since the temporary folder may be too small for weights."""
-    parent = writable_place(cache_folder(), Path("scratch")).parent
+    """A temporary folder, in the cache if possible, since /tmp may be too small for weights."""
+    parent = writable_path(cache_folder(), Path("scratch")).parent
     parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(".partial", dir=parent) as folder:
+    with TemporaryDirectory(PARTIAL_SUFFIX, dir=parent) as folder:
         yield Path(folder)
 
 
 @contextmanager
-def locked(target: Path) -> Iterator[None]:
-    """One process makes `target`, and the others wait. The lock ends with a killed process."""
-    with needs_extra("video"):
-        from filelock import FileLock
+def locked(target: Path, lock_file: Path | None = None) -> Iterator[None]:
+    """One process makes `target`, and the others wait.
 
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_suffix(".lock")):
+    The lock ends with a killed process, whose staging folders the next holder removes.
+    """
+    from filelock import FileLock
+
+    lock_file = lock_file or target.with_suffix(".lock")
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock_file):
+        for staging in target.parent.glob(f"*{PARTIAL_SUFFIX}"):
+            if staging.name.removeprefix(".").startswith(f"{target.name}."):
+                shutil.rmtree(staging, ignore_errors=True)
         yield
 
 
-@contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """An empty folder that takes the place of `target` once it is filled. Hold the lock."""
-    partial, replaced = target.with_suffix(".partial"), target.with_suffix(".old.partial")
+def is_installed(*modules: str) -> bool:
+    """Looks for the modules without the seconds that importing them takes."""
+    return all(sys.modules.get(module) or find_spec(module) for module in modules)
 
-    def clear() -> None:
-        for leftover in (partial, replaced):
-            shutil.rmtree(leftover, ignore_errors=True)
 
-    clear()
-    partial.mkdir()
-    try:
-        yield partial
-        if target.exists():
-            target.rename(replaced)
-        partial.rename(target)
-    finally:
-        clear()
+def _has_home_for_cupy() -> bool:
+    with suppress(RuntimeError):  # the user has no home folder
+        return is_writable(Path.home() / ".cupy/kernel_cache")
+    return False
+
+
+def set_library_defaults() -> None:
+    """Keeps libraries off the network and a read-only home. They read these on import."""
+    # Otherwise ONNX Runtime writes a device id to the home folder, and uploads events.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    # CuPy cannot even be imported without a folder for its kernels.
+    if "CUPY_CACHE_DIR" not in os.environ and not _has_home_for_cupy():
+        with suppress(OSError):
+            os.environ["CUPY_CACHE_DIR"] = str(spare_folder() / "cupy")

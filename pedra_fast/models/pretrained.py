@@ -1,4 +1,4 @@
-"""Reads a transformers checkpoint from a folder, with no pickle and none of its own code."""
+"""Loads a transformers checkpoint from a folder. No pickle is read, and no remote code is run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +11,11 @@ import transformers
 from ..errors import ModelError
 from .hub import read_config
 
-_SAFELY = {"local_files_only": True, "trust_remote_code": False}
+_SAFE_OPTIONS = {"local_files_only": True, "trust_remote_code": False}
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     logging = transformers.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -28,9 +28,9 @@ def _quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _settled_config(checkpoint: Path) -> dict[str, Any]:
+def _offline_config(checkpoint: Path) -> dict[str, Any]:
     """transformers asks the hub whether a timm backbone with options is a model there, even for
-    local files. So it is given the config that it would make after a no."""
+    local files. It is given the config that it would make if the hub had no such model."""
     config = read_config(checkpoint)
     name, options = config.get("backbone"), config.get("backbone_kwargs")
     is_timm = config.get("use_timm_backbone") and isinstance(name, str) and "/" not in name
@@ -40,16 +40,18 @@ def _settled_config(checkpoint: Path) -> dict[str, Any]:
     return {"config": transformers.AutoConfig.for_model(**config)}
 
 
-def load_model(family: Any, checkpoint: Path, purpose: str, attention: str | None = None) -> Any:
-    with _quietly():
-        model, report = family.from_pretrained(
+def load_model(
+    model_class: Any, checkpoint: Path, purpose: str, attention: str | None = None
+) -> Any:
+    with _silenced():
+        model, report = model_class.from_pretrained(
             checkpoint,
             use_safetensors=True,
             dtype=torch.float32,
             attn_implementation=attention,
             output_loading_info=True,
-            **_settled_config(checkpoint),
-            **_SAFELY,
+            **_offline_config(checkpoint),
+            **_SAFE_OPTIONS,
         )
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"has no weights for {missing[0]}; choose a trained {purpose} checkpoint")
@@ -57,6 +59,6 @@ def load_model(family: Any, checkpoint: Path, purpose: str, attention: str | Non
 
 
 def load_processor(checkpoint: Path) -> Any:
-    with _quietly():
-        options = _settled_config(checkpoint) | _SAFELY
+    with _silenced():
+        options = _offline_config(checkpoint) | _SAFE_OPTIONS
         return transformers.AutoImageProcessor.from_pretrained(checkpoint, **options)

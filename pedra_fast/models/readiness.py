@@ -1,29 +1,29 @@
-"""Whether models are on this machine, and getting them there before the first clip."""
+"""Finds the revision of a model on this machine, and prepares models before the first clip."""
 
-import sys
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from ..errors import ModelError, needs_extra
-from .hub import checkpoint_at_hand, find_checkpoint
+from .folders import is_installed
+from .hub import checkpoint_at_hand, find_checkpoint, local_onnx_file, onnx_revision
 
 if TYPE_CHECKING:
     from ..settings import DepthSettings, DetectorSettings
 
 
-def _require(*modules: str) -> None:
-    """Looks for them without the seconds that importing takes."""
-    with needs_extra("video"):
+def _require(extra: str, *modules: str) -> None:
+    with needs_extra(extra):
         for module in modules:
-            if not sys.modules.get(module) and find_spec(module) is None:
+            if not is_installed(module):
                 raise ModuleNotFoundError(f"No module named {module!r}")
 
 
 def revision_at_hand(name: str) -> str | None:
-    """The revision that scoring would use; None if the model or the video extra is missing."""
+    """The revision that scoring would use, or None if the model or the onnx extra is missing."""
     try:
-        _require("huggingface_hub")
+        _require("onnx", "onnxruntime")
+        if graph := local_onnx_file(name):
+            return onnx_revision(graph)
         checkpoint = checkpoint_at_hand(name, "the option")
         return checkpoint.revision if checkpoint else None
     except (ImportError, ModelError, OSError, RuntimeError, ValueError):
@@ -33,10 +33,12 @@ def revision_at_hand(name: str) -> str | None:
 def ready_detector(
     settings: "DetectorSettings", announce: Callable[[str], None], *, uses_onnxruntime: bool
 ) -> None:
-    """Fetches, exports and quantises if needed, without loading the network."""
+    """Downloads, exports and quantises if needed, without loading the network."""
     from .cache import exported_detector, int8_graph
 
-    _require("onnxruntime")
+    _require("onnx", "onnxruntime")
+    if local_onnx_file(settings.model):
+        return
     checkpoint, export, _ = exported_detector(settings.model, announce)
     if uses_onnxruntime and settings.cpu_precision == "int8":
         int8_graph(checkpoint, export, announce)
@@ -45,17 +47,19 @@ def ready_detector(
 def ready_depth(
     settings: "DepthSettings", announce: Callable[[str], None], *, reconstructs: bool
 ) -> None:
-    """Fetches the metric-depth checkpoint, and VGGT's if `reconstructs`. Exports wait for a clip,
-    whose size they depend on."""
-    from .depth.families import require_metric
-    from .metric_depth import MetricDepth
-    from .reconstructor import Reconstructor
+    """Downloads the metric-depth checkpoint, and VGGT's if `reconstructs`.
 
-    _require("torch", "transformers")
-    # These can fail, and should before gigabytes are fetched.
+    Exports wait for a clip, since they depend on its size.
+    """
+    from .depth.metric import MetricDepth, require_metric
+    from .depth.reconstructor import Reconstructor
+
+    _require("video", "torch", "transformers")
+    # These can fail, and should before gigabytes are downloaded.
     MetricDepth.check(settings)
     if reconstructs:
         Reconstructor.check(settings)
     require_metric(find_checkpoint(settings.model, "--depth-model", announce))
     if reconstructs:
-        find_checkpoint(settings.reconstruction_model, "--reconstruction-model", announce)
+        vggt = find_checkpoint(settings.reconstruction_model, "--reconstruction-model", announce)
+        _ = vggt.folder  # downloads the weights

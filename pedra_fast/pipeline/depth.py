@@ -25,7 +25,7 @@ from .depth_file import DepthFile, check_motion, check_unit
 from .models import Models
 
 if TYPE_CHECKING:
-    from ..models.metric_depth import MetricDepth
+    from ..models.depth.metric import MetricDepth
 
 _Result = TypeVar("_Result")
 

@@ -10,9 +10,9 @@ from .config import ScoreConfig
 from .progress import Progress
 
 if TYPE_CHECKING:
+    from ..models.depth.metric import MetricDepth
+    from ..models.depth.reconstructor import Reconstructor
     from ..models.detectors.detector import Detector
-    from ..models.metric_depth import MetricDepth
-    from ..models.reconstructor import Reconstructor
 
 # By each model's name. None where the model is not on this machine.
 Revisions: TypeAlias = Mapping[str, str | None]
@@ -38,21 +38,21 @@ class Models:
     @cached_property
     @timed("loading")
     def reconstructor(self) -> "Reconstructor":
-        from ..models.reconstructor import Reconstructor
+        from ..models.depth.reconstructor import Reconstructor
 
         return Reconstructor.load(self.config.settings.depth, self.progress.note, self.hardware)
 
     @cached_property
     @timed("loading")
     def metric_depth(self) -> "MetricDepth":
-        from ..models.metric_depth import MetricDepth
+        from ..models.depth.metric import MetricDepth
 
         return MetricDepth.load(self.config.settings.depth, self.progress.note, self.hardware)
 
     def check_depth(self, *, reconstructs: bool) -> None:
         """Finds what faults it can without fetching or loading a model."""
-        from ..models.metric_depth import MetricDepth
-        from ..models.reconstructor import Reconstructor
+        from ..models.depth.metric import MetricDepth
+        from ..models.depth.reconstructor import Reconstructor
 
         if reconstructs:
             Reconstructor.check(self.config.settings.depth)

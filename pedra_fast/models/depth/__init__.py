@@ -1,4 +1,4 @@
-"""What `MetricDepth` and `Reconstructor` are built from."""
+"""The networks of the depth method: metric depth in `metric`, and VGGT in `reconstructor`."""
 
-# It is on no index, and declares numpy<2, which it does not need.
+# The package is on no index, and declares numpy<2, which it does not need.
 VGGT_INSTALL = "pip install --no-deps einops git+https://github.com/facebookresearch/vggt"

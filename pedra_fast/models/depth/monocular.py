@@ -1,4 +1,4 @@
-"""A transformers checkpoint for metric depth: its torch module, and its processor."""
+"""A transformers checkpoint for monocular metric depth: its torch module and image processor."""
 
 from inspect import signature
 from pathlib import Path
@@ -17,12 +17,12 @@ from ..runtimes.base import NamedArrays
 class MonocularNetwork(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, model: Any) -> None:
         super().__init__()
-        self.model, has_lens = model, getattr(model.config, "use_fov_model", False)
-        self.outputs = ("predicted_depth", "field_of_view") if has_lens else ("predicted_depth",)
+        self.model, has_fov = model, getattr(model.config, "use_fov_model", False)
+        self.outputs = ("predicted_depth", "field_of_view") if has_fov else ("predicted_depth",)
 
     def forward(self, pixels: Any) -> tuple[Any, ...]:
-        answer = self.model(pixel_values=pixels.to(self.model.dtype))
-        return tuple(answer[name].float() for name in self.outputs)
+        outputs = self.model(pixel_values=pixels.to(self.model.dtype))
+        return tuple(outputs[name].float() for name in self.outputs)
 
 
 def load_monocular(checkpoint: Path) -> MonocularNetwork:
@@ -32,25 +32,27 @@ def load_monocular(checkpoint: Path) -> MonocularNetwork:
     return network
 
 
-class Processor:
-    """Each family resizes, pads and decodes in its own way, so its own code does that."""
+class DepthProcessor:
+    """Pre- and post-processing by the checkpoint's image processor, as families differ in both."""
 
     def __init__(self, checkpoint: Path) -> None:
-        self._own = load_processor(checkpoint)
-        self._decode = self._own.post_process_depth_estimation
-        self._removes_padding = "source_sizes" in signature(self._decode).parameters
+        self._processor = load_processor(checkpoint)
+        self._postprocess = self._processor.post_process_depth_estimation
+        self._removes_padding = "source_sizes" in signature(self._postprocess).parameters
 
-    def pixels(self, image: NDArray) -> NDArray:
-        """[1, 3, height, width]"""
-        picture = torch.from_numpy(image.transpose(2, 0, 1).copy())
-        batch = self._own(images=picture, input_data_format="channels_first", return_tensors="pt")
+    def preprocess(self, image: NDArray) -> NDArray:
+        """RGB uint8 [H, W, 3] to the network's input, float32 [1, 3, height, width]."""
+        planes = torch.from_numpy(image.transpose(2, 0, 1).copy())
+        batch = self._processor(
+            images=planes, input_data_format="channels_first", return_tensors="pt"
+        )
         return np.ascontiguousarray(batch["pixel_values"].numpy(), np.float32)
 
-    def metres(
-        self, answer: NamedArrays, source: tuple[int, int], size: tuple[int, int]
+    def postprocess(
+        self, outputs: NamedArrays, source_size: tuple[int, int], size: tuple[int, int]
     ) -> NDArray:
-        """From a picture of size `source`. Without a target, Depth Pro's would not be metres."""
-        outputs = SimpleNamespace(**{name: torch.from_numpy(a) for name, a in answer.items()})
-        padding = {"source_sizes": [source[::-1]]} if self._removes_padding else {}
-        [result] = self._decode(outputs, target_sizes=[size[::-1]], **padding)
+        """Depth in metres at `size`. Without a target size, Depth Pro's would not be metric."""
+        tensors = SimpleNamespace(**{name: torch.from_numpy(a) for name, a in outputs.items()})
+        padding = {"source_sizes": [source_size[::-1]]} if self._removes_padding else {}
+        [result] = self._postprocess(tensors, target_sizes=[size[::-1]], **padding)
         return np.asarray(result["predicted_depth"].numpy(), np.float32).reshape(size[::-1])

@@ -1,4 +1,4 @@
-"""Runs a network whose export holds one size of picture, from the host to the host."""
+"""Runs a depth network in the chosen runtime, and compares exports with their source model."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -6,71 +6,117 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ...errors import ModelError, PedraError, first_line, is_out_of_memory
+import numpy as np
+
+from ...errors import InputError, ModelError, PedraError, first_line, is_out_of_memory
 from ...kernels.arrays import NDArray
 from ..hub import Checkpoint
 from ..preprocess import Size
 from ..runtimes.base import NamedArrays, Network, Runtime, RuntimeRecord
 from ..runtimes.hardware import Hardware, mark_fallback
-from . import comparison
-from .card import Task
+from .metadata import DepthTask
 
-# How torch and ONNX Runtime say that the host's memory is full.
-_HOST_IS_FULL = ("can't allocate memory", "Failed to allocate", "bad_alloc")
+# The largest relative error of an output: mean |output - reference| / mean |reference|.
+_HALF_PRECISION_TOLERANCE = 0.03
+_PATTERN_BLOCKS = 12
+# An image with a smaller standard deviation is blank, and could hide a wrong engine.
+_MIN_CONTRAST = 0.03
+# How torch and ONNX Runtime report that host memory is exhausted.
+_HOST_MEMORY_ERRORS = ("can't allocate memory", "Failed to allocate", "bad_alloc")
 _NO_GRAPH = Path()  # torch never opens it
 
 
+def image_size(image: NDArray) -> Size:
+    """The width and height of an RGB image."""
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise InputError(
+            f"image: expected uint8 [H, W, 3], got {image.dtype} {list(image.shape)}; pass RGB"
+        )
+    return image.shape[1], image.shape[0]
+
+
+def block_patterns(count: int, size: Size) -> NDArray:
+    """Fixed images of randomly coloured blocks: [count, 3, height, width], from 0 to 1."""
+    shape = count, 3, _PATTERN_BLOCKS, _PATTERN_BLOCKS
+    colours = np.random.default_rng(0).random(shape, np.float32)
+    columns, rows = (np.arange(side) * _PATTERN_BLOCKS // side for side in size)
+    return np.ascontiguousarray(colours[:, :, rows[:, None], columns])
+
+
+def _validation_inputs(first_input: NamedArrays) -> NamedArrays:
+    """An image and a shifted copy: two overlapping views whose outputs must differ."""
+    image = first_input["pixels"]
+    height, width = image.shape[2:]
+    if image.std(axis=(2, 3)).max() < _MIN_CONTRAST:
+        image = block_patterns(1, (width, height))
+    return {"pixels": np.concatenate([image, np.roll(image, width // 8, axis=3)])}
+
+
+def depth_mismatch(
+    outputs: NamedArrays, expected: NamedArrays, tolerance: float = _HALF_PRECISION_TOLERANCE
+) -> str | None:
+    """Describes how `outputs` differ from the source model's, or None if they are close."""
+    for name, reference in expected.items():
+        if not np.isfinite(outputs[name]).all():
+            return "gives NaN"
+        magnitude = max(np.abs(reference).mean(), np.finfo(np.float32).tiny)
+        error = float(np.abs(outputs[name] - reference).mean()) / float(magnitude)
+        if not error <= tolerance:
+            return f"differs from the source model by {100 * error:.2g}% in {name}"
+    return None
+
+
 @dataclass(kw_only=True)
-class Runner:
-    """Keeps one runtime at a time, since each holds gigabytes of weights."""
+class DepthRunner:
+    """An export takes one input size. Only one runtime is kept, since each holds gigabytes."""
 
     checkpoint: Checkpoint
-    task: Task
+    task: DepthTask
     load_torch: Callable[[], Any]
     hardware: Hardware
     precision: str
     announce: Callable[[str], None]
-    largest_batch: Callable[[Size], int] = lambda size: 1
-    _started: dict[Size | None, Runtime] = field(default_factory=dict, init=False)
-    _refusals: dict[Size, str] = field(default_factory=dict, init=False)
-    _was_full: bool = field(default=False, init=False)
+    max_batch: Callable[[Size], int] = lambda size: 1
+    _runtimes: dict[Size | None, Runtime] = field(default_factory=dict, init=False)
+    _export_errors: dict[Size, str] = field(default_factory=dict, init=False)
+    _ran_out_of_memory: bool = field(default=False, init=False)
 
-    def record(self, usual_size: Size) -> RuntimeRecord:
-        """Of what gave the last answer. Before any, it starts a runtime for `usual_size`."""
-        return (next(iter(self._started.values()), None) or self.start(usual_size)).record
+    def record(self, default_size: Size) -> RuntimeRecord:
+        """Describes the runtime that ran last. If none has, starts one for `default_size`."""
+        return (next(iter(self._runtimes.values()), None) or self.start(default_size)).record
 
     def start(self, size: Size) -> Runtime:
         key = size if self.hardware.needs_graph else None
-        if key not in self._started:
-            self._started.clear()
-            self._started[key] = self._start_export(size) if key else self._start(self.hardware)
-        return self._started[key]
+        if key not in self._runtimes:
+            self._runtimes.clear()
+            self._runtimes[key] = self._start_export(size) if key else self._start(self.hardware)
+        return self._runtimes[key]
 
     def _start_export(self, size: Size) -> Runtime:
         from ..cache import exported_depth_graph
 
         is_auto = self.hardware.runtime == "auto"
         # A failed export has cost minutes, and the next clip would pay them again.
-        if size not in self._refusals:
+        if size not in self._export_errors:
             try:
                 graph = exported_depth_graph(
-                    self.checkpoint, self.task, size, self.announce, only_once=is_auto
+                    self.checkpoint, self.task, size, self.announce, remember_failure=is_auto
                 )
             except ModelError as error:
-                self._refusals[size] = str(error)
+                self._export_errors[size] = str(error)
             else:
-                return self._start(self.hardware, graph, self.largest_batch(size))
+                return self._start(self.hardware, graph, self.max_batch(size))
         if not is_auto:
-            raise ModelError(self._refusals[size])
+            raise ModelError(self._export_errors[size])
         in_torch = self._start(replace(self.hardware, runtime="torch"))
-        return mark_fallback(in_torch, self._refusals[size], self.announce)
+        return mark_fallback(in_torch, self._export_errors[size], self.announce)
 
     def _start(self, hardware: Hardware, graph: Path = _NO_GRAPH, batch: int = 1) -> Runtime:
         network = Network(
             graph=graph,
             load_torch=self._load_torch,
-            probes=comparison.probes,
-            disagreement=comparison.disagreement,
+            probes=_validation_inputs,
+            disagreement=depth_mismatch,
             autocasts=self.task == "reconstruction",
         )
         return hardware.start(network, self.precision, batch, self.announce)
@@ -82,33 +128,34 @@ class Runner:
             raise
         except ModelError as error:
             raise ModelError(f"{self.checkpoint.name}: {error}") from error
-        except Exception as error:  # those of safetensors have no base class but this
+        except Exception as error:  # safetensors' errors have no narrower base class
             raise ModelError(
                 f"{self.checkpoint.name}: cannot be loaded ({first_line(error)}); "
                 "fetch or save the model again"
             ) from error
 
     def run(self, pixels: NDArray) -> NamedArrays:
-        """`pixels` is [B, 3, height, width]. A full device raises MemoryError."""
+        """`pixels` is [B, 3, height, width] on the host. Raises MemoryError if it does not fit."""
         runtime, gpu = self.start((pixels.shape[3], pixels.shape[2])), self.hardware.gpu
-        if self._was_full:  # the engine for the largest batch may be what did not fit
-            runtime.batch_size, self._was_full = len(pixels), False
+        if self._ran_out_of_memory:  # the engine for the largest batch may be what did not fit
+            runtime.batch_size, self._ran_out_of_memory = len(pixels), False
         try:
             with gpu.as_current() if gpu else nullcontext():
                 return runtime.run({"pixels": gpu.cupy.asarray(pixels) if gpu else pixels})
         except (MemoryError, RuntimeError) as error:
             cause = error.__cause__ or error
-            if not (is_out_of_memory(cause) or any(sign in str(cause) for sign in _HOST_IS_FULL)):
+            on_host = any(text in str(cause) for text in _HOST_MEMORY_ERRORS)
+            if not (on_host or is_out_of_memory(cause)):
                 if isinstance(error, PedraError) or gpu is None:
                     raise
                 raise ModelError(f"the {gpu.name} failed ({first_line(error)})") from error
-            shortage, self._was_full = first_line(cause), True
-        # Only here has the traceback let go of the failed run's tensors.
+            message, self._ran_out_of_memory = first_line(cause), True
+        # Only here has the traceback released the failed run's tensors.
         if gpu:
             gpu.release_spare_memory()
-        raise MemoryError(shortage)
+        raise MemoryError(message)
 
-    def not_finite(self, record: RuntimeRecord) -> ModelError:
+    def nan_error(self, record: RuntimeRecord) -> ModelError:
         is_half = record.precision != "float32"
-        mend = 'set depth.gpu_precision to "float32"' if is_half else "its weights may be damaged"
-        return ModelError(f"{self.checkpoint.name} gave NaN; {mend}")
+        hint = 'set depth.gpu_precision to "float32"' if is_half else "its weights may be damaged"
+        return ModelError(f"{self.checkpoint.name} gave NaN; {hint}")

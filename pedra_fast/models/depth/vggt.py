@@ -1,5 +1,6 @@
-"""VGGT as a torch module, from the frames of one scene to their cameras and depth."""
+"""VGGT as a torch module, and the changes that let it be exported."""
 
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from safetensors.torch import load_file
 from ...errors import MissingExtraError, ModelError, first_line
 from ..hub import read_config
 from . import VGGT_INSTALL
+from .reconstructor import PATCH_SIZE
 
-_ARGUMENTS = ("img_size", "patch_size", "embed_dim")
+_CONFIG_KEYS = ("img_size", "patch_size", "embed_dim")
 
 
 class VggtNetwork(torch.nn.Module):  # type: ignore[misc]
@@ -46,10 +48,10 @@ def vggt_class() -> Any:
 
 
 def load_vggt(checkpoint: Path) -> VggtNetwork:
-    """Its own `from_pretrained` would pass over missing weights, and leave them random."""
+    """VGGT's `from_pretrained` would ignore missing weights, and leave them random."""
     config = read_config(checkpoint)
     with torch.random.fork_rng(devices=[]):  # a training loop may be the caller
-        model = vggt_class()(**{name: config[name] for name in _ARGUMENTS if name in config})
+        model = vggt_class()(**{name: config[name] for name in _CONFIG_KEYS if name in config})
     model.point_head = model.track_head = None
     missing = set(model.state_dict())
     for shard in sorted(checkpoint.glob("*.safetensors")):
@@ -62,3 +64,54 @@ def load_vggt(checkpoint: Path) -> VggtNetwork:
     # Autocast would keep a second copy of every weight that requires a gradient.
     network.eval().requires_grad_(False)
     return network
+
+
+class _StaticPositions:
+    """Positions whose maximum is a constant. The rotary embedding sizes its table by
+    `int(positions.max())`, which no exporter can trace."""
+
+    def __init__(self, positions: Any, maximum: int) -> None:
+        self._positions, self._maximum = positions, maximum
+        self.ndim, self.shape = positions.ndim, positions.shape
+
+    def max(self) -> int:
+        return self._maximum
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._positions[index]
+
+
+def _cached_by_shape(compute: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that depends only on the shape of one frame of its first argument."""
+    results: dict[tuple[int, ...], Any] = {}
+
+    def cached(batch: Any, *arguments: Any) -> Any:
+        if (shape := tuple(map(int, batch.shape[1:]))) not in results:
+            results[shape] = compute(torch.zeros(1, *shape), *arguments)
+        return results[shape]
+
+    return cached
+
+
+def freeze_input_size(network: VggtNetwork, pixels: Any) -> None:
+    """Makes VGGT exportable at the size of `pixels`, for any number of frames.
+
+    Position tables and embeddings depend on the size alone. VGGT's code computes them once, and
+    they become constants of the graph.
+    """
+    aggregator, head = network.model.aggregator, network.model.depth_head
+    maximum = max(pixels.shape[2:]) // PATCH_SIZE
+    aggregator.rope.register_forward_pre_hook(
+        lambda _, arguments: (arguments[0], _StaticPositions(arguments[1], maximum))
+    )
+    # TensorRT has no antialiased resizing.
+    encoder = aggregator.patch_embed
+    encoder.interpolate_pos_encoding = _cached_by_shape(encoder.interpolate_pos_encoding)
+    # ONNX has no product of float32 with float64.
+    embedding = _cached_by_shape(head._apply_pos_embed)
+    head._apply_pos_embed = lambda maps, *size: maps + embedding(maps, *size)
+    # A loop over eight frames at a time would make their number static.
+    network.head_options = {"frames_chunk_size": None}
+    # This also fills VGGT's caches, and so keeps `cartesian_prod` out of the graph.
+    with torch.no_grad():
+        network(pixels[:1])

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from ....errors import first_line
 from ....io.output import write_atomically
 from ....kernels.arrays import Array
-from ...folders import EXPORT_VERSION, cache_folder, locked, writable_place
+from ...folders import EXPORT_VERSION, cache_folder, locked, writable_path
 from ..base import NamedArrays, Network, RuntimeRecord, batch_length
 from ..gpu import Gpu
 from ..onnx import OnnxRuntime
@@ -40,7 +40,7 @@ class CachedEngine:
         sizes = ("x".join(map(str, shape)) for _, shape in sorted(shapes.items()))
         name = re.sub(r"[^\w.-]+", "_", "-".join([*sizes, *key]))
         entry = Path(f"engines/v{ENGINE_VERSION}", f"{model}-v{EXPORT_VERSION}", f"{name}.engine")
-        self._path = writable_place(cache_folder(), entry)
+        self._path = writable_path(cache_folder(), entry)
         self._search_paths = dict.fromkeys([self._path, cache_folder() / entry])
         self.rejection_path = self._path.with_suffix(".rejected")
 

@@ -1,0 +1,204 @@
+"""Multi-view reconstruction with VGGT: its input layout, its memory use, and its cameras."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from ...data.camera import Views
+from ...errors import InputError, UnmeasurableError, UsageError, needs_extra
+from ...io.poses import decode_vggt_poses
+from ...kernels.arrays import NDArray
+from ..hub import checkpoint_at_hand, find_checkpoint
+from ..preprocess import Size
+from ..runtimes.base import NamedArrays, RuntimeRecord
+from ..runtimes.hardware import Hardware
+from .runner import DepthRunner, image_size
+
+if TYPE_CHECKING:
+    from ...settings import DepthSettings
+
+VGGT_LICENCE = (
+    "VGGT's default weights, facebook/VGGT-1B, are licensed for non-commercial use only; "
+    "--reconstruction-model chooses others"
+)
+INPUT_WIDTH, PATCH_SIZE = 518, 14
+_FIRST_SM_WITH_BFLOAT16 = 80
+
+# The memory of VGGT-1B in float32, counted from its layers, without the point and track heads.
+_GB = 1e9
+_WEIGHT_BYTES = 4.7 * _GB
+_SPECIAL_TOKENS = 5
+# All 24 pairs of blocks keep their 2,048 floats for the heads. A quarter more is in use meanwhile.
+_BYTES_PER_TOKEN = 1.25 * 24 * 2048 * 4
+# The depth head holds three maps of 128 floats at full size.
+_BYTES_PER_PIXEL = 3 * 128 * 4
+_HEAD_FRAMES_IN_TORCH = 8
+# The attention matrices of 16 heads, before and after the softmax.
+_BYTES_PER_TOKEN_PAIR = 2 * 16 * 4
+_MIN_FRAMES, _MAX_FRAMES = 2, 10_000
+
+
+@dataclass(frozen=True)
+class VggtLetterbox:
+    """Places an image on VGGT's input, which is always 518 wide, and undoes that in its outputs.
+
+    VGGT's default crops a portrait to a square, which would cut off the feet. A portrait is padded
+    with white instead, as in its `pad` mode.
+    """
+
+    size: Size  # of the resized image, without padding
+
+    @classmethod
+    def of(cls, frame_size: Size) -> Self:
+        zoom = INPUT_WIDTH / max(frame_size)
+        width, height = (
+            max(round(side * zoom / PATCH_SIZE), 1) * PATCH_SIZE for side in frame_size
+        )
+        return cls((width, height))
+
+    @property
+    def input_size(self) -> Size:
+        return INPUT_WIDTH, self.size[1]
+
+    @property
+    def _columns(self) -> slice:
+        """Both widths are even, so the image's centre is the input's."""
+        margin = (INPUT_WIDTH - self.size[0]) // 2
+        return slice(margin, margin + self.size[0])
+
+    def preprocess(self, images: Sequence[NDArray]) -> NDArray:
+        """[S, 3, height, 518], from 0 to 1."""
+        with needs_extra("video"):
+            from PIL import Image
+
+        batch = np.ones((len(images), 3, *self.input_size[::-1]), np.float32)
+        for target, image in zip(batch, images, strict=True):
+            resized = Image.fromarray(image).resize(self.size, Image.Resampling.BICUBIC)
+            target[..., self._columns] = np.asarray(resized).transpose(2, 0, 1) / np.float32(255)
+        return batch
+
+    def postprocess(self, outputs: NamedArrays) -> Views:
+        if (cameras := decode_vggt_poses(outputs["pose_enc"], self.input_size, self.size)) is None:
+            raise UnmeasurableError(
+                "VGGT found no camera for a frame; try --geometry people", code="no_usable_geometry"
+            )
+        depth, confidence = (outputs[name][..., self._columns] for name in ("depth", "depth_conf"))
+        # Both come from an exponential, which can overflow.
+        is_valid = np.isfinite(depth) & (depth > 0) & np.isfinite(confidence)
+        return Views(
+            intrinsics=cameras[0],
+            extrinsics=cameras[1],
+            depth=np.where(is_valid, depth, np.float32(np.nan)),
+            confidence=np.where(is_valid, confidence, np.float32(1)),
+        )
+
+
+_TYPICAL_INPUT = VggtLetterbox.of((16, 9)).input_size
+
+
+def _bytes_needed(frames: int, input_size: Size, runtime: str, precision: str) -> float:
+    pixels = input_size[0] * input_size[1]
+    tokens = frames * (pixels // PATCH_SIZE**2 + _SPECIAL_TOKENS)
+    head_frames = min(frames, _HEAD_FRAMES_IN_TORCH) if runtime == "torch" else frames
+    # An export materialises the attention matrix. Only TensorRT in float16 fuses it again.
+    is_fused = runtime == "torch" or (runtime, precision) == ("tensorrt", "float16")
+    attention = 0 if is_fused else _BYTES_PER_TOKEN_PAIR * tokens**2
+    head = _BYTES_PER_PIXEL * pixels * head_frames
+    return _WEIGHT_BYTES + _BYTES_PER_TOKEN * tokens + max(head, attention)
+
+
+def _frames_within(memory_gb: float, input_size: Size, runtime: str, precision: str) -> int:
+    def needed_gb(frames: int) -> float:
+        return _bytes_needed(frames, input_size, runtime, precision) / _GB
+
+    frames = bisect_right(range(1, _MAX_FRAMES + 1), memory_gb, key=needed_gb)
+    if frames < _MIN_FRAMES:
+        raise UsageError(
+            f"depth.memory_gb: {memory_gb:g} does not hold VGGT and {_MIN_FRAMES} frames; "
+            f"set it to {needed_gb(_MIN_FRAMES) + 0.05:.1f} or more",
+            code="bad_settings",
+        )
+    return frames
+
+
+def _precision(requested: str, hardware: Hardware) -> str:
+    """VGGT's authors use bfloat16 on every GPU that has it."""
+    if hardware.gpu is None:
+        return "float32"
+    has_bfloat16 = int(hardware.gpu.architecture.removeprefix("sm")) >= _FIRST_SM_WITH_BFLOAT16
+    in_torch = hardware.runtime == "torch"
+    return "bfloat16" if requested == "float16" and in_torch and has_bfloat16 else requested
+
+
+class Reconstructor:
+    """Cameras and depth maps for the frames of one scene. It keeps no state between clips."""
+
+    def __init__(self, runner: DepthRunner) -> None:
+        self._runner = runner
+
+    @staticmethod
+    def check(settings: "DepthSettings") -> None:
+        """Raises the errors that can be found without downloading or loading a model."""
+        with needs_extra("video"):
+            from .vggt import vggt_class
+
+        vggt_class()
+        checkpoint_at_hand(settings.reconstruction_model, "--reconstruction-model")
+
+    @classmethod
+    def load(
+        cls, settings: "DepthSettings", announce: Callable[[str], None], hardware: Hardware
+    ) -> Self:
+        with needs_extra("video"):
+            from .vggt import load_vggt, vggt_class
+
+        # An export needs more memory for each frame, so it runs only when its runtime is named.
+        hardware = replace(hardware, runtime="torch") if hardware.runtime == "auto" else hardware
+        precision = _precision(settings.gpu_precision, hardware)
+        max_batch = partial(
+            _frames_within, settings.memory_gb, runtime=hardware.runtime, precision=precision
+        )
+        # These two can fail, and should before gigabytes are downloaded.
+        vggt_class()
+        max_batch(_TYPICAL_INPUT)
+        announce(VGGT_LICENCE)
+        name = settings.reconstruction_model
+        checkpoint = find_checkpoint(name, "--reconstruction-model", announce)
+        runner = DepthRunner(
+            checkpoint=checkpoint,
+            task="reconstruction",
+            load_torch=partial(load_vggt, checkpoint.folder),
+            hardware=hardware,
+            precision=precision,
+            announce=announce,
+            max_batch=max_batch,
+        )
+        if not hardware.needs_graph:
+            runner.start(_TYPICAL_INPUT)
+        return cls(runner)
+
+    @property
+    def record(self) -> RuntimeRecord:
+        return self._runner.record(_TYPICAL_INPUT)
+
+    def most_frames(self, size: Size) -> int:
+        """How many frames of this width and height one call may take within `memory_gb`."""
+        return self._runner.max_batch(VggtLetterbox.of(size).input_size)
+
+    def reconstruct(self, images: Sequence[NDArray]) -> Views:
+        """From RGB images of one size. The world frame is the first camera's, up to scale.
+
+        Raises MemoryError if they do not fit on the device; fewer images may then be tried.
+        """
+        sizes = set(map(image_size, images))
+        if len(sizes) != 1:
+            raise InputError(f"images: expected images of one size, got {sorted(sizes)}")
+        letterbox = VggtLetterbox.of(sizes.pop())
+        outputs = self._runner.run(letterbox.preprocess(images))
+        if not np.isfinite(outputs["pose_enc"]).all() or np.isnan(outputs["depth"]).any():
+            raise self._runner.nan_error(self.record)
+        return letterbox.postprocess(outputs)
