@@ -289,8 +289,7 @@ def test_only_a_checksum_finds_a_changed_byte(fetch, tmp_path):
 
 
 def test_fetches_at_once_share_the_work_and_clear_up_after_a_killed_one(tmp_path, hub, exports):
-    from pedra_fast.models.fetch import Fetcher
-    from pedra_fast.traffic.adapters.interfaces import Request
+    from pedra_fast.models.fetch import Fetcher, FetchRequest
 
     for leftover in (f"{SNAPSHOTS}/.{OLD}.x.partial", f"detectors/v1/lab-finder-{OLD}.partial"):
         (tmp_path / "cache" / leftover).mkdir(parents=True)
@@ -298,7 +297,7 @@ def test_fetches_at_once_share_the_work_and_clear_up_after_a_killed_one(tmp_path
     assert revision_at_hand(NAME) is None
     fetcher = Fetcher(cache=tmp_path / "cache", runtime="auto", frame_sizes=[], announce=print)
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(fetcher.fetch, [Request.parse("detector", NAME)] * 3))
+        results = list(pool.map(fetcher.fetch, [FetchRequest.parse("detector", NAME)] * 3))
     assert sorted(result.weights.action for result in results) == ["downloaded", "kept", "kept"]
     assert len(exports) == 1 and detected_score() == 0.75
     assert not [*tmp_path.rglob("*.partial"), *tmp_path.rglob("half.*")]
