@@ -98,8 +98,10 @@ def random_image(width=120, height=70):
 
 def reference_depth(model, processor, image, size, **options):
     with torch.no_grad():
-        answer = model(**processor(images=Image.fromarray(image), return_tensors="pt"))
-    [result] = processor.post_process_depth_estimation(answer, target_sizes=[size[::-1]], **options)
+        outputs = model(**processor(images=Image.fromarray(image), return_tensors="pt"))
+    [result] = processor.post_process_depth_estimation(
+        outputs, target_sizes=[size[::-1]], **options
+    )
     depth = result["predicted_depth"].numpy()
     assert depth.std() > 0.01 * depth.mean()  # a flat map would agree with anything
     return depth

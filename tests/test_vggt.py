@@ -79,7 +79,7 @@ def test_maps_cover_the_image_and_lie_on_the_floor(folder, frame_size, maps):
 
 def test_the_frames_of_a_call_follow_the_budget(folder):
     def most(size=(1280, 720), **options):
-        return load(folder, **options).most_frames(size)
+        return load(folder, **options).max_frames(size)
 
     # Its authors measured 0.195 GB a frame in the body alone.
     assert 0.18 < 16 / (most(memory_gb=32) - most(memory_gb=16)) < 0.25
@@ -213,7 +213,7 @@ def assert_exports_agree(folder, monkeypatch, size):
     assert (exported.record.name, engine.record.name) == ("onnxruntime", "tensorrt")
     [graph], [bounds] = (folder / "cache").rglob(DEPTH_GRAPH_FILE), api.builds
     most, *shape = bounds["pixels"][1]
-    assert most == engine.most_frames(size)
+    assert most == engine.max_frames(size)
     if find_spec("tensorrt_rtx"):
         library = tensorrt_library(__import__("tensorrt_rtx"))
         assert build_plan(library, graph, {"pixels": tuple(shape)}, most, "float16", Event())
@@ -233,7 +233,7 @@ def test_a_named_runtime_runs_an_export(monkeypatch, tmp_path, card):
 
 @pytest.fixture
 def real_vggt(monkeypatch, tmp_path):
-    """The package's own classes, made narrow and shallow, with random weights."""
+    """The package's classes, made narrow and shallow, with random weights."""
     whole = pytest.importorskip("vggt.models.vggt")
     from vggt.layers.vision_transformer import DinoVisionTransformer
 

@@ -67,7 +67,7 @@ jobs:
       - run: make lint-workflows
 
   compare:
-    # Runs on main too, since a pull request can read only that branch's history and its own.
+    # Runs on main too, since a pull request can read only the caches of main and of itself.
     if: github.event_name == 'pull_request' || (github.ref_type == 'branch' && !github.event.created && !github.event.forced)
     runs-on: ubuntu-24.04
     timeout-minutes: 45

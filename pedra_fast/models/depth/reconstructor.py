@@ -185,7 +185,7 @@ class Reconstructor:
     def record(self) -> RuntimeRecord:
         return self._runner.record(_TYPICAL_INPUT)
 
-    def most_frames(self, size: Size) -> int:
+    def max_frames(self, size: Size) -> int:
         """How many frames of this width and height one call may take within `memory_gb`."""
         return self._runner.max_batch(VggtLetterbox.of(size).input_size)
 
