@@ -90,7 +90,7 @@ def test_from_pixels_to_metrics(pedra, video, networks, blobs_for_people):
 
 
 def test_another_trackers_boxes_in_chunks(video, networks, tmp_path, monkeypatch):
-    monkeypatch.setattr(Reconstructor, "most_frames", lambda *_: 10)
+    monkeypatch.setattr(Reconstructor, "max_frames", lambda *_: 10)
     tracks = write_mot(tmp_path / "street.txt", filmed()[0].rows()[0])
     options = {"geometry": "depth", "reconstruction_model": networks.folder}
     (clip,) = score(video, tracks=tracks, **options).clips

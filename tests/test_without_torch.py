@@ -78,6 +78,8 @@ def test_an_onnx_files_revision_follows_its_content(tmp_path, location):
     shutil.copytree(tmp_path / "1", tmp_path / "copy")
     moved = str((tmp_path / "copy/a.onnx").rename(tmp_path / "copy/b.ONNX"))
     assert revision_at_hand(first) == revision_at_hand(moved) != revision_at_hand(second)
+    Path(moved).with_suffix(".json").write_text('{"pixels": "imagenet"}')
+    assert revision_at_hand(moved) not in (None, revision_at_hand(first))
 
 
 def test_an_onnx_file_is_neither_downloaded_nor_exported(tmp_path, monkeypatch, pedra):

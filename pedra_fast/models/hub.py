@@ -19,6 +19,7 @@ from threading import Thread
 from typing import Any
 
 from ..errors import ModelError, first_line, needs_extra
+from .detectors.metadata import sidecar_files
 from .folders import EXPORT_VERSION, cache_folder, is_writable
 from .record import COMMIT, RevisionPin, legacy_weights, pinned_names, require_complete, sha256
 
@@ -302,6 +303,7 @@ def _external_data_files(graph: Path) -> list[Path]:
 
 
 def onnx_revision(graph: Path) -> str:
-    """A digest of an ONNX file and its external data, which survives moving them."""
-    digests = "".join(map(sha256, [graph, *_external_data_files(graph)]))
-    return hashlib.sha256(digests.encode()).hexdigest()[:40]
+    """A digest of an ONNX file, its external data and its sidecars, which survives moving them."""
+    digests = [sha256(path) for path in (graph, *_external_data_files(graph))]
+    digests += [sha256(path) if path.is_file() else "" for path in sidecar_files(graph)]
+    return hashlib.sha256(",".join(digests).encode()).hexdigest()[:40]

@@ -160,7 +160,7 @@ class NetworkSource:
     ) -> None:
         self._models, self._network = models, network
         self.frames = np.arange(count)
-        self.max_frames = models.reconstructor.most_frames(size)
+        self.max_frames = models.reconstructor.max_frames(size)
         _with_metric_depth(models, lambda _: None)  # a bad one fails before VGGT's long run
         self.keyframes = network.keyframes(self.frames, cuts)
 

@@ -13,8 +13,8 @@ from ..errors import PedraError, install_command
 from ..kernels import get_num_threads
 from ..models.cache import cached_depth_networks, cached_detectors
 from ..models.depth import VGGT_INSTALL
-from ..models.fetched import StoredModel
 from ..models.folders import cache_folder, is_writable
+from ..models.hub import fetched_models
 from ..models.runtimes.gpu import Gpu
 
 _PACKAGE = "pedra-fast"
@@ -76,7 +76,7 @@ def diagnose() -> dict[str, Any]:
         "extras": extras,
         "cache": str(cache_folder()),
         "cache_writable": is_writable(cache_folder()),
-        "fetched": [model.summary() for model in StoredModel.all_in(cache_folder())],
+        "fetched": fetched_models(cache_folder()),
         "models": [{"name": info.model, "revision": info.revision} for info in cached_detectors()],
         "depth_models": [
             {"name": info.model, "revision": info.revision, "task": info.task, "size": info.size}

@@ -37,7 +37,7 @@ def _write_graph(network: Any, graph: Path, fixed_size: tuple[int, int] | None) 
 
     traced = {"images": _random_images(2, fixed_size or _TRACED_SIZE)}
     free_axes = (0,) if fixed_size else (0, 1, 2)
-    write_onnx(network, traced, graph, free_axes=free_axes, weights_apart=False)
+    write_onnx(network, traced, graph, dynamic_axes=free_axes, external_data=False)
     images = _random_images(1, fixed_size or _CHECKED_SIZE)
     outputs = OnnxRuntime(graph).run({"images": images.numpy()}).values()
     with torch.no_grad():
