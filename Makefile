@@ -8,6 +8,8 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 PIP := @$(BIN)/python -m pip install --quiet
 NATIVE := $(shell find csrc bindings -type f)
+# An editable install lists the modules, and would miss one that has become a package.
+PACKAGES := $(shell find pedra_fast -name __init__.py)
 FORMATTED := $(NATIVE) $(shell find tests examples -name "*.?pp")
 CORE := .venv/core-video-$(WERROR).stamp
 # The demo needs no PyTorch, whose wheels for Linux bring gigabytes of CUDA libraries.
@@ -105,7 +107,7 @@ clean:
 	$(PIP) --group $*
 	@touch $@
 
-$(CORE) $(CORE_WITHOUT_TORCH): .venv/core-%-$(WERROR).stamp: $(NATIVE) CMakeLists.txt .venv/build.stamp
+$(CORE) $(CORE_WITHOUT_TORCH): .venv/core-%-$(WERROR).stamp: $(NATIVE) $(PACKAGES) CMakeLists.txt .venv/build.stamp
 	@echo "Building the core, with the $* extra. The first time, this takes some minutes."
 	$(PIP) --no-build-isolation -Cbuild-dir=build/dev -Ccmake.define.PEDRA_WERROR=$(WERROR) \
 		--editable ".[$*]"

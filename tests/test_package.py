@@ -57,4 +57,4 @@ def test_a_missing_extra_names_the_install_command(tmp_path):
     code = "import sys; sys.modules['av'] = None; from pedra_fast.cli import main; "
     result = python(code + f"main(['score', {str(tmp_path)!r}])")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
-    assert 'pip install ".[video]"' in result.stderr
+    assert 'pip install ".[onnx]"' in result.stderr

@@ -157,7 +157,7 @@ def test_changes_outside_the_edit_mask(scenarios):
 def test_an_edit_without_opencv_names_the_extra(scenarios, monkeypatch):
     monkeypatch.setitem(sys.modules, "cv2", None)
     monkeypatch.delitem(sys.modules, dssim_map.__module__)
-    with pytest.raises(MissingExtraError, match="video extra"):
+    with pytest.raises(MissingExtraError, match="onnx extra"):
         edit(scenarios, "removal", rollout_of("removal"))
 
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from ..errors import needs_extra
 from ..kernels.arrays import NDArray
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import av
 
 # A whole number of these lies between the frames at every usual rate, and at 7 a second.

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import needs_extra
 from ..kernels.arrays import NDArray
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import cv2
 
 KLT_WINDOW = 16

@@ -9,7 +9,7 @@ from ..errors import needs_extra
 from ..kernels.arrays import NDArray
 from .features import KLT_WINDOW, FrameFeatures
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import cv2
 
 MIN_KEYPOINTS = 12  # for any estimate of motion

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import needs_extra
 from ..kernels.arrays import NDArray
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import cv2
 
 # A box is tracked on the pyramid level where it is one to two times this tall, so that the window

@@ -18,7 +18,7 @@ from ..kernels.arrays import NDArray
 from .bundle_adjustment import Bundle, BundleAdjuster, BundleSolution, Cameras, resect_cameras
 from .klt import MIN_KEYPOINTS, KltFrame
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import cv2
 
 DEFAULT_FOCAL = 0.96  # in long sides of the image

@@ -15,7 +15,7 @@ _MIN_SIMILARITY = 0.5
 
 
 def _read_start_frame(path: Path) -> NDArray:
-    with needs_extra("video"):
+    with needs_extra("onnx"):
         from ..io.video.pillow import read_rgb_image
     try:
         with naming_file(path):

@@ -90,7 +90,7 @@ def _gap_notices(times: NDArray) -> list[Notice]:
 def _open_source(path: Path, fps: float | None) -> FrameSource:
     if path.is_file() and not path.stat().st_size:
         raise InputError("is empty; copy or export it again", code="empty_file")
-    with needs_extra("video"):
+    with needs_extra("onnx"):
         from . import pillow, pyav
     if path.is_dir():
         return pillow.open_folder(path, fps or read_sequence_info(path).fps)

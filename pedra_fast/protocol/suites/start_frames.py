@@ -17,7 +17,7 @@ from ...pipeline import Progress
 from .prompts import checked_suffix
 from .recordings import Recording
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     from PIL import Image
 
 REAL_MANIFEST, GENERATED_MANIFEST = "real.csv", "generated.csv"

@@ -22,7 +22,7 @@ from ...pipeline import Progress
 from .ground import GroundView
 from .inspection import Inspection
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     from ...io.encoding import write_timed_video
     from .panels import CameraPanel, GroundPanel
 

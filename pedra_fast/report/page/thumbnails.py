@@ -113,7 +113,7 @@ def _extract(task: _ThumbnailTask | Thumbnails) -> Thumbnails:
     first = marked[0].frame if marked else 1
     numbers = np.unique([first, *(snapshot.frame for event in snapshots for snapshot in event)])
     try:
-        with needs_extra("video"), input_errors():
+        with needs_extra("onnx"), input_errors():
             frames = _decode(video.path, numbers)
             overview = _overview(frames[first], marked)
             close_ups = [

@@ -13,7 +13,7 @@ from ..site.geometry import box_iou, box_sides, expand_box
 from .baseline import arrival_time, image_speed
 from .interfaces import REJECTED, CallError
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import cv2
 
 # The padding on each side, as a fraction of a box; and the foreground threshold, in grey levels.

@@ -23,7 +23,7 @@ from ..scenario.drawing import encode_png
 from ..scenario.readers import read_image
 from .folder import UNVERIFIED, ResultsFolder
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import av
 
     from ...io.video.pyav import open_container

@@ -43,7 +43,7 @@ _OVERHANG = 0.05
 
 def read_image(path: Path) -> NDArray:
     """RGB, uint8[H, W, 3]."""
-    with needs_extra("video"):
+    with needs_extra("onnx"):
         from ...io.video.pillow import read_rgb_image
 
     if not path.is_file():

@@ -18,7 +18,7 @@ from .findings import Evidence, rounded
 from .images import Canvas, align_frame, changed_fraction
 from .initial import geometry_violations
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import cv2
 
     from ...motion.registration import to_grey

@@ -7,7 +7,7 @@ from ...kernels.arrays import NDArray
 from ..site.geometry import expand_box, image_extent
 from .camera import FrameAlignment
 
-with needs_extra("video"):
+with needs_extra("onnx"):
     import cv2
 
     from ...motion.registration import downsample, register
