@@ -56,10 +56,10 @@ def people_by_stock_torch(scene, frames):
     import torch
 
     (model, processor), counts = stock_model(), []
-    for picture in islice(open_video(scene), frames):
+    for frame in islice(open_video(scene), frames):
         with torch.inference_mode():
-            answer = model(**processor(images=picture.image, return_tensors="pt"))
-        [found] = processor.post_process_object_detection(answer, 0.5, [picture.image.shape[:2]])
+            answer = model(**processor(images=frame.image, return_tensors="pt"))
+        [found] = processor.post_process_object_detection(answer, 0.5, [frame.image.shape[:2]])
         counts.append(int((found["labels"] == model.config.label2id["person"]).sum()))
     return counts
 

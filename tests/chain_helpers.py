@@ -35,7 +35,7 @@ class Blind:
 
 def blind(set):
     set(Detector, "load", lambda *_: Blind())
-    set(Scheduler, "ready_models", lambda *_: {})
+    set(Scheduler, "prepare_models", lambda *_: {})
 
 
 def write_experiment(folder, text, scenarios=("removal.json",), **keys):

@@ -59,7 +59,7 @@ def cupy():
 
 
 @pytest.fixture
-def card(cupy):
+def gpu_state(cupy):
     """The emulated GPU's fresh record of what it is asked to do."""
     if not gpu.is_emulated():
         pytest.skip("only the emulated GPU keeps a record")

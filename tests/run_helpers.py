@@ -27,9 +27,11 @@ def boxes(seed):
 
 
 def film(path, seed):
-    own = boxes(seed)
+    columns = boxes(seed)
     path.parent.mkdir(parents=True, exist_ok=True)
-    return write_movie(path, [painted(own["box"][own["frame"] == n], SIZE) for n in range(1, 15)])
+    return write_movie(
+        path, [painted(columns["box"][columns["frame"] == n], SIZE) for n in range(1, 15)]
+    )
 
 
 def every_kind(folder):
@@ -37,9 +39,9 @@ def every_kind(folder):
     film(folder / "wan/eth/a.mp4", 1)
     film(folder / "wan/hotel/b.mp4", 2)
     write_mot(folder / "sora/detections.txt", boxes(3), score=0.9, ids=-1)
-    write_mot(folder / "sora/tracks.txt", own := boxes(4))
-    names, header = [f"p{id}" for id in own["id"]], "frame,id,left,top,width,height\n"
-    write_rows(folder / "sora/named.csv", own["frame"], names, *own["box"].T, header=header)
+    write_mot(folder / "sora/tracks.txt", columns := boxes(4))
+    names, header = [f"p{id}" for id in columns["id"]], "frame,id,left,top,width,height\n"
+    write_rows(folder / "sora/named.csv", columns["frame"], names, *columns["box"].T, header=header)
     walk(folder / "walk.csv", 5)
     walk(folder / "short.csv", 6, frames=2)
     (folder / "cut.mp4").write_bytes((folder / "wan/eth/a.mp4").read_bytes()[:900])

@@ -159,7 +159,7 @@ def test_depth_pros_metres_follow_its_field_of_view(depth_pro, tmp_path):
     [("tensorrt", "float32", 1e-5), ("tensorrt", "float16", 1e-2), ("torch", "float16", 1e-2)],
 )
 def test_depth_pro_on_a_gpu(
-    depth_pro, tmp_path, monkeypatch, card, cuda_torch, runtime, precision, tolerance
+    depth_pro, tmp_path, monkeypatch, gpu_state, cuda_torch, runtime, precision, tolerance
 ):
     monkeypatch.setitem(sys.modules, "tensorrt", stand_in.package())
     network = load(tmp_path / "model", device="cuda", runtime=runtime, gpu_precision=precision)
@@ -173,7 +173,7 @@ def test_depth_pro_on_a_gpu(
 
 @pytest.mark.parametrize("distort", [lambda result: 1.05 * result, lambda result: result * np.nan])
 def test_a_wrong_engine_gives_way_to_torch(
-    depth_pro, tmp_path, monkeypatch, card, cuda_torch, distort
+    depth_pro, tmp_path, monkeypatch, gpu_state, cuda_torch, distort
 ):
     monkeypatch.setitem(sys.modules, "tensorrt", api := stand_in.package())
     api.distort, network = distort, load(tmp_path / "model", device="cuda")
@@ -181,13 +181,13 @@ def test_a_wrong_engine_gives_way_to_torch(
     assert network.record.name == "torch" and "float16 engine" in network.record.fallback
 
 
-def test_a_full_gpu_raises_memory_error(depth_pro, tmp_path, monkeypatch, card):
+def test_a_full_gpu_raises_memory_error(depth_pro, tmp_path, monkeypatch, gpu_state):
     monkeypatch.setitem(sys.modules, "tensorrt", stand_in.package())
-    network, capacity = load(tmp_path / "model", device="cuda"), card.capacity
-    card.capacity = card.used + stand_in.WORKSPACE_PER_INPUT / 2
+    network, capacity = load(tmp_path / "model", device="cuda"), gpu_state.capacity
+    gpu_state.capacity = gpu_state.used + stand_in.WORKSPACE_PER_INPUT / 2
     with pytest.raises(MemoryError):
         network.metres(random_image(), (4, 4))
-    card.capacity = capacity
+    gpu_state.capacity = capacity
     assert network.metres(random_image(), (4, 4)).all() and network.record.name == "tensorrt"
 
 

@@ -38,7 +38,7 @@ def thumbnail(image):
 
 @pytest.fixture
 def networks(monkeypatch, tmp_path_factory):
-    """Both know a frame by its picture, and so show that they were given the right ones."""
+    """Both know a frame by its image, and so show that they were given the right ones."""
     street, images, depths, _ = filmed()
     known, rng = np.array([thumbnail(image) for image in images]), np.random.default_rng(0)
     log = SimpleNamespace(folder=tmp_path_factory.mktemp("vggt"), loads=[], keyframes=[])
@@ -52,8 +52,8 @@ def networks(monkeypatch, tmp_path_factory):
         depth = corrupt_depth(depths[frame, 1::3, 1::3], images[frame, 1::3, 1::3, 0] == 255, rng)
         return cv2.resize(depth, size)
 
-    def answer(pictures):
-        frames = [frame_of(255 * picture.transpose(1, 2, 0)) for picture in pictures]
+    def answer(images):
+        frames = [frame_of(255 * image.transpose(1, 2, 0)) for image in images]
         intrinsics = street.intrinsics[frames] * np.r_[np.divide(CANVAS, street.size), 1][:, None]
         depth = 0.07 * np.array([depth_of(frame, CANVAS) for frame in frames])
         return intrinsics, street.extrinsics[frames] * (1, 1, 1, 0.07), depth, 0 * depth + 4
@@ -105,7 +105,7 @@ def test_a_scorer_loads_each_network_once_and_keeps_it_on_its_thread(
 ):
     scorer = Scorer(geometry="depth", reconstruction_model=networks.folder)
     # A detector on a GPU would otherwise have each clip placed on a helper's thread.
-    record = RuntimeRecord(name="blobs", library="blobs 1", precision="float64", gpu="card")
+    record = RuntimeRecord(name="blobs", library="blobs 1", precision="float64", gpu="a GPU")
     monkeypatch.setattr(scorer._detector.runtime, "record", record)
     monkeypatch.setattr(scorer._detector.runtime, "run", RedBlobs().run)
     clip = filmed()[1][:8].transpose(0, 3, 1, 2)

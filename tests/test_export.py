@@ -225,7 +225,7 @@ def test_tensorrt_rtx_builds_the_default_detector_in_both_precisions():
 @pytest.mark.weights
 @pytest.mark.parametrize("runtime", ["tensorrt", "torch"])
 def test_the_default_detector_in_half_precision(
-    frame, runtime, card, cuda_torch, monkeypatch, tmp_path
+    frame, runtime, gpu_state, cuda_torch, monkeypatch, tmp_path
 ):
     name, image = Settings().detector.model, frame[100:340, 440:760]
     options = {"short_side": 240, "max_tiles": 1}

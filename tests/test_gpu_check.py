@@ -10,7 +10,7 @@ from pedra_fast import Settings
 
 
 @pytest.fixture
-def rehearse(card, cuda_torch, monkeypatch, capsys):
+def rehearse(gpu_state, cuda_torch, monkeypatch, capsys):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks/gpu")
     monkeypatch.setattr("gpu_timing.milliseconds", lambda work, calls=1: (work(), 1.0)[1])
 

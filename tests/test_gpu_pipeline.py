@@ -67,15 +67,15 @@ def test_a_failing_network_leaves_no_thread_behind(folder, monkeypatch):
     assert threading.active_count() == threads
 
 
-def test_a_gpu_with_little_memory_gives_the_same_scores(folder, blobs_for_people, card):
+def test_a_gpu_with_little_memory_gives_the_same_scores(folder, blobs_for_people, gpu_state):
     many_crops = Settings(detector={"small_height": 400})
     options = {"device": "cuda", "homography": HOMOGRAPHY, "settings": many_crops}
     expected = score(folder / "0.mp4", **options).summary
     # A frame takes 0.23 MB, and 1.33 MB more when it is enlarged. Each crop takes 0.54 MB.
-    card.capacity = card.used + 1_700_000
+    gpu_state.capacity = gpu_state.used + 1_700_000
     [clip] = score(folder / "0.mp4", **options).clips
     assert clip.metrics == expected and [w.code for w in clip.warnings] == ["gpu_memory"]
-    card.capacity = card.used + 100_000
+    gpu_state.capacity = gpu_state.used + 100_000
     clips = score([folder / "0.mp4", folder / "3b.csv"], fps=10, device="cuda").clips
     assert [clip.reason_code for clip in clips] == ["out_of_gpu_memory", None]
 
@@ -96,11 +96,11 @@ def test_the_commands_say_what_ran(pedra, folder, blobs_for_people):
     assert json.loads(pedra("doctor", "--json")[1])["devices"] == ["cpu", "cuda"]
 
 
-def test_the_command_touches_no_other_gpu(pedra, folder, blobs_for_people, cupy, card):
+def test_the_command_touches_no_other_gpu(pedra, folder, blobs_for_people, cupy, gpu_state):
     with cupy.cuda.Device(0):
-        card.contexts.clear()
+        gpu_state.contexts.clear()
         assert pedra("score", folder / "0.mp4", "--device", "cuda:1")[0] == 0
-        assert card.contexts == {1}
+        assert gpu_state.contexts == {1}
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def error_of(path, **options):
 
 
 @pytest.fixture
-def tensorrt(monkeypatch, tmp_path, card):
+def tensorrt(monkeypatch, tmp_path, gpu_state):
     monkeypatch.setenv("PEDRA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setitem(sys.modules, "tensorrt", api := fake_tensorrt.package())
     return api

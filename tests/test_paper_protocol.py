@@ -22,7 +22,7 @@ def here(tmp_path, monkeypatch):
 
 
 def codes(document):
-    return {own["code"] for own in document["protocol"]["differences"]}
+    return {difference["code"] for difference in document["protocol"]["differences"]}
 
 
 def test_it_is_recorded_and_lists_what_differs(pedra, tmp_path):
@@ -30,7 +30,7 @@ def test_it_is_recorded_and_lists_what_differs(pedra, tmp_path):
     status, out, err = pedra(*call, "--protocol", "paper")
     document, record = json.loads(out), summary_of(tmp_path / "run")
     assert status == 0 and codes(document) == {"given_tracks", "feet", "smoothing", "suite"}
-    assert all(own["message"] in err for own in document["protocol"]["differences"])
+    assert all(difference["message"] in err for difference in document["protocol"]["differences"])
     assert record["options"]["protocol"] == "paper" and record["protocol"] == document["protocol"]
 
     # The same settings without the protocol repeat nothing, but are not recorded as it.
@@ -95,6 +95,6 @@ def test_what_contradicts_it_is_refused(pedra, tmp_path, flags, words):
 
 
 def test_settings_that_it_leaves_open_are_kept():
-    own = Settings(metrics={"tau": 0.4, "collision_radius": 0.1})
-    scores = score("boxes.txt", **OPTIONS, homography="H.txt", protocol="paper", settings=own)
+    settings = Settings(metrics={"tau": 0.4, "collision_radius": 0.1})
+    scores = score("boxes.txt", **OPTIONS, homography="H.txt", protocol="paper", settings=settings)
     assert "spline of 0.4 s" in str(scores.protocol)

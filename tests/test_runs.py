@@ -75,8 +75,8 @@ def test_pandas_and_duckdb_read_it_as_it_is(clips, run):
     assert json.loads(table.runtime["wan/eth/a.mp4"])["device"] == "cpu"
 
     rows = {name: pd.read_parquet(run / name) for name in TABLES}
-    own = rows["trajectories"].query("clip == 'walk.csv'")
-    assert np.array_equal(own[["x", "y"]], crowd(5, people=6, frames=12)["xy"])
+    columns = rows["trajectories"].query("clip == 'walk.csv'")
+    assert np.array_equal(columns[["x", "y"]], crowd(5, people=6, frames=12)["xy"])
     assert set(rows["tracks"].query("clip == 'sora/named.csv'").track_name) >= {"p1", "p6"}
     assert rows["detections"]["clip"].nunique() == 3 and len(rows["videos"]) == 2
     assert len(rows["events"]) == sum(len(clip.events) for clip in scores.clips) > 0
@@ -146,10 +146,12 @@ def test_the_rate_beside_the_current_folder_of_frames_is_part_of_it(
 ):
     from PIL import Image
 
-    own, frames = boxes(1), tmp_path / "seq/img1"
+    columns, frames = boxes(1), tmp_path / "seq/img1"
     frames.mkdir(parents=True)
     for n in range(1, 15):
-        Image.fromarray(painted(own["box"][own["frame"] == n], VIEW.size)).save(frames / f"{n}.png")
+        Image.fromarray(painted(columns["box"][columns["frame"] == n], VIEW.size)).save(
+            frames / f"{n}.png"
+        )
     monkeypatch.chdir(frames)
     for rate in (10, 5):
         (tmp_path / "seq/seqinfo.ini").write_text(f"[S]\nframeRate={rate}")
@@ -159,13 +161,13 @@ def test_the_rate_beside_the_current_folder_of_frames_is_part_of_it(
 def test_frames_and_saved_tracks_are_keyed_by_content(tmp_path, run, planted):
     from PIL import Image
 
-    own, frames = boxes(1), tmp_path / "clips/a"
+    columns, frames = boxes(1), tmp_path / "clips/a"
     frames.mkdir(parents=True)
     for n in range(1, 15):
-        Image.fromarray(painted(own["box"][own["frame"] == n], (320, 240))).save(
+        Image.fromarray(painted(columns["box"][columns["frame"] == n], (320, 240))).save(
             frames / f"{n}.png"
         )
-    tracks = write_mot(tmp_path / "a.txt", own)
+    tracks = write_mot(tmp_path / "a.txt", columns)
     first = stored(frames, run, tracks=tracks)
     taller = {"tracks": tracks, "settings": Settings(geometry={"person_height": 2.0})}
     assert_as_if_new(frames, run, stored(frames, run, **taller), **taller)
@@ -339,10 +341,10 @@ def test_a_wrong_call_gets_one_line(tmp_path, pedra, flags):
 
 
 def test_a_named_track_has_one_number_in_all_tables(tmp_path, run):
-    own, header = boxes(4), "frame,id,left,top,width,height\n"
+    columns, header = boxes(4), "frame,id,left,top,width,height\n"
     # The first name is too short a track to be placed.
-    names = ["a", *(f"p{id}" for id in own["id"][1:])]
-    file = write_rows(tmp_path / "a.csv", own["frame"], names, *own["box"].T, header=header)
+    names = ["a", *(f"p{id}" for id in columns["id"][1:])]
+    file = write_rows(tmp_path / "a.csv", columns["frame"], names, *columns["box"].T, header=header)
     stored(file, run)
     tables = [pd.read_parquet(run / name) for name in ("tracks", "trajectories", "events")]
     assert "a" in set(tables[0]["track_name"]) - set(tables[1]["track_name"])

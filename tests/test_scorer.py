@@ -56,7 +56,7 @@ def test_clips_on_the_gpu(scorer, cupy, cuda_torch, device):
         assert metrics(placed(clips, 10)) == expected
 
 
-def test_frames_on_the_card_are_not_uploaded_again(blobs_for_people, cupy, monkeypatch):
+def test_frames_on_the_gpu_are_not_uploaded_again(blobs_for_people, cupy, monkeypatch):
     scorer, clips, upload = Scorer(device="cuda", **OPTIONS), cupy.asarray(CLIPS), cupy.asarray
 
     def only_small_uploads(array, *arguments, **options):
@@ -68,14 +68,14 @@ def test_frames_on_the_card_are_not_uploaded_again(blobs_for_people, cupy, monke
 
 
 @pytest.mark.parametrize("room", [600_000, 3_000_000])
-def test_a_passing_lack_of_memory(scorer, cupy, card, room, caplog):
+def test_a_passing_lack_of_memory(scorer, cupy, gpu_state, room, caplog):
     placed, clips = Scorer(device="cuda", **OPTIONS), cupy.asarray(np.float32(CLIPS / 255))
     expected = scorer(clips, 10).to_dict()["summary"]
     assert 'pass device="cuda"' in caplog.text
     for source in (clips, cupy.asarray(CLIPS)):
-        card.capacity = card.used + room
+        gpu_state.capacity = gpu_state.used + room
         assert placed(source, 10).summary == expected
-    card.capacity = np.inf
+    gpu_state.capacity = np.inf
     assert not placed(clips, 10).clips[0].warnings
 
 

@@ -7,7 +7,7 @@ import pytest
 from emulation import cuda, tensorrt
 from emulation import cupy as emulated
 
-OF_THE_EMULATION = {"Card", "allocate", "memory_at", "enqueue", "captures", "package"}
+OF_THE_EMULATION = {"GpuState", "allocate", "memory_at", "enqueue", "captures", "package"}
 
 
 def defined_in(owner, module):

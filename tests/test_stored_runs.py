@@ -28,8 +28,8 @@ def assert_holds(found, expected):
         for key, value in expected.items():
             assert_holds(found[key], value)
     elif isinstance(expected, list):
-        for own, value in zip(found, expected, strict=True):
-            assert_holds(own, value)
+        for actual, value in zip(found, expected, strict=True):
+            assert_holds(actual, value)
     elif isinstance(expected, float):
         assert found == pytest.approx(expected, rel=1e-6, abs=1e-9)
     else:
@@ -39,7 +39,7 @@ def assert_holds(found, expected):
 def test_it_opens_whole_without_its_inputs(expected):
     shutil.rmtree("clips")
     assert_holds(open_run(Path("run")).to_dict(), expected["document"])
-    rows = {name: len(own) for name, own in contents(Path("run")).items()}
+    rows = {name: len(table) for name, table in contents(Path("run")).items()}
     assert rows == expected["rows"] and all(rows[table] for table in TABLES)
 
 

@@ -57,7 +57,7 @@ def network(tmp_path_factory):
 
 
 @pytest.fixture
-def install(monkeypatch, tmp_path, card):
+def install(monkeypatch, tmp_path, gpu_state):
     monkeypatch.setenv("PEDRA_CACHE", str(tmp_path))
 
     def install(name="tensorrt", version="11.4.0.106"):
@@ -212,32 +212,32 @@ def test_without_tensorrt_torch_runs_unless_it_was_named(network, install, cuda_
 
 
 def test_a_graph_is_captured_only_where_launching_is_slow(
-    network, install, card, cupy, monkeypatch
+    network, install, gpu_state, cupy, monkeypatch
 ):
     install()
     worker = Worker(network)
     for count in [4] * 8 + [2, 4]:
         worker.check(count)
-    replays = card.replays
+    replays = gpu_state.replays
     assert 3 <= replays <= 6
     monkeypatch.setattr(cupy.cuda.Stream, "synchronize", lambda stream: time.sleep(0.03))
     for _ in range(5):
         worker.check(3)
-    assert card.replays == replays
+    assert gpu_state.replays == replays
 
 
-def test_an_engine_that_cannot_be_captured_runs_as_before(network, install, card):
+def test_an_engine_that_cannot_be_captured_runs_as_before(network, install, gpu_state):
     install().capturable = False
     worker = Worker(network)
-    assert {worker.check().name for _ in range(8)} == {"tensorrt"} and not card.replays
+    assert {worker.check().name for _ in range(8)} == {"tensorrt"} and not gpu_state.replays
 
 
-def test_a_full_gpu_halves_the_batch(network, install, card):
+def test_a_full_gpu_halves_the_batch(network, install, gpu_state):
     api, worker = install(), Worker(network, batch=16)
-    card.capacity = card.used + 4.5 * fake_tensorrt.WORKSPACE_PER_INPUT
+    gpu_state.capacity = gpu_state.used + 4.5 * fake_tensorrt.WORKSPACE_PER_INPUT
     assert worker.check(19).name == "tensorrt" and worker.runtime.batch_size == 4
     assert "batches of 4" in worker.notes[-1] and len(api.builds) == 1
-    card.capacity = 1000
+    gpu_state.capacity = 1000
     with pytest.raises(InputError, match="not even one frame fits"):
         worker.check(3)
 
@@ -251,7 +251,7 @@ def test_a_build_that_does_not_fit_halves_the_batch(network, install):
         worker.batcher.reset_batch_size()
 
 
-def test_torch_running_out_of_memory_halves_the_batch(network, card, cuda_torch):
+def test_torch_running_out_of_memory_halves_the_batch(network, gpu_state, cuda_torch):
     class Hungry(TinyDetector):
         def forward(self, images):
             if len(images) > 1:

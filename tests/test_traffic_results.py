@@ -265,14 +265,14 @@ def test_a_bad_manifest(scenarios, verify, header, row, expected):
 
 
 def test_processes_change_no_record(scenarios, verify, monkeypatch):
-    monkeypatch.setattr("pedra_fast.traffic.sharing._WORTH_A_PROCESS", 1)
+    monkeypatch.setattr("pedra_fast.traffic.verifier.workers._OUTPUTS_PER_WORKER", 1)
     shutil.copy(scenarios / "good.txt", scenarios / "plain.txt")
     files = [scenarios / name for name in ("good.txt", "bad.txt", "good.txt", "plain.txt")]
     alone = traffic.verify(files, scenario=scenarios / "removal.json", workers=0)
-    monkeypatch.setattr("pedra_fast.traffic.sharing._PROGRAM", "raise SystemExit(1)")
+    monkeypatch.setattr("pedra_fast.runs.executors.local._PROGRAM", "raise SystemExit(1)")
     assert traffic.verify(files, scenario=scenarios / "removal.json", workers=2) == alone
     monkeypatch.undo()
-    monkeypatch.setattr("pedra_fast.traffic.sharing._WORTH_A_PROCESS", 1)
+    monkeypatch.setattr("pedra_fast.traffic.verifier.workers._OUTPUTS_PER_WORKER", 1)
     examine, here = Examiner.examine, []
     monkeypatch.setattr(Examiner, "examine", lambda *args: here.append(1) or examine(*args))
     assert traffic.verify(files, scenario=scenarios / "removal.json", workers=2) == alone

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from run_helpers import walk
 from scenes import crowd
 
-from pedra_fast import Frames, InputError, MissingExtraError, Trajectories, UsageError, score
+from pedra_fast import Frames, InputError, MissingExtraError, Trajectories, score
 from pedra_fast.io.options import ReadOptions
 from pedra_fast.io.tables.formats import read_rows
 
@@ -54,8 +54,7 @@ def test_a_stored_clip_gives_its_trajectories(tmp_path):
     table = clip.trajectories.to_pandas()[["frame", "id", "x", "y"]]
     assert_array_equal(table, np.loadtxt(path, delimiter=",", skiprows=1))
     assert clip.seconds == pytest.approx(1.1) and unmeasured.trajectories is None
-    with pytest.raises(UsageError, match="pass out="):
-        score(path, fps=10).clips[0].trajectories  # noqa: B018
+    assert_array_equal(score(path, fps=10).clips[0].trajectories.xy, clip.trajectories.xy)
 
 
 @pytest.mark.parametrize(

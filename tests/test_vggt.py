@@ -95,7 +95,7 @@ def test_the_frames_of_a_call_follow_the_budget(folder):
     [(9, "float16", "bfloat16"), (7, "float16", "float16"), (9, "float32", "float32")],
 )
 def test_on_a_gpu_only_the_body_is_halved(
-    monkeypatch, tmp_path, card, cupy, cuda_torch, major, requested, precision
+    monkeypatch, tmp_path, gpu_state, cupy, cuda_torch, major, requested, precision
 ):
     def observed(images):
         casts.append(torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"))
@@ -219,7 +219,7 @@ def assert_exports_agree(folder, monkeypatch, size):
         assert build_plan(library, graph, {"pixels": tuple(shape)}, most, "float16", Event())
 
 
-def test_a_named_runtime_runs_an_export(monkeypatch, tmp_path, card):
+def test_a_named_runtime_runs_an_export(monkeypatch, tmp_path, gpu_state):
     double.install_network(monkeypatch, tmp_path)
     assert_exports_agree(tmp_path, monkeypatch, (74, 4))
 
@@ -282,5 +282,5 @@ def test_the_real_package_gives_the_same_through_its_loader(
     assert_allclose(views.confidence, expected["depth_conf"][0, :, :, columns], rtol=1e-5)
 
 
-def test_the_real_package_goes_through_export(real_vggt, tmp_path, monkeypatch, card):
+def test_the_real_package_goes_through_export(real_vggt, tmp_path, monkeypatch, gpu_state):
     assert_exports_agree(tmp_path, monkeypatch, (148, 16))

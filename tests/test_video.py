@@ -11,7 +11,7 @@ from pedra_fast.io.video import Video, frames_at_rate
 
 
 def shades(count, size=(64, 48)):
-    """Frame i has the shade 4 i, so that a picture says which frame it is."""
+    """Frame i has the shade 4 i, so that its image gives its number."""
     return [np.full((size[1], size[0], 3), 4 * i % 256, np.uint8) for i in range(count)]
 
 
@@ -37,27 +37,27 @@ WRITERS = {
 }
 
 
-def pictures(path, fps=None, rate=10):
+def frames_of(path, fps=None, rate=10):
     return list(Video(path, fps=fps, rate=rate))
 
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_right_frames_at_their_times(tmp_path, name):
     WRITERS[name](tmp_path / name, [painted([[8 * i, 0, 8, 48]], (320, 48)) for i in range(40)])
-    found = pictures(tmp_path / name)
-    assert [picture.number for picture in found] == list(range(1, 41, 2))
-    assert_allclose([picture.time for picture in found], np.arange(20) / 10)
-    assert [picture.image[24, :, 0].argmax() // 8 for picture in found] == list(range(0, 40, 2))
-    assert_allclose([picture.time for picture in pictures(tmp_path / name, 5)], np.arange(40) / 5)
+    found = frames_of(tmp_path / name)
+    assert [frame.number for frame in found] == list(range(1, 41, 2))
+    assert_allclose([frame.time for frame in found], np.arange(20) / 10)
+    assert [frame.image[24, :, 0].argmax() // 8 for frame in found] == list(range(0, 40, 2))
+    assert_allclose([frame.time for frame in frames_of(tmp_path / name, 5)], np.arange(40) / 5)
 
 
 def test_a_folder_of_frames_is_in_natural_order_and_needs_a_rate(tmp_path):
     write_folder(tmp_path / "frames", shades(12))
-    assert [p.image[0, 0, 0] for p in pictures(tmp_path / "frames", 8)] == list(range(0, 48, 4))
+    assert [p.image[0, 0, 0] for p in frames_of(tmp_path / "frames", 8)] == list(range(0, 48, 4))
     assert score(tmp_path / "frames").clips[0].reason_code == "missing_fps"
     Image.new("RGB", (30, 30)).save(tmp_path / "frames/frame5.png")
     with pytest.raises(InputError, match="frame 6 is 30x30"):
-        pictures(tmp_path / "frames", 8)
+        frames_of(tmp_path / "frames", 8)
 
 
 def test_a_missing_frame_file_leaves_a_gap_in_time(tmp_path):
@@ -77,13 +77,13 @@ def test_uneven_timestamps_are_kept(tmp_path):
     write_movie(tmp_path / "a.mp4", shades(6), times=times + 3)
     write_animation(tmp_path / "a.webp", shades(6), [110, 140, 450, 130, 170, 50])
     for name in ("a.mp4", "a.webp"):
-        assert_allclose([picture.time for picture in pictures(tmp_path / name)], times)
+        assert_allclose([frame.time for frame in frames_of(tmp_path / name)], times)
 
 
 def test_a_held_picture_keeps_its_length_under_fps(tmp_path):
     write_animation(tmp_path / "a.gif", shades(5), [60, 70, 250, 60, 60])
     assert_allclose(
-        [p.time for p in pictures(tmp_path / "a.gif", 8)], np.array([0, 1, 2, 6, 7]) / 8
+        [p.time for p in frames_of(tmp_path / "a.gif", 8)], np.array([0, 1, 2, 6, 7]) / 8
     )
 
 
@@ -95,7 +95,7 @@ def test_a_hole_in_the_timestamps_is_pointed_out(tmp_path):
 def test_a_late_start_does_not_hide_a_cut(tmp_path):
     noise = list(np.random.default_rng(0).integers(0, 255, (40, 48, 64, 3), np.uint8))
     path = write_movie(tmp_path / "a.mkv", noise, times=100 + np.arange(40) / 10)
-    assert len(pictures(path)) == 40
+    assert len(frames_of(path)) == 40
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert score(path, detector=tmp_path).clips[0].reason_code == "truncated_video"
 
@@ -123,7 +123,7 @@ def test_rotation_metadata_is_applied(tmp_path, turns, mirrored):
             pytest.skip("this PyAV cannot write the test's file")
         stream.set_display_rotation(90 * turns, hflip=mirrored)
 
-    shown = pictures(write_movie(tmp_path / "a.mp4", [image] * 3, prepare=turn))[-1].image
+    shown = frames_of(write_movie(tmp_path / "a.mp4", [image] * 3, prepare=turn))[-1].image
     expected = np.rot90(image, turns)[:, :: -1 if mirrored else 1]
     assert shown.shape == expected.shape
     assert np.abs(shown - expected.astype(int)).mean() < 3
@@ -133,7 +133,7 @@ def test_wide_pixels_and_exif_orientation(tmp_path):
     def widen(stream):
         stream.codec_context.sample_aspect_ratio = 2
 
-    assert pictures(write_movie(tmp_path / "a.mp4", shades(2), prepare=widen))[0].image.shape == (
+    assert frames_of(write_movie(tmp_path / "a.mp4", shades(2), prepare=widen))[0].image.shape == (
         48,
         128,
         3,
@@ -141,7 +141,7 @@ def test_wide_pixels_and_exif_orientation(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("RGB", (64, 48)).save(tmp_path / "1.jpg", exif=exif)
-    assert pictures(tmp_path, 10)[0].image.shape == (64, 48, 3)
+    assert frames_of(tmp_path, 10)[0].image.shape == (64, 48, 3)
 
 
 def test_memory_does_not_grow_with_length(tmp_path, blobs_for_people):
@@ -212,4 +212,4 @@ def test_a_tag_that_is_not_utf8_does_not_cost_the_video(tmp_path):
     path = write_movie(tmp_path / "a.mp4", shades(5), prepare=tag)
     assert b"caf?" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"caf?", "café".encode("latin-1")))
-    assert len(pictures(path)) == 5
+    assert len(frames_of(path)) == 5

@@ -54,7 +54,7 @@ def run(tmp_path):
 
 def finish(clips, run, **options):
     scores = score(clips, fps=10, out=run, **{"workers": 0} | options)
-    assert not list(run.rglob(".*"))
+    assert [path.name for path in run.rglob(".*")] == [".lock"]
     return scores.to_dict(), contents(run)
 
 
@@ -142,7 +142,7 @@ class Killed(BaseException):
     pass
 
 
-def test_a_kill_at_any_write_or_removal_is_mended(tmp_path, monkeypatch):
+def test_a_kill_at_any_write_or_removal_is_repaired(tmp_path, monkeypatch):
     """The job changes a setting and an input, so it writes, merges and removes."""
     clips, other = walks(tmp_path / "clips", 10), Settings(metrics={"tau": 0.3})
     finish(clips, tmp_path / "before")
@@ -230,9 +230,11 @@ def test_jobs_at_once_share_a_folder(clips, run, undisturbed, shards):
 def test_jobs_with_other_settings_each_get_their_own_scores(clips, run, undisturbed):
     choices = [Settings(metrics={"tau": tau}) for tau in (0.25, 0.4)]
     with ThreadPoolExecutor() as threads:
-        jobs = [threads.submit(score, clips, fps=10, out=run, settings=own) for own in choices]
-    for job, own in zip(jobs, choices, strict=True):
-        assert job.result() == score(clips, fps=10, settings=own)
+        jobs = [
+            threads.submit(score, clips, fps=10, out=run, settings=settings) for settings in choices
+        ]
+    for job, settings in zip(jobs, choices, strict=True):
+        assert job.result() == score(clips, fps=10, settings=settings)
     assert finish(clips, run) == undisturbed
 
 

@@ -146,14 +146,16 @@ def reconstructed_streets(pedra, inputs):
 
 
 def public_boxes(name, pedra, _):
-    from footage import KITTI, PETS, WILDTRACK, true_windows
+    from footage import KITTI, PETS, WILDTRACK, ground_truth_windows
 
     def window(tracks, xy):
         true = pedra.Trajectories(frame=tracks.frame, id=tracks.id, xy=xy, frames=tracks.frames)
         return pedra.score(tracks), true
 
     scenes = {"PETS": [PETS], "KITTI": [KITTI], "WildTrack": WILDTRACK[:1]}
-    windows = (pair for scene in scenes[name] for pair in true_windows(_data_folder(), scene))
+    windows = (
+        pair for scene in scenes[name] for pair in ground_truth_windows(_data_folder(), scene)
+    )
     return _velocity_error(pedra, starmap(window, windows))
 
 

@@ -111,8 +111,7 @@ def score(
 ) -> None:
     """Score how realistically the people in some clips move."""
     from ..pipeline.inputs import split_inputs
-    from ..report.document import document_lines
-    from ..report.table import problem_lines, table_lines
+    from ..report.scores import document_lines, problem_lines, table_lines
     from ..runs.api import score_inputs
     from ..runs.options import RunOptions
     from .progress import shown_progress

@@ -16,7 +16,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 5, 60
 def _rate(clips: int, seconds: float) -> str:
     rate = clips / max(seconds, 1e-9)
     units = (("second", rate), ("minute", 60 * rate), ("hour", 3600 * rate))
-    unit, count = next((own for own in units if own[1] >= 1), units[-1])
+    unit, count = next((rate for rate in units if rate[1] >= 1), units[-1])
     return f"{count:,.1f} clips {'an' if unit == 'hour' else 'a'} {unit}"
 
 

@@ -125,7 +125,7 @@ def _ends(
     in_mid_shot = np.abs(shot_end - time) > settings.event_margin + TIME_SLACK
     central = np.abs(foot / size - 0.5).max(axis=1) <= settings.central_share / 2
     gaps = np.hstack([box[:, :2], size - box[:, :2] - box[:, 2:]])
-    # A head above the picture is no way out of it.
+    # A head above the image is no way out of it.
     touching = gaps[:, [0, 2, 3]].min(axis=1) <= _EDGE_MARGIN * box[:, 3]
     small = box[:, 3] < settings.small_share * min(size)
     ahead = _LOOKAHEAD_SECONDS * (1 if last else -1)

@@ -86,7 +86,7 @@ class DepthFile:
             stretch = np.median(k[:, 0, 0] / k[:, 1, 1]) * (size[0] / width) / (size[1] / height)
             if not 1 / _MAX_PIXEL_ASPECT < stretch < _MAX_PIXEL_ASPECT:
                 raise reconstruction_error(
-                    f"its {width}x{height} maps do not cover the {size[0]}x{size[1]} picture; "
+                    f"its {width}x{height} maps do not cover the {size[0]}x{size[1]} image; "
                     "save maps that are neither cropped nor padded"
                 )
             entries = _entries(saved, frame_numbers, analysed, total)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ..errors import ModelError
@@ -25,28 +26,29 @@ class ScoreJob(Job):
 class BatchRunner(Runner):
     def __init__(self, job: ScoreJob, progress: Progress) -> None:
         self._job, self._models = job, Models(job.config, progress)
-        self._unchecked = dict(job.revisions)
         self._cache = None
         if job.out:
             from .cache import RunCache  # Parquet is slow to import
 
             self._cache = RunCache.for_worker(job.out, job.config, job.revisions)
 
+    @cached_property
+    def _local_revisions(self) -> Revisions:
+        return {name: local_revision(self._job.config, name) for name in self._job.revisions}
+
     def warm_up(self, batch: Batch) -> None:
-        if not (batch.is_heavy and self._job.revisions):
+        if not batch.is_heavy:
             return
-        config = self._job.config
-        # Without the model, stored detections can still be tracked anew, until an event is new.
-        has_model = local_revision(config, config.settings.detector.model) is not None
-        if has_model and any(clip.needs_detector for clip in batch.items):
-            _ = self._models.detector
-        for name, revision in self._unchecked.items():
-            if (local := local_revision(config, name)) not in (None, revision):
+        for name, revision in self._job.revisions.items():
+            if (local := self._local_revisions[name]) not in (None, revision):
                 raise ModelError(
                     f"{name}: one worker has the revision {local}, and another {revision}; "
                     "give all the same cache, from `pedra fetch`"
                 )
-        self._unchecked = {}
+        # Without the model, stored detections can still be tracked anew, until an event is new.
+        has_model = self._local_revisions.get(self._job.config.settings.detector.model)
+        if has_model and any(clip.needs_detector for clip in batch.items):
+            _ = self._models.detector
 
     def compute(self, items: list[ClipSpec]) -> Sequence[ClipScore]:
         if self._cache is None:

@@ -124,20 +124,20 @@ def test_mixed_devices_are_rejected(cupy):
             call()
 
 
-def test_work_goes_to_the_device_of_the_arrays(cupy, card):
+def test_work_goes_to_the_device_of_the_arrays(cupy, gpu_state):
     with cupy.cuda.Device(1):
         second = cupy.asarray(np.ones(3))
     assert kernels.emd(second, second).device.id == 1
-    assert {device for _, device, _ in card.launches} == {1} and cupy.cuda.Device().id == 0
+    assert {device for _, device, _ in gpu_state.launches} == {1} and cupy.cuda.Device().id == 0
     with pytest.raises(InputError, match="b: is on cuda:1, but a is on cuda:0"):
         kernels.emd(cupy.asarray(np.ones(3)), second)
 
 
-def test_work_goes_to_the_callers_stream(cupy, cuda_torch, card):
+def test_work_goes_to_the_callers_stream(cupy, cuda_torch, gpu_state):
     def streams_of(array):
-        card.launches.clear()
+        gpu_state.launches.clear()
         kernels.emd(array, array, check=False)
-        return {stream for _, _, stream in card.launches}
+        return {stream for _, _, stream in gpu_state.launches}
 
     values = cupy.asarray(np.ones(3))
     (stream := cupy.cuda.Stream()).use()
@@ -147,10 +147,10 @@ def test_work_goes_to_the_callers_stream(cupy, cuda_torch, card):
     with cuda_torch.cuda.stream(stream := cuda_torch.cuda.Stream()):
         assert streams_of(cuda_torch.ones(3).to("cuda")) == {stream.cuda_stream}
     assert streams_of(InterfaceOnly(values, stream=7)) == {7}
-    assert (card.waits, card.round_trips) == ([], 0)
+    assert (gpu_state.waits, gpu_state.round_trips) == ([], 0)
 
     kernels.emd(InterfaceOnly(values, stream=7), InterfaceOnly(values, stream=8), check=False)
-    assert (card.waits, card.round_trips) == ([(7, 8), (8, 7)], 0)
+    assert (gpu_state.waits, gpu_state.round_trips) == ([(7, 8), (8, 7)], 0)
 
 
 def test_a_result_follows_the_queued_work_of_a_torch_stream(cuda_torch):

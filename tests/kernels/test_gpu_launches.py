@@ -139,17 +139,17 @@ def test_a_small_grid_finds_every_long_pair(rng, dtype, check, few_blocks):
 
 
 @pytest.mark.parametrize("size", [40, 3000])
-def test_unchecked_calls_do_not_wait_for_the_gpu(name, size, cupy, card):
+def test_unchecked_calls_do_not_wait_for_the_gpu(name, size, cupy, gpu_state):
     arrays, kernel = calls(size=size, kernels=kernels, place=cupy.asarray)[name]
     kernel(*map(cupy.asarray, arrays), check=False)
-    assert card.launches and card.round_trips == (name == "close_pairs")
+    assert gpu_state.launches and gpu_state.round_trips == (name == "close_pairs")
 
 
-def test_the_number_of_launches_does_not_grow_with_the_batch(name, cupy, card):
+def test_the_number_of_launches_does_not_grow_with_the_batch(name, cupy, gpu_state):
     counts = []
     for groups in (2, 200):
         arrays, kernel = calls(groups, kernels=kernels, place=cupy.asarray)[name]
-        card.launches.clear()
+        gpu_state.launches.clear()
         kernel(*map(cupy.asarray, arrays))
-        counts.append(len(card.launches))
+        counts.append(len(gpu_state.launches))
     assert counts[0] == counts[1] <= 6

@@ -1,11 +1,12 @@
-"""Scores as a table for the terminal."""
+"""What `pedra score` prints: a table and the problems, or the JSON document."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..metrics import Metric
 from ..pipeline import ClipScore, Scores
-from ..pipeline.results import STATUSES, Means
+from ..pipeline.results import SCHEMA, STATUSES, Means
 from .text import aligned, counted, geometry_clauses, ran_on
 
 # With more clips than this, each has a row and not a column.
@@ -103,3 +104,11 @@ def problem_lines(scores: Scores) -> Iterator[str]:
         for difference in scores.protocol["differences"]:
             yield f"differs from the paper: {difference['message']}"
     yield from reasons
+
+
+def document_lines(scores: Scores) -> Iterator[str]:
+    """`Scores.to_dict` as JSON. Each clip has a line, so that only one is in memory."""
+    yield f'{{\n  "schema": {SCHEMA},\n  "clips": ['
+    for place, clip in enumerate(scores.clips):
+        yield f"{',' if place else ''}\n    {json.dumps(clip.to_dict(), allow_nan=False)}"
+    yield f"\n  ],{json.dumps(scores._overall(), indent=2, allow_nan=False)[1:]}\n"
