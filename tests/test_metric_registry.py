@@ -83,6 +83,24 @@ def test_a_faulty_function_is_named_and_costs_no_result(function, cause):
     assert open_run("run").counts["ok"] == 2
 
 
+def test_a_faulty_function_changes_no_stored_metric():
+    before = score("clips", fps=1, out="run", metrics=[EAST])
+    for name in ("east", "new"):
+        with pytest.raises(UsageError, match="ZeroDivisionError"):
+            score("clips", fps=1, out="run", metrics=[Metric(name, "km", lambda _: 1 / 0)])
+    assert open_run("run") == before
+
+
+def test_a_metric_that_another_call_adds_meanwhile_is_kept():
+    def interrupted(paths):
+        score("clips", fps=1, out="run", metrics=[NORTH])
+        return paths.xy[:, 0]
+
+    score("clips", fps=1, out="run", metrics=[Metric("east", "m", interrupted)])
+    assert values(open_run("run")) == [1.5, 12.5, None]
+    assert values(open_run("run"), "north") == [7, 7, None]
+
+
 def test_an_empty_sample_is_null():
     assert score("clips", fps=1, metrics=[Metric("no", "", lambda _: [])]).summary["no"] is None
 

@@ -1,16 +1,20 @@
 """The public stages give what `score` gives, and `Scores` is one type on every route."""
 
+import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scenes import Pavement, stroll, write_movie
 from scipy import ndimage
 
 from pedra_fast import (
     Detections,
     InputError,
+    ModelError,
     Scores,
     Settings,
     Tracks,
@@ -24,6 +28,7 @@ from pedra_fast import (
     score,
     track,
 )
+from pedra_fast.pipeline import project as stage
 
 pytestmark = pytest.mark.usefixtures("blobs_for_people")
 SETTINGS = Settings(detector={"short_side": 240, "max_tiles": 1})
@@ -99,9 +104,9 @@ def test_a_stage_raises_what_score_gives_as_a_status(video, tmp_path):
     (broken := tmp_path / "broken.mp4").write_bytes(video.read_bytes()[:200])
     with pytest.raises(InputError, match=r"broken\.mp4: "):
         detect(broken)
-    for stage, wrong in ((detect, detections), (track, video), (project, detections)):
+    for function, wrong in ((detect, detections), (track, video), (project, detections)):
         with pytest.raises(UsageError, match="expected"):
-            stage(wrong)
+            function(wrong)
 
 
 def test_events_are_not_confirmed_in_another_video(video):
@@ -109,6 +114,37 @@ def test_events_are_not_confirmed_in_another_video(video):
     write_movie(video, [Pavement().background] * 52)
     with pytest.raises(InputError, match="has changed since `detect`"):
         track(detections)
+
+
+def test_a_folder_of_frames_is_checked_by_its_frames(tmp_path):
+    images = Pavement().film(stroll((200, 20), (-1, 0)), stroll((80, 130), absent=slice(20, None)))
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(tmp_path / f"{number}.png", compress_level=0)
+    detections = detect(tmp_path, fps=10, settings=SETTINGS)
+    (tmp_path / ".note").touch()
+    assert len(track(detections).offsets) == 3
+    Image.fromarray(images[0]).save(tmp_path / "30.png")
+    with pytest.raises(InputError, match="has changed since `detect`"):
+        track(detections, settings=SETTINGS._with("tracker", min_rows=4), device="cpu")
+
+
+def test_results_share_one_network(video, planted):
+    held = [detect(video, settings=SETTINGS) for _ in range(3)]
+    held += pickle.loads(pickle.dumps(held))
+    assert len({len(track(detections)) for detections in held}) == 1
+    assert len(planted.take("loaded")) == 1
+
+
+def test_a_run_tells_projections_with_the_same_paths_apart(video, tmp_path, monkeypatch):
+    tracks, plain = track(detect(video, settings=SETTINGS)), stage.project_with_homography
+    for confidence in (2.0, 9.0):
+
+        def confident(*inputs, confidence=confidence):
+            return replace(plain(*inputs), confidence=np.array([confidence]))
+
+        monkeypatch.setattr(stage, "project_with_homography", confident)
+        scores = score(project(tracks, homography=HOMOGRAPHY), out=tmp_path / "run")
+        assert scores.summary["geometry_confidence"] == confidence
 
 
 @pytest.mark.parametrize("route", [{}, {"workers": 1}, {"out": "run"}])
@@ -165,6 +201,7 @@ class TestCallable:
         assert detector.images == before
         local = self.scored(video, lambda images: detector(images), workers=1, out=tmp_path / "run")
         assert result(local)["metrics"] == expected["metrics"] and detector.images > before
+        assert "runs in this process" in local.notes[0]
 
     def test_detections_are_reused_only_under_a_declared_revision(self, video, tmp_path):
         def images(revision, shift=0):
@@ -185,3 +222,36 @@ class TestCallable:
         assert len(compare([tmp_path / "a", tmp_path / "b"], resamples=100).models) == 2
         with pytest.raises(UsageError, match="the revision of RedFigures"):
             compare([tmp_path / "c", tmp_path / "d"])
+
+    def test_a_run_records_the_detector_and_the_settings_of_the_stages(self, video, tmp_path):
+        settings = SETTINGS._with("metrics", min_duration=2.5)
+
+        def staged(revision):
+            detections = detect(video, detector=RedFigures(revision), settings=settings)
+            return project(track(detections), homography=HOMOGRAPHY)
+
+        paths = {revision: staged(revision) for revision in "12"}
+        direct = score(video, detector=RedFigures(), settings=settings, homography=HOMOGRAPHY)
+        for name, value in paths.items():
+            assert result(score(value, out=tmp_path / name)) == result(direct)
+        record = json.loads((tmp_path / "1/run.json").read_text())
+        assert record["models"] == {"RedFigures()": "RedFigures() 1"}
+        assert record["settings"]["detector"]["short_side"] == 240
+        with pytest.raises(UsageError, match="the revision of RedFigures"):
+            compare([tmp_path / "1", tmp_path / "2"])
+        with pytest.raises(UsageError, match="score them in separate calls"):
+            score([*paths.values()])
+        with pytest.raises(UsageError, match=r"projected with metrics\.min_duration = 2\.5"):
+            score(paths["1"], settings=SETTINGS)
+
+    def test_a_timeout_is_not_dropped(self, video):
+        with pytest.raises(UsageError, match="timeout needs workers"):
+            self.scored(video, lambda images: [], timeout=5)
+
+    def test_a_missing_onnx_file_is_not_taken_for_its_namesake(self, video, tmp_path):
+        self.scored(video, RedFigures("1"), out=tmp_path / "run")
+        record = json.loads((path := tmp_path / "run/run.json").read_text())
+        record["models"]["best.onnx"] = record["models"]["RedFigures()"]
+        path.write_text(json.dumps(record))
+        with pytest.raises(ModelError, match="is no readable file"):
+            self.scored(video, "nowhere/best.onnx", out=tmp_path / "run")

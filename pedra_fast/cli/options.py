@@ -71,8 +71,7 @@ Detector = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="A transformers detection checkpoint, on the hub or in a folder. "
-        "[default: facebook/detr-resnet-50]",
+        help="A transformers detection checkpoint, on the hub or in a folder, or an .onnx file.",
     ),
 ]
 Tracks = Annotated[

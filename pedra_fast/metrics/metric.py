@@ -78,6 +78,8 @@ def evaluate(metric: Metric, trajectories: Trajectories, clip: str) -> Total:
     except Exception as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
         raise UsageError(f"{where}: its function raised {cause}", code="bad_metric") from error
+    if np.ma.isMaskedArray(returned) and returned.ndim == 1:
+        returned = returned.compressed()
     try:
         sample = to_host("its sample", returned).astype(np.float64)
         if sample.ndim != 1:

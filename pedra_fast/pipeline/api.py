@@ -1,7 +1,7 @@
 """The public stages. `score(project(track(detect(video))))` equals `score(video)`.
 
 Each value carries the results before it as its `Origin`, and the scoring path takes those as
-cached.
+cached. A stage without `settings` goes on with those of its value.
 """
 
 import copy
@@ -21,11 +21,12 @@ from ..kernels.arrays import Array
 from ..settings import Settings
 from . import detect as detect_stage
 from . import track as track_stage
-from .clip import ClipSpec, Origin, origin_of
+from .clip import ClipSpec
 from .config import DetectorOption, Named, ScoreConfig
 from .context import ClipContext, StageCache
 from .inputs import single_clip
 from .models import Models
+from .origin import Origin, inherited_settings, origin_of, with_earlier_stages
 from .progress import Progress
 from .score import score_batch
 from .video import VideoSource, file_stamp
@@ -51,7 +52,7 @@ def detect(
     clip = ClipSpec.of(single_clip(Path(video)).absolute())
     if not clip.is_footage:
         raise UsageError(f"{video}: is no video; `score` reads files of boxes and trajectories")
-    models = Models(config, Progress())
+    models = Models(config, Progress(), shares_detector=True)
     with _naming(video):
         source = VideoSource(clip, models, file_stamp(clip))
         detections, context = detect_stage.detect(clip, models)
@@ -61,7 +62,9 @@ def detect(
     cues = replace(context.cues, scene=scene)
     context = replace(context, cues=cues, video=source, kept_frames={})
     fingerprint = _fingerprint(config, source.stamp)
-    return _with_origin(detections, Origin({"detections": (detections, context)}, fingerprint))
+    return _with_origin(
+        detections, Origin({"detections": (detections, context)}, config, fingerprint)
+    )
 
 
 def track(
@@ -75,10 +78,13 @@ def track(
     """Gives the people identities. For a result of `detect`, each event is confirmed in the video,
     by the detector and on the device of that call unless others are named here."""
     _require_type("detections", detections, Detections, "Detections, as `detect` gives them")
+    settings = inherited_settings([detections], settings)
     config = ScoreConfig.of(
         ReadOptions(), settings=settings, detector=detector, device=device, runtime=runtime
     )
-    origin = origin_of(detections) or Origin({"detections": (detections, ClipContext())}, "")
+    origin = origin_of(detections) or Origin(
+        {"detections": (detections, ClipContext())}, config, ""
+    )
     boxes, context = origin.stages["detections"]
     if context.video and not (detector is None and device is None and runtime is None):
         chosen = context.video.models.config
@@ -87,12 +93,13 @@ def track(
             chosen = replace(chosen, settings=named, user_detector=config.user_detector)
         if device is not None or runtime is not None:
             chosen = replace(chosen, device=config.device)
-        video = replace(context.video, models=Models(chosen, Progress()))
+        video = replace(context.video, models=Models(chosen, Progress(), shares_detector=True))
         context = replace(context, video=video, closeups={})
+    config = with_earlier_stages(config, [ClipSpec.of(detections)])
     with _naming(context.video.clip.source if context.video else "detections"):
         tracks = track_stage.track(boxes, context, config.settings)
     stages = {**origin.stages, "tracks": tracks}
-    return _with_origin(tracks, Origin(stages, _fingerprint(config, origin.fingerprint)))
+    return _with_origin(tracks, Origin(stages, config, _fingerprint(config, origin.fingerprint)))
 
 
 def project(
@@ -112,6 +119,7 @@ def project(
     """The people's paths on the ground, in metres. The result also carries the tracks, for the
     events and the population. Raises UnmeasurableError where `score` gives that status."""
     _require_type("tracks", tracks, Tracks, "Tracks, as `track` gives them")
+    settings = inherited_settings([tracks], settings)
     config = ScoreConfig.of(
         ReadOptions(),
         settings=settings,
@@ -126,15 +134,22 @@ def project(
         runtime=runtime,
     )
     clips = config.sidecars.paired_with([ClipSpec("tracks", None, tracks, camera=config.camera)])
+    config = with_earlier_stages(config, clips)
     [score] = score_batch(clips, Models(config, Progress()), [cache := StageCache()])
     if (trajectories := score.trajectories) is None:
         kind = InputError if score.status == "failed" else UnmeasurableError
         raise kind(str(score.reason), code=score.reason_code)
     earlier = origin_of(tracks)
-    # Tracks from elsewhere have no fingerprint but their content.
-    boxes = tracks.box.tobytes(), tracks.score.tobytes(), tracks.frame.tobytes(), tracks.size
-    fingerprint = _fingerprint(config, earlier and earlier.fingerprint, *boxes)
-    return _with_origin(trajectories, Origin(cache.results, fingerprint, score.geometry["method"]))
+    confidence = cache.results["geometry"].confidence
+    arrays = tracks.frame, tracks.id, tracks.box, tracks.score, tracks.flags, confidence
+    fingerprint = _fingerprint(
+        config,
+        earlier and earlier.fingerprint,
+        score.to_dict(),
+        [None if array is None else array.tobytes() for array in arrays],
+    )
+    origin = Origin(cache.results, config, fingerprint, score.geometry["method"])
+    return _with_origin(trajectories, origin)
 
 
 def _require_type(name: str, value: object, kind: Any, expected: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ..data import Camera, Detections, Tracks, Trajectories
 from ..errors import InputError
@@ -12,18 +12,6 @@ from ..io.video.tensors import TensorClip
 Rows: TypeAlias = Detections | Tracks | Trajectories
 # A file that comes with a clip, or why none could be paired with it.
 Sidecar: TypeAlias = Path | InputError | None
-
-
-class Origin(NamedTuple):
-    """What a value from the public `detect`, `track` or `project` carries for later stages."""
-
-    stages: Mapping[str, Any]  # the results so far, as in `StageCache`
-    fingerprint: str  # of the video and the options behind them
-    method: str | None = None  # of its geometry
-
-
-def origin_of(rows: object) -> Origin | None:
-    return getattr(rows, "_origin", None)
 
 
 class ClipSpec(NamedTuple):

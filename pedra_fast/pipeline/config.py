@@ -35,7 +35,8 @@ class UserDetector(NamedTuple):
     @classmethod
     def of(cls, function: Callable[[Any], Any]) -> Self:
         name = f"{getattr(function, '__qualname__', type(function).__qualname__)}()"
-        declared = getattr(function, "revision", None)
+        owner = getattr(function, "__self__", None)  # of a bound method
+        declared = getattr(function, "revision", getattr(owner, "revision", None))
         is_versioned = isinstance(declared, str | int)
         revision = f"{name} {declared}" if is_versioned else f"unversioned {secrets.token_hex(8)}"
         return cls(function, name, revision, is_versioned)

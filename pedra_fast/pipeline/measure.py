@@ -19,10 +19,11 @@ from ..models.runtimes.base import RuntimeRecord
 from ..settings import MetricSettings, Settings
 from ..timing import timed
 from ..tracking.occlusion import EXTRAPOLATED
-from .clip import ClipSpec, Rows, origin_of
+from .clip import ClipSpec, Rows
 from .config import ScoreConfig
 from .context import ClipContext
 from .detect import require_duration
+from .origin import origin_of
 from .plausibility import require_plausible, unusual_speed
 from .results import ClipScore
 

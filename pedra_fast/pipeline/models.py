@@ -1,8 +1,10 @@
 """The networks that a call needs: their names and revisions, and each loaded on first use."""
 
+import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import WeakValueDictionary
 
 from ..models.readiness import ready_depth, ready_detector, revision_at_hand
 from ..timing import timed
@@ -17,15 +19,21 @@ if TYPE_CHECKING:
 # By each model's name. None where the model is not on this machine.
 Revisions: TypeAlias = Mapping[str, str | None]
 
+# A detector serves one thread at a time, and is freed with the last value that holds it.
+_shared_detectors: "WeakValueDictionary[object, Detector]" = WeakValueDictionary()
+
 
 class Models:
-    def __init__(self, config: ScoreConfig, progress: Progress) -> None:
-        self.config, self.progress = config, progress
+    def __init__(
+        self, config: ScoreConfig, progress: Progress, shares_detector: bool = False
+    ) -> None:
+        """`shares_detector` is for models that many values hold, which then need one network."""
+        self.config, self.progress, self._shares_detector = config, progress, shares_detector
         self.hardware = config.device.open(stay=config.pins_gpu)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process loads the networks anew."""
-        return Models, (self.config, Progress())
+        return Models, (self.config, Progress(), self._shares_detector)
 
     @cached_property
     @timed("loading")
@@ -33,7 +41,15 @@ class Models:
         from ..models.detectors.detector import Detector
 
         settings, user = self.config.settings.detector, self.config.user_detector
-        return Detector.load(settings, self.progress.note, self.hardware, user and user.function)
+        if user or not self._shares_detector:
+            return Detector.load(
+                settings, self.progress.note, self.hardware, user and user.function
+            )
+        key = settings, revision_at_hand(settings.model), self.config.device, threading.get_ident()
+        if (detector := _shared_detectors.get(key)) is None:
+            detector = Detector.load(settings, self.progress.note, self.hardware, None)
+            _shared_detectors[key] = detector
+        return detector
 
     @cached_property
     @timed("loading")

@@ -82,7 +82,7 @@ def _of_boxes(boxes: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]
 
 def _of_geometry(boxes: Sequence[ClipSpec], settings: Settings) -> Iterator[Notice]:
     if any(clip.camera and clip.is_footage for clip in boxes):
-        yield Notice("homography", "the homography follows a camera that turns or zooms")
+        yield Notice("homography", "the homography follows a camera that moves")
     if any(clip.start_frame for clip in boxes):
         yield Notice("registration", "clips are registered to their start frames")
     by_depth = [c for c in boxes if not c.camera and (c.is_footage or c.reconstruction)]

@@ -11,12 +11,13 @@ from ..geometry.registration import Registration
 from ..metrics import measure_trajectories
 from ..settings import MetricSettings
 from ..timing import timed
-from .clip import ClipSpec, origin_of
+from .clip import ClipSpec
 from .context import StageCache
 from .depth import check_depth_inputs, open_depth_inputs
 from .detect import detect
 from .measure import ClipRecord
 from .models import Models
+from .origin import origin_of
 from .project import project
 from .registration import register_start_frame
 from .results import ClipScore

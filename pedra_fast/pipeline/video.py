@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data import Frames
 from ..errors import InputError
+from ..io.discovery import frame_files
 from ..io.prefetch import Prefetcher
 from ..io.video import Frame, Video, frames_at_rate
 from ..io.video.reader import decode_error
@@ -23,9 +24,10 @@ _PREFETCHED_BYTES_PER_VIDEO = 128 << 20
 _CLOSEUP_RATE = 2.5
 
 
-def file_stamp(clip: ClipSpec) -> tuple[int, int]:
-    stat = clip.path.stat()
-    return stat.st_size, stat.st_mtime_ns
+def file_stamp(clip: ClipSpec) -> tuple[object, ...]:
+    """The name, size and time of its file, or of each of its frames."""
+    files = frame_files(clip.path) if clip.path.is_dir() else [clip.path]
+    return tuple((file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class VideoSource:
 
     clip: ClipSpec
     models: Models
-    stamp: tuple[int, int] | None = None  # for a video that is opened again in a later call
+    stamp: tuple[object, ...] | None = None  # for a video that is opened again in a later call
 
     def open(self) -> Video | InMemoryVideo:
         if isinstance(self.clip.data, TensorClip):

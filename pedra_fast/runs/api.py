@@ -14,6 +14,7 @@ from ..metrics import Metric
 from ..pipeline import Progress, Scores
 from ..pipeline.config import DetectorOption, ScoreConfig
 from ..pipeline.inputs import ClipList, Input, list_clips, split_inputs
+from ..pipeline.origin import inherited_settings, with_earlier_stages
 from ..pipeline.results import ClipTuple
 from ..settings import Settings
 from .executors.scheduler import Scheduler
@@ -61,6 +62,7 @@ def score(
     call raises UsageError, and a network that cannot be had raises ModelError.
     """
     items, manifest = split_inputs(inputs, manifest)
+    settings = inherited_settings(items, settings)
     config = ScoreConfig.of(
         ReadOptions(
             fps=fps,
@@ -120,7 +122,7 @@ def score_inputs(
     if not (options.out or options.scheduler):
         config.device.gpu_indices()  # refuses a missing GPU at once, if one is needed here
     listed = list_clips(items, config)
-    config = config.for_clips(listed.clips)
+    config = with_earlier_stages(config, listed.clips).for_clips(listed.clips)
     scores = score_clips(listed, config, options, progress, may_use_workers=may_use_workers)
     return dataclasses.replace(scores, protocol=config.protocol_record())
 
@@ -136,10 +138,11 @@ def score_clips(
 ) -> Scores:
     """Clips with final ids replace all that the run holds. Otherwise the run names them."""
     detector = config.user_detector
-    if options.out and options.shard and detector and not detector.is_versioned:
+    detects = any(clip.needs_detector for clip in listed.clips)
+    if options.out and options.shard and detects and detector and not detector.is_versioned:
         raise UsageError(
             f"shards cannot tell that they share the detector {detector.name}; "
-            "give it a `revision` attribute"
+            "give it a `revision` attribute, a string or an integer"
         )
     clips = [clip for index, clip in enumerate(listed.clips) if options.in_shard(index)]
     scheduler = Scheduler.for_clips(clips, config, options, progress, may_use_workers)
@@ -157,4 +160,4 @@ def score_clips(
             scored = ClipTuple(scheduler.score_in_memory(clips))
             scores = Scores(clips=scored, skipped=listed.skipped, unfinished=tuple(others))
         scheduler.report()
-    return scores
+    return dataclasses.replace(scores, notes=(*scheduler.notes, *scores.notes))

@@ -12,7 +12,8 @@ import numpy as np
 from ..errors import InputError
 from ..io.discovery import LABELS_FILE, frame_files
 from ..io.tables.sdd import find_scales_file
-from ..pipeline.clip import ClipSpec, Origin, Sidecar
+from ..pipeline.clip import ClipSpec, Sidecar
+from ..pipeline.origin import Origin
 from ..timing import timed
 
 # A file that changed this lately could change again, and keep its times.

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from .. import __version__
 from ..metrics import METRICS
-from ..pipeline.clip import ClipSpec, origin_of
+from ..pipeline.clip import ClipSpec
 from ..pipeline.config import ScoreConfig
 from ..pipeline.models import Revisions, depth_model_names
+from ..pipeline.origin import origin_of
 from .fingerprint import digest
 from .store.parquet import CacheKey
 from .store.schema import TABLES

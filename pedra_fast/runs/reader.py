@@ -123,6 +123,11 @@ class RunReader:
                 code="bad_run",
             ) from None
 
+    def analysis_rate(self, row: int) -> float:
+        """That clip's, since a run's clips may differ in their settings."""
+        options = self._view.option_sets.get(self.column("options_key")[row], self.record)
+        return Settings._from_stored(dict(options.get("settings", {}))).video.analysis_rate
+
     def column(self, name: str) -> NDArray:
         """A null is 0 or "", as are the sums and counts of a metric that the run lacks."""
         if name not in self._columns:

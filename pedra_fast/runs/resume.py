@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import PedraError
+from ..metrics import Metric
 from ..pipeline.clip import ClipSpec
 from ..pipeline.config import ScoreConfig
 from ..pipeline.inputs import ClipList
 from ..pipeline.models import local_revision, model_names
+from ..pipeline.origin import origin_of
 from ..pipeline.progress import Progress
 from ..pipeline.results import Scores
 from .cache import RunCache
@@ -71,19 +73,26 @@ class RunWriter:
         with read_errors(folder):
             self._record = read_or_start_run(folder)
         self._last_job = self._record.get("last_job")
-        # A machine without the model can still score what that model has detected.
-        stored = self._record.get("models", {})
-        names = model_names(config, detects=any(clip.needs_detector for clip in self._clips))
+        origins = filter(None, (origin_of(clip.data) for clip in self._clips))
+        detects = any(c.needs_detector for c in self._clips) or any(o.is_detected for o in origins)
         self._revisions = {
-            name: local_revision(config, name) or stored.get(name) or stored.get(model_name(name))
-            for name in names
+            name: local_revision(config, name) or self._stored_revision(name)
+            for name in model_names(config, detects=detects)
         }
         self._keys = KeyBuilder(config, self._revisions)
         self._call = CallClips(Names(self._clips, {}), config, self._options)
         self._contents: dict[str, str] = {}  # digests, by stamp
         self._first_entries: set[CacheKey] = set()  # what the run held when this job began
         self._first_stamps: dict[str, str] = {}
+        self._computed_metrics: Sequence[Metric] = ()
         self._notes: list[str] = []
+
+    def _stored_revision(self, name: str) -> str | None:
+        """A machine without a model can still score what that model has detected. The run knows
+        an ONNX file only by a name that many share, such as best.onnx, so that must be there."""
+        stored: dict[str, str | None] = self._record.get("models", {})
+        is_file = name.lower().endswith(".onnx")
+        return None if is_file else stored.get(name) or stored.get(model_name(name))
 
     def resume(self, scheduler: Scheduler) -> Scores:
         """The scores of the call's clips. The run may hold others."""
@@ -106,6 +115,7 @@ class RunWriter:
             state = published.state
             ids = {clip.spec.id for clip in self._in_shard(state) if clip.status == "ok"}
             store_user_metrics(self._store, state, published.scores, metrics, ids)
+            self._computed_metrics = metrics
             published = self._publish(state, is_whole=not incomplete)
         self._note_damage()
         self._note(self._call.closing_notes(published.catalog, published.kept_results, incomplete))
@@ -335,7 +345,7 @@ class RunWriter:
         call, options, store = self._call, self._option_set(), self._store
         view, kept = call.view(state, options), call.kept(catalog, state, options)
         merged = catalog.updated(view, call.former_ids, kept).view
-        catalog = Catalog(with_user_metrics(merged, store, self._options.metrics))
+        catalog = Catalog(with_user_metrics(merged, store, self._computed_metrics))
         view = with_user_metrics(view, store, catalog.view.user_metrics)
         skipped = skipped_below_inputs(self._skipped, self._clips)
         # An older run's `skipped` has whole paths.

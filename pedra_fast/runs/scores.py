@@ -30,7 +30,9 @@ _EVENT_KEYS = ("kind", "track", "cause", "counted", "frame", "time", "x", "y", "
 
 def lost_rows(table: Path, clip: str) -> UsageError:
     return UsageError(
-        f"{table}: the rows of {clip} are missing or damaged; {REPAIR}", code="bad_run"
+        f"{table}: the rows of {clip} are missing or damaged, or a later call replaced them; "
+        f"{REPAIR}",
+        code="bad_run",
     )
 
 

@@ -17,7 +17,7 @@ from .state import RunState
 from .store.arrow import with_columns
 from .store.parquet import CacheKey, ParquetPart
 from .store.schema import TABLES
-from .store.store import Columns, Store
+from .store.store import Columns, Store, locked
 from .store.view import View
 
 _Rows = dict[str, Columns]  # of one clip, by the metric's name
@@ -42,19 +42,23 @@ def store_user_metrics(
     store: Store, state: RunState, scores: Scores, metrics: Sequence[Metric], ids: set[str]
 ) -> None:
     """For those of the `scores` whose clips are among `ids`."""
-    stored, changed = _stored_rows(store), {}
-    for score in scores.clips:
-        if score.id not in ids:
-            continue
-        key, totals = state.by_id[score.id].cache_key("metrics"), user_totals(score, metrics)
-        rows = before = stored.get(key, {})
-        for metric in metrics:
-            total = totals[metric.name]
-            rows = rows | {metric.name: metric.to_dict() | {"sum": total.sum, "count": total.size}}
-        if rows != before:
-            columns = TABLES["metrics"].columns
-            changed[key] = {name: [row[name] for row in rows.values()] for name in columns}
-    store.add("metrics", changed)
+    computed = {
+        state.by_id[score.id].cache_key("metrics"): user_totals(score, metrics)
+        for score in scores.clips
+        if score.id in ids
+    }
+    # Another job may be adding other metrics to the same clips.
+    with locked(store.folder):
+        stored, changed = _stored_rows(store), {}
+        for key, totals in computed.items():
+            rows = dict(stored.get(key, {}))
+            for metric in metrics:
+                total = totals[metric.name]
+                rows[metric.name] = metric.to_dict() | {"sum": total.sum, "count": total.size}
+            if rows != stored.get(key):
+                columns = TABLES["metrics"].columns
+                changed[key] = {name: [row[name] for row in rows.values()] for name in columns}
+        store.add("metrics", changed)
 
 
 def with_user_metrics(view: View, store: Store, latest: Sequence[Metric]) -> View:

@@ -90,14 +90,18 @@ def inspect_run(folder: Path, clip: str | None, out: Path) -> Inspection:
             "score it into the run from its new place"
         )
     check_output_file(out, source)
-    for spec, digest in run.checkable_videos([row]).values():
-        if input_digest(content_of(spec)) != digest:
-            raise UsageError(f"{source}: has changed since it was scored; score it again")
+    if not (checkable := run.checkable_videos([row]).get(row)):
+        raise UsageError(
+            f"{source}: its file in --tracks is gone, so whether the video has changed cannot be "
+            "checked; put that file back"
+        )
+    if input_digest(content_of(checkable[0])) != checkable[1]:
+        raise UsageError(f"{source}: has changed since it was scored; score it again")
     boxes, frames = detections[0], detections[0].frames
     # The rate that was used, whether it came from the file, the call or a manifest.
     fps = float(np.ptp(frames.number) / frames.duration) if len(frames) > 1 else None
     with required_clip(source):
-        video = Video(source, fps=fps, rate=run.settings.video.analysis_rate)
+        video = Video(source, fps=fps, rate=run.analysis_rate(row))
     geometry = run.rows("geometry", row)
     return Inspection(
         source,

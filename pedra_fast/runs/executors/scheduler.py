@@ -10,12 +10,13 @@ from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Self
 
-from ...errors import ModelError
+from ...errors import ModelError, UsageError
 from ...models.runtimes.hardware import DeviceSpec
-from ...pipeline.clip import ClipSpec, origin_of
+from ...pipeline.clip import ClipSpec
 from ...pipeline.config import ScoreConfig
 from ...pipeline.measure import ClipRecord
 from ...pipeline.models import Revisions, prepare_models
+from ...pipeline.origin import origin_of
 from ...pipeline.progress import JobStats, Progress
 from ...pipeline.results import ClipScore, with_user_metrics
 from ...timing import take_seconds
@@ -38,8 +39,11 @@ _MIN_CLUSTER_WORKERS = 4
 
 
 class Scheduler:
-    def __init__(self, config: ScoreConfig, options: RunOptions, progress: Progress) -> None:
+    def __init__(
+        self, config: ScoreConfig, options: RunOptions, progress: Progress, notes: Sequence[str]
+    ) -> None:
         self._config, self._options, self._progress = config, options, progress
+        self.notes = notes
         self._cluster: Cluster | None = None
         self._seconds: Counter[str] = Counter()
         self._clips_done = self._workers = 0
@@ -58,17 +62,23 @@ class Scheduler:
         """Keeps the work in this process where workers are not wanted, or cannot do it."""
         # These may rest on the state of this process, so they leave it only when asked to.
         live = [config.user_detector, *(origin_of(clip.data) for clip in clips)]
+        notes = []
         if options.workers or options.scheduler or options.timeout:
             is_inline = not can_reach_workers(live)
+            if is_inline and options.timeout:
+                raise UsageError(
+                    "timeout needs workers, which cannot import this detector; "
+                    "define it at the top of a module, or leave out timeout"
+                )
             if is_inline:
-                progress.note("Workers cannot import the detector, so it runs in this process")
+                notes.append("Workers cannot import the detector, so it runs in this process")
         else:
             videos = sum(clip.is_footage for clip in clips)
             is_large = len(clips) >= _MANY_CLIPS or videos >= _MANY_VIDEOS
             is_inline = any(live) or not (options.out or (may_use_workers and is_large))
         if is_inline:
             options = replace(options, workers=0, scheduler=None)
-        return cls(config, options, progress)
+        return cls(config, options, progress, notes)
 
     @property
     def _is_plain(self) -> bool:
