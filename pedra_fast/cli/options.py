@@ -71,7 +71,8 @@ Detector = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="A transformers detection checkpoint, on the hub or in a folder, or an .onnx file.",
+        help="A transformers detection checkpoint, on the hub or in a folder, or an .onnx file. "
+        "[default: facebook/detr-resnet-50]",
     ),
 ]
 Tracks = Annotated[

@@ -47,7 +47,8 @@ class BootstrapStatistic(NamedTuple):
     @property
     def deviations(self) -> NDArray:
         """From the replicates' mean, not the estimate: resampling biases a distance upwards."""
-        return np.asarray(self.replicates - self.replicates.mean())
+        replicates = self.replicates
+        return np.asarray(replicates - replicates.mean())
 
     def minus(self, other: "BootstrapStatistic") -> "BootstrapStatistic":
         """The paired difference."""
@@ -56,11 +57,11 @@ class BootstrapStatistic(NamedTuple):
     def interval(self, lower: float = 0.0, upper: float = np.inf) -> Interval:
         """The percentile interval, centred on the estimate, widened by `t_correction`, and clipped
         to the statistic's domain."""
-        if self.value is None or not len(self.replicates):
-            return {"value": self.value, "low": None, "high": None}
+        if (value := self.value) is None or not len(self.replicates):
+            return {"value": value, "low": None, "high": None}
         below, above = np.quantile(self.deviations, _TAILS) * t_correction(self.dof)
-        low, high = np.clip(self.value + np.array([min(below, 0), max(above, 0)]), lower, upper)
-        return {"value": self.value, "low": float(low), "high": float(high)}
+        low, high = np.clip(value + np.array([min(below, 0), max(above, 0)]), lower, upper)
+        return {"value": value, "low": float(low), "high": float(high)}
 
 
 class BootstrapWeights(NamedTuple):

@@ -132,7 +132,7 @@ class RunReader:
         """A null is 0 or "", as are the sums and counts of a metric that the run lacks."""
         if name not in self._columns:
             table = self._view.table
-            lacks = name.endswith(("_sum", "_count")) and name not in table.column_names
+            lacks = table.schema.get_field_index(name) < 0 and name.endswith(("_sum", "_count"))
             column = pa.chunked_array([pa.nulls(len(table), pa.int64())]) if lacks else table[name]
             if column.type == pa.string():
                 values = np.array([text or "" for text in column.to_pylist()], object)

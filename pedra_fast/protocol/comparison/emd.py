@@ -69,10 +69,10 @@ class EmdEstimate(NamedTuple):
             return interval | {"floor": None, "floor_high": None, "above_floor": None}
         correction = t_correction(self.floor.dof)
         median, high = np.quantile(null, [0.5, CONFIDENCE_LEVEL]) * [1, correction]
-        # The real clips may lack something rare, so the excess must not rest on a clip or two.
-        replicates = np.minimum(self.observed.replicates, value + self.observed.deviations)
-        lower_bound = np.quantile(replicates, 1 - CONFIDENCE_LEVEL)
-        is_above = value > high and lower_bound > median + ROUNDING
+        if is_above := value > high:
+            # The real clips may lack something rare, so the excess must not rest on a clip or two.
+            replicates = np.minimum(self.observed.replicates, value + self.observed.deviations)
+            is_above = np.quantile(replicates, 1 - CONFIDENCE_LEVEL) > median + ROUNDING
         floor = {"floor": float(median), "floor_high": float(high)}
         return interval | floor | {"above_floor": bool(is_above)}
 

@@ -49,9 +49,9 @@ def repeated(texts: Sequence[str], counts: Sequence[int]) -> Column:
 
 def to_numpy(column: Column) -> NDArray:
     """Its values, or the items of its lists. A null number is 0."""
-    values = column.combine_chunks()
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     values = values.flatten() if pa.types.is_list(values.type) else values
-    return np.array(values.fill_null(0) if values.null_count else values)
+    return np.array((values.fill_null(0) if values.null_count else values).to_numpy(False))
 
 
 def take(table: Table, rows: Sequence[int | None]) -> Table:
@@ -74,5 +74,6 @@ def with_texts(table: Table, **columns: Sequence[str | None]) -> Table:
 
 def with_missing_as_null(table: Table, types: Mapping[str, Any]) -> Table:
     """For a table from before some of its columns existed, such as those of a newer metric."""
-    missing = (name for name in types if name not in table.column_names)
+    present = set(table.column_names)
+    missing = (name for name in types if name not in present)
     return with_columns(table, {name: pa.nulls(len(table), types[name]) for name in missing})

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...errors import PedraError, UsageError, first_line
-from .arrow import Table, column_of_cells, column_of_runs
+from .arrow import Table, column_of_cells, column_of_runs, with_missing_as_null
 from .locations import read_inputs_file
 from .parquet import CacheKey, DamagedError, ParquetPart, open_parquet, read_footer, require_version
 from .schema import CLIPS_FILE, INPUTS_FILE, RUN_FILE, SPARE, TABLES, VERSION
@@ -202,6 +202,6 @@ class Store:
         table, types = self.tables["scores"], TABLES["scores"].columns
         parts = table.read_all(ParquetPart.read)
         entries = (entry for name in parts for entry in table.parts[name].entries)
-        empty = pa.schema(types).empty_table()
-        scores = pa.concat_tables([empty, *parts.values()], promote_options="default")
-        return scores.select([*types]), {entry: row for row, entry in enumerate(entries)}
+        scores = pa.concat_tables([*parts.values()] or [pa.table({})], promote_options="default")
+        rows = {entry: row for row, entry in enumerate(entries)}
+        return with_missing_as_null(scores, types).select([*types]), rows

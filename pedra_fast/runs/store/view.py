@@ -97,7 +97,8 @@ def decode_view(content: bytes) -> tuple[Table, tuple[Metric, ...], dict[str, An
         table, footer = file.read(use_threads=False), read_footer(file)
     stored = [Metric(**definition) for definition in footer.get("metrics", ())]
     # A user's metric must not pass for a built-in one that has since taken its name.
-    table = table.drop_columns([c for metric in stored if clashes(metric) for c in metric.columns])
+    if superseded := [c for metric in stored if clashes(metric) for c in metric.columns]:
+        table = table.drop_columns(superseded)
     types = {c: kind for m in METRICS for c, kind in zip(m.columns, _METRIC_TYPES, strict=True)}
     return with_missing_as_null(table, types), tuple(m for m in stored if not clashes(m)), footer
 
