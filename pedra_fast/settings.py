@@ -96,7 +96,7 @@ class DepthSettings(_Section):
     reconstruction_model: Annotated[str, Field(min_length=1)] = "facebook/VGGT-1B"
     gpu_precision: Literal["float16", "float32"] = "float16"
     keyframe_interval: _Positive = 1
-    memory_gb: _Positive = 16
+    memory_gb: _Positive | None = None
     chunk_overlap: Annotated[int, Field(ge=2, le=1000)] = 8
     shortest_mean_height: _Positive = 1.4
     tallest_mean_height: _Positive = 2

@@ -213,3 +213,13 @@ def test_wrong_calls_get_one_line(suite, run, pedra, tmp_path):
         assert (status, output, errors.count("\n")) == (2, "", 1), arguments
     with pytest.raises(UsageError, match="out="):
         compare(score(suite / "good", fps=10))
+
+
+def test_an_automatic_memory_budget_compares_with_a_stated_one(tmp_path):
+    walk(tmp_path / "a.csv", 1)
+    for name, gb in {"auto": None, "16": 16, "32": 32}.items():
+        settings = Settings(depth={"memory_gb": gb})
+        score(tmp_path / "a.csv", fps=10, settings=settings, out=tmp_path / name)
+    assert len(compare([tmp_path / "auto", tmp_path / "16"], resamples=100).models) == 2
+    with pytest.raises(UsageError, match=r"depth\.memory_gb"):
+        compare([tmp_path / "16", tmp_path / "32"])

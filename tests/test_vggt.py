@@ -90,6 +90,27 @@ def test_the_frames_of_a_call_follow_the_budget(folder):
     assert most(memory_gb=5.6) == 2
 
 
+def test_a_vggt_that_keeps_four_layers_takes_five_seconds_at_once(folder, monkeypatch):
+    class Aggregator:
+        def __init__(self, cached_layer_indices=(4, 11, 17, 23)):
+            pass
+
+    assert load(folder).max_frames((1280, 720)) < 50
+    monkeypatch.setattr(sys.modules["vggt.models.aggregator"], "Aggregator", Aggregator)
+    assert load(folder).max_frames((1280, 720)) > 100
+    # A third party measured 9.6 GB for 64 frames, so the estimate must not promise them in less.
+    assert 40 < load(folder, memory_gb=9.6).max_frames((1280, 720)) <= 64
+
+
+def test_the_budget_on_a_gpu_follows_its_free_memory(folder, gpu_state, cuda_torch):
+    def most(free_gb, **options):
+        gpu_state.capacity = gpu_state.used + free_gb * 1e9
+        return load(folder, device="cuda", **options).max_frames((1280, 720))
+
+    assert most(79) == most(77) == most(20, memory_gb=68) > most(24.5) == most(79, memory_gb=16)
+    assert most(10) == most(79, memory_gb=8)
+
+
 @pytest.mark.parametrize(
     ("major", "requested", "precision"),
     [(9, "float16", "bfloat16"), (7, "float16", "float16"), (9, "float32", "float32")],

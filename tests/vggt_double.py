@@ -84,10 +84,11 @@ class DPTHead(Part):
 
 def offer(monkeypatch, model_class):
     """Makes `from vggt.models.vggt import VGGT` give this class."""
-    for name in ("vggt", "vggt.models", "vggt.models.vggt"):
+    for name in ("vggt", "vggt.models", "vggt.models.aggregator", "vggt.models.vggt"):
         module = module_from_spec(ModuleSpec(name, None, is_package=True))
         monkeypatch.setitem(sys.modules, name, module)
     module.VGGT = model_class
+    sys.modules["vggt.models.aggregator"].Aggregator = Aggregator
 
 
 def save(model, folder):

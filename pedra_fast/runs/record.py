@@ -81,11 +81,16 @@ def _shown(value: Any) -> str:
     return "not given" if value is None else f"{value:g}" if type(value) is float else str(value)
 
 
+def differs(name: str, a: Any, b: Any) -> bool:
+    """An automatic memory budget may come to any value, so it differs from none."""
+    return bool(a != b) and not (name == "depth.memory_gb" and None in (a, b))
+
+
 def changes(before: OptionSet, after: OptionSet) -> Iterator[tuple[str, str]]:
     """The name of each option or setting that differs, and a clause that says how."""
     old, new = _flat(before), _flat(after)
     for name in new:
-        if name in old and old[name] != new[name]:
+        if name in old and differs(name, old[name], new[name]):
             was, now = _shown(old[name]), _shown(new[name])
             yield name, f"{name} differs" if was == now else f"{name} was {was}, and is {now}"
 

@@ -109,6 +109,11 @@ class Device:
     def __init__(self, device=None):
         self.id = current.device if device is None else device
 
+    @property
+    def mem_info(self):
+        total = min(gpu_state.capacity, 80e9)
+        return int(total - gpu_state.used), int(total)
+
     def use(self):
         if self.id >= _device_count():
             raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")

@@ -16,6 +16,7 @@ from ..hub import checkpoint_at_hand, find_checkpoint
 from ..preprocess import Size
 from ..runtimes.base import NamedArrays, RuntimeRecord
 from ..runtimes.hardware import Hardware
+from . import CPU_MEMORY_GB
 from .runner import DepthRunner, image_size
 
 if TYPE_CHECKING:
@@ -32,14 +33,18 @@ _FIRST_SM_WITH_BFLOAT16 = 80
 _GB = 1e9
 _WEIGHT_BYTES = 4.7 * _GB
 _SPECIAL_TOKENS = 5
-# All 24 pairs of blocks keep their 2,048 floats for the heads. A quarter more is in use meanwhile.
-_BYTES_PER_TOKEN = 1.25 * 24 * 2048 * 4
+# Each layer that is kept for the heads holds 2,048 floats a token. The working set is that of six.
+_BYTES_PER_LAYER_TOKEN, _WORKING_LAYERS = 2048 * 4, 6
 # The depth head holds three maps of 128 floats at full size.
 _BYTES_PER_PIXEL = 3 * 128 * 4
 _HEAD_FRAMES_IN_TORCH = 8
 # The attention matrices of 16 heads, before and after the softmax.
 _BYTES_PER_TOKEN_PAIR = 2 * 16 * 4
 _MIN_FRAMES, _MAX_FRAMES = 2, 10_000
+
+# On a GPU, room is left for the metric-depth network. The budget is a multiple of the step, so
+# that a small change in free memory gives the same chunks and the same TensorRT engine.
+_RESERVED_GB, _BUDGET_STEP_GB, _MIN_BUDGET_GB = 8, 4, 8
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,9 @@ class VggtLetterbox:
 _TYPICAL_INPUT = VggtLetterbox.of((16, 9)).input_size
 
 
-def _bytes_needed(frames: int, input_size: Size, runtime: str, precision: str) -> float:
+def _bytes_needed(
+    frames: int, input_size: Size, runtime: str, precision: str, layers: int
+) -> float:
     pixels = input_size[0] * input_size[1]
     tokens = frames * (pixels // PATCH_SIZE**2 + _SPECIAL_TOKENS)
     head_frames = min(frames, _HEAD_FRAMES_IN_TORCH) if runtime == "torch" else frames
@@ -108,12 +115,24 @@ def _bytes_needed(frames: int, input_size: Size, runtime: str, precision: str) -
     is_fused = runtime == "torch" or (runtime, precision) == ("tensorrt", "float16")
     attention = 0 if is_fused else _BYTES_PER_TOKEN_PAIR * tokens**2
     head = _BYTES_PER_PIXEL * pixels * head_frames
-    return _WEIGHT_BYTES + _BYTES_PER_TOKEN * tokens + max(head, attention)
+    body = _BYTES_PER_LAYER_TOKEN * (layers + _WORKING_LAYERS) * tokens
+    return _WEIGHT_BYTES + body + max(head, attention)
 
 
-def _frames_within(memory_gb: float, input_size: Size, runtime: str, precision: str) -> int:
+def _budget_gb(settings: "DepthSettings", hardware: Hardware) -> float:
+    if settings.memory_gb is not None:
+        return settings.memory_gb
+    if hardware.gpu is None:
+        return CPU_MEMORY_GB
+    spare = hardware.gpu.free_bytes() / _GB - _RESERVED_GB
+    return max(spare // _BUDGET_STEP_GB * _BUDGET_STEP_GB, _MIN_BUDGET_GB)
+
+
+def _frames_within(
+    memory_gb: float, input_size: Size, runtime: str, precision: str, layers: int
+) -> int:
     def needed_gb(frames: int) -> float:
-        return _bytes_needed(frames, input_size, runtime, precision) / _GB
+        return _bytes_needed(frames, input_size, runtime, precision, layers) / _GB
 
     frames = bisect_right(range(1, _MAX_FRAMES + 1), memory_gb, key=needed_gb)
     if frames < _MIN_FRAMES:
@@ -154,16 +173,20 @@ class Reconstructor:
         cls, settings: "DepthSettings", announce: Callable[[str], None], hardware: Hardware
     ) -> Self:
         with needs_extra("video"):
-            from .vggt import load_vggt, vggt_class
+            from .vggt import kept_layers, load_vggt, vggt_class
 
         # An export needs more memory for each frame, so it runs only when its runtime is named.
         hardware = replace(hardware, runtime="torch") if hardware.runtime == "auto" else hardware
         precision = _precision(settings.gpu_precision, hardware)
-        max_batch = partial(
-            _frames_within, settings.memory_gb, runtime=hardware.runtime, precision=precision
-        )
-        # These two can fail, and should before gigabytes are downloaded.
+        # This and the first `max_batch` can fail, and should before gigabytes are downloaded.
         vggt_class()
+        max_batch = partial(
+            _frames_within,
+            _budget_gb(settings, hardware),
+            runtime=hardware.runtime,
+            precision=precision,
+            layers=kept_layers(),
+        )
         max_batch(_TYPICAL_INPUT)
         announce(VGGT_LICENCE)
         name = settings.reconstruction_model
@@ -186,7 +209,7 @@ class Reconstructor:
         return self._runner.record(_TYPICAL_INPUT)
 
     def max_frames(self, size: Size) -> int:
-        """How many frames of this width and height one call may take within `memory_gb`."""
+        """How many frames of this width and height one call may take within the memory budget."""
         return self._runner.max_batch(VggtLetterbox.of(size).input_size)
 
     def reconstruct(self, images: Sequence[NDArray]) -> Views:

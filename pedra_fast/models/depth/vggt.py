@@ -1,7 +1,8 @@
 """VGGT as a torch module, and the changes that let it be exported."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from . import VGGT_INSTALL
 from .reconstructor import PATCH_SIZE
 
 _CONFIG_KEYS = ("img_size", "patch_size", "embed_dim")
+_LAYERS = 24
 
 
 class VggtNetwork(torch.nn.Module):  # type: ignore[misc]
@@ -45,6 +47,13 @@ def vggt_class() -> Any:
         raise MissingExtraError(
             f"the depth method needs the vggt package ({first_line(error)}); run: {VGGT_INSTALL}"
         ) from error
+
+
+def kept_layers() -> int:
+    """How many layers' outputs the installed VGGT keeps for its heads. Older versions keep all."""
+    aggregator = import_module("vggt.models.aggregator").Aggregator
+    cached = signature(aggregator).parameters.get("cached_layer_indices")
+    return len(cached.default) if cached and isinstance(cached.default, Sized) else _LAYERS
 
 
 def load_vggt(checkpoint: Path) -> VggtNetwork:

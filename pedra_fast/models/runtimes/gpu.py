@@ -75,6 +75,10 @@ class Gpu:
         with self.device, self._using_stream(stream or self.stream):
             yield
 
+    def free_bytes(self) -> int:
+        self.release_spare_memory()
+        return int(self.device.mem_info[0])
+
     def release_spare_memory(self) -> None:
         """Empties CuPy's and torch's memory pools, so that other libraries can allocate."""
         with self.device:

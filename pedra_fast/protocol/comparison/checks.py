@@ -10,6 +10,7 @@ from ...data import Notice
 from ...errors import UsageError
 from ...metrics import Metric
 from ...runs.reader import RunReader
+from ...runs.record import differs
 from ...settings import Settings
 from ..naming import clip_warnings
 from ..suites.prompts import AXES
@@ -90,7 +91,7 @@ def _differing_settings(a: RunReader, b: RunReader) -> Iterator[tuple[str, Any, 
     both_detected = all(run.record.get("runtimes") for run in (a, b))
     for key in (key for key in in_a if both_detected or not key.startswith("detector.")):
         # Naming the method that would have been chosen anyway changes nothing.
-        if in_a[key] != in_b[key] and (
+        if differs(key, in_a[key], in_b[key]) and (
             key != "geometry.method" or _geometry_methods(a) != _geometry_methods(b)
         ):
             yield key, in_a[key], in_b[key]

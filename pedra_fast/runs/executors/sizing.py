@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...kernels.runtime import get_num_threads
+from ...models.depth import CPU_MEMORY_GB
 from ...pipeline.clip import ClipSpec
 from ...pipeline.config import ScoreConfig
 from ...pipeline.models import depth_model_names
@@ -60,9 +61,8 @@ def worker_slots(
     if workers is None and on_gpu:
         workers = len(gpus)
     elif workers is None:
-        need = _BYTES_PER_DETECTOR + config.settings.depth.memory_gb * 1e9 * bool(
-            depth_model_names(config)
-        )
+        depth_gb = config.settings.depth.memory_gb or CPU_MEMORY_GB
+        need = _BYTES_PER_DETECTOR + depth_gb * 1e9 * bool(depth_model_names(config))
         workers = min(cores, int(_usable_bytes() // need)) if heavy else cores
     workers = max(min(workers, heavy + math.ceil(light / _MIN_CLIPS)), 1)
     threads = (max((cores + index) // workers, 1) for index in range(workers))
