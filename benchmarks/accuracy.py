@@ -22,6 +22,7 @@ HERE = Path(__file__).parent
 PARTS = {
     "video": "from_pixels",
     "metres": "metres",
+    "invariance": "invariance",
     "tracking": "report",
     "registration": "registered",
     "traffic": "verdicts",

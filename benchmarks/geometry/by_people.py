@@ -62,7 +62,7 @@ def handheld_pets(models, frames, homography, first_seed):
 
 
 def analysed_frames(path):
-    return list(Video(path, rate=Settings().video.analysis_rate))
+    return list(Video(path, fps=None, rate=Settings().video.analysis_rate))
 
 
 def generated_clips(data, models):
