@@ -143,7 +143,8 @@ def main(data, *_):
             flips[name] = flips.get(name, 0) + (version.score.status != original.score.status)
             if transform is mirrored:
                 speeds = [v.score.metrics["velocity"] or "refused" for v in (original, version)]
-                mirror_rows.append([path.name, *speeds, *map(percent, found[:4]), found[4]])
+                realism = None if np.isnan(found[4]) else found[4]
+                mirror_rows.append([path.name, *speeds, *map(percent, found[:4]), realism])
     changes = ["Change", "Same people", "Camera height", "Focal length", "Realism"]
     print_table(["Generated clip", "Velocity", "Mirrored", *changes], mirror_rows)
 
